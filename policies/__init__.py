@@ -1,0 +1,1 @@
+"""The policy language: what a tenant writes, and how it runs."""

@@ -1,0 +1,1 @@
+"""Listwise prompts for language models, and the reading of their answers."""

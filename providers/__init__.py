@@ -1,0 +1,1 @@
+"""Whatever scores documents against a query."""

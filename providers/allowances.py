@@ -1,0 +1,76 @@
+"""Budgets and rate limits: how they are written, and the services that enforce them."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, Protocol
+
+from pydantic import AfterValidator
+
+from providers.pricing import Dollars
+from providers.schema import Settings
+
+
+class Caps(Settings):
+    """The most to spend in each calendar period, in US dollars. Periods follow UTC."""
+
+    hour: Dollars | None = None
+    day: Dollars | None = None
+    month: Dollars | None = None
+
+
+class Budget(NamedTuple):
+    scope: str
+    """Whose it is: `tenant:NAME`, `provider:NAME` or `experiment:TENANT/NAME`."""
+    caps: Caps
+
+
+class Charge(NamedTuple):
+    """One call to a provider, as it is accounted for."""
+
+    tenant: str
+    pipeline: str
+    provider: str
+    cost_usd: float | None
+    """None if the provider has no known price."""
+    estimated: bool = False
+    background: bool = False
+
+
+class Reservation(Protocol):
+    def settle(self, cost_usd: float) -> None:
+        """Spend this much and free the rest. Called once, also from cancelled tasks."""
+
+
+class Ledger(Protocol):
+    async def reserve(
+        self, budgets: Sequence[Budget], amount_usd: float, *, background: bool = False
+    ) -> Reservation:
+        """Hold an amount in all of the budgets or in none, even when cancelled.
+
+        Background work leaves part of each budget to live traffic. Raises `OverBudget`.
+        """
+
+    def record(self, charge: Charge) -> None:
+        """Add a call to the usage figures, without waiting."""
+
+
+def _valid_rate(rate: str) -> str:
+    import limits  # Slow to import, and most configurations set no rate.
+
+    try:
+        valid = limits.parse(rate).amount > 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("write a rate like 200/second, 1000/minute or 50000/day")
+    return rate
+
+
+Rate = Annotated[str, AfterValidator(_valid_rate)]
+
+
+class RateLimiter(Protocol):
+    async def take(self, scope: str, rate: Rate, *, background: bool = False) -> float:
+        """Count one request and return 0, or refuse it and return the seconds until one fits.
+
+        Background work leaves part of the rate to live traffic.
+        """

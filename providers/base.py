@@ -1,0 +1,140 @@
+"""The provider interface: a query and documents in, scores in input order out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+
+from providers.pricing import FREE, Price, Usage
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Document = tuple[tuple[str, str], ...]
+"""The fields that a stage chose, as (name, text), most important first. No text is blank."""
+
+
+class Notice(NamedTuple):
+    """A warning for the caller. It holds no key and no text from an upstream's reply."""
+
+    code: str
+    message: str
+
+
+@dataclass(slots=True)
+class Scores:
+    values: list[float | None]
+    """One for each document, on 0 to 1, in input order. None where a document was not reached."""
+    usage: Usage | None = None
+    """What the vendor's reply says it billed, if it says."""
+    truncated: frozenset[int] = frozenset()
+    """Positions of the documents that were cut to fit."""
+    notices: tuple[Notice, ...] = ()
+    partial: bool = False
+    """True if the provider did less than it would have with more time or no failures."""
+
+
+@dataclass(slots=True)
+class Job:
+    query: str
+    documents: Sequence[Document]
+    """At least one, and none of them empty."""
+    deadline: float
+    """On `time.monotonic`. It moves later when a more patient caller joins the same job."""
+    tenant: str = "default"
+    background: bool = False
+    """True for work that nobody waits on, which yields to live traffic."""
+    max_tokens_per_doc: int | None = None
+    context: str = ""
+    """What the user is like, for providers that can read it."""
+    prompt: str | None = None
+    """The source of the tenant's own prompt template."""
+    so_far: Callable[[], Scores] | None = field(default=None, init=False)
+    """Set by a provider that works through a job gradually, for callers whose time runs out."""
+
+    def part(self, positions: Sequence[int]) -> "Job":
+        return replace(self, documents=[self.documents[position] for position in positions])
+
+
+class Part(NamedTuple):
+    """One call's share of a job, and its answer if it has one."""
+
+    positions: Sequence[int]
+    scores: Scores | None
+
+
+class Provider(ABC):
+    """Scores documents. Deadlines, retries, caching and accounting are done around it."""
+
+    remote: bool = False
+    """Whether documents leave this process."""
+    listwise: bool = False
+    """Whether a document's score depends on the other documents."""
+    orders_only: bool = False
+    """Whether its scores express an order and say nothing of relevance."""
+    reads_context: bool = False
+    """Whether `Job.context` and `Job.prompt` affect its scores."""
+    cacheable: bool = True
+    """False where scoring again is cheaper than remembering."""
+    needs_every_part: bool = True
+    """False if `merge` can make an answer from only some of the calls."""
+    max_documents: int | None = None
+    """How many documents one call takes."""
+    fields: tuple[str, ...] | None = None
+    """The fields to read when a stage names none."""
+    price: Price | None = FREE
+    """None if it is not known."""
+    revision: str = ""
+    """Whatever changes scores and is not in the provider's settings, once it has started."""
+
+    @abstractmethod
+    async def score(self, job: Job) -> Scores:
+        """Make one call. Raises `ProviderError`; when cancelled, frees what the call holds."""
+
+    async def start(self) -> None:  # noqa: B027
+        """Get ready to score, without blocking the event loop. Raises `ProviderError`."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections, threads and memory."""
+
+    def split(self, job: Job) -> list[Sequence[int]]:
+        """The positions of the documents in each call. The calls are made side by side."""
+        positions = range(len(job.documents))
+        size = self.max_documents or len(positions)
+        if self.listwise:  # Scores from separate lists cannot be compared.
+            return [positions[:size]]
+        return [positions[start : start + size] for start in positions[::size]]
+
+    def merge(self, job: Job, parts: Sequence[Part]) -> Scores:
+        """Join the answers to the calls that `split` planned. At least one has answered."""
+        values: list[float | None] = [None] * len(job.documents)
+        truncated: set[int] = set()
+        notices: dict[Notice, None] = {}
+        for positions, scores in parts:
+            if scores is not None:
+                for position, value in zip(positions, scores.values, strict=True):
+                    values[position] = value
+                truncated.update(positions[offset] for offset in scores.truncated)
+                notices.update(dict.fromkeys(scores.notices))
+        return Scores(values, None, frozenset(truncated), tuple(notices), partial=None in values)
+
+    def likely_usage(self, job: Job) -> Usage:
+        """What one call probably bills, for when its reply does not say."""
+        return Usage()
+
+    def greatest_usage(self, job: Job) -> Usage:
+        """What one call can bill at most, to be reserved from budgets beforehand."""
+        return Usage()
+
+    def predict_seconds(self, job: Job) -> float | None:
+        """How long the job would take, if the provider can tell without trying."""
+        return None
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    async def embed(
+        self, texts: Sequence[str], *, tenant: str, background: bool = False
+    ) -> "NDArray[np.float32]":
+        """One unit-length row for each text. Raises `ProviderError`; stops when cancelled."""

@@ -1,0 +1,95 @@
+"""The ways in which a provider can fail, whatever its vendor calls them."""
+
+from typing import ClassVar, Literal
+
+from providers.pricing import Usage
+
+Outcome = Literal[
+    "ok",
+    "cached",
+    "partial",
+    "timeout",
+    "cancelled",
+    "rate_limited",
+    "auth",
+    "error",
+    "invalid",
+    "breaker_open",
+    "budget",
+    "skipped",
+]
+
+
+class ProviderError(Exception):
+    """A failure that calls for the next provider. Its message is logged and shown to the tenant,
+    so it holds no key and no text from the upstream's reply."""
+
+    outcome: ClassVar[Outcome] = "error"
+    retryable: ClassVar[bool] = False
+    unhealthy: ClassVar[bool] = True
+    """Whether other requests would probably fail too, so that the breaker should count it."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry_after_s: float | None = None,
+        billed: bool = False,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+        self.usage = usage
+        self.billed = billed or usage is not None
+        """Whether the vendor has probably done the work, and charges for it."""
+
+
+class ProviderUnavailable(ProviderError):
+    """A server error or a broken connection."""
+
+    retryable = True
+
+
+class ProviderTimeout(ProviderError):
+    outcome = "timeout"
+    retryable = True
+
+
+class ProviderRateLimited(ProviderError):
+    outcome = "rate_limited"
+    retryable = True
+
+
+class ProviderAuthError(ProviderError):
+    """The key is missing or wrong, or its account is out of credit."""
+
+    outcome = "auth"
+
+
+class InvalidProviderResponse(ProviderError):
+    outcome = "invalid"
+
+
+class RequestRejected(ProviderError):
+    """The provider works, and will not take this particular input."""
+
+    unhealthy = False
+
+
+class CallWithheld(ProviderError):
+    """The gateway chose not to make the call."""
+
+    outcome = "skipped"
+    unhealthy = False
+
+
+class BreakerOpen(CallWithheld):
+    outcome = "breaker_open"
+
+
+class OverBudget(CallWithheld):
+    outcome = "budget"
+
+
+class OverRateLimit(CallWithheld):
+    outcome = "rate_limited"

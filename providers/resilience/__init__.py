@@ -1,0 +1,1 @@
+"""What stands between a stage and a provider: fallback, cache, retries and the breaker."""

@@ -1,0 +1,57 @@
+"""What every entry under `providers` in gateway.yaml has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from providers.allowances import Caps, Rate
+from providers.base import Provider
+from providers.local.cores import Cores
+from providers.pricing import FREE, Price
+from providers.schema import Milliseconds, Settings
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the providers of one process share."""
+
+    cores: Cores
+
+
+class ProviderSettings(Settings, ABC):
+    type: str
+    enabled: bool = True
+    """False makes every stage pass over this provider."""
+    timeout_ms: Milliseconds | None = None
+    """The longest that one attempt may take. Default: what the request's deadline allows."""
+
+    @abstractmethod
+    def build(self, resources: Resources) -> Provider:
+        """Create the provider. Slow work, such as importing an SDK, waits for `Provider.start`."""
+
+    def known_price(self) -> Price | None:
+        return FREE
+
+
+class RemoteSettings(ProviderSettings):
+    price: Price | None = None
+    """Overrides the built-in list price."""
+    budget_usd: Caps | None = None
+    """Shared by all tenants."""
+    rate_limit: Rate | None = None
+    """Calls to the provider, such as `1000/minute`, shared by all tenants."""
+    max_concurrency: Annotated[int, Field(ge=1, le=4096)] = 128
+    """Calls in flight at once from each worker. Further calls wait for a free place."""
+    retries: Annotated[int, Field(ge=0, le=5)] = 1
+    """Further tries after a passing failure, made only if they fit and no fallback is quicker."""
+    hedge_after_ms: Milliseconds | None = None
+    """Send the same call again if it is unanswered after this long, and take the first reply."""
+
+    def list_price(self) -> Price | None:
+        """The vendor's published price for the model, if it is built in."""
+        return None
+
+    def known_price(self) -> Price | None:
+        return self.price or self.list_price()
