@@ -1,0 +1,16 @@
+"""Libraries that are installed only with an extra."""
+
+from importlib.util import find_spec
+
+
+class MissingExtra(RuntimeError):
+    """Its message names the command that installs what is missing."""
+
+
+def require(module: str, *, extra: str, purpose: str) -> None:
+    """Check that a top-level module can be imported, without importing it."""
+    if find_spec(module) is None:
+        raise MissingExtra(
+            f"{purpose} needs {module}, which is not installed: "
+            f"run `pip install '.[{extra}]'` in the rerank-gateway checkout"
+        )

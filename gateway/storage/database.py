@@ -1,0 +1,169 @@
+"""Runs SQL away from the event loop, and turns every kind of outage into one error."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self, TypeVar
+
+import structlog
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, InternalError
+
+from gateway.storage.engines import begin_writing, postgresql_engine, sqlite_engine
+from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
+from gateway.storage.migrations.upgrade import upgrade
+
+__all__ = ["Database", "StorageMisconfigured", "StorageUnavailable"]
+
+T = TypeVar("T")
+Work = Callable[[Connection], T]
+
+FILE_NAME = "gateway.sqlite3"
+
+log = structlog.get_logger()
+
+
+class Database:
+    """Writes, quick reads and reports each have their own threads, so none waits for another.
+
+    A function may be run a second time, if its connection broke before anything was committed.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._embedded = engine.dialect.name == "sqlite"
+        self._writers = ThreadPoolExecutor(1 if self._embedded else 6, "database-write")
+        self._readers = ThreadPoolExecutor(2, "database-read")
+        self._reporters = ThreadPoolExecutor(2, "database-report")
+        self._migrating = threading.Lock()
+        self._migrated = False
+        self.available = True
+        """Whether the last piece of work to finish reached the database."""
+
+    @classmethod
+    def at(cls, data_dir: Path, url: str | None = None) -> Self:
+        """PostgreSQL at `url`, or else SQLite in `data_dir`. Nothing is connected yet."""
+        return cls(postgresql_engine(url) if url else sqlite_engine(data_dir / FILE_NAME))
+
+    async def start(self) -> None:
+        """Migrate. If PostgreSQL cannot be reached, that is left for when it can."""
+        try:
+            await self.read(lambda _: None, timeout_s=60)
+        except StorageUnavailable as error:
+            if self._embedded or isinstance(error, StorageMisconfigured):
+                raise
+
+    async def close(self) -> None:
+        """Call this last, after closing whatever writes here."""
+        for threads in (self._writers, self._readers, self._reporters):
+            threads.shutdown(wait=False, cancel_futures=True)
+        await asyncio.to_thread(self._engine.dispose)
+
+    async def run(self, work: Work[T], *, timeout_s: float = 5) -> T:
+        """Run in a transaction, which is durable when this returns. Keep it short."""
+        return await self._submit(self._writers, work, timeout_s, write=True)
+
+    async def read(self, work: Work[T], *, timeout_s: float = 5) -> T:
+        """Run a quick read. Each statement sees what was committed before it."""
+        return await self._submit(self._readers, work, timeout_s, write=False)
+
+    async def report(self, work: Work[T], *, timeout_s: float = 120) -> T:
+        """Run a read that may be slow."""
+        return await self._submit(self._reporters, work, timeout_s, write=False)
+
+    def run_sync(self, work: Work[T]) -> T:
+        """`run`, for commands."""
+        return self._execute(work, _Line(), write=True)
+
+    def read_sync(self, work: Work[T]) -> T:
+        """`report`, for commands. It holds no lock, so a running server is not disturbed."""
+        return self._execute(work, _Line(), write=False)
+
+    async def _submit(
+        self, threads: ThreadPoolExecutor, work: Work[T], timeout_s: float, *, write: bool
+    ) -> T:
+        line = _Line()
+        try:
+            try:
+                async with asyncio.timeout(timeout_s):
+                    job = threads.submit(self._execute, work, line, write=write)
+                    result = await asyncio.wrap_future(job)
+            except TimeoutError:
+                raise StorageUnavailable(
+                    f"the database did not answer within {timeout_s:g} s"
+                ) from None
+            finally:
+                line.cut()
+        except StorageUnavailable as error:
+            if self.available:
+                log.warning("database_unavailable", reason=str(error))
+            self.available = False
+            raise
+        if not self.available:
+            log.info("database_recovered")
+        self.available = True
+        return result
+
+    def _execute(self, work: Work[T], line: "_Line", *, write: bool, again: bool = True) -> T:
+        committing = False
+        try:
+            self._migrate()
+            with self._engine.connect() as connection, line.holding(connection):
+                if write:
+                    begin_writing(connection)
+                result = work(connection)
+                committing = True
+                connection.commit()
+                return result
+        except (IntegrityError, DataError):
+            raise
+        except DBAPIError as error:
+            # Pooled connections are found dead only when they are next used.
+            if error.connection_invalidated and again and not committing and not line.is_cut:
+                return self._execute(work, line, write=write, again=False)
+            if isinstance(error, InternalError):  # Such as a primary that has become read-only.
+                self._engine.dispose()
+            where = self._engine.url.database if self._embedded else "PostgreSQL"
+            reason = str(error.orig).partition("\n")[0]
+            raise StorageUnavailable(f"cannot use {where}: {reason}") from None
+
+    def _migrate(self) -> None:
+        with self._migrating:
+            if not self._migrated:
+                upgrade(self._engine)
+                self._migrated = True
+
+
+class _Line:
+    """Lets the event loop free a thread that waits on a PostgreSQL server gone silent."""
+
+    def __init__(self) -> None:
+        self.is_cut = False
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def holding(self, connection: Connection) -> Iterator[None]:
+        with self._lock:
+            if self.is_cut:
+                raise StorageUnavailable("the caller has stopped waiting")
+            if connection.dialect.name == "postgresql":
+                descriptor = connection.connection.fileno()
+                self._socket = socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM)
+        try:
+            yield
+        finally:
+            with self._lock:
+                if self._socket:
+                    self._socket.close()
+                    self._socket = None
+
+    def cut(self) -> None:
+        with self._lock, suppress(OSError):
+            self.is_cut = True
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,95 @@
+"""Connections to SQLite and PostgreSQL, set up to behave alike."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_random
+
+from gateway.extras import require
+from gateway.storage.errors import StorageMisconfigured
+
+LOCK_WAIT_S = 5
+
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "2",
+    "client_encoding": "utf8",
+    "application_name": "rerank-gateway",
+    "keepalives_idle": "30",
+}
+
+
+def sqlite_engine(file: Path) -> Engine:
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)  # SQLite gives its journal files the same permissions.
+    except OSError as error:
+        raise StorageMisconfigured(
+            f"cannot keep data in {file.parent} ({error.strerror}): choose another --data folder"
+        ) from None
+    engine = _engine(
+        URL.create("sqlite", database=str(file.absolute())),
+        connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None},
+    )
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def postgresql_engine(url: str) -> Engine:
+    try:
+        parsed = make_url(url.strip())
+    except (ArgumentError, ValueError):
+        parsed = None
+    if (
+        parsed is None
+        or parsed.get_backend_name() not in ("postgres", "postgresql")
+        # The rest of a password with a bare @ would be logged as the host's name.
+        or "@" in f"{parsed.host}{parsed.database}"
+    ):
+        raise StorageMisconfigured(
+            "write the database URL as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with any @ in the password as %40"
+        )
+    require("psycopg", extra="fleet", purpose="PostgreSQL")
+    query = {**_POSTGRESQL_DEFAULTS, **parsed.query}
+    return _engine(
+        parsed.set(drivername="postgresql+psycopg", query=query),
+        isolation_level="READ COMMITTED",  # What follows a lock must see what preceded it.
+        connect_args={"prepare_threshold": None},  # A plan made for a new, empty table ages badly.
+    )
+
+
+def begin_writing(connection: Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        # A transaction that reads first would fail at its first write, instead of waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        # A frozen replica must not keep the others waiting for its locks.
+        connection.exec_driver_sql(
+            f"SELECT set_config('lock_timeout', '{LOCK_WAIT_S}s', true), "
+            f"set_config('idle_in_transaction_session_timeout', '{LOCK_WAIT_S}s', true)"
+        )
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    engine = create_engine(url, hide_parameters=True, pool_size=8, max_overflow=-1, **options)
+    # One statement for a batch. With one for each row, the thread would queue for the GIL
+    # behind a busy event loop after every row, while holding the write lock.
+    engine.dialect.use_insertmanyvalues_wo_returning = True
+    return engine
+
+
+# SQLite does not wait when two processes switch a new file to WAL at the same moment.
+@retry(
+    retry=retry_if_exception(lambda error: "locked" in str(error)),
+    stop=stop_after_delay(LOCK_WAIT_S),
+    wait=wait_random(0.005, 0.05),
+    reraise=True,
+)
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_size_limit = 33554432"
+    )

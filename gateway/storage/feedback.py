@@ -1,0 +1,169 @@
+"""What shoppers did with the results, stored before it is acknowledged."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from sqlalchemy import Connection, exists, func, select
+
+from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.erasure import erase_batch, note_erasure
+from gateway.storage.log_reader import ITS_REQUEST
+from gateway.storage.pseudonyms import Pseudonyms
+from gateway.storage.repeater import Repeater
+from gateway.storage.sql import insert_new, lock, storable
+from gateway.storage.tables import feedback
+from gateway.storage.units import DAY_S, timestamp
+
+MAX_EVENTS = 10_000
+"""The most events that one call should carry."""
+
+BATCH_EVENTS = 2000
+WAITING_EVENTS = 50_000
+WAIT_S = 3.0
+MATCH_WITHIN_S = 60.0
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError("give a string or a whole number")
+    return str(value)
+
+
+def _id(longest: int) -> Any:
+    return Field(min_length=1, max_length=longest)
+
+
+_Key = Annotated[str, _id(256), BeforeValidator(_as_text), AfterValidator(storable)]
+_ItemId = Annotated[str, _id(4096), BeforeValidator(_as_text), AfterValidator(storable)]
+
+
+class Event(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    request_id: _Key
+    """From the answer in which the item was served."""
+    id: _ItemId
+    """The item's. Ids compare as strings."""
+    type: Literal["click", "cart", "purchase"]
+    event_id: _Key | None = None
+    """Your own unique id for the event, which makes it safe to send again."""
+    at: datetime | None = None
+    """ISO 8601 (UTC unless it names a zone) or Unix time. Default, and at the latest: now."""
+    dwell_ms: Annotated[float, Field(ge=0)] | None = None
+    """How long the shopper stayed on the item."""
+    value: Annotated[float, Field(ge=0)] | None = None
+    """What the cart or purchase was worth."""
+
+
+class _Submission(NamedTuple):
+    rows: list[dict[str, Any]]
+    stored: asyncio.Future[None]
+
+
+class FeedbackStore:
+    """Calls that arrive during one commit share the next."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: deque[_Submission] = deque()
+        self._waiting_events = 0
+        self._writer = Repeater(self._write_waiting, interval_s=60)
+
+    async def start(self) -> None:
+        self._writer.start()
+
+    async def close(self) -> None:
+        await self._writer.close()
+
+    async def add(self, tenant: str, events: Sequence[Event], retention_days: float) -> None:
+        """Returns once all the events are durable, or raises `StorageUnavailable`."""
+        if not events or retention_days <= 0:
+            return
+        if self._writer.closing or self._waiting_events >= WAITING_EVENTS:
+            raise StorageUnavailable("feedback cannot be stored just now")
+        now = time.time()
+        rows = [_row(tenant, event, now, retention_days) for event in events]
+        stored = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Submission(rows, stored))
+        self._waiting_events += len(rows)
+        self._writer.wake()
+        try:
+            await asyncio.wait_for(stored, WAIT_S)
+        except TimeoutError:
+            raise StorageUnavailable(f"feedback was not stored within {WAIT_S:g} s") from None
+
+    async def unmatched(self, tenant: str, *, since: float = 0, until: float | None = None) -> int:
+        """How many events received in that time belong to no logged request.
+
+        By default the last minute is left out, since those requests may still be queued.
+        """
+        orphans = select(func.count()).where(
+            feedback.c.tenant == tenant,
+            feedback.c.received.between(since, until or time.time() - MATCH_WITHIN_S),
+            ~exists().where(ITS_REQUEST).correlate(feedback),
+        )
+        return await self._database.report(lambda c: c.execute(orphans).scalar_one())
+
+    async def erase(self, tenant: str, user_id: str | int) -> int:
+        """Remove a user's requests, captures and feedback. Returns how many stored requests went.
+
+        Requests still queued in any worker are dropped when their turn comes.
+        """
+        user_hash = (await self._database.run(Pseudonyms.load)).of(tenant, user_id)
+        await self._database.run(lambda c: note_erasure(c, user_hash, time.time()))
+        erased = 0
+        while count := await self._database.run(lambda c: erase_batch(c, tenant, user_hash)):
+            erased += count
+        return erased
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            rows: list[dict[str, Any]] = []
+            callers = []
+            while self._waiting and len(rows) < BATCH_EVENTS:
+                submission = self._waiting.popleft()
+                self._waiting_events -= len(submission.rows)
+                if not submission.stored.done():  # Otherwise it has been refused already.
+                    rows += submission.rows
+                    callers.append(submission.stored)
+            failure = None
+            try:
+                if rows:
+                    await self._database.run(partial(_insert, rows=rows), timeout_s=WAIT_S)
+            except Exception as error:
+                failure = error
+            for stored in callers:
+                if stored.done():
+                    continue
+                if failure:
+                    stored.set_exception(failure)
+                else:
+                    stored.set_result(None)
+
+
+def _row(tenant: str, event: Event, now: float, retention_days: float) -> dict[str, Any]:
+    return {
+        "tenant": tenant,
+        "request_id": event.request_id,
+        "event_id": event.event_id,
+        "item_id": event.id,
+        "type": event.type,
+        "time": min(timestamp(event.at), now) if event.at else now,
+        "dwell_ms": event.dwell_ms,
+        "value": event.value,
+        "received": now,
+        "expires": now + retention_days * DAY_S,
+    }
+
+
+def _insert(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    lock(connection, feedback.name)  # Rows become visible in the order of their numbers.
+    insert_new(connection, feedback, rows)

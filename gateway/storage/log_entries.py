@@ -1,0 +1,148 @@
+"""What the request log is given, and how that becomes a row."""
+
+import struct
+import zlib
+from collections.abc import Mapping, Sequence
+from math import nan
+from typing import Any
+
+import msgspec
+
+from gateway.storage.pseudonyms import Pseudonyms
+from gateway.storage.sql import storable
+from gateway.storage.units import DAY_S
+
+LONGEST_QUERY = 1000
+LONGEST_LOCALE = 64
+ATTRIBUTES_BYTES = 4096
+
+
+class Enrolment(msgspec.Struct, array_like=True):
+    """A request's part in an experiment."""
+
+    name: str
+    version: str
+    arm: str
+    detail: Any = None
+    """Anything that JSON can hold, such as interleaving teams or the shadow's result."""
+
+
+class Entry(msgspec.Struct, kw_only=True, array_like=True):
+    request_id: str
+    tenant: str
+    time: float
+    """When the request arrived, as `time.time()` gives it."""
+    retention_days: float
+    pipeline: str
+    policy_version: str
+    query: str
+    ids: Sequence[Any]
+    """The page that was served, in order. They are read back as strings."""
+    relevance: Sequence[float | None]
+    locale: str | None = None
+    attributes: Mapping[str, Any] | None = None
+    user_id: str | int | None = None
+    session_id: str | int | None = None
+    offset: int = 0
+    shown: int | None = None
+    """How many of `ids` the shopper saw. None means all."""
+    provider: str | None = None
+    degraded: bool = False
+    cost_usd: float | None = 0.0
+    latency_ms: float = 0.0
+    cache_hits: int = 0
+    cache_misses: int = 0
+    experiment: Enrolment | None = None
+    capture: bytes | None = None
+    """The whole request as JSON, without user and session ids."""
+    features: bytes | None = None
+    """JSON of the features as they were at serving time."""
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Entry).decode
+_json = msgspec.json.Encoder().encode
+
+
+def pack(entry: Entry) -> bytes:
+    """A copy whose size is known, and which the garbage collector need not visit."""
+    if len(entry.query) > LONGEST_QUERY:
+        entry = msgspec.structs.replace(entry, query=entry.query[:LONGEST_QUERY])
+    try:
+        return _encode(entry)
+    except (UnicodeError, OverflowError):
+        offset, shown = min(entry.offset, 2**62), entry.shown and min(entry.shown, 2**62)
+        return _encode(_packable(msgspec.structs.replace(entry, offset=offset, shown=shown)))
+
+
+def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
+    entry = _decode(packed)
+    experiment = entry.experiment
+    relevance = [nan if value is None else value for value in entry.relevance]
+
+    def hashed(identifier: str | int | None) -> str | None:
+        if identifier is None or identifier == "":
+            return None
+        return pseudonyms.of(entry.tenant, identifier)
+
+    return {
+        "request_id": storable(entry.request_id),
+        "tenant": entry.tenant,
+        "time": entry.time,
+        "expires": entry.time + entry.retention_days * DAY_S,
+        "pipeline": entry.pipeline,
+        "policy_version": entry.policy_version,
+        "query": storable(entry.query),
+        "locale": entry.locale and storable(entry.locale[:LONGEST_LOCALE]),
+        "user_hash": hashed(entry.user_id),
+        "session_hash": hashed(entry.session_id),
+        "page_offset": min(entry.offset, 2**62),
+        "shown": len(entry.ids) if entry.shown is None else min(entry.shown, len(entry.ids)),
+        "provider": entry.provider,
+        "degraded": entry.degraded,
+        "cost_usd": entry.cost_usd,
+        "latency_ms": entry.latency_ms,
+        "cache_hits": entry.cache_hits,
+        "cache_misses": entry.cache_misses,
+        "experiment": experiment and experiment.name,
+        "experiment_version": experiment and experiment.version,
+        "arm": experiment and experiment.arm,
+        "experiment_detail": experiment and _json(experiment.detail).decode(),
+        "attributes": _attributes_json(entry.attributes or {}),
+        "ids": _ids_json(entry.ids),
+        "relevance": struct.pack(f"<{len(relevance)}f", *relevance),
+        "capture": entry.capture and zlib.compress(entry.capture, 1),
+        "features": entry.features and zlib.compress(entry.features, 1),
+    }
+
+
+def _ids_json(ids: Sequence[Any]) -> str:
+    text = _json(ids).decode()
+    if "\\u0000" in text:  # Changed just as in feedback, so that the two still match.
+        return _json([storable(str(item)) for item in ids]).decode()
+    return text
+
+
+def _attributes_json(attributes: Mapping[str, Any]) -> str:
+    """As many as fit, in order."""
+    kept, room = {}, ATTRIBUTES_BYTES
+    for name, value in attributes.items():
+        if (size := len(_json({name: value}))) <= room:
+            kept[name], room = value, room - size
+    return _json(kept).decode()
+
+
+def _packable(value: object) -> object:
+    """Mends what JSON allows and MessagePack does not: lone surrogates, and huge integers."""
+    match value:
+        case str():
+            return value.encode(errors="replace").decode()
+        case int() if not -(2**63) <= value < 2**64:
+            return str(value)
+        case dict():
+            return {_packable(key): _packable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_packable(item) for item in value]
+        case msgspec.Struct():
+            return _packable(msgspec.structs.astuple(value))
+    return value

@@ -1,0 +1,204 @@
+"""Reads the request log, joined with its feedback.
+
+Each function takes a connection: call `read_requests` inside `Database.report` or `read_sync`,
+and `tail` inside `Database.read`.
+"""
+
+import struct
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf, isnan
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Row, and_, func, null, select, tuple_
+
+from gateway.storage.log_entries import Enrolment
+from gateway.storage.tables import feedback, requests
+
+PAGE_ROWS = 2000
+CAPTURE_PAGE_ROWS = 20
+
+
+class LoggedEvent(NamedTuple):
+    id: str
+    """The item's."""
+    type: str
+    time: float
+    dwell_ms: float | None
+    value: float | None
+
+
+class LoggedRequest(msgspec.Struct, gc=False):
+    """A row of the log. What is costly to decode is a property: read it once."""
+
+    seq: int
+    request_id: str
+    tenant: str
+    time: float
+    pipeline: str
+    policy_version: str
+    query: str
+    locale: str | None
+    user_hash: str | None
+    session_hash: str | None
+    page_offset: int
+    shown: int
+    provider: str | None
+    degraded: bool
+    cost_usd: float | None
+    latency_ms: float
+    cache_hits: int
+    cache_misses: int
+    _experiment: str | None
+    _experiment_version: str
+    _arm: str
+    _experiment_detail: str
+    _attributes: str
+    _ids: str
+    _relevance: bytes
+    _capture: bytes | None
+    _features: bytes | None
+    events: Sequence[LoggedEvent] = ()
+    """In the order of arrival. Only `read_requests` fills this in."""
+
+    @property
+    def ids(self) -> list[str]:
+        return list(map(str, msgspec.json.decode(self._ids)))
+
+    @property
+    def relevance(self) -> list[float | None]:
+        values = struct.unpack(f"<{len(self._relevance) // 4}f", self._relevance)
+        return [None if isnan(value) else value for value in values]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return msgspec.json.decode(self._attributes, type=dict)
+
+    @property
+    def experiment(self) -> Enrolment | None:
+        if self._experiment is None:
+            return None
+        detail = msgspec.json.decode(self._experiment_detail)
+        return Enrolment(self._experiment, self._experiment_version, self._arm, detail)
+
+    @property
+    def capture(self) -> bytes | None:
+        """JSON. Like `features`, it is there only when captured requests were asked for."""
+        return self._capture and zlib.decompress(self._capture)
+
+    @property
+    def features(self) -> bytes | None:
+        return self._features and zlib.decompress(self._features)
+
+
+class Cursor(NamedTuple):
+    """A place in the log. The default is its beginning."""
+
+    request: int = 0
+    event: int = 0
+
+
+class Tail(NamedTuple):
+    requests: list[LoggedRequest]
+    feedback: list[tuple[LoggedRequest, LoggedEvent]]
+    """Each event comes once, as soon as both it and its request are stored."""
+    cursor: Cursor
+    more: bool
+
+
+_WHOLE = [requests.c[name.lstrip("_")] for name in LoggedRequest.__struct_fields__[:-1]]
+_UNCAPTURED = [*_WHOLE[:-2], null().label("capture"), null().label("features")]
+_EVENT = [feedback.c[name] for name in ("item_id", "type", "time", "dwell_ms", "value")]
+
+ITS_REQUEST = and_(
+    feedback.c.request_id == requests.c.request_id, feedback.c.tenant == requests.c.tenant
+)
+
+
+def read_requests(
+    connection: Connection,
+    tenant: str,
+    *,
+    start: float = 0,
+    end: float = inf,
+    experiment: str | None = None,
+    version: str | None = None,
+    captured: bool = False,
+) -> Iterator[LoggedRequest]:
+    """A tenant's requests from `start` up to `end`, oldest first, in constant memory."""
+    page_rows = CAPTURE_PAGE_ROWS if captured else PAGE_ROWS
+    now = time.time()
+    wanted = (
+        select(*(_WHOLE if captured else _UNCAPTURED))
+        # The addition keeps the planner from choosing the index on expiry.
+        .where(requests.c.tenant == tenant, requests.c.time < end, requests.c.expires + 0 > now)
+        .order_by(requests.c.time, requests.c.seq)
+        .limit(page_rows)
+    )
+    if experiment is not None:
+        wanted = wanted.where(requests.c.experiment == experiment)
+    if version is not None:
+        wanted = wanted.where(requests.c.experiment_version == version)
+    if captured:
+        wanted = wanted.where(requests.c.capture.is_not(None))
+
+    after = (float(start), 0)
+    while True:
+        rows = connection.execute(wanted.where(tuple_(requests.c.time, requests.c.seq) > after))
+        page = [LoggedRequest(*row) for row in rows.all()]
+        events = _events_of(connection, tenant, page)
+        for request in page:
+            request.events = events.get(request.request_id, ())
+            yield request
+        if len(page) < page_rows:
+            return
+        after = (page[-1].time, page[-1].seq)
+
+
+def tail(connection: Connection, cursor: Cursor, limit: int = PAGE_ROWS) -> Tail:
+    """What all tenants have added since `cursor`.
+
+    Writers take a lock, so a row never becomes visible after one with a higher number.
+    """
+    newer = select(*_UNCAPTURED).where(requests.c.seq > cursor.request).order_by(requests.c.seq)
+    added = [LoggedRequest(*row) for row in connection.execute(newer.limit(limit)).all()]
+    numbers = select(feedback.c.seq).where(feedback.c.seq > cursor.event).order_by(feedback.c.seq)
+    count, last_event = connection.execute(
+        select(func.count(), func.max(numbers.limit(limit).subquery().c.seq))
+    ).one()
+    reached = Cursor(added[-1].seq if added else cursor.request, last_event or cursor.event)
+
+    # The additions make each join start from the side that is new.
+    rows: list[Row[Any]] = []
+    if added and cursor.event:
+        new_requests = requests.c.seq.between(cursor.request + 1, reached.request)
+        rows += _joined(connection, new_requests, feedback.c.seq + 0 <= cursor.event)
+    if count:
+        new_events = feedback.c.seq.between(cursor.event + 1, reached.event)
+        rows += _joined(connection, new_events, requests.c.seq + 0 <= reached.request)
+    split = len(_UNCAPTURED)
+    pairs = [(LoggedRequest(*row[:split]), LoggedEvent(*row[split:])) for row in rows]
+    return Tail(added, pairs, reached, more=limit in (len(added), count))
+
+
+def _joined(connection: Connection, *conditions: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    pairs = select(*_UNCAPTURED, *_EVENT).where(ITS_REQUEST, *conditions)
+    return connection.execute(pairs.order_by(feedback.c.seq + 0)).all()
+
+
+def _events_of(
+    connection: Connection, tenant: str, page: list[LoggedRequest]
+) -> dict[str, list[LoggedEvent]]:
+    theirs = (
+        select(feedback.c.request_id, *_EVENT)
+        .where(feedback.c.request_id.in_([request.request_id for request in page]))
+        .where(feedback.c.tenant == tenant)
+        .order_by(feedback.c.seq + 0)
+    )
+    events = defaultdict(list)
+    for request_id, *event in connection.execute(theirs).all():
+        events[request_id].append(LoggedEvent(*event))
+    return events

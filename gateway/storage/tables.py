@@ -1,0 +1,137 @@
+"""The schema. Times are seconds since 1970 UTC, and money is in nano-dollars."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only in a column of the type INTEGER.
+_Sequence = BigInteger().with_variant(Integer, "sqlite")
+
+LATENCY_BOUNDS_MS = (
+    *(1, 2, 5, 10, 20, 35, 50, 75, 100, 150, 200, 300, 400, 500, 750),
+    *(1000, 1500, 2000, 3000, 5000, 10_000, 600_000),
+)
+USAGE_COUNTERS = (
+    *("requests", "degraded", "latency_us", "cache_hits", "cache_misses"),
+    *("calls", "unpriced_calls", "cost", "estimated_cost", "background_cost"),
+    *(f"within_{bound}_ms" for bound in LATENCY_BOUNDS_MS),
+)
+
+# A row of `usage` or `leases` has one writer, which stores totals and never increments, so that
+# it can safely repeat a write whose outcome it does not know.
+usage = Table(
+    "usage",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("hour", BigInteger, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("pipeline", Text, nullable=False),
+    Column("provider", Text),
+    *(Column(name, BigInteger, nullable=False) for name in USAGE_COUNTERS),
+    Index("usage_by_hour", "hour"),
+    Index("usage_by_tenant", "tenant", "hour"),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("starts", BigInteger, primary_key=True),
+    Column("ends", BigInteger, primary_key=True),
+    Column("worker", BigInteger, primary_key=True),
+    Column("leased", BigInteger, nullable=False),
+    Column("spent", BigInteger, nullable=False),
+)
+
+hash_keys = Table(
+    "hash_keys",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("secret", LargeBinary, nullable=False),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("seq", _Sequence, primary_key=True),
+    Column("request_id", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("pipeline", Text, nullable=False),
+    Column("policy_version", Text, nullable=False),
+    Column("query", Text, nullable=False),
+    Column("locale", Text),
+    Column("user_hash", Text),
+    Column("session_hash", Text),
+    Column("page_offset", BigInteger, nullable=False),
+    Column("shown", BigInteger, nullable=False),
+    Column("provider", Text),
+    Column("degraded", Boolean, nullable=False),
+    Column("cost_usd", Double),
+    Column("latency_ms", Double, nullable=False),
+    Column("cache_hits", Integer, nullable=False),
+    Column("cache_misses", Integer, nullable=False),
+    Column("experiment", Text),
+    Column("experiment_version", Text),
+    Column("arm", Text),
+    Column("experiment_detail", Text),  # JSON
+    Column("attributes", Text, nullable=False),  # JSON
+    Column("ids", Text, nullable=False),  # JSON
+    Column("relevance", LargeBinary, nullable=False),  # Little-endian float32; NaN is unscored.
+    Column("capture", LargeBinary),  # JSON under zlib
+    Column("features", LargeBinary),  # JSON under zlib
+    Index("requests_by_id", "request_id", "tenant", unique=True),
+    Index("requests_by_time", "tenant", "time", "seq"),
+    Index("requests_by_expiry", "expires"),
+    Index(
+        "requests_by_user",
+        "user_hash",
+        sqlite_where=text("user_hash IS NOT NULL"),
+        postgresql_where=text("user_hash IS NOT NULL"),
+    ),
+    sqlite_autoincrement=True,  # Cursors rely on a number never being used twice.
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("seq", _Sequence, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("request_id", Text, nullable=False),
+    Column("event_id", Text),
+    Column("item_id", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("dwell_ms", Double),
+    Column("value", Double),
+    Column("received", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Index("feedback_by_event", "event_id", "tenant", unique=True),
+    Index("feedback_by_request", "request_id", "tenant"),
+    Index("feedback_by_expiry", "expires"),
+    sqlite_autoincrement=True,
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("seq", _Sequence, primary_key=True),
+    Column("user_hash", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Index("erasures_by_time", "time"),
+    sqlite_autoincrement=True,
+)
