@@ -1,9 +1,211 @@
-"""The threads on which every local model of a process runs."""
+"""The threads on which every local model of a process runs, and whose turn it is on them."""
+
+import asyncio
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from providers.errors import ProviderUnavailable
+from providers.local.cpu import allowed_cores
+
+T = TypeVar("T")
+
+NICENESS = 5
+RECHECK_S = 0.005
+"""How often an idle thread looks whether the deadline of overdue work has moved."""
+
+_used = attrgetter("used")
+
+
+@dataclass(eq=False)
+class Work(Generic[T]):
+    """Short steps that may run side by side. They are started in order."""
+
+    step: Callable[[int], T]
+    count: int
+    tenant: str
+    background: bool = False
+    deadline: Callable[[], float] = lambda: math.inf
+    seconds: float = 0.0
+    """An estimate of all its steps on one core."""
+    results: dict[int, T] = field(default_factory=dict, init=False)
+    """By step. It grows while the work runs."""
+    started: int = field(default=0, init=False)
+    used: float = field(default=0.0, init=False)
+    done: asyncio.Future[None] = field(init=False)
+
+    def seconds_left(self) -> float:
+        return self.seconds * (1 - self.started / self.count)
+
+
+@dataclass(eq=False)
+class _Tenant:
+    used: float
+    waiting: list[Work[Any]] = field(default_factory=list)
+
+
+class _FairQueue:
+    """Serves the tenant that has had the least time, and its work that has had the least.
+
+    A newcomer starts level with the least served, so it has neither credit nor debt.
+    """
+
+    def __init__(self) -> None:
+        self.tenants: dict[str, _Tenant] = {}
+
+    def add(self, work: Work[Any]) -> None:
+        level = min(map(_used, self.tenants.values()), default=0.0)
+        tenant = self.tenants.setdefault(work.tenant, _Tenant(level))
+        work.used = min(map(_used, tenant.waiting), default=0.0)
+        tenant.waiting.append(work)
+
+    def discard(self, work: Work[Any]) -> None:
+        tenant = self.tenants.get(work.tenant)
+        if tenant and work in tenant.waiting:
+            tenant.waiting.remove(work)
+            if not tenant.waiting:
+                del self.tenants[work.tenant]
+
+    def next(self) -> Work[Any] | None:
+        now = time.monotonic()
+        for tenant in sorted(self.tenants.values(), key=_used):
+            for work in sorted(tenant.waiting, key=_used):
+                if work.started < work.count and work.deadline() > now:
+                    return work
+        return None
+
+    def charge(self, work: Work[Any], seconds: float) -> None:
+        work.used += seconds
+        if tenant := self.tenants.get(work.tenant):
+            tenant.used += seconds
+
+    def seconds_until_done(self, name: str, seconds: float) -> float:
+        """The time on one core until new work of this size ends, given everyone's fair share."""
+        left = {
+            other: [work.seconds_left() for work in tenant.waiting]
+            for other, tenant in self.tenants.items()
+        }
+        own = seconds + sum(min(seconds, rival) for rival in left.pop(name, []))
+        return own + sum(min(own, sum(rivals)) for rivals in left.values())
 
 
 class Cores:
     def __init__(self, workers: int = 1) -> None:
         """Take a share of the cores that this process may use, as one of `workers` processes."""
+        # Rounding up would exhaust a quota, and the kernel would then pause the event loop too.
+        self.count = max(1, int(allowed_cores() / workers))
+        self._live = _FairQueue()
+        self._background = _FairQueue()
+        # Background work leaves a core free, so that live work can start at once.
+        self._background_places = max(1, self.count - 1)
+        self._changed = threading.Condition(threading.Lock())
+        self._threads: list[threading.Thread] = []
+        self._closed = False
+
+    async def run(self, work: Work[T]) -> None:
+        """Fill `work.results`. Past its deadline the work stands still until it is cancelled.
+
+        Cancelling returns at once, and drops the steps that have not started.
+        """
+        if not work.count:
+            return
+        work.done = asyncio.get_running_loop().create_future()
+        with self._changed:
+            if self._closed:
+                raise _stopped()
+            self._queue_of(work).add(work)
+            self._changed.notify(work.count)
+        while len(self._threads) < self.count:
+            self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
+            self._threads[-1].start()
+        try:
+            await work.done
+        finally:
+            with self._changed:
+                self._queue_of(work).discard(work)
+
+    def predict_seconds(self, tenant: str, seconds: float, steps: int) -> float:
+        """How long work that takes `seconds` on one core would take beside what is waiting."""
+        with self._changed:
+            shared = self._live.seconds_until_done(tenant, seconds)
+        return max(shared / self.count, seconds / steps)
 
     def close(self) -> None:
-        """Stop the threads."""
+        """Stop the threads, each after its current step, and fail the work that is left."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            for queue in (self._live, self._background):
+                for tenant in queue.tenants.values():
+                    for work in tenant.waiting:
+                        _finish(work, _stopped())
+        for thread in self._threads:
+            thread.join()
+
+    def _queue_of(self, work: Work[Any]) -> _FairQueue:
+        return self._background if work.background else self._live
+
+    def _serve(self) -> None:
+        if sys.platform == "linux":  # Elsewhere this would lower the whole process.
+            with suppress(OSError):
+                os.nice(NICENESS)
+        while self._take_turn():
+            pass
+
+    def _take_turn(self) -> bool:
+        with self._changed:
+            while not self._closed and (work := self._next()) is None:
+                self._changed.wait(RECHECK_S if self._any_unstarted() else None)
+            if self._closed or work is None:
+                return False
+            index = work.started
+            work.started += 1
+            self._background_places -= work.background
+        began = time.perf_counter()
+        failure = None
+        try:
+            work.results[index] = work.step(index)
+        except BaseException as error:  # A panic in a Rust library is no Exception.
+            failure = ProviderUnavailable(f"the local model failed with {type(error).__name__}")
+            failure.__cause__ = error
+        with self._changed:
+            self._background_places += work.background
+            self._queue_of(work).charge(work, time.perf_counter() - began)
+        if failure or len(work.results) == work.count:
+            _finish(work, failure)
+        return True
+
+    def _next(self) -> Work[Any] | None:
+        return self._live.next() or (self._background.next() if self._background_places else None)
+
+    def _any_unstarted(self) -> bool:
+        return any(
+            work.started < work.count
+            for queue in (self._live, self._background)
+            for tenant in queue.tenants.values()
+            for work in tenant.waiting
+        )
+
+
+def _finish(work: Work[Any], failure: Exception | None) -> None:
+    def settle() -> None:
+        if work.done.done():
+            return
+        if failure:
+            work.done.set_exception(failure)
+        else:
+            work.done.set_result(None)
+
+    with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+        work.done.get_loop().call_soon_threadsafe(settle)
+
+
+def _stopped() -> ProviderUnavailable:
+    return ProviderUnavailable("the local model has been stopped")

@@ -1,0 +1,69 @@
+"""The `local` provider: a cross-encoder, which reads the query and a document together."""
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+from providers.base import Job, Provider, Scores
+from providers.local.cores import Work
+from providers.local.files import ModelFiles, UnusableModel
+from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.settings import Resources
+
+if TYPE_CHECKING:
+    from providers.local.engine import Engine
+
+
+class LocalSettings(ModelSettings):
+    """A cross-encoder that runs in the gateway's own process."""
+
+    type: Literal["local"]
+    model: ModelName = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    """A name on the Hugging Face hub, or a folder."""
+
+    def build(self, resources: Resources) -> Provider:
+        return CrossEncoder(self, resources.cores)
+
+
+class CrossEncoder(LocalModel):
+    def load(self, files: ModelFiles) -> "Engine":
+        from providers.local.engine import Engine
+
+        engine = Engine(files, int8=self.settings.precision == "int8", pairs=True)
+        if engine.output_shape not in ((), (1,), (2,)):
+            raise UnusableModel(
+                f"gives an output shaped {list(engine.output_shape)} for a pair; "
+                "a reranker gives one score, or two classes of which the second means relevant"
+            )
+        return engine
+
+    async def score(self, job: Job) -> Scores:
+        engine, tokens, count = self.engine, self.engine.tokens, len(job.documents)
+        query = cache(lambda: tokens.head([job.query]))
+
+        def score_pair(position: int) -> tuple[float, bool]:
+            document = tokens.head(texts_of(job.documents[position]), job.max_tokens_per_doc)
+            pair = tokens.pair(query(), document)
+            *negative, positive = engine.run(pair).ravel().tolist()
+            return sigmoid(positive - sum(negative)), pair.truncated
+
+        work = Work(
+            score_pair,
+            count,
+            job.tenant,
+            job.background,
+            lambda: job.deadline,
+            self.core_seconds(job),
+        )
+        results = work.results
+        job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
+        await self.cores.run(work)
+        return job.so_far()
+
+
+def sigmoid(logit: float) -> float:
+    """In double precision: in single, confident logits would round to the same score."""
+    if not math.isfinite(logit):
+        raise ArithmeticError("the model's output is not a number")
+    odds = math.exp(-abs(logit))
+    return (1 if logit >= 0 else odds) / (1 + odds)

@@ -1,0 +1,128 @@
+"""The `embedding` provider: a bi-encoder, whose vectors are kept from one query to the next."""
+
+import asyncio
+import hashlib
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from providers.base import Job, Provider, Scores
+from providers.local.cores import Cores, Work
+from providers.local.files import ModelFiles
+from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.settings import Resources
+
+if TYPE_CHECKING:
+    from providers.local.vectors import BiEncoder, Embedded, Vectors
+
+Key = tuple[str, int | None, bytes]
+"""The tenant, the token limit and a digest of the text."""
+ENTRY_OVERHEAD = 450
+"""The bytes that a cached vector takes beyond its numbers."""
+LOOKUPS_PER_TURN = 256
+
+
+class EmbeddingSettings(ModelSettings):
+    """Cosine similarity from an embedding model that runs in the gateway's own process."""
+
+    type: Literal["embedding"]
+    model: ModelName = "sentence-transformers/all-MiniLM-L6-v2"
+    """A name on the Hugging Face hub, or a folder."""
+    cache_mb: Annotated[float, Field(ge=0, le=1_000_000)] = 32
+    """Memory for remembered vectors, in each worker."""
+
+    def build(self, resources: Resources) -> Provider:
+        return Embedding(self, resources.cores)
+
+
+class Embedding(LocalModel):
+    engine: "BiEncoder"
+
+    def __init__(self, settings: EmbeddingSettings, cores: Cores) -> None:
+        super().__init__(settings, cores)
+        self._cache_bytes = settings.cache_mb * 1e6
+        self._cache: OrderedDict[Key, Embedded] = OrderedDict()
+
+    def load(self, files: ModelFiles) -> "BiEncoder":
+        from providers.local.vectors import BiEncoder
+
+        return BiEncoder(files, int8=self.settings.precision == "int8")
+
+    async def score(self, job: Job) -> Scores:
+        count = len(job.documents)
+        found: dict[int, Embedded] = {}
+
+        def so_far() -> Scores:
+            query = found.get(0)
+            rows = map(found.get, range(1, count + 1))
+            return scored_prefix(
+                (
+                    (row.similarity(query), row.truncated or query.truncated)
+                    if row and query
+                    else None
+                    for row in rows
+                ),
+                count,
+            )
+
+        job.so_far = so_far
+        limit = job.max_tokens_per_doc
+        texts = [([job.query], None), *((texts_of(each), limit) for each in job.documents)]
+        await self._fill(found, texts, job.tenant, job.background, lambda: job.deadline)
+        return so_far()
+
+    async def embed(
+        self, texts: Sequence[str], *, tenant: str, background: bool = False
+    ) -> "Vectors":
+        found: dict[int, Embedded] = {}
+        whole = [([text], None) for text in texts]
+        await self._fill(found, whole, tenant, background, lambda: math.inf)
+        return self.engine.stack([found[position] for position in range(len(texts))])
+
+    async def close(self) -> None:
+        self._cache.clear()
+
+    async def _fill(
+        self,
+        found: "dict[int, Embedded]",
+        texts: Sequence[tuple[list[str], int | None]],
+        tenant: str,
+        background: bool,
+        deadline: Callable[[], float],
+    ) -> None:
+        """Put the vector of each (text, token limit) into `found`, by position, as it is known."""
+        engine = self.engine
+        missing: dict[Key, tuple[str, list[int]]] = {}
+        for position, (parts, limit) in enumerate(texts):
+            text = engine.tokens.readable(parts)
+            key = (tenant, limit, hashlib.sha256(text.encode(errors="replace")).digest())
+            if known := self._cache.get(key):
+                self._cache.move_to_end(key)
+                found[position] = known
+            else:
+                missing.setdefault(key, (text, []))[1].append(position)
+            if (position + 1) % LOOKUPS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        keys = list(missing)
+
+        def embed_one(index: int) -> "Embedded":
+            text, positions = missing[keys[index]]
+            embedded = engine.embed(text, limit=keys[index][1])
+            found.update(dict.fromkeys(positions, embedded))
+            return embedded
+
+        seconds = sum(engine.predict_seconds(len(missing[key][0]), key[1]) for key in keys)
+        work = Work(embed_one, len(keys), tenant, background, deadline, seconds)
+        try:
+            await self.cores.run(work)
+        finally:  # What a cancelled call has embedded spares the next one.
+            for index, embedded in work.results.copy().items():
+                self._remember(keys[index], embedded)
+
+    def _remember(self, key: Key, embedded: "Embedded") -> None:
+        self._cache[key] = embedded
+        while len(self._cache) * (embedded.vector.nbytes + ENTRY_OVERHEAD) > self._cache_bytes:
+            self._cache.popitem(last=False)

@@ -1,0 +1,142 @@
+"""A model's files: in a folder of the user's, or fetched once from the Hugging Face hub."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from providers.errors import ProviderError
+from providers.local.store import kept, key_of
+
+SAFETENSORS = "model.safetensors"
+ONNX_FILES = ("onnx/model.onnx", "model.onnx")
+DESCRIPTIONS = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "*Pooling/config.json",
+)
+ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
+
+
+class UnusableModel(ProviderError):
+    """The message goes on from the model's name: "has no tokenizer.json"."""
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    folder: Path
+    weights: Path
+    """A safetensors file to build a graph from, or an ONNX file to run as it is."""
+    fingerprint: str
+    """Changes whenever one of the files does."""
+
+    def read(self, name: str) -> Any:
+        return _read_json(self.folder / name)
+
+
+def find_model(model: str, revision: str | None) -> ModelFiles:
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return _in_folder(folder)
+    if model.startswith((".", "~")) or folder.is_absolute():
+        raise UnusableModel("is not a folder; give a folder of model files, or a hub name")
+    files = _from_hub(model, revision)
+    if not files.weights.exists() or not (files.folder / "tokenizer.json").exists():
+        files = _from_hub(model, revision, again=True)  # The hub's cache has been cleared.
+    return files
+
+
+def _in_folder(folder: Path) -> ModelFiles:
+    names = [
+        path.relative_to(folder).as_posix()
+        for pattern in ("*", "onnx/*")
+        for path in folder.glob(pattern)
+    ]
+    weights = [folder / name for name in _choose_weights(folder, names)]
+    digests = []
+    for path in weights + [path for name in DESCRIPTIONS for path in sorted(folder.glob(name))]:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return ModelFiles(folder, weights[0], key_of(*digests))
+
+
+def _from_hub(model: str, revision: str | None, *, again: bool = False) -> ModelFiles:
+    """A record of the download spares later starts the network, and keeps them on its commit."""
+
+    def download(into: Path) -> None:
+        (into / "files.json").write_text(json.dumps(_download(model, revision)))
+
+    record = kept("downloads", key_of(model, revision), download)
+    if again:
+        shutil.rmtree(record, ignore_errors=True)
+        return _from_hub(model, revision)
+    snapshot, weights = _read_json(record / "files.json")
+    return ModelFiles(Path(snapshot), Path(snapshot, weights), key_of(model, Path(snapshot).name))
+
+
+def _download(model: str, revision: str | None) -> tuple[str, str]:
+    from huggingface_hub import constants, hf_hub_download, list_repo_files, snapshot_download
+
+    try:
+        snapshot = Path(
+            snapshot_download(model, revision=revision, allow_patterns=list(DESCRIPTIONS))
+        )
+        commit = snapshot.name
+        names = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
+        at_hand = SAFETENSORS in names and _can_build(_read_json(snapshot / "config.json"))
+        if not at_hand and not constants.HF_HUB_OFFLINE:
+            names = list_repo_files(model, revision=revision)
+        weights = _choose_weights(snapshot, names)
+        for name in weights:
+            hf_hub_download(model, name, revision=commit)
+    except (UnusableModel, PermissionError):
+        raise
+    except Exception as error:
+        raise UnusableModel(
+            f"is no folder, and could not be fetched from the Hugging Face hub "
+            f"({type(error).__name__}); check its name, the revision, the network and, "
+            "for a private model, HF_TOKEN"
+        ) from error
+    return str(snapshot), weights[0]
+
+
+def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
+    """The file to load, and then any that it refers to."""
+    for name in ("config.json", "tokenizer.json"):
+        if not (folder / name).is_file():
+            raise UnusableModel(f"has no {name}; save the model with save_pretrained")
+    config = _read_json(folder / "config.json")
+    if _can_build(config) and SAFETENSORS in names:
+        return [SAFETENSORS]
+    for graph in ONNX_FILES:
+        if graph in names:
+            return sorted(name for name in names if name.startswith(graph))
+    if _can_build(config):
+        raise UnusableModel(f"has no {SAFETENSORS}; save the model with save_pretrained")
+    raise UnusableModel(
+        f"has the architecture {config.get('model_type')!r} and no onnx/model.onnx; only standard "
+        "BERT and XLM-RoBERTa run without one, so export it with `optimum-cli export onnx`"
+    )
+
+
+def _can_build(config: dict[str, Any]) -> bool:
+    return (
+        config.get("model_type") in ("bert", "xlm-roberta")
+        and config.get("hidden_act", "gelu") in ACTIVATIONS
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and "auto_map" not in config  # Names code of the model's own.
+    )
+
+
+def _read_json(path: Path) -> Any:
+    """An empty mapping if there is no such file."""
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise UnusableModel(f"has a {path.name} that is not valid JSON: {error}") from error

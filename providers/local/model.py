@@ -1,0 +1,96 @@
+"""What the cross-encoder and the embedding provider have in common."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from providers.base import Document, Job, Provider, Scores
+from providers.errors import ProviderError
+from providers.local.cores import Cores
+from providers.local.files import ModelFiles, UnusableModel, find_model
+from providers.local.store import CACHE_ENV
+from providers.settings import ProviderSettings
+
+if TYPE_CHECKING:
+    from providers.local.engine import Engine
+
+ModelName = Annotated[str, Field(min_length=1)]
+
+
+class ModelSettings(ProviderSettings):
+    model: ModelName
+    revision: Annotated[str, Field(min_length=1)] | None = None
+    """A branch, tag or commit on the hub. Default: what `main` was at the first download."""
+    precision: Literal["int8", "float32"] = "int8"
+    """int8 is several times faster. A model's own ONNX file runs as it is."""
+
+
+class LocalModel(Provider):
+    engine: "Engine"
+    """There once `start` has returned."""
+
+    def __init__(self, settings: ModelSettings, cores: Cores) -> None:
+        self.settings = settings
+        self.cores = cores
+
+    @abstractmethod
+    def load(self, files: ModelFiles) -> "Engine":
+        """Load the model and check that it is of the right kind. Runs off the event loop."""
+
+    async def start(self) -> None:
+        if self.revision:
+            return
+        model = self.settings.model
+        try:
+            self.engine = await asyncio.to_thread(
+                lambda: self.load(find_model(model, self.settings.revision))
+            )
+        except UnusableModel as error:
+            raise ProviderError(f"the model {model} {error}") from error
+        except OSError as error:
+            raise ProviderError(
+                f"the model {model} could not be read or stored ({error}); {CACHE_ENV} and "
+                "HF_HOME choose the folders that are written to"
+            ) from error
+        except Exception as error:  # The libraries that read the files share no narrower class.
+            raise ProviderError(
+                f"the model {model} has a damaged or unsupported file: {error!r}"
+            ) from error
+        self.revision = self.engine.revision
+
+    def predict_seconds(self, job: Job) -> float | None:
+        if not self.revision:
+            return None
+        return self.cores.predict_seconds(job.tenant, self.core_seconds(job), len(job.documents))
+
+    def core_seconds(self, job: Job) -> float:
+        """The job's time on one core, from a sample of its documents."""
+        sample = job.documents[:: len(job.documents) // 16 + 1]
+        lengths = (sum(len(text) for _, text in document) for document in sample)
+        seconds = sum(
+            self.engine.predict_seconds(length, job.max_tokens_per_doc, job.query)
+            for length in lengths
+        )
+        return seconds * len(job.documents) / len(sample)
+
+
+def texts_of(document: Document) -> list[str]:
+    """These models were trained on plain text, so the fields' names are left out."""
+    return [text for _, text in document]
+
+
+def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:
+    """Takes (score, truncated) up to the first gap: no scored document lies below an unscored."""
+    values: list[float | None] = []
+    truncated = []
+    for position, result in enumerate(results):
+        if result is None:
+            break
+        values.append(result[0])
+        if result[1]:
+            truncated.append(position)
+    missing = count - len(values)
+    return Scores(values + [None] * missing, truncated=frozenset(truncated), partial=missing > 0)

@@ -1,0 +1,67 @@
+"""Token vectors to one vector a text, in the way that the model was trained for."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from providers.local.engine import Engine
+from providers.local.files import ModelFiles, UnusableModel
+
+Vectors = NDArray[np.float32]
+
+POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(axis=0),
+    "lasttoken": lambda tokens: tokens[-1],
+}
+MODULES = ("Transformer", "Pooling", "Normalize")
+
+
+class Embedded(NamedTuple):
+    vector: Vectors
+    truncated: bool
+
+    def similarity(self, other: "Embedded") -> float:
+        """The cosine, moved from -1..1 to 0..1."""
+        return min(max((1 + float(self.vector @ other.vector)) / 2, 0.0), 1.0)
+
+
+class BiEncoder(Engine):
+    def __init__(self, files: ModelFiles, *, int8: bool) -> None:
+        self._pool = POOLINGS[_pooling_of(files)]
+        self._lower_case = files.read("sentence_bert_config.json").get("do_lower_case", False)
+        super().__init__(files, int8=int8, pairs=False)
+        if len(self.output_shape) != 2:
+            raise UnusableModel(
+                "does not give a vector for each token; for a cross-encoder write `type: local`"
+            )
+
+    def embed(self, text: str, limit: int | None) -> Embedded:
+        head = self.tokens.head([text.lower() if self._lower_case else text], limit)
+        vector = self._pool(self.run(self.tokens.single(head))).astype(np.float32)
+        if not np.isfinite(length := np.linalg.norm(vector)):
+            raise ArithmeticError("the model's output is not a number")
+        return Embedded(vector / max(float(length), 1e-12), head.truncated)
+
+    def stack(self, rows: Sequence[Embedded]) -> Vectors:
+        return np.array([row.vector for row in rows], np.float32).reshape(-1, self.output_shape[1])
+
+
+def _pooling_of(files: ModelFiles) -> str:
+    """The mean, as in sentence-transformers, unless the model says otherwise."""
+    if any("Classification" in name for name in files.read("config.json").get("architectures", [])):
+        raise UnusableModel("is a classifier; for a cross-encoder write `type: local`")
+    modules = {module["type"].split(".")[-1]: module for module in files.read("modules.json")}
+    if unknown := modules.keys() - MODULES:
+        raise UnusableModel(f"has a {min(unknown)} module; only {', '.join(MODULES)} are supported")
+    if "Pooling" not in modules:
+        return "mean"
+    config = files.read(f"{modules['Pooling']['path']}/config.json")
+    flags = [key.split("_")[2] for key in config if key.startswith("pooling_mode_") and config[key]]
+    mode = str(config.get("pooling_mode") or "+".join(flags))
+    if mode not in POOLINGS:
+        raise UnusableModel(f"pools by {mode!r}; only {', '.join(POOLINGS)} are supported")
+    return mode
