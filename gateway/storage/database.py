@@ -111,7 +111,7 @@ class Database:
     def _execute(self, work: Work[T], line: "_Line", *, write: bool, again: bool = True) -> T:
         committing = False
         try:
-            self._migrate()
+            self._migrate(line)
             with self._engine.connect() as connection, line.holding(connection):
                 if write:
                     begin_writing(connection)
@@ -131,8 +131,9 @@ class Database:
             reason = str(error.orig).partition("\n")[0]
             raise StorageUnavailable(f"cannot use {where}: {reason}") from None
 
-    def _migrate(self) -> None:
+    def _migrate(self, line: "_Line") -> None:
         with self._migrating:
+            line.check()
             if not self._migrated:
                 upgrade(self._engine)
                 self._migrated = True
@@ -146,11 +147,14 @@ class _Line:
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
+    def check(self) -> None:
+        if self.is_cut:
+            raise StorageUnavailable("the caller has stopped waiting")
+
     @contextmanager
     def holding(self, connection: Connection) -> Iterator[None]:
         with self._lock:
-            if self.is_cut:
-                raise StorageUnavailable("the caller has stopped waiting")
+            self.check()
             if connection.dialect.name == "postgresql":
                 descriptor = connection.connection.fileno()
                 self._socket = socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM)

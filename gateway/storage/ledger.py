@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from gateway.storage.database import Database
 from gateway.storage.leases import Account, Grant, Lease, Term, grant_claims, read_leases
 from gateway.storage.repeater import Repeater
-from gateway.storage.sql import upsert
+from gateway.storage.sql import storable, upsert
 from gateway.storage.tables import usage
 from gateway.storage.units import (
     HOUR_S,
@@ -109,7 +109,7 @@ class SqlLedger:
         query = UsageQuery(
             starts=period_around("hour", starts)[0],
             ends=ceil(ends / HOUR_S) * HOUR_S,
-            tenant=tenant,
+            tenant=tenant and storable(tenant),
             group_by=list(dict.fromkeys(group_by)),
         )
         own_rows = self._usage.rows()

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from math import nan
 from typing import Any
 
@@ -14,6 +15,7 @@ from gateway.storage.units import DAY_S
 
 LONGEST_QUERY = 1000
 LONGEST_LOCALE = 64
+MOST_ATTRIBUTES = 100
 ATTRIBUTES_BYTES = 4096
 
 
@@ -66,13 +68,15 @@ _json = msgspec.json.Encoder().encode
 
 def pack(entry: Entry) -> bytes:
     """A copy whose size is known, and which the garbage collector need not visit."""
-    if len(entry.query) > LONGEST_QUERY:
-        entry = msgspec.structs.replace(entry, query=entry.query[:LONGEST_QUERY])
-    try:
-        return _encode(entry)
-    except (UnicodeError, OverflowError):
-        offset, shown = min(entry.offset, 2**62), entry.shown and min(entry.shown, 2**62)
-        return _encode(_packable(msgspec.structs.replace(entry, offset=offset, shown=shown)))
+    bounded = msgspec.structs.replace(
+        entry,
+        query=entry.query[:LONGEST_QUERY],
+        locale=entry.locale and entry.locale[:LONGEST_LOCALE],
+        attributes=entry.attributes and _that_fit(entry.attributes),
+        offset=min(entry.offset, 2**62),
+        shown=entry.shown and min(entry.shown, len(entry.ids)),
+    )
+    return _mend_and_encode(bounded)
 
 
 def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
@@ -93,11 +97,11 @@ def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
         "pipeline": entry.pipeline,
         "policy_version": entry.policy_version,
         "query": storable(entry.query),
-        "locale": entry.locale and storable(entry.locale[:LONGEST_LOCALE]),
+        "locale": entry.locale and storable(entry.locale),
         "user_hash": hashed(entry.user_id),
         "session_hash": hashed(entry.session_id),
-        "page_offset": min(entry.offset, 2**62),
-        "shown": len(entry.ids) if entry.shown is None else min(entry.shown, len(entry.ids)),
+        "page_offset": entry.offset,
+        "shown": len(entry.ids) if entry.shown is None else entry.shown,
         "provider": entry.provider,
         "degraded": entry.degraded,
         "cost_usd": entry.cost_usd,
@@ -108,7 +112,7 @@ def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
         "experiment_version": experiment and experiment.version,
         "arm": experiment and experiment.arm,
         "experiment_detail": experiment and _json(experiment.detail).decode(),
-        "attributes": _attributes_json(entry.attributes or {}),
+        "attributes": _json(entry.attributes or {}).decode(),
         "ids": _ids_json(entry.ids),
         "relevance": struct.pack(f"<{len(relevance)}f", *relevance),
         "capture": entry.capture and zlib.compress(entry.capture, 1),
@@ -123,13 +127,21 @@ def _ids_json(ids: Sequence[Any]) -> str:
     return text
 
 
-def _attributes_json(attributes: Mapping[str, Any]) -> str:
-    """As many as fit, in order."""
+def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
+    if len(attributes) <= MOST_ATTRIBUTES and len(_mend_and_encode(attributes)) <= ATTRIBUTES_BYTES:
+        return attributes
     kept, room = {}, ATTRIBUTES_BYTES
-    for name, value in attributes.items():
-        if (size := len(_json({name: value}))) <= room:
+    for name, value in islice(attributes.items(), MOST_ATTRIBUTES):
+        if (size := len(_mend_and_encode((name, value)))) <= room:
             kept[name], room = value, room - size
-    return _json(kept).decode()
+    return kept
+
+
+def _mend_and_encode(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except (UnicodeError, OverflowError):
+        return _encode(_packable(value))
 
 
 def _packable(value: object) -> object:

@@ -1,0 +1,100 @@
+import asyncio
+import time
+
+import pytest
+from pydantic import ValidationError
+
+from gateway.storage import erasure
+from gateway.storage.feedback import FeedbackStore
+from gateway.storage.log_reader import Cursor, tail
+from gateway.storage.request_log import RequestLog
+from gateway.storage.tables import feedback
+from tests.gateway.storage.support import click, entry, logged, rows_in
+
+
+@pytest.fixture
+async def store(database, started):
+    return await started(FeedbackStore(database))
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("id", True, "a string or a whole number"),
+        ("id", 1.5, "a string or a whole number"),
+        ("request_id", "", "at least 1"),
+        ("event_id", "x" * 257, "at most 256"),
+        ("event_id", "\ud800", "unicode"),
+        ("type", "view", "'click', 'cart' or 'purchase'"),
+        ("dwell_ms", -1, "greater than or equal to 0"),
+        ("value", float("inf"), "finite"),
+        ("at", "yesterday", "valid datetime"),
+        ("dwell", 5, "Extra inputs"),
+    ],
+)
+def test_a_bad_event_names_its_field(field, value, message):
+    with pytest.raises(ValidationError, match=message) as refusal:
+        click(**{"request_id": "r1", field: value})
+    assert [error["loc"] for error in refusal.value.errors()] == [(field,)]
+
+
+async def test_an_event_id_counts_once_in_each_tenant(database, store):
+    twice = [click("r1", event_id=1), click("r1", event_id="1")]
+    await asyncio.gather(*(store.add(name, twice, 30) for name in ["acme", "other"] * 20))
+    await store.add("acme", [*twice, click("r1"), click("r1")], 30)
+    assert await rows_in(database, feedback) == 4
+
+
+async def test_concurrent_calls_share_commits(database, store, monkeypatch):
+    run, commits = database.run, []
+    monkeypatch.setattr(database, "run", lambda *a, **k: commits.append(1) or run(*a, **k))
+    await asyncio.gather(*(store.add("acme", [click(str(n))], 30) for n in range(200)))
+    assert (await rows_in(database, feedback), len(commits)) == (200, 1)
+
+
+async def test_an_early_event_is_joined_later_and_a_stray_one_counted(database, store):
+    log = RequestLog(database)
+    await store.add("acme", [click("r1", id="a\0"), click("\0", event_id="\0")], 30)
+    before = await database.read(lambda c: tail(c, Cursor()))
+    log.add(entry("r1", ids=["a\0"], relevance=[1.0]))
+    await log.flush()
+    after = await database.read(lambda c: tail(c, before.cursor))
+    ((request, event),) = after.feedback
+    assert (before.feedback, request.ids) == ([], [event.id])
+    assert await store.unmatched("acme") == 0
+    assert await store.unmatched("acme", until=time.time()) == 1
+    assert await store.unmatched("other", until=time.time()) == 0
+
+
+async def test_times_are_utc_and_never_in_the_future(database, store):
+    log = RequestLog(database)
+    log.add(entry("r1"))
+    await log.flush()
+    spellings = ["2020-01-01T00:00:00", "2020-01-01T02:00:00+02:00", 1577836800, 1577836800_000]
+    await store.add("acme", [click("r1", at=at) for at in [*spellings, "9999-12-31T23:00:00"]], 30)
+    *past, future = (await logged(database))[0].events
+    assert {event.time for event in past} == {1577836800}
+    assert future.time <= time.time()
+
+
+async def test_erasure_reaches_stored_and_queued_rows_of_one_user(database, store, monkeypatch):
+    monkeypatch.setattr(erasure, "BATCH_ROWS", 1)
+    log = RequestLog(database)
+    log.add(entry("stored", user_id=7, capture=b"{}"))
+    log.add(entry("stored too", user_id="7"))
+    log.add(entry("neighbour", user_id="8"))
+    log.add(entry("namesake", user_id="7", tenant="other"))
+    await log.flush()
+    log.add(entry("queued", user_id="7"))
+    await store.add("acme", [click("stored"), click("queued"), click("neighbour")], 30)
+
+    assert await store.erase("acme", "7") == 2
+    log.add(entry("afterwards", user_id="7"))
+    await log.flush()
+    assert [row.request_id for row in await logged(database)] == ["neighbour", "afterwards"]
+    assert len(await logged(database, "other")) == 1
+    assert await rows_in(database, feedback) == 1
+
+    await store.add("acme", [click("stored"), click("queued")], 30)
+    news = await database.read(lambda c: tail(c, Cursor()))
+    assert [request.request_id for request, _ in news.feedback] == ["neighbour"]

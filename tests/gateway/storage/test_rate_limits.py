@@ -1,0 +1,86 @@
+import asyncio
+import itertools
+import time
+
+import pytest
+from structlog.testing import capture_logs
+
+from gateway.storage import rate_windows
+from gateway.storage.errors import StorageMisconfigured
+from gateway.storage.rate_limits import RateLimits
+from tests.gateway.storage.support import eventually
+
+
+async def admitted(limits, rate, tries, scope="tenant:acme", **options):
+    return [await limits.take(scope, rate, **options) for _ in range(tries)].count(0)
+
+
+@pytest.fixture
+def patient_with_redis(monkeypatch):
+    for name in ("REDIS_PATIENCE_MS", "REDIS_LONGEST_MS", "REDIS_RETRY_S"):
+        monkeypatch.setattr(rate_windows, name, 20_000)
+
+
+@pytest.fixture(params=["memory", "redis"])
+async def limits(request, started, patient_with_redis):
+    url = request.getfixturevalue("redis").url if request.param == "redis" else None
+    return await started(RateLimits(1, url))
+
+
+async def test_each_scope_gets_its_rate_and_is_told_how_long_to_wait(limits):
+    assert await admitted(limits, "5/hour", 8) == 5
+    assert await admitted(limits, "5/hour", 8, "tenant:other") == 5
+    assert 3500 < await limits.take("tenant:acme", "5/hour") <= 3600
+
+
+async def test_a_large_rate_holds_too(limits):
+    assert await admitted(limits, "1001/year", 1010) == 1001
+
+
+async def test_background_work_leaves_a_fifth(limits):
+    assert await admitted(limits, "10/hour", 12, background=True) == 8
+    assert await admitted(limits, "10/hour", 12) == 2
+
+
+async def test_workers_divide_the_rate():
+    assert await admitted(RateLimits(4, None), "10/hour", 10) == 2
+    scarce = RateLimits(4, None)
+    assert await admitted(scarce, "2/hour", 3) == 1
+    assert await scarce.take("tenant:acme", "2/hour") > 7000
+
+
+async def test_memory_forgets_what_has_left_the_window(monkeypatch):
+    monkeypatch.setattr(rate_windows, "SWEEP_INTERVAL_S", 0)
+    windows, start = rate_windows.MemoryWindows(1), time.time()
+    for second in range(200):
+        monkeypatch.setattr(time, "time", lambda now=start + second: now)
+        for scope, rate in [("a", "5/second"), ("b", "5000/second"), (str(second), "5/second")]:
+            assert await windows.take(scope, rate, False) == 0
+    storage = windows.storage
+    assert sum(map(len, storage.events.values())) + len(storage.storage) + len(storage.locks) < 15
+
+
+async def test_replicas_share_a_rate_under_a_burst(redis, started, patient_with_redis):
+    replicas = [await started(RateLimits(4, redis.url)) for _ in range(2)]
+    waits = await asyncio.gather(*(one.take("tenant:acme", "20/hour") for one in replicas * 40))
+    assert waits.count(0) == 20
+
+
+@pytest.mark.parametrize("fault", ["stop", "pause"])
+async def test_memory_stands_in_for_redis_until_it_recovers(redis, started, fault):
+    limits, scopes = await started(RateLimits(4, redis.url)), itertools.count()
+    getattr(redis, fault)()
+    with capture_logs() as logs:
+        assert await admitted(limits, "8/hour", 10) == 2
+    assert redis.password not in str(logs)
+    redis.start()
+
+    async def shared_again():
+        return await admitted(limits, "8/hour", 10, str(next(scopes))) == 8
+
+    await eventually(shared_again)
+
+
+def test_a_bad_redis_url_is_explained():
+    with pytest.raises(StorageMisconfigured, match="redis://"):
+        RateLimits(1, "not a URL")

@@ -1,0 +1,153 @@
+import asyncio
+import time
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gateway.storage import log_reader, retention
+from gateway.storage.feedback import FeedbackStore
+from gateway.storage.log_reader import Cursor, read_requests, tail
+from gateway.storage.request_log import Enrolment, RequestLog
+from gateway.storage.sql import storable
+from gateway.storage.tables import feedback, requests
+from tests.gateway.storage.support import click, entry, eventually, logged, rows_in
+
+
+@pytest.fixture
+async def log(database, started):
+    return await started(RequestLog(database))
+
+
+@pytest.fixture
+async def store(database, started):
+    return await started(FeedbackStore(database))
+
+
+async def test_an_entry_is_written_by_itself_and_reads_back(database, log):
+    experiment = Enrolment("try-llm", "v1", "variant", {"teams": [0, 1]})
+    log.add(
+        entry(
+            "r1",
+            locale="en-GB",
+            attributes={"blob": "x" * 5000, "page": "search"},
+            user_id="shopper-1",
+            session_id=42,
+            offset=20,
+            shown=1,
+            cost_usd=None,
+            experiment=experiment,
+            capture=b'{"query": "q"}',
+            features=b"[1]",
+        )
+    )
+    await eventually(lambda: logged(database))
+    (row,) = await logged(database, captured=True)
+    assert (row.ids, row.relevance, row.page_offset, row.shown) == (["a", "7"], [0.5, None], 20, 1)
+    assert (row.locale, row.attributes, row.cost_usd) == ("en-GB", {"page": "search"}, None)
+    assert (row.experiment, row.capture, row.features) == (experiment, b'{"query": "q"}', b"[1]")
+    assert row.user_hash == log.hash("acme", "shopper-1") != log.hash("other", "shopper-1")
+    assert row.session_hash == log.hash("acme", "42")
+    assert "shopper-1" not in repr(row)
+
+
+async def test_closing_flushes_and_a_repeat_is_stored_once(database):
+    log = RequestLog(database)
+    for number in [*range(1200), 0]:
+        log.add(entry(str(number)))
+    await log.close()
+    assert (await rows_in(database, requests), log.dropped) == (1200, 0)
+
+
+async def test_the_queue_is_bounded_and_gives_up_captures_first(database):
+    by_rows, by_bytes = RequestLog(database, max_rows=3), RequestLog(database, max_bytes=10_000)
+    for number in range(5):
+        by_rows.add(entry(f"a{number}"))
+        by_bytes.add(entry(f"b{number}", capture=b"0" * 3000))
+    by_bytes.add(entry("wide", ids=["x" * 9000], relevance=[None]))
+    assert (by_rows.queued, by_rows.dropped) == (3, 2)
+    assert (by_bytes.queued, by_bytes.dropped, by_bytes.dropped_captures) == (5, 1, 4)
+
+
+async def test_a_bad_entry_does_not_take_its_batch_with_it(database, log):
+    for bad in [{"cache_hits": 2**64 - 1}, {"degraded": "no"}, {"attributes": {"a": object()}}]:
+        log.add(entry(f"good {bad}"))
+        log.add(entry("bad", **bad))
+    await log.flush()
+    assert (len(await logged(database)), log.dropped) == (3, 3)
+
+
+HOSTILE = st.text(st.sampled_from("\0\ud800'\"\\%?:;a\u00e9\U0001f392\n"), min_size=1)
+
+
+@settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+@given(text=HOSTILE, number=st.sampled_from([0, 2**40, 2**63, 10**30]))
+async def test_any_text_or_number_is_stored(database, text, number):
+    log, start = RequestLog(database), time.time()
+    fields = dict.fromkeys(["locale", "user_id", "session_id"], text)
+    fields |= {"attributes": {text: [text, number]}, "offset": number, "shown": number}
+    log.add(entry(str(start), query=text * 2000, ids=[text, number], **fields))
+    await log.flush()
+    (row,) = await logged(database, start=start)
+    assert row.query == storable(text * 2000)[:1000]
+    assert row.ids == [storable(text), str(number)]
+
+
+async def test_reading_filters_and_joins_across_pages(database, log, store, monkeypatch):
+    monkeypatch.setattr(log_reader, "PAGE_ROWS", 2)
+    now = time.time()
+    for number in range(7):
+        experiment = Enrolment("x", f"v{number // 4}", "control") if number % 2 else None
+        log.add(entry(str(number), time=now + number // 3, experiment=experiment))
+    log.add(entry("0", tenant="other"))
+    await store.add("acme", [click("5"), click("5", id=7, type="cart")], 30)
+    await store.add("other", [click("1")], 30)
+    await log.flush()
+
+    async def ids(**filters):
+        return "".join(row.request_id for row in await logged(database, **filters))
+
+    assert await ids() == "0123456"
+    assert await ids(start=now + 1, end=now + 2) == "345"
+    assert await ids(experiment="x") == "135"
+    assert await ids(experiment="x", version="v1") == "5"
+    assert await ids(captured=True) == ""
+    rows = database.read_sync(lambda c: list(read_requests(c, "acme")))
+    events = [(row.request_id, event.id, event.type) for row in rows for event in row.events]
+    assert events == [("5", "a", "click"), ("5", "7", "cart")]
+
+
+async def test_expired_rows_are_hidden_then_purged(database, store, monkeypatch):
+    monkeypatch.setattr(retention, "BATCH_ROWS", 2)
+    log = RequestLog(database)
+    for number in range(5):
+        log.add(entry(str(number), time=time.time() - 31 * 86_400, capture=b"{}"))
+    log.add(entry("kept", time=time.time() - 31 * 86_400, retention_days=60))
+    log.add(entry("never", retention_days=0))
+    await log.flush()
+    await store.add("acme", [click("0")], 1e-12)
+    await store.add("acme", [click("kept")], 60)
+    assert [row.request_id for row in await logged(database)] == ["kept"]
+    await log.purge()
+    assert (await rows_in(database, requests), await rows_in(database, feedback)) == (1, 1)
+
+
+async def test_a_tail_sees_everything_once_while_processes_write(database, spawn):
+    writers = await spawn("log_and_click", 3)
+    finished = asyncio.gather(*(process.wait() for process in writers))
+    cursor, rows, clicks = Cursor(), [], []
+    while True:
+        was_finished = finished.done()
+        news = await database.read(lambda c, at=cursor: tail(c, at, limit=7))
+        cursor = news.cursor
+        rows += [row.request_id for row in news.requests]
+        clicks += [row.request_id for row, _ in news.feedback]
+        if was_finished and not news.more:
+            break
+    assert len(set(rows)) == len(rows) == 180
+    assert sorted(clicks) == sorted(rows)
