@@ -1,0 +1,137 @@
+"""Cohere Rerank, through its SDK."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from providers.base import Document, Job
+from providers.errors import ProviderUnavailable, RequestRejected
+from providers.pricing import Price, Usage
+from providers.settings import Resources
+from providers.vendors import replies
+from providers.vendors.failures import Meaning
+from providers.vendors.remote import BaseUrl, HttpSettings, ModelName, rehearse
+from providers.vendors.replies import Result
+from providers.vendors.reranker import Call, Reranker, token_usage
+
+if TYPE_CHECKING:
+    import httpx
+    from cohere.v2.raw_client import AsyncRawV2Client
+
+    from providers.vendors.link import Link, Reply
+
+# List prices on 2027-01-02.
+PRICES = {
+    "rerank-v5.0-pro": {"per_1m_tokens": 0.05},
+    "rerank-v5.0-fast": {"per_1m_tokens": 0.02},
+    "rerank-v4.0-pro": {"per_1k_searches": 2.5},
+    "rerank-v4.0-fast": {"per_1k_searches": 2.0},
+    "rerank-v3.5": {"per_1k_searches": 2.0},
+    "rerank-english-v3.0": {"per_1k_searches": 2.0},
+    "rerank-multilingual-v3.0": {"per_1k_searches": 2.0},
+}
+DEFAULT_TOKENS_PER_DOC = 4096
+# One search covers 100 documents, and a document counts again for each 500 tokens.
+DOCUMENTS_PER_SEARCH = 100
+TOKENS_PER_BILLED_DOCUMENT = 500
+
+
+class CohereSettings(HttpSettings):
+    """Cohere's Rerank API."""
+
+    type: Literal["cohere"]
+    model: ModelName = "rerank-v3.5"
+    """Cohere's name for the model."""
+    base_url: BaseUrl = "https://api.cohere.com"
+    """The API's address, without a version."""
+
+    customary_key_env = "COHERE_API_KEY"
+
+    def list_price(self) -> Price | None:
+        return Price(**PRICES[self.model]) if self.model in PRICES else None
+
+    def build(self, resources: Resources) -> "Cohere":
+        return Cohere(self)
+
+
+class _Reply(msgspec.Struct):
+    results: list[Result]
+    meta: Any = None
+
+
+class Cohere(Reranker[CohereSettings]):
+    path = "/v2/rerank"
+    max_documents = 1000
+    meanings = (
+        Meaning((498,), RequestRejected, "the text holds a token that Cohere forbids"),
+        Meaning((499,), ProviderUnavailable, "Cohere cancelled the call"),
+    )
+
+    def __init__(self, settings: CohereSettings) -> None:
+        super().__init__(settings)
+        self.window = 4096 if re.search(r"v[23]\b", settings.model) else 32_768
+
+    def base_url(self) -> str:
+        return re.sub(r"/v[12]$", "", super().base_url())
+
+    def load_sdk(self, link: "Link") -> None:
+        rehearse(lambda nowhere: self._client(nowhere).rerank(model="", query="", documents=[""]))
+        self._sdk = self._client(link)
+
+    def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncRawV2Client":
+        import httpx
+        from cohere import AsyncClientV2
+
+        return AsyncClientV2(
+            api_key="set by the link",
+            base_url=self.base_url(),
+            max_retries=0,
+            httpx_client=httpx.AsyncClient(transport=transport),
+        ).v2.with_raw_response
+
+    async def send(self, call: Call) -> "Reply":
+        self.link()
+        response = await self._sdk.rerank(
+            model=self.settings.model,
+            query=call.query,
+            documents=call.texts,
+            max_tokens_per_doc=self.document_tokens(call.job, self.window),
+        )
+        reply: Reply = response.response.extensions["reply"]
+        return reply
+
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage]:
+        answer = replies.decode(reply.body, _Reply)
+        searches = replies.amount(
+            answer.meta,
+            "billed_units",
+            "search_units",
+            at_most=max(replies.PLAUSIBLE_SEARCHES, self.searches(call, 1)),
+        )
+        tokens = token_usage(call, answer.meta, "billed_units", "input_tokens").input_tokens
+        return answer.results, Usage(searches, tokens)
+
+    def relevance(self, scores: list[float]) -> list[float]:
+        return scores
+
+    def render(self, document: Document, most: int) -> str:
+        return "\n".join([f"{name}: {_yaml(text[:most])}" for name, text in document])
+
+    def document_tokens(self, job: Job, room: int) -> int:
+        return min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, room)
+
+    def searches(self, call: Call, bytes_per_token: int) -> int:
+        piece = TOKENS_PER_BILLED_DOCUMENT * bytes_per_token
+        query = len(call.query.encode())
+        repeated = min(query, piece // 2)  # Each piece of a document holds the query again.
+        pieces = sum([-((repeated - query - size) // (piece - repeated)) for size in call.sizes])
+        return -(-pieces // DOCUMENTS_PER_SEARCH)
+
+
+def _yaml(text: str) -> str:
+    """Cohere's models are trained on YAML. A block stays valid wherever it is cut."""
+    if text[0].isalnum() and text[-1] != ":" and not ("\n" in text or ": " in text or " #" in text):
+        return text
+    return "|-\n  " + "\n  ".join(text.lstrip().splitlines())

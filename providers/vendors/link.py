@@ -1,0 +1,153 @@
+"""The connections to one upstream. Slow to import, so providers load it when they start."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, NamedTuple, cast
+from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
+
+import aiohttp
+import httpx
+from aiohttp.connector import Connection
+from aiohttp.http_exceptions import HttpProcessingError
+from httpx_aiohttp import AiohttpTransport
+
+from providers.errors import InvalidProviderResponse, ProviderUnavailable
+from providers.vendors.failures import Meaning, failure
+
+KEEP_ALIVE_S = 30.0
+# A connection that the server had already dropped fails within one round trip. A later failure
+# may follow work that is billed, so whether to try again is then the caller's decision.
+STALE_WITHIN_S = 0.3
+REPLY_ALLOWANCE_BYTES = 1 << 20
+
+_BROKEN = (httpx.TransportError, aiohttp.ClientError, HttpProcessingError, OSError)
+_trusted_authorities = cache(httpx.create_ssl_context)
+
+
+class Reply(NamedTuple):
+    body: bytes
+    headers: httpx.Headers
+
+
+class _Line(NamedTuple):
+    socket: asyncio.Transport | None
+    reused: bool
+
+
+_line: ContextVar[_Line | None] = ContextVar("line")
+"""The connection that this task's call went out on, which httpx does not reveal."""
+
+
+class _Pool(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        # Callers cap their own concurrency. With no limit here, no call ever queues.
+        super().__init__(limit=0, **options)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        _line.set(_Line(connection.transport, connection.protocol in self._used))
+        self._used.add(connection.protocol)
+        return connection
+
+
+def open_transport(url: httpx.URL, **pool_options: Any) -> httpx.AsyncBaseTransport:
+    """httpx's own pool is slower, and can lose connections when calls are cancelled."""
+    tls = _trusted_authorities()
+    proxy = None if proxy_bypass(url.netloc.decode()) else getproxies().get(url.scheme)
+    return AiohttpTransport(
+        verify=tls,
+        proxy=httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None,
+        client=lambda: aiohttp.ClientSession(
+            connector=_Pool(ssl=tls, **pool_options), cookie_jar=aiohttp.DummyCookieJar()
+        ),
+    )
+
+
+class Link(httpx.AsyncBaseTransport):
+    """Posts JSON, and returns a successful reply of bounded size or raises `ProviderError`."""
+
+    def __init__(self, url: str, key: str | None, meanings: Sequence[Meaning]) -> None:
+        self._url = httpx.URL(url)
+        self._meanings = meanings
+        self._headers = httpx.Headers(
+            {
+                "Content-Type": "application/json",
+                "Accept": "application/json",
+                "Accept-Encoding": "identity",
+                "User-Agent": "rerank-gateway",
+                **({"Authorization": f"Bearer {key}"} if key else {}),
+            }
+        )
+        self._pooled = open_transport(self._url, keepalive_timeout=KEEP_ALIVE_S)
+        self._fresh = open_transport(self._url, force_close=True)
+
+    async def post(self, body: bytes, url: httpx.URL | None = None) -> Reply:
+        request = httpx.Request(
+            "POST", url or self._url, headers=self._headers, stream=httpx.ByteStream(body)
+        )
+        request.read()
+        try:
+            response = await self._send(request)
+            # Some servers echo the documents, with their non-ASCII characters escaped.
+            content = await _read(response, REPLY_ALLOWANCE_BYTES + 4 * len(body))
+        except _BROKEN:
+            if _line.get() is None:
+                raise ProviderUnavailable("could not connect; check base_url") from None
+            raise ProviderUnavailable("the connection broke", billed=True) from None
+        finally:
+            # A closed socket stays open until its unsent bytes are taken, which may be never.
+            if (line := _line.get()) and line.socket and line.socket.is_closing():
+                line.socket.abort()
+        if not response.is_success:
+            retry_after = response.headers.get("retry-after")
+            raise failure(response.status_code, content or b"", retry_after, self._meanings)
+        if content is None:
+            raise InvalidProviderResponse("the reply is far too long", billed=True)
+        return Reply(content, response.headers)
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        _line.set(None)
+        started = time.monotonic()
+        try:
+            return await self._pooled.handle_async_request(request)
+        except httpx.NetworkError:
+            line = _line.get()
+            if not (line and line.reused and time.monotonic() - started < STALE_WITHIN_S):
+                raise
+        _line.set(None)
+        return await self._fresh.handle_async_request(request)
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        """Carry an SDK's request, under our headers: SDKs fill theirs from the environment."""
+        return for_sdk(await self.post(request.content, request.url))
+
+    async def aclose(self) -> None:
+        await self._pooled.aclose()
+        await self._fresh.aclose()
+
+
+def for_sdk(reply: Reply) -> httpx.Response:
+    """A response whose body waits in `extensions["reply"]`, for our own strict reading.
+
+    An SDK's reading checks nothing, and holds the event loop for longer than the rest of the call.
+    """
+    return httpx.Response(200, content=b"{}", extensions={"reply": reply})
+
+
+async def _read(response: httpx.Response, most_bytes: int) -> bytes | None:
+    """The body, or None if it is too long."""
+    stream = cast(httpx.AsyncByteStream, response.stream)
+    chunks = []
+    try:
+        async for chunk in stream:
+            chunks.append(chunk)
+            if (most_bytes := most_bytes - len(chunk)) < 0:
+                return None
+    finally:
+        await stream.aclose()
+    return b"".join(chunks)

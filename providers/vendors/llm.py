@@ -1,0 +1,235 @@
+"""Listwise ranking by a language model, through the openai SDK and any server that it can call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from prompts import answers, templates
+from providers.base import Document, Job, Notice, Part, Scores
+from providers.errors import InvalidProviderResponse, RequestRejected
+from providers.pricing import Price, Usage
+from providers.settings import Resources
+from providers.vendors import blocks, chat, tokens
+from providers.vendors.remote import (
+    BaseUrl,
+    HttpProvider,
+    HttpSettings,
+    ModelName,
+    Window,
+    rehearse,
+)
+from providers.vendors.reranker import QUERY_CUT
+
+if TYPE_CHECKING:
+    import httpx
+    from openai import AsyncOpenAI
+
+    from providers.vendors.link import Link
+
+# List prices on 2027-01-02 for a million tokens: input, output, cached input, cache writes.
+PRICES = {
+    "gpt-6-luna": (0.10, 0.50, 0.01, 0.125),
+    "gpt-5.6-luna": (0.20, 1.20, 0.02, 0.25),
+    "gpt-5.4-mini": (0.75, 4.50, 0.075, None),
+    "gpt-4o-mini": (0.15, 0.60, 0.075, None),
+}
+DEFAULT_TOKENS_PER_DOC = 300
+QUERY_TOKENS = 512
+CONTEXT_TOKENS = 1024
+LINE_TOKENS = 6
+# What a server adds to the messages: its chat template, and perhaps the schema.
+WRAPPING_TOKENS = 500
+CONTEXT_CUT = Notice("context_truncated", "The user's context was cut to fit the prompt.")
+
+
+class LlmSettings(HttpSettings):
+    """A language model behind OpenAI's chat completions API, or any server that copies it."""
+
+    type: Literal["llm"]
+    model: ModelName
+    """The server's name for the model."""
+    base_url: BaseUrl = "https://api.openai.com/v1"
+    """The API's address, with its version."""
+    block_size: Annotated[int, Field(ge=2, le=200)] = 20
+    """Documents in one call. A longer list goes out as overlapping blocks, side by side."""
+    context_tokens: Window | None = None
+    """The model's window. Default: 128,000 for a model with a built-in price, otherwise 8,192."""
+    max_output_tokens: Annotated[int, Field(ge=16, le=100_000)] = 1024
+    """The longest answer, including any reasoning."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """Sent only if set, as reasoning models refuse it."""
+    reasoning_effort: Annotated[str, Field(min_length=1)] | None = None
+    """Sent only if set. `none` or `low` keeps a reasoning model quick."""
+
+    customary_key_env = "OPENAI_API_KEY"
+
+    def list_price(self) -> Price | None:
+        if self.model not in PRICES:
+            return None
+        read, written, cached, stored = PRICES[self.model]
+        return Price(
+            per_1m_input_tokens=read,
+            per_1m_output_tokens=written,
+            per_1m_cached_tokens=cached,
+            per_1m_cache_write_tokens=stored,
+        )
+
+    def build(self, resources: Resources) -> "Llm":
+        return Llm(self)
+
+
+class _Prompt(NamedTuple):
+    text: str
+    truncated: frozenset[int]
+    notices: tuple[Notice, ...]
+
+
+class Llm(HttpProvider[LlmSettings]):
+    path = "/chat/completions"
+    meanings = chat.MEANINGS
+    listwise = orders_only = reads_context = True
+    needs_every_part = False
+
+    def __init__(self, settings: LlmSettings) -> None:
+        super().__init__(settings)
+        self.max_documents = settings.block_size
+        self.revision = templates.INSTRUCTIONS + templates.DEFAULT_TEMPLATE
+        window = settings.context_tokens or (128_000 if settings.model in PRICES else 8192)
+        self._room = max(window - settings.max_output_tokens, window // 2)
+        self._options = settings.model_dump(
+            include={"model", "temperature", "reasoning_effort"}, exclude_none=True
+        )
+        # Other servers may ignore OpenAI's newer name for the cap, and so write without limit.
+        self._first_dialect = chat.Dialect(structured=True, legacy_cap=not settings.at_vendor())
+        self._accepted: chat.Dialect | None = None
+
+    def load_sdk(self, link: "Link") -> None:
+        text = templates.render(None, "", "", [""])
+        rehearse(lambda nowhere: self._ask(self._client(nowhere), text, self._first_dialect))
+        self._sdk = self._client(link)
+
+    def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncOpenAI":
+        import httpx
+        from openai import AsyncOpenAI
+
+        http_client: Any = httpx.AsyncClient(transport=transport)  # Accepted, though not declared.
+        return AsyncOpenAI(
+            api_key="set-by-the-link",
+            base_url=self.base_url(),
+            max_retries=0,
+            http_client=http_client,
+        )
+
+    async def score(self, job: Job) -> Scores:
+        self.link()
+        prompt = self._prompt(job)
+        text, usage = chat.read_completion(await self._negotiate(prompt.text))
+        count = len(job.documents)
+        answer = answers.read_answer(text, count)
+        if answer is None:
+            raise InvalidProviderResponse("the answer holds no ranking", billed=True, usage=usage)
+        values: list[float | None] = [0.0] * count  # Those left out tie, beneath the others.
+        for place, position in enumerate(answer.order):
+            values[position] = 1 - place / count
+        repairs = [Notice("llm_repaired", f"The model's answer {each}.") for each in answer.repairs]
+        return Scores(values, usage, prompt.truncated, (*prompt.notices, *repairs))
+
+    async def _negotiate(self, prompt: str) -> bytes:
+        """Ask in each likely dialect until one is accepted. A refused request is not billed."""
+        dialect = self._accepted or self._first_dialect
+        tried = {dialect}
+        while True:
+            try:
+                body = await self._ask(self._sdk, prompt, dialect)
+            except chat.Refusal as refusal:
+                guess = self._accepted not in tried
+                untried = [d for d in dialect.alternatives(refusal, guess=guess) if d not in tried]
+                if not untried:
+                    raise
+                dialect = untried[0]
+                tried.add(dialect)
+            else:
+                self._accepted = dialect
+                return body
+
+    async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: chat.Dialect) -> bytes:
+        response = await sdk.chat.completions.with_raw_response.create(
+            messages=[
+                {"role": "system", "content": templates.INSTRUCTIONS},
+                {"role": "user", "content": prompt},
+            ],
+            **self._options,
+            **dialect.parameters(self.settings.max_output_tokens),
+        )
+        body: bytes = response.http_response.extensions["reply"].body
+        return body
+
+    def _prompt(self, job: Job) -> _Prompt:
+        query = tokens.cut(job.query, min(QUERY_TOKENS, self._room // 8))
+        context = tokens.cut(job.context, min(CONTEXT_TOKENS, self._room // 4))
+        cuts = {QUERY_CUT: query is not job.query, CONTEXT_CUT: context is not job.context}
+        try:
+            frame = templates.INSTRUCTIONS + templates.render(job.prompt, query, context, [])
+            share = (self._room - tokens.estimate_tokens(frame)) // len(job.documents) - LINE_TOKENS
+            if share < 1:
+                raise ValueError("it leaves the documents no room; raise context_tokens")
+            limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)
+            most = tokens.telling_length(limit)
+            fitted = tokens.fit([_line(document, most) for document in job.documents], limit)
+            text = templates.render(job.prompt, query, context, fitted.texts)
+        except ValueError as error:
+            raise RequestRejected(f"the prompt cannot be written: {error}") from None
+        return _Prompt(text, fitted.truncated, tuple(notice for notice in cuts if cuts[notice]))
+
+    def split(self, job: Job) -> list[Sequence[int]]:
+        # Seeded by the query, so that the same search always meets the same blocks.
+        return blocks.plan(self._reached(job), self.settings.block_size, job.query[:1000])
+
+    def merge(self, job: Job, parts: Sequence[Part]) -> Scores:
+        count = self._reached(job)
+        verdicts = [
+            [(item, value or 0.0) for item, value in zip(positions, scores.values, strict=True)]
+            for positions, scores in parts
+            if scores is not None
+        ]
+        values: list[float | None] = [None] * len(job.documents)
+        for place, position in enumerate(blocks.merge(count, verdicts)):
+            values[position] = 1 - place / count
+        shortfalls = []
+        if len(verdicts) < len(parts):
+            message = f"The order was merged from {len(verdicts)} of {len(parts)} blocks."
+            shortfalls.append(Notice("llm_blocks_missing", message))
+        if count < len(values):
+            message = f"The model ranked only the first {count} documents; set the stage's depth."
+            shortfalls.append(Notice("llm_list_too_long", message))
+        joined = super().merge(job, parts)
+        notices = (*joined.notices, *shortfalls)
+        return replace(joined, values=values, notices=notices, partial=bool(shortfalls))
+
+    def _reached(self, job: Job) -> int:
+        return min(len(job.documents), blocks.reach(self.settings.block_size))
+
+    def likely_usage(self, job: Job) -> Usage:
+        written = min(8 + 3 * len(job.documents), self.settings.max_output_tokens)
+        return Usage(1, self._prompt_bytes(job) // tokens.BYTES_PER_TOKEN, written)
+
+    def greatest_usage(self, job: Job) -> Usage:
+        read = self._prompt_bytes(job) + WRAPPING_TOKENS
+        usage = Usage(1, read, self.settings.max_output_tokens)
+        # Writing to the prompt cache can cost more than plain input.
+        stored = replace(usage, cache_write_tokens=read)
+        return max(usage, stored, key=lambda each: (self.price and self.price.of(each)) or 0)
+
+    def _prompt_bytes(self, job: Job) -> int:
+        try:
+            return len((templates.INSTRUCTIONS + self._prompt(job).text).encode())
+        except RequestRejected:  # `score` will say why, and make no call.
+            return 0
+
+
+def _line(document: Document, most: int) -> str:
+    if len(document) == 1:
+        return document[0][1].lstrip()[:most]
+    return " | ".join([f"{name}: {text[:most]}" for name, text in document])

@@ -1,0 +1,74 @@
+"""Reading an upstream's reply without trusting it."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from providers.errors import InvalidProviderResponse
+from providers.pricing import Usage
+
+T = TypeVar("T")
+
+# Usage beyond both these and what the call could have used is taken for a fault in the reply.
+PLAUSIBLE_TOKENS = 1_000_000
+PLAUSIBLE_SEARCHES = 100
+_EDGE = 1e-6
+
+
+class Result(msgspec.Struct, gc=False):
+    index: int
+    relevance_score: float
+
+
+class Results(msgspec.Struct):
+    """The reply that most rerank APIs give. Faulty usage does not spoil its scores."""
+
+    results: list[Result]
+    usage: Any = None
+
+
+def decode(body: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.ValidationError:
+        problem = "the reply does not have the expected form"
+    except (ValueError, RecursionError):
+        problem = "the reply is not JSON"
+    raise InvalidProviderResponse(problem, billed=True)
+
+
+def amount(report: object, *path: str, at_most: float) -> float | None:
+    """The quantity at a path in a usage report, if it is believable. No call uses nothing."""
+    for key in path:
+        report = report.get(key) if isinstance(report, dict) else None
+    if isinstance(report, int | float) and not isinstance(report, bool) and 0 < report <= at_most:
+        return report
+    return None
+
+
+def in_input_order(results: Sequence[Result], count: int, usage: Usage | None) -> list[float]:
+    scores = {result.index: result.relevance_score for result in results}
+    try:
+        if len(results) == count:
+            return [scores[index] for index in range(count)]
+    except KeyError:
+        pass
+    raise InvalidProviderResponse(
+        f"the reply does not score each of the {count} documents once", billed=True, usage=usage
+    )
+
+
+def squeezed(scores: list[float]) -> list[float]:
+    """Leave scores on 0 to 1 as they are, and fit others, in order, into that range's very ends."""
+    top = 1 - _EDGE
+    if min(scores) >= _EDGE and max(scores) <= top:
+        return scores
+    return [
+        _EDGE / (1 + _EDGE - score)
+        if score < _EDGE
+        else 1 - _EDGE / (1 + score - top)
+        if score > top
+        else score
+        for score in scores
+    ]

@@ -1,0 +1,135 @@
+"""What rerank APIs share: fitting texts to the model, batching, usage and reading scores."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from providers.base import Document, Job, Notice, Scores
+from providers.errors import InvalidProviderResponse
+from providers.pricing import Usage
+from providers.vendors import replies, tokens
+from providers.vendors.remote import HttpProvider, S
+from providers.vendors.replies import Result
+
+if TYPE_CHECKING:
+    from providers.vendors.link import Reply
+
+SEPARATOR_TOKENS = 8
+# Rerankers built on language models wrap each pair in a prompt, and may bill for it.
+WRAPPING_TOKENS = 100
+QUERY_CUT = Notice("query_truncated", "The query was cut to fit the model.")
+
+
+class Call(NamedTuple):
+    """A job as it will be sent."""
+
+    job: Job
+    query: str
+    texts: list[str]
+    sizes: list[int]
+    truncated: frozenset[int]
+
+    @property
+    def size(self) -> int:
+        """In bytes, counting the query with each document."""
+        return sum(self.sizes) + len(self.sizes) * len(self.query.encode())
+
+    @property
+    def most_tokens(self) -> int:
+        return self.size + len(self.sizes) * WRAPPING_TOKENS
+
+
+class Reranker(HttpProvider[S]):
+    window: int
+    """The tokens that a query and one document may take together."""
+    max_query_tokens: int | None = None
+    """Default: half of the window."""
+    max_call_bytes: int | None = None
+    """The greatest `Call.size`."""
+
+    _latest: Call | None = None
+
+    @abstractmethod
+    async def send(self, call: Call) -> "Reply": ...
+
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage | None]:
+        answer = replies.decode(reply.body, replies.Results)
+        return answer.results, token_usage(call, answer.usage, "total_tokens")
+
+    def relevance(self, scores: list[float]) -> list[float]:
+        """Put the vendor's scores on 0 to 1, each without regard to the others."""
+        return replies.squeezed(scores)
+
+    def render(self, document: Document, most: int) -> str:
+        """Write a document of several fields, reading at most `most` characters of each."""
+        return "\n".join([f"{name}: {text[:most]}" for name, text in document])
+
+    def document_tokens(self, job: Job, room: int) -> int:
+        """How long a document may be, given the room that the query leaves in the window."""
+        return min(job.max_tokens_per_doc or room, room)
+
+    async def post(self, **body: object) -> "Reply":
+        return await self.link().post(msgspec.json.encode(body))
+
+    async def score(self, job: Job) -> Scores:
+        call = self.prepare(job)
+        self._latest = None
+        results, usage = self.read(await self.send(call), call)
+        values = self.relevance(replies.in_input_order(results, len(call.texts), usage))
+        if min(values) < 0 or max(values) > 1:
+            raise InvalidProviderResponse("a score lies outside 0 to 1", billed=True, usage=usage)
+        notices = () if call.query is job.query else (QUERY_CUT,)
+        return Scores([*values], usage, call.truncated, notices)
+
+    def prepare(self, job: Job) -> Call:
+        # A job is priced just before it is sent, and fitting it once is enough.
+        if self._latest and self._latest.job is job:
+            return self._latest
+        query = tokens.cut(job.query, self.max_query_tokens or self.window // 2)
+        room = self.window - tokens.estimate_tokens(query) - SEPARATOR_TOKENS
+        limit = self.document_tokens(job, room)
+        most = tokens.telling_length(limit)
+        texts = [
+            document[0][1].lstrip()[:most] if len(document) == 1 else self.render(document, most)
+            for document in job.documents
+        ]
+        self._latest = Call(job, query, *tokens.fit(texts, limit))
+        return self._latest
+
+    def split(self, job: Job) -> list[Sequence[int]]:
+        batches = super().split(job)
+        most = self.max_call_bytes
+        if most is None or len(batches[0]) * self.window * tokens.BYTES_PER_TOKEN <= most:
+            return batches
+        call = self.prepare(job)
+        if call.size <= most:
+            return batches
+        query_size = len(call.query.encode())
+        starts, size = [0], 0
+        for position, document_size in enumerate(call.sizes):
+            pair = query_size + document_size
+            if size and (size + pair > most or position - starts[-1] == self.max_documents):
+                starts.append(position)
+                size = 0
+            size += pair
+        return [range(*ends) for ends in zip(starts, [*starts[1:], len(call.sizes)], strict=True)]
+
+    def likely_usage(self, job: Job) -> Usage:
+        call = self.prepare(job)
+        likely = call.size // tokens.BYTES_PER_TOKEN + len(call.sizes)
+        return Usage(self.searches(call, tokens.BYTES_PER_TOKEN), likely)
+
+    def greatest_usage(self, job: Job) -> Usage:
+        call = self.prepare(job)
+        return Usage(self.searches(call, 1), call.most_tokens)
+
+    def searches(self, call: Call, bytes_per_token: int) -> int:
+        """How many searches a call counts as, under a price per search."""
+        return 1
+
+
+def token_usage(call: Call, report: object, *path: str) -> Usage:
+    ceiling = max(replies.PLAUSIBLE_TOKENS, call.most_tokens)
+    return Usage(searches=1, input_tokens=replies.amount(report, *path, at_most=ceiling))

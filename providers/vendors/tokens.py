@@ -1,0 +1,62 @@
+"""Counting and cutting text in tokens, without the vendor's tokenizer.
+
+A byte of UTF-8 counts as a quarter of a token, or as a whole one if it is a digit, a punctuation
+mark, or the start of a CJK character, symbol or emoji. That is high for ordinary text.
+"""
+
+import string
+from collections.abc import Sequence
+from typing import NamedTuple
+
+BYTES_PER_TOKEN = 4
+_LIGHT = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xE1))
+
+
+class Fitted(NamedTuple):
+    texts: list[str]
+    sizes: list[int]
+    """In bytes, which no tokenizer's count exceeds."""
+    truncated: frozenset[int]
+
+
+def estimate_tokens(text: str) -> int:
+    return -(-_quarters(text.encode()) // BYTES_PER_TOKEN)
+
+
+def telling_length(tokens: int) -> int:
+    """No text of this many characters fits, so nothing after them need be looked at."""
+    return tokens * BYTES_PER_TOKEN + 1
+
+
+def cut(text: str, tokens: int) -> str:
+    """The text itself if it fits, or else its longest beginning that does."""
+    data = text[: telling_length(tokens)].encode()
+    room = tokens * BYTES_PER_TOKEN
+    if _quarters(data) <= room:
+        return text
+    fits, overflows = 0, len(data)
+    while overflows - fits > 1:
+        middle = (fits + overflows) // 2
+        if (needed := _quarters(data[fits:middle])) <= room:
+            fits, room = middle, room - needed
+        else:
+            overflows = middle
+    # Vendors refuse a whole call for one blank text.
+    return data[:fits].decode(errors="ignore").strip() or text.lstrip()[:1]
+
+
+def fit(texts: Sequence[str], tokens: int) -> Fitted:
+    """Cut each text to at most this many tokens."""
+    fitted = list(texts)
+    sizes = [len(text) if text.isascii() else len(text.encode()) for text in texts]
+    truncated = []
+    if max(sizes) > tokens:
+        for position, text in enumerate(texts):
+            if sizes[position] > tokens and (shorter := cut(text, tokens)) is not text:
+                fitted[position], sizes[position] = shorter, len(shorter.encode())
+                truncated.append(position)
+    return Fitted(fitted, sizes, frozenset(truncated))
+
+
+def _quarters(data: bytes) -> int:
+    return len(data) + (BYTES_PER_TOKEN - 1) * len(data.translate(None, _LIGHT))
