@@ -93,3 +93,4 @@ class OverBudget(CallWithheld):
 
 class OverRateLimit(CallWithheld):
     outcome = "rate_limited"
+    retryable = True

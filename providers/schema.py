@@ -1,8 +1,9 @@
 """The building blocks of everything that users write in configuration files."""
 
+import re
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 T = TypeVar("T")
 
@@ -18,15 +19,41 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_are_unset(cls, written: object) -> object:
+        """`rules:` with every line beneath it commented out means no rules."""
+        if not isinstance(written, dict):
+            return written
+        fields = cls.model_fields
+        return {
+            key: value
+            for key, value in written.items()
+            if value is not None or key not in fields or fields[key].default not in ((), {})
+        }
+
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
-"""A list, for which a single name may stand."""
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+"""A list of names, for which a single name may stand."""
 
-EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+OneOrMore = Annotated[Several[T], Field(min_length=1)]
+
+
+def _env_name(name: str) -> str:
+    # Capitals only, so that a key pasted here by mistake is refused instead of logged as a name.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError(
+            "give the name of an environment variable, in capitals, such as SHOP_API_KEY; "
+            "the secret itself is never written here"
+        )
+    return name
+
+
+EnvName = Annotated[str, AfterValidator(_env_name)]
 """The name of an environment variable."""
 
 Milliseconds = Annotated[float, Field(gt=0, le=600_000)]

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from providers.allowances import Caps, Rate
 from providers.base import Provider
@@ -48,6 +48,12 @@ class RemoteSettings(ProviderSettings):
     """Further tries after a passing failure, made only if they fit and no fallback is quicker."""
     hedge_after_ms: Milliseconds | None = None
     """Send the same call again if it is unanswered after this long, and take the first reply."""
+
+    @model_validator(mode="after")
+    def _budget_has_a_price(self) -> Self:
+        if self.budget_usd and self.known_price() is None:
+            raise ValueError("its budget_usd cannot be kept with no known price; add a `price`")
+        return self
 
     def list_price(self) -> Price | None:
         """The vendor's published price for the model, if it is built in."""

@@ -1,0 +1,29 @@
+"""Every type of provider. Parsing and the JSON Schema both follow from this one union."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from providers.local.cross_encoder import LocalSettings
+from providers.local.embedding import EmbeddingSettings
+from providers.vendors.cohere import CohereSettings
+from providers.vendors.compatible import CompatibleSettings
+from providers.vendors.jina import JinaSettings
+from providers.vendors.llm import LlmSettings
+from providers.vendors.tei import TeiSettings
+from providers.vendors.voyage import VoyageSettings
+
+AnyProvider = Annotated[
+    CohereSettings
+    | CompatibleSettings
+    | EmbeddingSettings
+    | JinaSettings
+    | LlmSettings
+    | LocalSettings
+    | TeiSettings
+    | VoyageSettings,
+    Field(discriminator="type"),
+]
+
+BUILT_IN = ("local", "embedding")
+"""Types that need no settings. A provider of each name exists unless gateway.yaml redefines it."""

@@ -1,0 +1,109 @@
+"""Get scores from the first provider that can give them before the deadline."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from providers.base import Job, Scores
+from providers.errors import CallWithheld, ProviderError
+from providers.resilience.attempts import Attempt, Tab, Terms
+from providers.resilience.cache import ScoreCache, digests_of, key_of
+from providers.resilience.flights import Flights
+from providers.resilience.guard import Guard
+
+# A fallback is left this many times its expected latency, and this much more.
+RESERVE_FACTOR = 2.0
+RESERVE_MARGIN_S = 0.02
+
+
+@dataclass(slots=True)
+class Scoring:
+    """How a fallback order fared. All of the scores come from one provider."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    choice: int | None = None
+    """The position in the order of the provider that answered."""
+    scores: Scores | None = None
+    cache_hits: int = 0
+
+
+class Scorer:
+    def __init__(self, cache: ScoreCache) -> None:
+        self._cache = cache
+        self._flights = Flights()
+
+    async def score(self, order: Sequence[tuple[Guard, Job]], terms: Terms) -> Scoring:
+        """Each provider comes with its own job, since it may read other fields."""
+        scoring = Scoring()
+        for choice, (guard, job) in enumerate(order):
+            began = time.monotonic()
+            expected = [
+                fallback.expected_seconds(its_job)
+                for fallback, its_job in order[choice + 1 :]
+                if not _barred(fallback, terms) and not fallback.start_failure
+            ]
+            # What is reserved can never starve this provider: it keeps half of what remains.
+            reserve = min(sum(map(_reserve, expected)), (job.deadline - began) / 2)
+            job = replace(job, deadline=job.deadline - reserve)
+            tab = Tab(terms, fallback_s=(expected[0] or 0.0) if expected else None)
+            try:
+                if reason := _barred(guard, terms):
+                    raise CallWithheld(reason)
+                if not guard.ready:
+                    await guard.until_ready(job.deadline)
+                scoring.scores = await self._ask(guard, job, tab, scoring)
+            except ProviderError as error:
+                attempt = Attempt(guard.name, started=began)
+                scoring.attempts.append(attempt.end(error.outcome, str(error)))
+            if scoring.scores is not None:
+                scoring.choice = choice
+                break
+        return scoring
+
+    async def _ask(self, guard: Guard, job: Job, tab: Tab, scoring: Scoring) -> Scores | None:
+        """Answer from the cache, and send the provider each document that is not there, once."""
+        provider = guard.provider
+        cached = Attempt(guard.name)
+        ttl_s = tab.terms.cache_ttl_s if provider.cacheable else 0
+        digests = digests_of(job.documents)
+        key = key_of(guard, job, digests)
+        entry = await self._cache.read(key, ttl_s)
+        known = entry.scores
+        missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
+        if not missing:
+            scoring.attempts.append(cached.end("cached"))
+            scoring.cache_hits = len(digests)
+            return entry.read(digests)
+        if job.deadline <= time.monotonic():
+            raise CallWithheld("no time was left")
+
+        hits = sum(digest in known for digest in digests) if known else 0
+        sent = tuple(missing)
+        if len(sent) < len(digests):
+            job = job.part(list(missing.values()))
+        scores, attempts, paid = await self._flights.share(
+            (key, sent, job.background), guard, job, tab
+        )
+        scoring.attempts += attempts
+        if scores is None:
+            return None
+        entry.add(sent, scores)
+        if paid and not (provider.listwise and scores.partial):
+            await self._cache.write(key, entry, ttl_s)
+        scoring.cache_hits = hits if paid else len(digests)
+        answer = entry.read(digests)
+        answer.partial |= scores.partial
+        return answer
+
+
+def _barred(guard: Guard, terms: Terms) -> str | None:
+    if not guard.settings.enabled:
+        return "disabled in gateway.yaml"
+    if terms.private and guard.provider.remote:
+        return "the request is private"
+    return None
+
+
+def _reserve(expected_s: float | None) -> float:
+    return math.inf if expected_s is None else RESERVE_FACTOR * expected_s + RESERVE_MARGIN_S

@@ -1,0 +1,96 @@
+"""Identical jobs in flight share their calls."""
+
+import asyncio
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from providers.base import Job, Scores
+from providers.errors import ProviderError
+from providers.resilience.attempts import Attempt, Tab
+from providers.resilience.guard import LATE, Guard
+
+
+class Landing(NamedTuple):
+    scores: Scores | None
+    attempts: list[Attempt]
+    paid: bool
+    """True for the one caller whose attempts carry the cost of the shared calls."""
+
+
+@dataclass(slots=True)
+class _Flight:
+    job: Job
+    tab: Tab
+    task: asyncio.Task[Scores | None]
+    callers: int = 0
+
+
+class Flights:
+    """A job runs until its most patient caller leaves, so no caller's timeout fails another."""
+
+    def __init__(self) -> None:
+        self._flights: dict[Hashable, _Flight] = {}
+
+    async def share(self, key: Hashable, guard: Guard, job: Job, tab: Tab) -> Landing:
+        deadline, joined = job.deadline, time.monotonic()
+        flight = self._flights.get(key)
+        if flight is None:
+            task = asyncio.create_task(_fly(guard, job, tab))
+            flight = self._flights[key] = _Flight(job, tab, task)
+        flight.job.deadline = max(flight.job.deadline, deadline)
+        flight.callers += 1
+        try:
+            await asyncio.wait([flight.task], timeout=deadline - joined)
+        except asyncio.CancelledError:
+            self._leave(key, flight)
+            raise
+
+        finished = flight.task.done()
+        scores = flight.task.result() if finished else _progress(flight.job)
+        flight.tab.timed_out = not finished and flight.callers == 1
+        paid = self._leave(key, flight)
+        if paid:
+            attempts = [_as_it_stands(attempt, scores, guard) for attempt in flight.tab.attempts]
+        else:
+            attempts = []
+        if not attempts:
+            own = Attempt(guard.name, started=joined)
+            if scores is not None:
+                own.end("partial" if scores.partial else "cached")
+            elif finished:
+                own.end(flight.tab.attempts[-1].outcome, flight.tab.attempts[-1].detail)
+            else:
+                own.end("timeout", LATE)
+            attempts = [own]
+        return Landing(scores, attempts, paid)
+
+    def _leave(self, key: Hashable, flight: _Flight) -> bool:
+        """End the flight if it is over or has no callers left. True for the caller who ends it."""
+        flight.callers -= 1
+        if self._flights.get(key) is not flight or (flight.callers and not flight.task.done()):
+            return False
+        del self._flights[key]
+        flight.task.cancel()
+        return True
+
+
+async def _fly(guard: Guard, job: Job, tab: Tab) -> Scores | None:
+    try:
+        return await guard.score(job, tab)
+    except ProviderError:
+        return None  # The tab tells why.
+
+
+def _progress(job: Job) -> Scores | None:
+    scores = job.so_far() if job.so_far else None
+    return scores if scores and any(value is not None for value in scores.values) else None
+
+
+def _as_it_stands(attempt: Attempt, scores: Scores | None, guard: Guard) -> Attempt:
+    if attempt.ended:
+        return attempt
+    if scores is None or guard.provider.remote:
+        return replace(attempt).end("timeout", LATE)
+    return replace(attempt).end("partial" if scores.partial else "ok")
