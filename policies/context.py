@@ -1,0 +1,110 @@
+"""What stages and rules share while one request runs: its deadline, services and report."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, cast
+
+from policies.explanation import Explanation
+from policies.ranking import Item
+from policies.search import Search
+from providers.allowances import Budget
+from providers.base import Embedder, Notice
+from providers.errors import CallWithheld, ProviderError, ProviderTimeout
+from providers.resilience.attempts import Attempt
+from providers.resilience.fallback import Scorer
+from providers.resilience.guard import Guard
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+LONGEST_TURN_S = 0.005
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the gateway supplies to one tenant's pipelines."""
+
+    providers: Mapping[str, Guard]
+    scorer: Scorer
+
+
+@dataclass(slots=True)
+class Report:
+    """What happened, for `meta`."""
+
+    attempts: list[tuple[str, Attempt]] = field(default_factory=list)
+    """Each with the name of its stage."""
+    warnings: dict[Notice, None] = field(default_factory=dict)
+    provider: str | None = None
+    degraded: bool = False
+    unscored: bool = False
+    """True once a stage has wanted scores and got none from any provider."""
+    truncated: set[int] = field(default_factory=set)
+    cache_hits: int = 0
+    cache_misses: int = 0
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings[Notice(code, message)] = None
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [attempt.cost_usd for _, attempt in self.attempts]
+        return None if None in costs else round(sum(filter(None, costs), 0.0), 12)
+
+
+@dataclass(slots=True)
+class Context:
+    search: Search
+    candidates: Sequence[Item]
+    """All that were sent, in their order."""
+    tenant: str
+    pipeline: str
+    deadline: float
+    """When the stages must be done, on `time.monotonic`."""
+    services: Services
+    budgets: Sequence[Budget] = ()
+    cache_ttl_s: float = 0
+    background: bool = False
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    fields: Sequence[str] | None = None
+    """The caller's own choice of fields, which `score` stages follow."""
+    max_tokens_per_doc: int | None = None
+    """The caller's own limit, which can only shorten a stage's."""
+
+    report: Report = field(default_factory=Report)
+    stage_scores: dict[str, dict[int, float]] = field(default_factory=dict)
+    """By a stage's name, the score that it gave to each item's `index`."""
+    explanation: Explanation | None = None
+    _turn_began: float = field(default_factory=time.monotonic)
+
+    async def breathe(self) -> None:
+        """Let other requests run, if this one has had the event loop for a while."""
+        if time.monotonic() - self._turn_began > LONGEST_TURN_S:
+            await asyncio.sleep(0)
+            self._turn_began = time.monotonic()
+
+    async def embed(
+        self, stage: str, provider: str, texts: Sequence[str]
+    ) -> "NDArray[np.float32] | None":
+        """A unit vector for each text, or None, marked as degraded, if they cannot be had."""
+        guard, attempt = self.services.providers[provider], Attempt(provider)
+        self.report.attempts.append((stage, attempt))
+        try:
+            if not guard.settings.enabled:
+                raise CallWithheld("disabled in gateway.yaml")
+            await guard.until_ready(self.deadline)
+            async with asyncio.timeout(self.deadline - time.monotonic()):
+                vectors = await cast(Embedder, guard.provider).embed(
+                    texts, tenant=self.tenant, background=self.background
+                )
+        except (ProviderError, TimeoutError) as error:
+            known = error if isinstance(error, ProviderError) else ProviderTimeout("out of time")
+            attempt.end(known.outcome, str(known))
+            self.report.degraded = True
+            return None
+        attempt.end("ok")
+        return vectors

@@ -1,0 +1,132 @@
+"""The CEL runtime, with numbers that behave as they do on a calculator."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_math, ext_strings
+
+from policies.language.references import unknown
+
+_Type = cel.Type
+_OBJECT = _Type.Map(_Type.STRING, _Type.DYN)
+
+REQUEST_VARIABLES = {
+    "query": _Type.STRING,
+    "locale": _Type.STRING,
+    "attributes": _OBJECT,
+    "user": _OBJECT,
+    "pipeline": _Type.STRING,
+}
+ITEM_VARIABLES = {"item": _OBJECT, "relevance": _Type.DYN, "provider": _Type.STRING}
+
+_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": math.fmod,
+}
+_MIXED = [(_Type.INT, _Type.DOUBLE), (_Type.DOUBLE, _Type.INT)]
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+@cache
+def _environment(about_items: bool) -> cel.Env:
+    # Plain CEL refuses to multiply 39.5 by 2.
+    arithmetic = [
+        cel.FunctionDecl(
+            f"_{sign}_",
+            [
+                cel.Overload(f"{function.__name__}_{number}", _Type.DOUBLE, pair, impl=function)
+                for number, pair in enumerate(
+                    [*_MIXED, (_Type.DOUBLE, _Type.DOUBLE)] if sign == "%" else _MIXED
+                )
+            ],
+        )
+        for sign, function in _ARITHMETIC.items()
+    ]
+    return cel.NewEnv(
+        variables=REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {}),
+        extensions=[
+            cel.CelExtension("mixed_numbers", arithmetic),
+            ext_strings.ExtStrings(),
+            ext_math.ExtMath(),
+        ],
+    )
+
+
+class Failure(str):
+    """Why an expression has no value."""
+
+    @property
+    def is_missing_data(self) -> bool:
+        return self.startswith("NOT_FOUND: Key") or "No value with name" in self
+
+    def __str__(self) -> str:
+        return self.partition(": ")[2][:200]
+
+
+class Program:
+    def __init__(self, source: str, *, about_items: bool) -> None:
+        """Raises ValueError, saying what to change."""
+        try:
+            self._expression = _environment(about_items).compile(source)
+        except RuntimeError as error:
+            names = REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {})
+            raise ValueError(_explain(str(error), source, names)) from None
+        if self._expression.return_type() not in (_Type.BOOL, _Type.DYN):
+            raise ValueError("a condition must be true or false; compare this with something")
+
+    def run(self, variables: dict[str, Any]) -> bool | Failure:
+        result = self._expression.eval(data=variables)
+        value = result.value()
+        if value is True or value is False:
+            return value
+        if result.type() == _Type.ERROR:
+            return Failure(value)
+        return Failure(": its value is neither true nor false")
+
+
+def to_cel(value: Any) -> Any:
+    """JSON as conditions see it: every number a decimal, so 7 / 2 is 3.5, and nulls left out."""
+    kind = type(value)
+    if kind is int:
+        # Larger numbers are ids, which must stay exact.
+        exact = abs(value) <= _LARGEST_EXACT_FLOAT
+        return float(value) if exact else value if abs(value) < 2**63 else str(value)
+    if kind is str:
+        return value.replace("\0", "\ufffd")  # The runtime would end the string there.
+    if kind is dict:
+        return {key: to_cel(inner) for key, inner in value.items() if inner is not None}
+    if kind is list:
+        return [to_cel(inner) for inner in value if inner is not None]
+    return value
+
+
+_HABITS = {
+    r"\band\b": "&& for and",
+    r"\bor\b": "|| for or",
+    r"\bnot\b": "! for not",
+    r"(?<![=!<>])=(?!=)": "== to compare",
+    r"[“”‘’]": "straight quotes",
+}
+
+
+def _explain(error: str, source: str, variables: Iterable[str]) -> str:
+    found = re.search(r"<input>:-?\d+:(-?\d+): (.*)", error)
+    column, reason = found.groups() if found else ("1", error)
+    if undeclared := re.match(r"undeclared reference to '(\w+)", reason):
+        name = undeclared[1]
+        if name in ITEM_VARIABLES:
+            return f'"{name}" can be read only in `where`'
+        if re.search(rf"\b{name}\s*\(", source):
+            return f'unknown function "{name}"; see the list in docs/rules.md'
+        return unknown("name", name, [*variables, "true", "false"])
+    habits = [advice for habit, advice in _HABITS.items() if re.search(habit, source, re.I)]
+    advice = f"; use {' and '.join(habits)}" if habits and reason.startswith("Syntax") else ""
+    return f"{reason.removesuffix(' [INVALID_ARGUMENT]')} at character {column}{advice}"

@@ -1,0 +1,69 @@
+"""What a condition's text reads, and the mistakes in it that CEL itself lets pass."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from policies.language.cel import ITEM_VARIABLES, REQUEST_VARIABLES
+from policies.language.references import unknown
+
+Path = tuple[str, ...]
+
+USER_KEYS = ("id", "session_id", "context", "liked", "attributes")
+
+_STRING = r"""[rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_STEP = r"""\s*\.\s*(\w+)\b(?!\s*\()|\[\s*"([^"\\]*)"\s*\]|\[\s*'([^'\\]*)'\s*\]"""
+_ROOT = "|".join(REQUEST_VARIABLES | ITEM_VARIABLES)
+# Strings are matched too, only so that nothing inside them is taken for a variable.
+_ACCESS = re.compile(
+    rf"{_STRING}|(?P<has>\bhas\(\s*)?(?<![\w.])(?P<root>{_ROOT})\b(?P<steps>(?:{_STEP})*)"
+)
+_QUERY_LITERALS = re.compile(
+    rf"(?<![\w.])query\s*(?:(?P<whole>[=!]=\s*{_STRING}|in\s*\[(?:\s*{_STRING}\s*,?)*)"
+    rf"|\.(?P<method>contains|startsWith|endsWith)\(\s*{_STRING})"
+    rf"|(?P<reversed>{_STRING})\s*[=!]=\s*query\b(?!\.)"
+)
+
+
+def paths_read(source: str) -> dict[Path, bool]:
+    """Each variable and the keys below it, and whether `has` checks for it first."""
+    paths: dict[Path, bool] = {}
+    for access in _ACCESS.finditer(source):
+        if access["root"]:
+            steps = ("".join(step) for step in re.findall(_STEP, access["steps"]))
+            path = (access["root"], *steps)
+            paths[path] = paths.get(path, False) or bool(access["has"])
+    return paths
+
+
+def only(value: Any, paths: list[Path]) -> Any:
+    """The parts of a value that these paths lead to."""
+    if not isinstance(value, dict) or () in paths:
+        return value
+    return {
+        key: only(value[key], [path[1:] for path in paths if path[0] == key])
+        for key in {path[0] for path in paths}
+        if key in value
+    }
+
+
+def hopeless_parts(source: str) -> Iterator[str]:
+    """Describe the parts of a condition that can never match."""
+    for found in _QUERY_LITERALS.finditer(source):
+        for quoted in re.findall(_STRING, found[0]):
+            literal = quoted.lstrip("rR")[1:-1]
+            trim = {"contains": str, "startsWith": str.lstrip, "endsWith": str.rstrip}
+            wanted = trim.get(found["method"], str.strip)(literal).lower()
+            if wanted != literal and "\\" not in literal:
+                yield (
+                    f'"{literal}" can never match, as `query` is trimmed and in lower case; '
+                    f'write "{wanted}"'
+                )
+    for path in paths_read(source):
+        if path[0] == "user" and len(path) > 1 and path[1] not in USER_KEYS:
+            yield f"{unknown('key of user', path[1], USER_KEYS)} (yours are in user.attributes)"
+    code = re.sub(_STRING, '""', source)
+    if found_null := re.search(r"([\w.]+)\s*==\s*null\b", code):
+        yield f"a null counts as missing, so this can never match; write !has({found_null[1]})"
+    if re.search(r"\b(item|user)\.id\s*([=!]=|in\s*\[)\s*\d", code):
+        yield 'ids compare as strings; put the number in quotes, like "7"'

@@ -1,0 +1,165 @@
+"""A YAML file read into settings, with every mistake reported at its line."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+
+from policies.errors import Mistake, Mistakes
+from policies.language.references import Place, Scope, unknown
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# The keys by which a stage, a provider or a rule says what kind it is.
+TAGS = ("type", "action")
+
+
+class _Constructor(SafeConstructor):
+    """Leaves times and zero-padded ids as written, for their settings to judge."""
+
+    def whole_number(self, node: ScalarNode) -> Any:
+        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+
+
+_Constructor.yaml_constructors = SafeConstructor.yaml_constructors | {
+    "tag:yaml.org,2002:timestamp": _Constructor.construct_yaml_str,
+    "tag:yaml.org,2002:int": _Constructor.whole_number,
+}
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        """Read a file. Raises `Mistakes` if it is not YAML."""
+        self.path = path
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
+        try:
+            self._root: Node | None = yaml.compose(path.read_bytes())
+            self.data: Any = self._root and yaml.constructor.construct_document(self._root)
+        except OSError as error:
+            raise Mistakes([Mistake(path, 1, "", f"cannot read it: {error.strerror}")]) from None
+        except (YAMLError, ValueError, TypeError, RecursionError) as error:
+            raise Mistakes([_syntax_mistake(path, error)]) from None
+
+    def nest_under(self, key: str) -> None:
+        """Treat the whole document as the value of one key."""
+        if self._root:
+            label = ScalarNode("", key, self._root.start_mark)
+            self._root, self.data = MappingNode("", [(label, self._root)]), {key: self.data}
+
+    def parse(self, model: type[Model], scope: Scope | None = None) -> Model:
+        """Validate the document. Raises `Mistakes`."""
+        try:
+            return model.model_validate({} if self.data is None else self.data, context=scope)
+        except ValidationError as error:
+            found = [
+                self.mistake(one["loc"], message)
+                for one in error.errors()
+                for message in _describe(one, model)
+            ]
+            raise Mistakes(sorted(dict.fromkeys(found), key=lambda one: one.line)) from None
+
+    def mistake(self, place: Place, message: str) -> Mistake:
+        node, line, written = self._root, 0, ""
+        for step in place:
+            entries = _entries(node)
+            key, value = entries.get(str(step), (None, None))
+            is_tag = any(tag in entries and entries[tag][1].value == step for tag in TAGS)
+            if key is None and (is_tag or step == "[key]"):
+                continue  # Pydantic's steps, not the user's.
+            written += f"[{step}]" if isinstance(step, int) else f".{step}"
+            if key is not None:
+                node, line = value, key.start_mark.line
+        return Mistake(self.path, line + 1, written.lstrip("."), message)
+
+
+def _entries(node: Node | None) -> dict[str, tuple[Node, Node]]:
+    if isinstance(node, MappingNode):
+        return {str(key.value): (key, value) for key, value in node.value}
+    if isinstance(node, SequenceNode):
+        return {str(position): (value, value) for position, value in enumerate(node.value)}
+    return {}
+
+
+def _syntax_mistake(path: Path, error: Exception) -> Mistake:
+    # The library's own message quotes the line, which may hold a pasted secret.
+    problem = str(getattr(error, "problem", None) or getattr(error, "reason", type(error).__name__))
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        return Mistake(path, 1, "", f"cannot read it as YAML ({problem}); save it as UTF-8 text")
+    if "'\\t'" in problem:
+        message = "YAML does not allow tabs here; indent with spaces"
+    elif "duplicate key" in problem:
+        message = f"{problem.partition(' with value')[0]}; keep one of the two"
+    else:
+        opened = getattr(error, "context_mark", None)
+        since = f" from line {opened.line + 1} on" if opened and opened.line != mark.line else ""
+        message = (
+            f"not valid YAML: {problem}; check the indentation, brackets and quotes{since}, "
+            "and put conditions in 'single quotes'"
+        )
+    return Mistake(path, mark.line + 1, "", message)
+
+
+def _describe(error: ErrorDetails, model: type[BaseModel]) -> Iterator[str]:
+    kind, place, details = error["type"], error["loc"], error.get("ctx", {})
+    tag = str(details.get("discriminator", "")).strip("'")
+    if kind == "extra_forbidden":
+        yield unknown("key", place[-1], keys_at(model, place[:-1]))
+    elif kind == "missing":
+        yield f'add "{place[-1]}", which is required'
+    elif kind == "union_tag_invalid":
+        yield unknown(tag, details["tag"], re.findall(r"'(.*?)'", details["expected_tags"]))
+    elif kind == "union_tag_not_found":
+        yield f'add "{tag}", in lower case, to say what kind this is'
+    elif kind == "literal_error":
+        yield unknown("value", error["input"], re.findall(r"'(.*?)'", details["expected"]))
+    elif kind in ("model_type", "model_attributes_type", "dict_type"):
+        yield "expected keys with values here" + _example(keys_at(model, place))
+    elif kind in ("tuple_type", "list_type"):
+        yield "expected a list here: [a, b], or one line starting with - for each entry"
+    elif kind == "string_pattern_mismatch":
+        yield "use letters, digits, spaces and . : / _ - only"
+    elif kind == "too_short":
+        # Pydantic also says this of a list whose only entry has a mistake of its own.
+        if not error["input"]:
+            yield "needs at least one entry"
+    else:
+        yield error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+
+
+def _example(keys: list[str]) -> str:
+    return f", such as {', '.join(keys[:6])}" if keys else ""
+
+
+def keys_at(model: type[BaseModel], place: Place) -> list[str]:
+    """The keys that are allowed at a place below a model."""
+    models = [model]
+    for step in place:
+        tagged = [one for one in models if step in _tags_of(one)]
+        below = [
+            inner
+            for one in models
+            for name, field in one.model_fields.items()
+            if step == (field.alias or name)
+            for inner in _models_in(field.annotation)
+        ]
+        models = (tagged if len(models) > 1 else []) or below or models
+    keys = (field.alias or name for one in models for name, field in one.model_fields.items())
+    return list(dict.fromkeys(keys))
+
+
+def _tags_of(model: type[BaseModel]) -> list[object]:
+    fields = model.model_fields
+    return [value for tag in TAGS if tag in fields for value in get_args(fields[tag].annotation)]
+
+
+def _models_in(annotation: object) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models_in(argument)]

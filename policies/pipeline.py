@@ -1,0 +1,85 @@
+"""A pipeline: stages in order, between the tenant's filters and its other rules."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple, Self
+
+import structlog
+from pydantic import Field, model_validator
+
+from policies.context import Context
+from policies.errors import BadRequest
+from policies.language.references import Place, raise_mistakes
+from policies.ranking import Ranking, settle_scores
+from policies.rules.filters import Hidden, filtered
+from policies.rules.moves import moved
+from policies.rules.schema import BaseRule, Filter
+from policies.stages.base import Stage
+from policies.stages.score import Score
+from providers.schema import Milliseconds, Settings
+
+log = structlog.get_logger()
+
+AnyStage = Annotated[
+    Score,
+    Field(discriminator="type"),
+]
+
+
+class Ranked(NamedTuple):
+    ranking: Ranking
+    hidden: list[Hidden]
+
+
+class Pipeline(Settings):
+    deadline_ms: Milliseconds | None = None
+    """Replaces the tenant's for this pipeline."""
+    stages: tuple[AnyStage, ...] = ()
+    """None means input order."""
+
+    @model_validator(mode="after")
+    def _stages_fit_together(self) -> Self:
+        raise_mistakes(self._mistakes())
+        return self
+
+    def _mistakes(self) -> Iterator[tuple[Place, str]]:
+        earlier: list[str] = []
+        for position, stage in enumerate(self.stages):
+            if stage.name in earlier:
+                yield ("stages", position, "name"), "an earlier stage has this name; choose another"
+            for place, message in stage.mistakes(earlier):
+                yield ("stages", position, *place), message
+            earlier.append(stage.label)
+
+    def providers_used(self) -> set[str]:
+        return {name for stage in self.stages for name in stage.providers_used()}
+
+    async def rank(self, rules: Sequence[BaseRule], context: Context) -> Ranked:
+        """Rank the context's candidates."""
+        rules = [rule for rule in rules if rule.applies(context)]
+        filters = [rule for rule in rules if isinstance(rule, Filter)]
+        # What is dropped whatever its score is never paid for, and takes no place in `depth`.
+        early = [rule for rule in filters if not rule.where.reads_scores]
+        late = [rule for rule in filters if rule.where.reads_scores]
+
+        ranking, hidden = await filtered(list(context.candidates), early, context)
+        for stage in self.stages if ranking else ():
+            ranking = await _run(stage, ranking, context)
+        ranking, irrelevant = await filtered(ranking, late, context)
+        ranking = await moved(ranking, rules, context)
+        settle_scores(ranking)
+        return Ranked(ranking, hidden + irrelevant)
+
+
+async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
+    try:
+        ranking = await stage.run(ranking, context)
+    except BadRequest:
+        raise
+    except Exception:  # A fault of ours must not take the shop's search down.
+        log.exception("stage failed", tenant=context.tenant, stage=stage.label)
+        context.report.degraded = True
+        context.report.warn("stage_failed", f'stage "{stage.label}" failed; see the server\'s log')
+    if context.explanation:
+        context.explanation.after_stage(stage.label, ranking)
+    await context.breathe()
+    return ranking

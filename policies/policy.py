@@ -1,0 +1,110 @@
+"""A tenant's policy file."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from policies.context import Report
+from policies.errors import BadRequest
+from policies.language.conditions import When
+from policies.language.references import Name, PipelineName, Place, raise_mistakes, unknown
+from policies.pipeline import Pipeline
+from policies.rules.schema import Rule
+from policies.search import Search
+from providers.allowances import Caps, Rate
+from providers.schema import EnvName, Milliseconds, Settings, Several
+
+DEFAULT = "default"
+DEFAULT_PIPELINES: Any = {DEFAULT: {"stages": [{"type": "score", "providers": ["local"]}]}}
+
+
+class Route(Settings):
+    when: When
+    pipeline: PipelineName
+
+
+class CacheSettings(Settings):
+    ttl_s: Annotated[float, Field(ge=0, le=366 * 86_400)] = 3600
+    """How long scores are remembered. 0 turns the cache off."""
+
+
+class LogSettings(Settings):
+    retention_days: Annotated[int, Field(ge=0, le=3660)] = 30
+    """How long requests and feedback are kept. 0 logs nothing but counts."""
+    capture: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of requests that are kept whole, for `replay` and `train ltr`."""
+
+
+class RuleFile(Settings):
+    """Rules that several tenants include."""
+
+    rules: tuple[Rule, ...]
+
+
+class Policy(Settings):
+    """What one tenant wants. The file's name is the tenant's."""
+
+    api_keys_env: Several[EnvName] = ()
+    """Environment variables that hold the tenant's keys, sent as `Authorization: Bearer`."""
+    deadline_ms: Milliseconds = 3000
+    """Counted from a request's arrival, over every stage, retry and fallback."""
+    budget_usd: Caps | None = None
+    """At a cap the tenant drops to its free providers."""
+    rate_limit: Rate | None = None
+    """Requests, such as `200/second`."""
+    cache: CacheSettings = CacheSettings()
+    log: LogSettings = LogSettings()
+    routes: tuple[Route, ...] = ()
+    """A request runs its own `pipeline`, else that of the first match here, else `default`."""
+    pipelines: dict[Name, Pipeline] = Field(DEFAULT_PIPELINES, validate_default=True)
+    include: Several[str] = ()
+    """Files of further rules, which come after the tenant's own."""
+    rules: tuple[Rule, ...] = ()
+    """Run after whichever pipeline did, degraded or not."""
+
+    @field_validator("pipelines")
+    @classmethod
+    def _has_default(cls, pipelines: dict[str, Pipeline]) -> dict[str, Pipeline]:
+        if DEFAULT not in pipelines:
+            raise ValueError(f'add a pipeline named "{DEFAULT}", for requests that match no route')
+        return pipelines
+
+    @model_validator(mode="after")
+    def _rule_names_differ(self) -> Self:
+        names = [rule.name for rule in self.rules]
+        raise_mistakes(
+            (("rules", position, "name"), "an earlier rule has this name; choose another")
+            for position, name in enumerate(names)
+            if name and name in names[:position]
+        )
+        return self
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with the policy's meaning and the files it reads, not with its layout."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:6]
+
+    def providers_used(self) -> set[str]:
+        return {name for pipeline in self.pipelines.values() for name in pipeline.providers_used()}
+
+    def budgeted(self) -> Iterator[tuple[Place, Collection[Pipeline]]]:
+        """Where each budget is written, and the pipelines that spend from it."""
+        if self.budget_usd:
+            yield ("budget_usd",), self.pipelines.values()
+
+    def deadline_ms_of(self, pipeline: str) -> float:
+        return self.pipelines[pipeline].deadline_ms or self.deadline_ms
+
+    def route(self, search: Search, asked_for: str | None, report: Report) -> str:
+        """The name of the pipeline that a request runs."""
+        if asked_for is not None:
+            if asked_for not in self.pipelines:
+                raise BadRequest(f"pipeline: {unknown('pipeline', asked_for, self.pipelines)}")
+            return asked_for
+        for route in self.routes:
+            if route.when.of_request(search, DEFAULT, report, f'the route to "{route.pipeline}"'):
+                return route.pipeline
+        return DEFAULT

@@ -1,0 +1,98 @@
+"""A ranking is a list of items, best first. These functions keep its scores in step with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+ItemId = str | int
+
+# Small enough to leave a score as it reads, large enough to survive JSON.
+NUDGE = 1e-9
+
+
+class Item(msgspec.Struct, eq=False, gc=False):
+    """A candidate on its way through a pipeline."""
+
+    id: ItemId
+    index: int
+    """Its position in the request."""
+    fields: dict[str, Any]
+    """Read them with `policies.fields.lookup`."""
+    first_score: float | None = None
+    ranks: dict[str, float] | None = None
+    embedding: Sequence[float] | None = None
+
+    score: float | None = None
+    """On 0 to 1. After each stage it never rises along the ranking, None aside."""
+    relevance: float | None = None
+    provider: str | None = None
+    """The provider that gave `relevance`."""
+
+    def unranked(self) -> "Item":
+        """The item as it was sent, for another run."""
+        return Item(self.id, self.index, self.fields, self.first_score, self.ranks, self.embedding)
+
+
+Ranking = list[Item]
+
+
+def by_score(items: Ranking, scores: Sequence[float]) -> Ranking:
+    """Give the items these scores and sort by them. Ties keep their order."""
+    for item, score in zip(items, scores, strict=True):
+        item.score = score
+    order = sorted(range(len(items)), key=scores.__getitem__, reverse=True)
+    return [items[position] for position in order]
+
+
+def rearranged(before: Ranking, after: Ranking) -> Ranking:
+    """Take on a new order that comes with no scores: each position keeps the score it had."""
+    for item, score in zip(after, [item.score for item in before], strict=True):
+        item.score = score
+    return after
+
+
+def stacked(head: Ranking, tail: Ranking) -> Ranking:
+    """Put the tail beneath the head, scaling its scores down if they would reach into it."""
+    if head and tail and (floor := head[-1].score) is not None:
+        peak = max(item.score or 0.0 for item in tail)
+        if peak and peak >= floor:
+            scale = floor / peak * (1 - NUDGE)
+            for item in tail:
+                item.score = item.score and item.score * scale
+    return head + tail
+
+
+def filled_scores(ranking: Ranking) -> list[float]:
+    """Every item's score. Those that have none are spaced evenly between their neighbours."""
+    scores: list[float] = []
+    gap = 0
+    for score in [*(item.score for item in ranking), 0.0]:
+        if score is None:
+            gap += 1
+            continue
+        if gap:
+            above = scores[-1] if scores else 1.0
+            step = (above - score) / (gap + 1)
+            scores += [above - step * place for place in range(1, gap + 1)]
+            gap = 0
+        scores.append(score)
+    return scores[:-1]
+
+
+def settle_scores(ranking: Ranking) -> None:
+    """Set the scores so that sorting by them, with ties in input order, gives this very order."""
+    scores = filled_scores(ranking)
+    for upper in range(len(ranking) - 2, -1, -1):
+        below = scores[upper + 1]
+        if scores[upper] <= below and not (
+            scores[upper] == below and _may_tie(ranking[upper], ranking[upper + 1])
+        ):
+            scores[upper] = below + NUDGE * max(below, NUDGE)
+    peak = max(scores[0], 1.0) if scores else 1.0
+    for item, score in zip(ranking, scores, strict=True):
+        item.score = score / peak
+
+
+def _may_tie(upper: Item, lower: Item) -> bool:
+    return upper.index < lower.index and upper.score == upper.relevance == lower.relevance

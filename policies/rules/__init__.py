@@ -1,0 +1,1 @@
+"""Business rules, which run after whichever pipeline did."""

@@ -1,0 +1,147 @@
+"""The rules that move items: `boost`, `bury`, `limit` and `pin`, in that order.
+
+An item that is placed against its score loses it, and gets one between its new neighbours' when
+the scores are settled. So the items around it keep theirs.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, count
+
+from policies.context import Context
+from policies.fields import labels_of, lookup, present
+from policies.ranking import Item, Ranking, by_score, filled_scores, settle_scores
+from policies.rules.schema import BaseRule, Boost, Bury, Limit, Pin
+
+
+async def moved(ranking: Ranking, rules: Sequence[BaseRule], context: Context) -> Ranking:
+    if boosts := [rule for rule in rules if isinstance(rule, Boost)]:
+        ranking = await _boosted(ranking, boosts, context)
+    if buries := [rule for rule in rules if isinstance(rule, Bury)]:
+        ranking = await _buried(ranking, buries, context)
+    if limits := [rule for rule in rules if isinstance(rule, Limit)]:
+        ranking = await _limited(ranking, limits, context)
+    if pins := [rule for rule in rules if isinstance(rule, Pin)]:
+        ranking = await _pinned(ranking, pins, context)
+    return ranking
+
+
+async def _boosted(ranking: Ranking, boosts: list[Boost], context: Context) -> Ranking:
+    factors: dict[Item, float] = {}
+    for rule in boosts:
+        matched = await rule.matching(ranking, context)
+        rule.touch(matched, context)
+        for item in matched:
+            factors[item] = factors.get(item, 1.0) * rule.by
+    if not factors:
+        return ranking
+    settle_scores(ranking)
+    scores = [
+        score * factors.get(item, 1.0)
+        for item, score in zip(ranking, filled_scores(ranking), strict=True)
+    ]
+    peak = max(1.0, *scores)
+    return by_score(ranking, [score / peak for score in scores])
+
+
+async def _buried(ranking: Ranking, buries: list[Bury], context: Context) -> Ranking:
+    sunk: set[Item] = set()
+    for rule in buries:
+        matched = await rule.matching(ranking, context)
+        rule.touch(matched, context)
+        sunk.update(matched)
+    if len(sunk) < len(ranking):
+        for item in sunk:
+            item.score = None
+    return sorted(ranking, key=sunk.__contains__)
+
+
+class _Quota:
+    """How much of one limit the items placed so far have used."""
+
+    def __init__(self, rule: Limit, subjects: list[Item]) -> None:
+        self.rule = rule
+        self._subjects = set(subjects)
+        self._placed: Counter[str] = Counter()
+
+    def _labels(self, item: Item) -> set[str]:
+        return labels_of(lookup(item.fields, self.rule.field)) if item in self._subjects else set()
+
+    def refuses(self, item: Item, position: int) -> bool:
+        return position < self.rule.within and any(
+            self._placed[label] >= self.rule.at_most for label in self._labels(item)
+        )
+
+    def place(self, item: Item) -> None:
+        self._placed.update(self._labels(item))
+
+
+async def _limited(ranking: Ranking, limits: list[Limit], context: Context) -> Ranking:
+    """Fill each position with the best item that every limit allows there."""
+    for rule in limits:
+        if ranking and not present(context.candidates, [rule.field]):
+            message = f'{rule.label} reads "{rule.field}", which no candidate has'
+            context.report.warn("missing_field", message)
+    quotas = [_Quota(rule, await rule.matching(ranking, context)) for rule in limits]
+    placed: Ranking = []
+    deferred: dict[Item, Limit] = {}
+    waiting = ranking
+    # An item refused once stays refused until a limit's window ends, so one pass a window does.
+    for end in sorted({rule.within for rule in limits}):
+        queue, passed_over = iter(waiting), []
+        while len(placed) < end and (item := next(queue, None)):
+            if full := next((one for one in quotas if one.refuses(item, len(placed))), None):
+                passed_over.append(item)
+                deferred.setdefault(item, full.rule)
+                continue
+            placed.append(item)
+            for quota in quotas:
+                quota.place(item)
+        # With too few other items to fill the window, the best of those refused do.
+        room = max(end - len(placed), 0)
+        for item in passed_over[:room]:
+            placed.append(item)
+            for quota in quotas:
+                quota.place(item)
+        waiting = [*passed_over[room:], *queue]
+        await context.breathe()
+    limited = placed + waiting
+    was_at = {item: position for position, item in enumerate(ranking)}
+    for position, item in enumerate(limited):
+        if item in deferred and position > was_at[item]:
+            item.score = None
+            deferred[item].touch([item], context)
+    return limited
+
+
+async def _pinned(ranking: Ranking, pins: list[Pin], context: Context) -> Ranking:
+    by_id = {str(item.id): item for item in reversed(ranking)}
+    wishes: dict[Item, int] = {}
+    for rule in pins:
+        item = by_id.get(rule.id)
+        if item and item not in wishes and await rule.matching([item], context):
+            wishes[item] = rule.position - 1
+            rule.touch([item], context)
+
+    # Every position goes to the first pin that wants it before any loser takes a later one.
+    size = len(ranking)
+    places: dict[int, Item] = {}
+    for item, position in wishes.items():
+        if position < size:
+            places.setdefault(position, item)
+    winners = set(places.values())
+    losers = [item for item in wishes if item not in winners]
+    overflow = []
+    for item in sorted(losers, key=wishes.__getitem__):
+        position = next(one for one in count(wishes[item]) if one not in places)
+        if position < size:
+            places[position] = item
+        else:
+            overflow.append(item)
+
+    others = chain((item for item in ranking if item not in wishes), overflow)
+    pinned = [places.get(position) or next(others) for position in range(size)]
+    if pinned != ranking:
+        for item in wishes:
+            item.score = None
+    return pinned

@@ -1,0 +1,100 @@
+"""The six kinds of rule, as they are written."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from policies.context import Context
+from policies.explanation import Touch
+from policies.language.conditions import Verdict, Where
+from policies.language.references import raise_mistakes
+from policies.language.schedule import Scheduled
+from policies.ranking import Item
+from policies.search import TextId
+
+
+class BaseRule(Scheduled):
+    name: str | None = None
+    """Shown in warnings and explanations. Default: its action and its place in the list."""
+    action: Literal["hide", "keep", "boost", "bury", "limit", "pin"]
+    where: Where | None = None
+    """The items that it applies to."""
+    on_unknown: Literal["match", "no_match"] = "no_match"
+    """What a condition on something missing does."""
+
+    @property
+    def label(self) -> str:
+        return f'rule "{self.name}"'
+
+    def applies(self, context: Context) -> bool:
+        if not self.is_current(context.now):
+            return False
+        return self.when is None or self.holds(
+            self.when.of_request(context.search, context.pipeline, context.report, self.label)
+        )
+
+    def holds(self, verdict: Verdict) -> bool:
+        return self.on_unknown == "match" if verdict is None else verdict
+
+    async def matching(self, items: Sequence[Item], context: Context) -> list[Item]:
+        if self.where is None:
+            return list(items)
+        verdicts = await self.where.of_items(items, context, self.label)
+        return [item for item, verdict in zip(items, verdicts, strict=True) if self.holds(verdict)]
+
+    def touch(self, items: Sequence[Item], context: Context) -> None:
+        if context.explanation:
+            context.explanation.touched(items, Touch(str(self.name), self.action))
+
+
+class Filter(BaseRule):
+    """`hide` removes the items that match, and `keep` removes the rest."""
+
+    action: Literal["hide", "keep"]
+    where: Where
+
+
+class Boost(BaseRule):
+    """Multiplies the scores of the items that match."""
+
+    action: Literal["boost"]
+    where: Where
+    by: Annotated[float, Field(gt=0, le=1e6)]
+    """Above 1 lifts, below 1 lowers."""
+
+
+class Bury(BaseRule):
+    """Moves the items that match to the end, in their order."""
+
+    action: Literal["bury"]
+    where: Where
+
+
+class Limit(BaseRule):
+    """Keeps one brand, seller or the like from crowding the top."""
+
+    action: Literal["limit"]
+    field: str
+    at_most: PositiveInt
+    """How many items may share a value of the field."""
+    within: PositiveInt = 10
+    """How many positions from the top this holds for."""
+
+    @model_validator(mode="after")
+    def _can_bite(self) -> Self:
+        if self.at_most >= self.within:
+            raise_mistakes([(("at_most",), f"limits nothing; make it less than {self.within}")])
+        return self
+
+
+class Pin(BaseRule):
+    """Moves an item that was sent to a position."""
+
+    action: Literal["pin"]
+    id: TextId
+    position: PositiveInt
+    """Counts from 1 over the whole list."""
+
+
+Rule = Annotated[Filter | Boost | Bury | Limit | Pin, Field(discriminator="action")]

@@ -1,0 +1,59 @@
+"""What a policy knows about a search, apart from its candidates."""
+
+import unicodedata
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+class Sent(BaseModel):
+    """A part of a request. A null is the same as leaving its key out."""
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, sent: object) -> object:
+        if isinstance(sent, dict):
+            return {key: value for key, value in sent.items() if value is not None}
+        return sent
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+TextId = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int)]
+"""Ids compare as strings, however they are written."""
+
+
+class User(Sent):
+    id: TextId | None = None
+    """Never sent to a provider, and stored only under a keyed hash."""
+    session_id: TextId | None = None
+    context: str = ""
+    """What the user is like, in words, for an LLM and for `personalize`."""
+    liked: list[str] = Field(default_factory=list)
+    """Titles of items that the user liked recently, latest first."""
+    attributes: dict[str, Any] = Field(default_factory=dict)
+    """For conditions to read."""
+
+
+class Search(Sent):
+    query: str
+    """A blank query skips scoring; rules still run."""
+    locale: str | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)
+    """Facts about the request, such as the page it came from, for conditions to read."""
+    user: User = Field(default_factory=User)
+    private: bool = False
+    """True: no remote provider, no experiment, and nothing logged but counts."""
+    explain: bool = False
+    """True: say how each item came by its place, and which rule hid the others."""
+
+
+def normalised(query: str) -> str:
+    """The form under which a query is learned from: one letter case, width and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", query[:1000]).casefold().split())

@@ -1,0 +1,35 @@
+"""The stage interface: a ranking in, a ranking out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+
+from policies.context import Context
+from policies.language.references import Name, Place
+from policies.ranking import Ranking
+from providers.schema import Settings
+
+
+class Stage(Settings, ABC):
+    type: str
+    name: Name | None = None
+    """What later stages, `meta.attempts` and explanations call it. Default: its type."""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.type
+
+    @abstractmethod
+    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+        """Return the same items, of which there is at least one, in a new order.
+
+        The functions of `policies.ranking` keep their scores in step. A stage that has scores
+        of its own leaves them in `context.stage_scores` for later stages.
+        """
+
+    def providers_used(self) -> Collection[str]:
+        """The providers that must be running for it."""
+        return ()
+
+    def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
+        """What is wrong with it, given the labels of the stages before it."""
+        return ()

@@ -1,0 +1,159 @@
+"""The `score` stage: rank by what the first provider to answer says."""
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from prompts.templates import check_template
+from pydantic import AfterValidator, NonNegativeInt, PositiveInt
+
+from policies.context import Context
+from policies.fields import TEXT_FIELDS, documents_of, readable
+from policies.language.references import Place, ProviderName, TextFile
+from policies.ranking import Item, Ranking, by_score, rearranged, stacked
+from policies.stages.base import Stage
+from providers.base import Job, Scores
+from providers.resilience.attempts import Terms
+from providers.resilience.guard import Guard
+from providers.schema import OneOrMore
+
+LIKED_ITEMS_TOLD = 10
+
+
+def _template(source: str) -> str:
+    check_template(source)
+    return source
+
+
+class _Offer(NamedTuple):
+    """The items that have text in some fields, and the job of scoring them."""
+
+    items: Ranking
+    job: Job
+
+
+class Score(Stage):
+    """Ranks by the first provider that answers in time."""
+
+    type: Literal["score"]
+    providers: OneOrMore[ProviderName]
+    """The fallback order."""
+    fields: OneOrMore[str] | None = None
+    """What providers read, most important first. Default: title, name, text and description."""
+    depth: PositiveInt | None = None
+    """Score only the current top N; the rest follow in their order."""
+    max_tokens_per_doc: PositiveInt | None = None
+    """Cut longer documents, keeping their leading fields."""
+    max_lift: NonNegativeInt | None = None
+    """How many places an LLM may raise an item. Default: any number."""
+    prompt: Annotated[str, AfterValidator(_template)] | None = None
+    """Your own Jinja template for an LLM's prompt."""
+    prompt_file: Annotated[TextFile, AfterValidator(_template)] | None = None
+    """A file that holds such a template."""
+
+    def providers_used(self) -> Collection[str]:
+        return self.providers
+
+    def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
+        if self.prompt and self.prompt_file:
+            yield ("prompt_file",), "give prompt or prompt_file, not both"
+        for position, name in enumerate(self.providers):
+            if name in self.providers[:position]:
+                yield ("providers", position), f'"{name}" is listed twice; to retry, set `retries`'
+
+    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+        if not context.search.query.strip():
+            return ranking
+        guards = [context.services.providers[name] for name in self.providers]
+        offers = self._offers(guards, ranking[: self.depth], context)
+        order = [(guard, offer) for guard, offer in zip(guards, offers, strict=True) if offer.items]
+        if not order:
+            return ranking
+
+        terms = Terms(
+            context.pipeline, context.budgets, context.cache_ttl_s, context.search.private
+        )
+        scoring = await context.services.scorer.score(
+            [(guard, offer.job) for guard, offer in order], terms
+        )
+        guard, offer = order[scoring.choice or 0]
+        report = context.report
+        report.attempts += [(self.label, attempt) for attempt in scoring.attempts]
+        report.cache_hits += scoring.cache_hits
+        report.cache_misses += len(offer.items) - scoring.cache_hits
+        if scoring.scores is None:
+            report.degraded = report.unscored = True
+            return ranking
+        report.degraded |= scoring.choice != 0 or scoring.scores.partial
+        return self._rank(ranking, offer.items, scoring.scores, guard, context)
+
+    def _offers(self, guards: Sequence[Guard], head: Ranking, context: Context) -> list[_Offer]:
+        chosen = context.fields or self.fields
+        wanted = [tuple(chosen or guard.provider.fields or TEXT_FIELDS) for guard in guards]
+        every_name = list(dict.fromkeys(name for names in wanted for name in names))
+        found = readable(context.candidates, every_name, self.label)
+        for name in chosen or ():
+            if name not in found:
+                message = f'stage "{self.label}" reads "{name}", which no candidate has'
+                context.report.warn("missing_field", message)
+        offers = {
+            names: self._offer(head, [name for name in names if name in found], context)
+            for names in dict.fromkeys(wanted)
+        }
+        return [offers[names] for names in wanted]
+
+    def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> _Offer:
+        documents = documents_of(items, names)
+        if not all(documents):
+            items = [item for item, document in zip(items, documents, strict=True) if document]
+            documents = list(filter(None, documents))
+        limits = filter(None, (self.max_tokens_per_doc, context.max_tokens_per_doc))
+        job = Job(
+            context.search.query,
+            documents,
+            context.deadline,
+            context.tenant,
+            context.background,
+            max_tokens_per_doc=min(limits, default=None),
+            context=_about_user(context),
+            prompt=self.prompt or self.prompt_file,
+        )
+        return _Offer(items, job)
+
+    def _rank(
+        self, ranking: Ranking, offered: Ranking, scores: Scores, guard: Guard, context: Context
+    ) -> Ranking:
+        report = context.report
+        report.provider = guard.name
+        report.truncated.update(offered[position].index for position in scores.truncated)
+        report.warnings.update(dict.fromkeys(scores.notices))
+        values = {
+            item: value
+            for item, value in zip(offered, scores.values, strict=True)
+            if value is not None
+        }
+        context.stage_scores[self.label] = {item.index: value for item, value in values.items()}
+        if len(values) < len(offered):
+            message = f"{guard.name} scored {len(values)} of {len(offered)} candidates"
+            report.warn("partial", f"{message}; the rest follow in their order")
+        rest = [item for item in ranking if item not in values]
+        if guard.provider.orders_only:
+            return rearranged(ranking, self._ordered(values) + rest)
+        for item, value in values.items():
+            item.relevance, item.provider = value, guard.name
+        return stacked(by_score(list(values), list(values.values())), rest)
+
+    def _ordered(self, values: dict[Item, float]) -> Ranking:
+        """Best first, except that no item rises more than `max_lift` places."""
+        waiting = [(-value, place, item) for place, (item, value) in enumerate(values.items())]
+        reach = len(waiting) if self.max_lift is None else self.max_lift
+        eligible = sorted(waiting[:reach])
+        ordered = [heapq.heappushpop(eligible, entry) for entry in waiting[reach:]]
+        return [item for _, _, item in ordered + sorted(eligible)]
+
+
+def _about_user(context: Context) -> str:
+    user = context.search.user
+    if not user.liked:
+        return user.context
+    return f"{user.context}\nRecently liked: {'; '.join(user.liked[:LIKED_ITEMS_TOLD])}".lstrip()

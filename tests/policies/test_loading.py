@@ -1,0 +1,180 @@
+import json
+
+import jsonschema_rs
+import pytest
+
+from gateway.config.loading import load_config
+from gateway.config.settings import GatewaySettings
+from policies.policy import Policy
+from tests.server import write_config
+from tests.shop import mistakes_in
+
+CLEAN = """\
+deadline_ms: 400
+pipelines:
+  default:
+    stages:
+      - {type: score, providers: [local], fields: [title]}
+rules:
+  - {name: café, action: hide, where: 'item.stock == 0', until: 2027-12-26T00:00:00Z}
+"""
+
+
+def rule(text):
+    return f"rules:\n  - {{{text}}}"
+
+
+def test_every_mistake_is_reported_at_its_line(tmp_path):
+    written = """\
+dedline_ms: 400
+routes:
+  - {when: 'true', pipeline: personnal}
+pipelines:
+  default:
+    stages:
+      - type: score
+        providers:
+          - locl
+        feilds: [title]
+      - {type: scor}
+  personal: {}
+rules:
+  - {action: hide, where: 'itm.stock == 0'}
+"""
+    assert mistakes_in(tmp_path, written) == [
+        'tenants/shop.yaml:1: dedline_ms: unknown key "dedline_ms"; did you mean "deadline_ms"?',
+        'tenants/shop.yaml:3: routes[0].pipeline: unknown pipeline "personnal"; '
+        'did you mean "personal"?',
+        'tenants/shop.yaml:9: pipelines.default.stages[0].providers[0]: unknown provider "locl"; '
+        'did you mean "local"?',
+        'tenants/shop.yaml:10: pipelines.default.stages[0].feilds: unknown key "feilds"; '
+        'did you mean "fields"?',
+        'tenants/shop.yaml:11: pipelines.default.stages[1]: unknown type "scor"; '
+        'did you mean "score"?',
+        'tenants/shop.yaml:14: rules[0].where: unknown name "itm"; did you mean "item"?',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "advice"),
+    [
+        ("", "empty"),
+        ("- a\n- b", "expected keys"),
+        ("cache:\n\tttl_s: 1", "indent with spaces"),
+        ("deadline_ms: 1\ndeadline_ms: 2", 'duplicate key "deadline_ms"'),
+        ("rules: [{action: hide", "not valid YAML"),
+        ("Deadline_MS: 5", 'did you mean "deadline_ms"'),
+        ("deadline_ms: 400ms", "valid number"),
+        ("rate_limit: fast", "200/second"),
+        ("pipelines: {main: {}}", 'named "default"'),
+        ("pipelines: {default: {stages: [{type: score, providers: []}]}}", "at least one"),
+        ("include: [nowhere.yaml]", 'cannot read "nowhere.yaml"'),
+        (rule("action: pin, id: a, position: 1, until: 2027-12-26"), "no time zone"),
+        (rule("action: pin, id: a, position: 1, until: 2027-12-26 09:00:00"), "no time zone"),
+        (rule("action: pin, id: a, position: 1, until: 26/12/2027"), "write it like"),
+        (rule("action: pin, id: a, position: 0"), "greater than 0"),
+        (
+            rule("action: bury, where: true, from: 2028-01-01T00:00Z, until: 2027-01-01T00:00Z"),
+            "never applies",
+        ),
+        (rule("action: Hide, where: 'true'"), 'did you mean "hide"'),
+        (rule("action: boost, where: 'true'"), 'add "by"'),
+        (rule("""action: hide, where: 'query.contains("Gift")'"""), 'write "gift"'),
+        (rule("""action: hide, where: 'query in ["a", "b "]'"""), 'write "b"'),
+        (rule("""action: hide, where: '"iPad" == query'"""), 'write "ipad"'),
+        (rule("action: hide, where: 'item.stock = 0'"), "== to compare"),
+        (rule("action: hide, where: 'item.a AND item.b'"), "&& for and"),
+        (rule("action: hide, where: 'item.a == null'"), "!has(item.a)"),
+        (rule("action: hide, where: 'item.id == 7'"), "compare as strings"),
+        (rule("action: hide, where: 'user.age < 18'"), "user.attributes"),
+        (rule("action: hide, where: 'size(query)'"), "true or false"),
+        (rule("action: hide, when: 'item.a', where: 'true'"), "only in `where`"),
+    ],
+)
+def test_a_mistake_comes_with_its_fix(tmp_path, written, advice):
+    [mistake] = mistakes_in(tmp_path, written)
+    assert mistake.startswith("tenants/shop.yaml:")
+    assert advice in mistake
+
+
+@pytest.mark.parametrize(
+    "provider", ["api_key: jina_s3cret", "api_key_env: jina_s3cret", "api_key_env: [jina_s3cret"]
+)
+def test_a_pasted_secret_is_refused_and_not_repeated(tmp_path, provider):
+    gateway = f"providers:\n  j:\n    type: jina\n    model: m\n    {provider}\n"
+    [mistake] = mistakes_in(tmp_path, "{}", gateway)
+    assert "s3cret" not in mistake
+
+
+def test_policies_are_checked_even_when_the_gateway_file_is_wrong(tmp_path):
+    gateway = "providers:\n  big: {type: locale}"
+    stages = "pipelines: {default: {stages: [{type: score, providers: [big, bog]}]}}"
+    wrong_type, wrong_name = mistakes_in(tmp_path, stages, gateway)
+    assert wrong_type.startswith("gateway.yaml:2:")
+    assert '"bog"' in wrong_name
+
+
+def test_a_budget_needs_a_price(tmp_path):
+    llm = {"type": "llm", "model": "home-made", "base_url": "http://127.0.0.1:9/v1"}
+    stages = [{"type": "score", "providers": ["llm"]}]
+    written = {"budget_usd": {"day": 1}, "pipelines": {"default": {"stages": stages}}}
+    [mistake] = mistakes_in(tmp_path, written, {"providers": {"llm": llm}})
+    assert "budget_usd" in mistake and "`price`" in mistake
+    [mistake] = mistakes_in(tmp_path, {}, {"providers": {"llm": llm | {"budget_usd": {"day": 1}}}})
+    assert "providers.llm" in mistake and "`price`" in mistake
+
+
+def version_of(folder, saved):
+    (write_config(folder, shop="{}") / "tenants/shop.yaml").write_bytes(saved)
+    config = load_config(folder)
+    assert not config.mistakes
+    return config.policies["shop"].version
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# My policy\n\n{CLEAN}\n\nroutes:\n# none yet\n".encode(),
+        CLEAN.replace("[local]", "local").replace("400", '"400"').encode(),
+        CLEAN.replace("26T00", "26 00").encode(),
+    ],
+)
+def test_however_a_file_is_saved_it_means_the_same(tmp_path, saved):
+    assert version_of(tmp_path, saved) == version_of(tmp_path, CLEAN.encode())
+    assert version_of(tmp_path, saved) != version_of(tmp_path, CLEAN.replace("= 0", "= 1").encode())
+
+
+@pytest.mark.parametrize("heading", ["rules:\n", "# Shared\n"])
+def test_included_rules_follow_the_tenants_own_and_have_lines_too(tmp_path, heading):
+    shared = tmp_path / "shared.yaml"
+    shared.write_text(f"{heading}- {{name: theirs, action: bury, where: item.old}}")
+    written = "include: [../shared.yaml]\n" + rule("name: mine, action: hide, where: item.gone")
+    config = load_config(write_config(tmp_path, shop=written))
+    assert [one.name for one in config.policies["shop"].rules] == ["mine", "theirs"]
+
+    shared.write_text(f"{heading}- {{action: berry, where: item.old}}")
+    assert mistakes_in(tmp_path, written)[0].startswith("shared.yaml:2: rules[0]: unknown action")
+
+
+@pytest.mark.parametrize(
+    ("model", "right", "wrong"),
+    [
+        (
+            Policy,
+            {"rules": [{"action": "pin", "id": 7, "position": 1, "from": "2027-01-01T00:00:00Z"}]},
+            {"pipelines": {"default": {"stages": [{"type": "score", "provider": ["local"]}]}}},
+        ),
+        (
+            GatewaySettings,
+            {"providers": {"a": {"type": "local", "precision": "float32"}}},
+            {"providers": {"a": {"type": "local", "precision": "int4"}}},
+        ),
+    ],
+)
+def test_the_json_schema_tells_right_from_wrong(model, right, wrong):
+    schema = json.loads(json.dumps(model.model_json_schema()))
+    assert jsonschema_rs.is_valid(schema, right)
+    assert not jsonschema_rs.is_valid(schema, wrong)

@@ -1,0 +1,200 @@
+from datetime import datetime
+
+import pytest
+
+from gateway.ranking.run import Occasion
+from tests.shop import ids, policy, warning_codes
+
+
+def items(**columns):
+    """Candidates a, b, c… with one field for each column. `...` leaves a field out."""
+    rows = zip(*columns.values(), strict=True)
+    return [
+        {"id": chr(ord("a") + number), "title": "thing"}
+        | {name: value for name, value in zip(columns, row, strict=True) if value is not ...}
+        for number, row in enumerate(rows)
+    ]
+
+
+@pytest.fixture
+def order(open_shop):
+    async def order(rules, candidates, query="gift", **rest):
+        shop = await open_shop(policy(rules=rules))
+        return "".join(ids(await shop.rank(query, candidates, **rest)))
+
+    return order
+
+
+@pytest.mark.parametrize(
+    ("action", "on_unknown", "expected"),
+    [
+        ("hide", "no_match", "bcd"),
+        ("hide", "match", "b"),
+        ("keep", "no_match", "a"),
+        ("keep", "match", "acd"),
+    ],
+)
+async def test_missing_and_null_fields_are_unknown(order, action, on_unknown, expected):
+    rule = {"action": action, "where": "item.stock == 0", "on_unknown": on_unknown}
+    assert await order([rule], items(stock=[0, 3, ..., None])) == expected
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [({}, "b"), ({"attributes": {"age": 17}}, "b"), ({"attributes": {"age": 18.0}}, "ab")],
+)
+async def test_an_unknown_age_can_be_treated_as_too_young(order, user, expected):
+    rule = {
+        "action": "hide",
+        "when": "user.attributes.age < 18",
+        "on_unknown": "match",
+        "where": 'item.category == "wine"',
+    }
+    assert await order([rule], items(category=["wine", "toys"]), user=user) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("item.price * 2 > 79", "b"),
+        ("item.price * 0.5 == 19.5", "a"),
+        ("item.price == 39.0", "a"),
+        ("item.price in [39, 40]", "a"),
+        ("(item.was - item.price) / item.was > 0.3", "a"),
+        ("item.was % 2 == 1", "b"),
+        ("item.price <= user.attributes.balance", "a"),
+        ('item["price"] > 39', "b"),
+        ('"sale" in item.tags', "a"),
+        ('item.tags.exists(tag, tag.lowerAscii() == "new")', "b"),
+        ('item.brand.name == "Acme"', "b"),
+        ('"extra" in item', "b"),
+        ('item.id == "a" && query == "red bag" && pipeline == "default"', "a"),
+        ('!has(item.extra) && locale.startsWith("en")', "a"),
+        ('item.title == "item.price"', ""),
+    ],
+)
+async def test_conditions_read_as_a_merchandiser_expects(order, where, expected):
+    candidates = items(
+        price=[39, 39.99],
+        was=[60, 41],
+        tags=[["sale"], ["NEW"]],
+        brand=[{"name": "Other"}, {"name": "Acme"}],
+        extra=[..., 1],
+    )
+    request = {"query": "  Red Bag ", "locale": "en-GB", "user": {"attributes": {"balance": 39}}}
+    assert await order([{"action": "keep", "where": where}], candidates, **request) == expected
+
+
+async def test_values_that_python_finds_equal_are_still_told_apart(order):
+    rules = [{"action": "keep", "where": "item.flag == true"}]
+    assert await order(rules, items(flag=[1, True, 1.0, "true"])) == "b"
+    rules = [{"action": "keep", "where": 'item.seller == "acme"'}]
+    assert await order(rules, items(seller=["acme\0 clone", "acme"])) == "b"
+
+
+async def test_absent_fields_and_failing_conditions_are_named(open_shop):
+    rules = [
+        {"name": "typo", "action": "hide", "where": "item.stok == 0"},
+        {"name": "types", "action": "hide", "where": "item.price > 10"},
+        {"name": "guarded", "action": "hide", "where": "has(item.banned) && item.banned"},
+    ]
+    answer = await (await open_shop(policy(rules=rules))).rank("q", items(price=["12", 5]))
+    assert ids(answer) == ["a", "b"]
+    assert warning_codes(answer) == ["missing_field", "condition_failed"]
+    missing, failed = (warning["message"] for warning in answer["meta"]["warnings"])
+    assert '"typo"' in missing and '"stok"' in missing and '"types"' in failed
+
+
+@pytest.mark.parametrize("rule", [("keep", "relevance > 0.9"), ("hide", "relevance < 0.9")])
+@pytest.mark.parametrize("on_unknown", ["match", "no_match"])
+async def test_an_unscored_item_is_never_filtered_for_relevance(order, rule, on_unknown):
+    rules = [{"action": rule[0], "where": rule[1], "on_unknown": on_unknown}]
+    assert await order(rules, items(x=[1, 2])) == "ab"
+
+
+async def test_precedence_is_fixed_whatever_the_order_in_the_file(order):
+    rules = [
+        {"action": "pin", "id": "a", "position": 1},
+        {"action": "pin", "id": "e", "position": 2},
+        {"action": "bury", "where": "item.n == 2"},
+        {"action": "boost", "where": "item.n in [1, 2, 4]", "by": 10},
+        {"action": "hide", "where": "item.n == 1"},
+    ]
+    assert await order(rules, items(n=[1, 2, 3, 4, 5])) == "decb"
+
+
+async def test_a_boost_multiplies_the_score(open_shop):
+    rules = [{"action": "boost", "where": "item.own", "by": 1.2}]
+    candidates = items(own=[False, False, True, False])
+    plain = await (await open_shop(policy())).rank("q", candidates)
+    boosted = await (await open_shop(policy(rules=rules))).rank("q", candidates)
+    before, after = ({r["id"]: r["score"] for r in one["results"]} for one in (plain, boosted))
+    assert after == pytest.approx(before | {"c": before["c"] * 1.2})
+
+
+@pytest.mark.parametrize(
+    ("brands", "limits", "expected"),
+    [
+        ("xxxyzx", [{"at_most": 2, "within": 4}], "abdecf"),
+        ("xXxy", [{"at_most": 1, "within": 3}], "adbc"),
+        ("xxxx", [{"at_most": 1, "within": 3}], "abcd"),
+        ([..., ..., ..., "x"], [{"at_most": 1, "within": 3}], "abcd"),
+        ("xxxyyz", [{"at_most": 1, "within": 2}, {"at_most": 2, "within": 5}], "adbefc"),
+        ("xxyyz", [{"at_most": 1, "within": 4, "where": 'item.brand == "y"'}], "abced"),
+    ],
+)
+async def test_limit_defers_the_excess(order, brands, limits, expected):
+    rules = [{"action": "limit", "field": "brand"} | limit for limit in limits]
+    assert await order(rules, items(brand=list(brands))) == expected
+
+
+@pytest.mark.parametrize(
+    ("pins", "expected"),
+    [
+        ([("d", 2)], "adbce"),
+        ([("a", 3)], "bcade"),
+        ([("e", 1), ("d", 1)], "edabc"),
+        ([("e", 1), ("d", 1), ("c", 2)], "ecdab"),
+        ([("unsent", 1), ("e", 2)], "aebcd"),
+        ([("a", 99)], "bcdea"),
+        ([("a", 99), ("b", 5)], "cdeab"),
+        ([("c", 1), ("c", 4)], "cabde"),
+    ],
+)
+async def test_pins_hold_their_positions(order, pins, expected):
+    rules = [{"action": "pin", "id": item, "position": position} for item, position in pins]
+    assert await order(rules, items(n=range(5))) == expected
+
+
+async def test_pins_compare_ids_as_strings(open_shop):
+    rules = "rules: [{action: pin, id: 007, position: 1}, {action: pin, id: '7', position: 2}]"
+    shop = await open_shop(f"pipelines: {{default: {{}}}}\n{rules}")
+    assert ids(await shop.rank("q", [{"id": 1}, {"id": 7}, {"id": "007"}])) == ["007", 7, 1]
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ("2027-11-30T22:59:59Z", "ab"),
+        ("2027-11-30T23:00:00Z", "ba"),
+        ("2027-12-26T00:00:00Z", "ab"),
+    ],
+)
+async def test_a_campaign_runs_from_its_start_until_its_end(order, now, expected):
+    times = {"from": "2027-12-01T00:00:00+01:00", "until": "2027-12-26T00:00:00Z"}
+    rules = [{"action": "pin", "id": "b", "position": 1} | times]
+    occasion = Occasion(now=datetime.fromisoformat(now))
+    assert await order(rules, items(n=[1, 2]), occasion=occasion) == expected
+
+
+async def test_explain_names_the_rules_that_touched_and_hid(open_shop):
+    rules = [
+        {"name": "sold-out", "action": "hide", "where": "item.n == 1"},
+        {"action": "bury", "where": "item.n == 2"},
+    ]
+    answer = await (await open_shop(policy(rules=rules))).rank("q", items(n=[1, 2, 3]), explain=True)
+    assert [result["explanation"]["rules"] for result in answer["results"]] == [
+        [],
+        [{"name": "bury-2", "action": "bury"}],
+    ]
+    assert [(item["id"], item["rule"]) for item in answer["hidden"]] == [("a", "sold-out")]
