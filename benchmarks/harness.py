@@ -1,0 +1,5 @@
+"""What the benchmarks share."""
+
+from tests.server import Server
+
+__all__ = ["Server"]

@@ -1,0 +1,34 @@
+"""`rerank-gateway check`."""
+
+import json
+from dataclasses import asdict
+
+from gateway.cli.options import AsJson, ConfigFolder
+from gateway.config.loading import load_config
+from gateway.config.review import open_tenants, unreachable_timeouts, unset_secrets
+
+
+def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
+    """Report every mistake in a configuration folder. Exits with 1 if there is any.
+
+    It needs no keys, models or network, so it can run in CI.
+    """
+    loaded = load_config(config)
+    mistakes = [
+        *loaded.all_mistakes(),
+        *open_tenants(loaded, loaded.policies),
+        *unreachable_timeouts(loaded),
+    ]
+    warnings = list(unset_secrets(loaded))
+    if as_json:
+        found = {"mistakes": list(map(asdict, mistakes)), "warnings": list(map(asdict, warnings))}
+        print(json.dumps(found, default=str, indent=2))
+    else:
+        for line in [*mistakes, *(f"warning: {warning}" for warning in warnings)]:
+            print(line)
+        if mistakes:
+            print(f"{len(mistakes)} mistake{'s' * (len(mistakes) > 1)}.")
+        else:
+            where = config or "the built-in configuration (name yours with --config)"
+            print(f"No mistakes in {where}. Tenants: {', '.join(loaded.policies)}.")
+    return 1 if mistakes else 0

@@ -1,0 +1,36 @@
+"""`rerank-gateway`."""
+
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from gateway.extras import MissingExtra
+from gateway.storage.errors import StorageUnavailable
+from policies.errors import BadRequest, Mistakes
+
+# Each is imported only when it runs, so that none pays for another's libraries.
+COMMANDS = {
+    "serve": "Run the gateway.",
+    "init": "Write a configuration folder to start from.",
+    "check": "Report every mistake in a configuration folder.",
+    "rank": "Rank one request from a file, with no server.",
+}
+
+app = App(
+    name="rerank-gateway",
+    help="A reranking gateway for search: any reranker, your business rules, one deadline.",
+    version=lambda: version("rerank-gateway"),
+    default_parameter=Parameter(negative=()),
+)
+for position, (name, summary) in enumerate(COMMANDS.items()):
+    app.command(f"gateway.cli.{name}:command", name=name, help=summary, sort_key=position)
+
+
+def main() -> None:
+    try:
+        app()
+    except (BadRequest, MissingExtra, Mistakes, StorageUnavailable) as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}" if error.filename else str(error))

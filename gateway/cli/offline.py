@@ -1,0 +1,41 @@
+"""One tenant's gateway for a command, with no server. What it spends counts against budgets."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.config.loading import Config, load_config
+from gateway.config.review import unset_stores
+from gateway.logs import configure_logs
+from gateway.runtime import Gateway
+from gateway.tenants import Tenant
+from policies.errors import BadRequest, Mistakes
+from policies.language.references import unknown
+
+
+def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]:
+    """The configuration with only this tenant in it, and the tenant's name."""
+    configure_logs(logging.WARNING)
+    config = load_config(folder)
+    if mistakes := [*config.all_mistakes(), *unset_stores(config)]:
+        raise Mistakes(mistakes)
+    names = list(config.policies)
+    if tenant is None and len(names) > 1:
+        raise BadRequest(f"add --tenant, with one of {', '.join(names)}")
+    name = tenant or names[0]
+    if name not in names:
+        raise BadRequest(f"--tenant: {unknown('tenant', name, names)}")
+    return replace(config, policies={name: config.policies[name]}), name
+
+
+@asynccontextmanager
+async def offline_gateway(
+    folder: Path | None, data: Path, tenant: str | None
+) -> AsyncIterator[tuple[Gateway, Tenant]]:
+    """Its providers have started, or failed to."""
+    config, name = config_of_one(folder, tenant)
+    async with Gateway(config, data) as gateway:
+        await gateway.roster.start()
+        yield gateway, gateway.tenants.by_name[name]

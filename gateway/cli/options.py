@@ -1,0 +1,22 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from platformdirs import user_data_path
+
+DEFAULT_DATA = user_data_path("rerank-gateway")
+
+ConfigFolder = Annotated[
+    Path | None,
+    Parameter(
+        env_var="RERANK_GATEWAY_CONFIG",
+        help="The folder of gateway.yaml and tenants/. Default: one tenant on the local model.",
+    ),
+]
+DataFolder = Annotated[
+    Path, Parameter(env_var="RERANK_GATEWAY_DATA", help="Where the gateway keeps its state.")
+]
+TenantName = Annotated[str | None, Parameter(help="Needed if there are several tenants.")]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]

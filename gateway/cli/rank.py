@@ -1,0 +1,67 @@
+"""`rerank-gateway rank`."""
+
+import asyncio
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+from gateway.cli.offline import offline_gateway
+from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.parsing import MAX_BYTES, Limits, decode, validate
+from gateway.ranking.answer import Answer
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion, run_pipeline
+from policies.context import Report
+from policies.errors import BadRequest
+from policies.language.schedule import parse_moment
+
+
+def command(
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    config: ConfigFolder = None,
+    tenant: TenantName = None,
+    at: str | None = None,
+    data: DataFolder = DEFAULT_DATA,
+    as_json: Annotated[AsJson, Parameter(show=False)] = True,
+) -> None:
+    """Rank one request from a file, with no server, and print the response.
+
+    Parameters
+    ----------
+    file
+        A body for POST /v1/rank, or - for standard input.
+    at
+        Apply the rules as of this time, such as 2027-12-24T09:00:00Z.
+    """
+    try:
+        now = parse_moment(at) if at else datetime.now(UTC)
+    except ValueError as error:
+        raise BadRequest(f"--at: {error}") from None
+    request = _read_request(file)
+
+    async def rank() -> Answer:
+        async with offline_gateway(config, data, tenant) as (_, owner):
+            report = Report()
+            pipeline = owner.policy.route(request, request.pipeline, report)
+            run = await run_pipeline(owner, request, pipeline, Occasion(now=now), report)
+            return run.answer(run.page)
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(asyncio.run(rank()))) + b"\n")
+
+
+def _read_request(file: Path) -> RankRequest:
+    with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+        saved = stream.read(MAX_BYTES + 1)
+    try:
+        body = saved.decode(json.detect_encoding(saved)).encode()
+        Limits().check(body)
+        return validate(RankRequest, decode(body))
+    except (BadRequest, UnicodeError) as error:
+        raise BadRequest(f"{file}: {error}") from None

@@ -1,0 +1,1 @@
+"""The configuration folder: reading it, reviewing it and noticing changes."""

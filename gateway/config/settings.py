@@ -1,0 +1,37 @@
+"""gateway.yaml."""
+
+import os
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from policies.language.references import Name
+from providers.catalogue import BUILT_IN, AnyProvider
+from providers.schema import EnvName, Settings
+
+
+class GatewaySettings(Settings):
+    """What the operator runs. Secrets are only ever named, never written."""
+
+    providers: dict[Name, AnyProvider] = Field({}, validate_default=True)
+    """By the names that policies use. `local`, `embedding` and `lexical` need no entry."""
+    admin_key_env: EnvName | None = None
+    """Holds the key that opens the console and spans tenants."""
+    redis_url_env: EnvName | None = None
+    """Holds a Redis or Valkey URL, to share caches and rate limits. Read at start-up."""
+    database_url_env: EnvName | None = None
+    """Holds a PostgreSQL URL, in place of SQLite. Read at start-up."""
+    cache_mb: Annotated[float, Field(ge=1)] = 48
+    """The most memory for each worker's score cache. Read at start-up."""
+
+    @field_validator("providers", mode="before")
+    @classmethod
+    def _with_built_ins(cls, written: object) -> object:
+        if not isinstance(written, dict):
+            return written
+        return {name: {"type": name} for name in BUILT_IN} | written
+
+
+def secret(variable: str | None) -> str | None:
+    """An environment variable's value, without the line end that secret files often add."""
+    return (os.environ.get(variable, "").strip() or None) if variable else None

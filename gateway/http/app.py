@@ -1,0 +1,60 @@
+"""The Litestar application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from litestar import Litestar
+
+from gateway.config.loading import Config
+from gateway.http.errors import error_response
+from gateway.http.feedback import erase, feedback
+from gateway.http.health import liveness, readiness
+from gateway.http.openapi import openapi_config
+from gateway.http.rank import rank
+from gateway.http.usage import usage
+from gateway.runtime import Gateway
+
+ROUTES = [
+    rank,
+    feedback,
+    erase,
+    usage,
+    liveness,
+    readiness,
+]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What `serve` was told."""
+
+    folder: Path | None
+    data: Path
+    host: str = "127.0.0.1"
+    workers: int = 1
+
+
+def create_app(config: Config, launch: Launch) -> Litestar:
+    @asynccontextmanager
+    async def running(app: Litestar) -> AsyncIterator[None]:
+        async with Gateway(config, launch.data, launch.workers) as gateway:
+            app.state.gateway, app.state.launch = gateway, launch
+            reloading = launch.folder and asyncio.create_task(
+                gateway.roster.follow(launch.folder, launch.host)
+            )
+            try:
+                yield
+            finally:
+                if reloading:
+                    reloading.cancel()
+
+    return Litestar(
+        ROUTES,
+        lifespan=[running],
+        exception_handlers={Exception: error_response},
+        openapi_config=openapi_config(),
+        logging_config=None,
+    )

@@ -1,0 +1,59 @@
+"""The one place where exceptions become statuses."""
+
+from typing import Any
+
+import structlog
+from litestar import Request, Response
+from litestar.exceptions import HTTPException
+from litestar.openapi import ResponseSpec
+from msgspec import Struct
+
+from gateway.parsing import TooLarge
+from gateway.storage.errors import StorageUnavailable
+from policies.errors import BadRequest
+
+log = structlog.get_logger()
+
+
+class Error(Struct):
+    message: str
+
+
+_MEANINGS = {
+    400: "The request is wrong. The message names the field and the fix.",
+    401: "The key is missing or unknown.",
+    404: "There is no such thing.",
+    413: "The body is larger than 32 MB.",
+    429: "The tenant's rate limit is reached. `Retry-After` says when to come back.",
+    503: "It cannot be done just now. Try again.",
+}
+
+
+def documented_errors(*statuses: int) -> dict[int, ResponseSpec]:
+    return {
+        status: ResponseSpec(Error, description=_MEANINGS[status], generate_examples=False)
+        for status in statuses
+    }
+
+
+def describe(request: Request[Any, Any, Any], error: Exception) -> tuple[int, str, dict[str, str]]:
+    """The status, message and headers for an error."""
+    match error:
+        case TooLarge():
+            return 413, str(error), {}
+        case BadRequest():
+            return 400, str(error), {}
+        case StorageUnavailable():
+            message = "The database is unavailable; send this again in a moment."
+            return 503, message, {"Retry-After": "1"}
+        case HTTPException(status_code=404, detail="Not Found"):
+            return 404, "There is no such route; /docs lists them.", {}
+        case HTTPException() if error.status_code != 500:
+            return error.status_code, error.detail, error.headers or {}
+    log.error("request failed", path=request.url.path, exc_info=error)
+    return 500, "The gateway failed; its log has the details.", {}
+
+
+def error_response(request: Request[Any, Any, Any], error: Exception) -> Response[Error]:
+    status, message, headers = describe(request, error)
+    return Response(Error(message), status_code=status, headers=headers)

@@ -1,0 +1,63 @@
+"""`POST /v1/feedback` and `POST /v1/users/erase`."""
+
+from litestar import post
+from msgspec import Struct
+
+from gateway.http.access import AnyRequest, gateway_of, tenant_of
+from gateway.http.body import read_json
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.parsing import validate
+from gateway.storage.feedback import Event
+from policies.search import Sent, TextId
+
+
+class Feedback(Sent):
+    events: list[Event]
+
+
+class Accepted(Struct):
+    accepted: int
+
+
+class Erasure(Sent):
+    id: TextId
+    """The user's, as it is sent with requests."""
+
+
+class Erased(Struct):
+    requests: int
+
+
+CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
+
+
+@post(
+    "/v1/feedback",
+    status_code=202,
+    summary="Report clicks, carts and purchases",
+    operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
+    responses=documented_errors(400, 401, 413, 503),
+    security=NEEDS_KEY,
+)
+async def feedback(request: AnyRequest) -> Accepted:
+    """Answers once the events are stored. Those with an `event_id` are safe to send again."""
+    tenant = tenant_of(request)
+    events = validate(Feedback, await read_json(request)).events
+    await gateway_of(request).feedback.add(tenant.name, events, tenant.policy.log.retention_days)
+    return Accepted(len(events))
+
+
+@post(
+    "/v1/users/erase",
+    status_code=200,
+    summary="Erase a user",
+    operation_class=taking(Erasure, {"A user": {"id": "u1"}}),
+    responses=documented_errors(400, 401, 413, 503),
+    security=NEEDS_KEY,
+)
+async def erase(request: AnyRequest) -> Erased:
+    """Removes the user from the request log, captures and feedback."""
+    tenant = tenant_of(request)
+    user_id = validate(Erasure, await read_json(request)).id
+    return Erased(await gateway_of(request).feedback.erase(tenant.name, user_id))

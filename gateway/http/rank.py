@@ -1,0 +1,49 @@
+"""`POST /v1/rank`."""
+
+from litestar import post
+
+from gateway.http.access import AnyRequest, admitted_tenant, gateway_of
+from gateway.http.body import abandoned_on_disconnect, read_json
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.parsing import validate
+from gateway.ranking.answer import Answer
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion
+from gateway.ranking.serving import serve
+
+EXAMPLES = {
+    "Plain texts": {
+        "query": "red backpack for school",
+        "candidates": ["Blue suitcase", "Red school backpack", "Red wine glass"],
+    },
+    "Products and a shopper": {
+        "query": "red backpack for school",
+        "locale": "en-GB",
+        "user": {"id": "u1", "context": "teenager; likes fashion", "attributes": {"balance": 50}},
+        "candidates": [
+            {"id": "sku-1", "title": "Blue suitcase", "price": 89, "stock": 4},
+            {"id": "sku-2", "title": "Red school backpack", "price": 39, "stock": 12},
+        ],
+        "top_n": 10,
+        "deadline_ms": 300,
+        "explain": True,
+    },
+}
+
+
+@post(
+    "/v1/rank",
+    status_code=200,
+    summary="Rank candidates",
+    operation_class=taking(RankRequest, EXAMPLES),
+    responses=documented_errors(400, 401, 413, 429, 503),
+    security=NEEDS_KEY,
+)
+async def rank(request: AnyRequest) -> Answer:
+    """Runs the candidates through the tenant's policy, and answers within its deadline."""
+    occasion = Occasion(pageable=True)
+    tenant = await admitted_tenant(request)
+    sent = validate(RankRequest, await read_json(request))
+    with abandoned_on_disconnect(request):
+        return (await serve(gateway_of(request), tenant, sent, occasion)).answer

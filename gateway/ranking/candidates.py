@@ -1,0 +1,89 @@
+"""Candidates as callers send them: strings, flat objects, or objects with `fields`."""
+
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator
+
+from policies.errors import BadRequest
+from policies.ranking import Item
+
+MAX_CANDIDATES = 10_000
+TOO_MANY = f"send at most {MAX_CANDIDATES:,}; cut the list in the search engine"
+
+
+class Candidate(BaseModel):
+    """Every key but these is a field, as if it were in `fields`."""
+
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+
+    id: str | int | None = None
+    """Comes back as it was sent. Default: the candidate's index."""
+    fields: dict[str, Any] | None = None
+    score: float | None = None
+    """The search engine's own score."""
+    ranks: dict[str, Annotated[float, Field(ge=1)] | None] | None = None
+    """Its place in each retriever's list, counted from 1."""
+    embedding: list[float] | None = None
+
+
+_RANKS = dict[str, Annotated[float, msgspec.Meta(ge=1)] | None]
+_RARE = {"score", "ranks", "embedding"}
+
+
+def read_candidates(sent: object) -> list[Item]:
+    """Turn parsed JSON into items, reusing its objects.
+
+    `Candidate` describes the same in the OpenAPI document. Validating a hundred of those would
+    take longer than everything else that the gateway does with a request.
+    """
+    if not isinstance(sent, list):
+        raise BadRequest("candidates: should be a list of strings or objects")
+    if len(sent) > MAX_CANDIDATES:
+        raise BadRequest(f"candidates: {TOO_MANY}")
+    return [_item(index, candidate) for index, candidate in enumerate(sent)]
+
+
+def _item(index: int, sent: object) -> Item:
+    if isinstance(sent, Item):
+        return sent
+    if not isinstance(sent, dict):
+        if sent is None or isinstance(sent, str):
+            return Item(index, index, {"text": sent})
+        raise BadRequest(f"candidates[{index}]: should be a string or an object")
+    item_id, fields = sent.pop("id", None), sent.pop("fields", None)
+    if item_id is None:
+        item_id = index
+    elif type(item_id) is not str and type(item_id) is not int:
+        raise BadRequest(f"candidates[{index}].id: should be a string or a whole number")
+    item = Item(item_id, index, sent)
+    if sent and not _RARE.isdisjoint(sent):
+        item.first_score = _take(sent, index, "score", float, "a number")
+        item.embedding = _take(sent, index, "embedding", list[float], "a list of numbers") or None
+        if ranks := _take(sent, index, "ranks", _RANKS, 'places from 1 up, like {"bm25": 1}'):
+            item.ranks = {name: rank for name, rank in ranks.items() if rank is not None}
+    if fields is not None:
+        if not isinstance(fields, dict):
+            raise BadRequest(f"candidates[{index}].fields: should be an object")
+        item.fields = sent | fields if sent else fields
+    return item
+
+
+def _take(sent: dict[str, Any], index: int, key: str, kind: Any, described: str) -> Any:
+    value = sent.pop(key, None)
+    try:
+        return None if value is None else msgspec.convert(value, kind)
+    except (msgspec.ValidationError, OverflowError):
+        raise BadRequest(
+            f"candidates[{index}].{key}: should be {described}; "
+            f'a field of your own named "{key}" goes inside `fields`'
+        ) from None
+
+
+Candidates = Annotated[
+    list[Item],
+    PlainValidator(
+        read_candidates,
+        Annotated[list[Candidate | str | None], Field(max_length=MAX_CANDIDATES)],
+    ),
+]

@@ -1,0 +1,124 @@
+"""Orders remembered for a while, so that later pages neither repeat nor skip."""
+
+from collections import defaultdict, deque
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion, Run, context_for
+from gateway.tenants import Tenant
+from policies.context import Report
+from policies.pipeline import Ranked
+from policies.ranking import Item, Ranking, settle_scores
+from policies.rules.filters import filtered
+from policies.rules.schema import Filter
+from providers.resilience.store import Store
+
+FORMAT = 1
+TTL_S = 30 * 60
+
+Slot = tuple[str, float | None, float | None, str | None]
+"""An item's id, score, relevance and provider."""
+
+
+class Order(msgspec.Struct, array_like=True):
+    query: bytes
+    pipeline: str
+    provider: str | None
+    degraded: bool
+    slots: list[Slot]
+    served: int
+    """How far down it pages have been cut."""
+
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Order).decode
+
+
+class Pages:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def remember(self, request_id: str, run: Run) -> None:
+        request, report = run.request, run.context.report
+        order = Order(
+            _digest(request.query),
+            run.context.pipeline,
+            report.provider,
+            report.degraded,
+            [_slot(item) for item in run.ranked.ranking],
+            _end(request, len(run.ranked.ranking)),
+        )
+        await self._store.put(_key(run.tenant, request_id), _pack(order), TTL_S)
+
+    async def follow(self, request_id: str, tenant: Tenant, request: RankRequest) -> None:
+        """Let a later page's own id stand for the order that it was cut from."""
+        if stored := await self._store.get(_key(tenant, str(request.page_of))):
+            await self._store.put(_key(tenant, request_id), stored, TTL_S)
+
+    async def turn(
+        self, tenant: Tenant, request: RankRequest, occasion: Occasion, report: Report
+    ) -> tuple[Run, Ranking] | None:
+        """Cut a page from the order that `page_of` names, if that is still known."""
+        key = _key(tenant, str(request.page_of))
+        stored = await self._store.get(key)
+        order = _unpack(stored) if stored else None
+        if order is None or order.query != _digest(request.query):
+            reason = "was for another query" if order else "has expired or is unknown"
+            report.warn("page_expired", f"page_of: that order {reason}; this one is ranked anew")
+            return None
+
+        report.provider, report.degraded = order.provider, order.degraded
+        pipeline = order.pipeline if order.pipeline in tenant.policy.pipelines else "default"
+        context = context_for(tenant, request, pipeline, occasion, report)
+        places = _places(order, list(context.candidates))
+        rules = tenant.policy.rules
+        filters = [rule for rule in rules if isinstance(rule, Filter) and rule.applies(context)]
+        ranking, hidden = await filtered([item for _, item in places if item], filters, context)
+        settle_scores(ranking)
+
+        # What has gone from a page already served leaves a gap there. Closing it would pull an
+        # unseen item onto that page, and the shopper would never meet it.
+        visible = set(ranking)
+        places = [
+            (slot, item)
+            for position, (slot, item) in enumerate(places)
+            if item in visible or position < order.served
+        ]
+        end = _end(request, len(places))
+        order.slots, order.served = [slot for slot, _ in places], max(order.served, end)
+        await self._store.put(key, _pack(order), TTL_S)
+        page = [item for _, item in places[request.offset : end] if item and item in visible]
+        return Run(tenant, request, occasion, context, Ranked(ranking, hidden)), page
+
+
+def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]:
+    """Each slot with its candidate, if that was sent again; then the candidates that are new."""
+    by_id: defaultdict[str, deque[Item]] = defaultdict(deque)
+    for item in candidates:
+        by_id[str(item.id)].append(item)
+    places: list[tuple[Slot, Item | None]] = []
+    for slot in order.slots:
+        sent = by_id[slot[0]].popleft() if by_id[slot[0]] else None
+        if sent:
+            _, sent.score, sent.relevance, sent.provider = slot
+        places.append((slot, sent))
+    placed = {item for _, item in places}
+    return places + [(_slot(item), item) for item in candidates if item not in placed]
+
+
+def _slot(item: Item) -> Slot:
+    return str(item.id), item.score, item.relevance, item.provider
+
+
+def _end(request: RankRequest, size: int) -> int:
+    return min(request.offset + (request.top_n or size), size)
+
+
+def _key(tenant: Tenant, request_id: str) -> str:
+    return f"pages:{FORMAT}:{tenant.name}/{request_id}"
+
+
+def _digest(query: str) -> bytes:
+    return xxh3_64_digest(query.encode())

@@ -1,0 +1,69 @@
+"""What is kept of a request: counts always, a log entry unless it is private, rarely the whole."""
+
+import random
+from typing import Any
+
+import msgspec
+
+from gateway.ranking.answer import Answer
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Run
+from gateway.runtime import Gateway
+from gateway.storage.log_entries import Entry
+from policies.ranking import Item
+
+
+def record(gateway: Gateway, run: Run, answer: Answer) -> None:
+    meta = answer.meta
+    gateway.ledger.count_request(
+        meta.tenant,
+        meta.pipeline,
+        degraded=meta.degraded,
+        latency_ms=meta.latency_ms,
+        cache_hits=meta.cache.hits,
+        cache_misses=meta.cache.misses,
+    )
+    if not run.request.private:
+        gateway.request_log.add(log_entry(run, answer))
+
+
+def log_entry(run: Run, answer: Answer) -> Entry:
+    request, meta, settings = run.request, answer.meta, run.tenant.policy.log
+    return Entry(
+        request_id=answer.request_id,
+        tenant=meta.tenant,
+        time=run.occasion.now.timestamp(),
+        retention_days=settings.retention_days,
+        pipeline=meta.pipeline,
+        policy_version=meta.policy_version,
+        query=request.query,
+        ids=[result.id for result in answer.results],
+        relevance=[result.relevance for result in answer.results],
+        locale=request.locale,
+        attributes=request.attributes,
+        user_id=request.user.id,
+        session_id=request.user.session_id,
+        offset=request.offset,
+        shown=request.shown,
+        provider=meta.provider,
+        degraded=meta.degraded,
+        cost_usd=meta.cost_usd,
+        latency_ms=meta.latency_ms,
+        cache_hits=meta.cache.hits,
+        cache_misses=meta.cache.misses,
+        capture=_capture(request) if random.random() < settings.capture else None,
+    )
+
+
+def _capture(request: RankRequest) -> bytes:
+    """The request as a body for `POST /v1/rank`, without the user's ids."""
+    body = request.model_dump(
+        exclude={"candidates": True, "user": {"id", "session_id"}}, exclude_defaults=True
+    )
+    return msgspec.json.encode(body | {"candidates": list(map(_as_sent, request.candidates))})
+
+
+def _as_sent(item: Item) -> dict[str, Any]:
+    extras = {"score": item.first_score, "ranks": item.ranks, "embedding": item.embedding}
+    sent = {key: value for key, value in extras.items() if value is not None}
+    return {"id": item.id, "fields": item.fields, **sent}

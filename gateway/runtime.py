@@ -1,0 +1,72 @@
+"""The gateway of one process: its storage, providers and tenants, started and closed together."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Self
+
+from gateway.config.loading import Config
+from gateway.config.settings import secret
+from gateway.ranking.pages import Pages
+from gateway.roster import Roster
+from gateway.storage.database import Database
+from gateway.storage.feedback import FeedbackStore
+from gateway.storage.ledger import SqlLedger
+from gateway.storage.rate_limits import RateLimits
+from gateway.storage.request_log import RequestLog
+from gateway.tenants import Tenants
+from policies.context import Services
+from policies.policy import Policy
+from providers.local.cores import Cores
+from providers.resilience.cache import ScoreCache
+from providers.resilience.fallback import Scorer
+from providers.resilience.guard import Guard
+from providers.resilience.store import BoundedMemory, Store
+from providers.settings import ProviderSettings, Resources
+
+PAGE_ORDERS_BYTES = 24 * 2**20
+
+
+class Gateway:
+    """Use it with `async with`. Providers go on starting in the background."""
+
+    def __init__(self, config: Config, data: Path, workers: int = 1) -> None:
+        settings = config.settings
+        self.data = data
+        self.database = Database.at(data, secret(settings.database_url_env))
+        self.ledger = SqlLedger(self.database)
+        self.rate_limits = RateLimits(workers, secret(settings.redis_url_env))
+        self.request_log = RequestLog(self.database)
+        self.feedback = FeedbackStore(self.database)
+        self.pages = Pages(Store(BoundedMemory(PAGE_ORDERS_BYTES)))
+        self._scorer = Scorer(ScoreCache(Store(BoundedMemory(int(settings.cache_mb * 2**20)))))
+        self._resources = Resources(Cores(workers))
+        self.roster = Roster(config, self._guard, self._services)
+        self._closing = AsyncExitStack()
+
+    @property
+    def tenants(self) -> Tenants:
+        return self.roster.tenants
+
+    async def __aenter__(self) -> Self:
+        # Closed in reverse, so that whatever writes is flushed before what it writes to.
+        parts = [self.database, self.ledger, self.rate_limits, self.request_log, self.feedback]
+        async with AsyncExitStack() as stack:
+            for part in parts:
+                await part.start()
+                stack.push_async_callback(part.close)
+            stack.callback(self._resources.cores.close)
+            stack.push_async_callback(self.roster.close)
+            stack.callback(asyncio.create_task(self.roster.start()).cancel)
+            self._closing = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._closing.aclose()
+
+    def _guard(self, name: str, settings: ProviderSettings) -> Guard:
+        return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)
+
+    def _services(self, tenant: str, policy: Policy, guards: Mapping[str, Guard]) -> Services:
+        return Services(guards, self._scorer)

@@ -1,0 +1,64 @@
+"""A gateway in the test's own process and event loop, reached without HTTP."""
+
+import copy
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from gateway.config.loading import load_config
+from gateway.parsing import validate
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion
+from gateway.ranking.serving import serve
+from gateway.runtime import Gateway
+from tests.server import write_config
+
+
+def ids(answer):
+    return [result["id"] for result in answer["results"]]
+
+
+def outcomes(answer):
+    return [(attempt["provider"], attempt["outcome"]) for attempt in answer["meta"]["attempts"]]
+
+
+def warning_codes(answer):
+    return [warning["code"] for warning in answer["meta"]["warnings"]]
+
+
+def policy(*stages, **rest):
+    """A policy whose default pipeline has these stages, and time to spare on a busy machine."""
+    return {"deadline_ms": 30_000, "pipelines": {"default": {"stages": list(stages)}}, **rest}
+
+
+def mistakes_in(folder, tenant_policy, gateway=None):
+    config = load_config(write_config(folder, gateway, shop=tenant_policy))
+    return [str(mistake).removeprefix(f"{folder}/") for mistake in config.all_mistakes()]
+
+
+class Shop:
+    def __init__(self, gateway):
+        self.gateway = gateway
+
+    async def rank(self, query, candidates, *, tenant="shop", occasion=None, **rest):
+        """The response, as JSON would give it."""
+        body = copy.deepcopy({"query": query, "candidates": candidates, **rest})
+        served = await serve(
+            self.gateway,
+            self.gateway.tenants.by_name[tenant],
+            validate(RankRequest, body),
+            occasion or Occasion(pageable=True),
+        )
+        return msgspec.json.decode(msgspec.json.encode(served.answer))
+
+
+@asynccontextmanager
+async def opened(folder, tenant_policy, providers=None, **other_tenants):
+    settings = {"providers": providers or {}}
+    config = load_config(
+        write_config(folder / "config", settings, shop=tenant_policy, **other_tenants)
+    )
+    assert not config.mistakes, "\n".join(map(str, config.all_mistakes()))
+    async with Gateway(config, folder / "data") as gateway:
+        await gateway.roster.start()
+        yield Shop(gateway)
