@@ -74,11 +74,7 @@ def begin_writing(connection: Connection) -> None:
 
 
 def _engine(url: URL, **options: Any) -> Engine:
-    engine = create_engine(url, hide_parameters=True, pool_size=8, max_overflow=-1, **options)
-    # One statement for a batch. With one for each row, the thread would queue for the GIL
-    # behind a busy event loop after every row, while holding the write lock.
-    engine.dialect.use_insertmanyvalues_wo_returning = True
-    return engine
+    return create_engine(url, hide_parameters=True, pool_size=8, max_overflow=-1, **options)
 
 
 # SQLite does not wait when two processes switch a new file to WAL at the same moment.

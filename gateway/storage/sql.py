@@ -2,13 +2,16 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib import import_module
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Insert, Table, func, select
+import msgspec
+from sqlalchemy import Connection, LargeBinary, Table, func, select
 
 Rows = Sequence[Mapping[str, Any]]
+"""All with the same columns, in the same order."""
+
+_SQLITE_ROWS = 256
 
 
 def lock(connection: Connection, name: str) -> None:
@@ -20,14 +23,14 @@ def lock(connection: Connection, name: str) -> None:
 
 def insert_new(connection: Connection, table: Table, rows: Rows) -> None:
     """Insert rows, passing over those that repeat a unique key."""
-    if rows:
-        connection.execute(_insert(connection.dialect.name, table, replace=False), rows)
+    _insert(connection, table, rows, "DO NOTHING")
 
 
 def upsert(connection: Connection, table: Table, rows: Rows) -> None:
     """Insert rows, replacing those that have the same primary key."""
-    if rows:
-        connection.execute(_insert(connection.dialect.name, table, replace=True), rows)
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    changes = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.c if not c.primary_key)
+    _insert(connection, table, rows, f"({key}) DO UPDATE SET {changes}")
 
 
 def storable(text: str) -> str:
@@ -35,13 +38,34 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
-@cache
-def _insert(dialect: str, table: Table, *, replace: bool) -> Insert:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    values = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-    statement: Insert = (
-        insert.on_conflict_do_update(index_elements=table.primary_key, set_=values)
-        if replace
-        else insert.on_conflict_do_nothing()
-    )
-    return statement
+def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) -> None:
+    """Many rows to a statement. With `executemany`, this thread would queue for the GIL behind a
+    busy event loop after every row, while other workers wait for its lock."""
+    if not rows:
+        return
+    columns = ", ".join(f'"{name}"' for name in rows[0])
+
+    def insert(source: str, *values: object) -> None:
+        statement = f'INSERT INTO "{table.name}" ({columns}) {source} ON CONFLICT {on_conflict}'
+        connection.exec_driver_sql(statement, values)
+
+    if connection.dialect.name == "postgresql":
+        records = f'json_populate_recordset(NULL::"{table.name}", %s::json)'
+        insert(f"SELECT {columns} FROM {records}", _as_json(table, rows))
+        return
+    marks = f"({', '.join('?' * len(rows[0]))})"
+    while rows:
+        # Powers of two, so that a few cached statements serve every size of batch.
+        count = min(1 << len(rows).bit_length() - 1, _SQLITE_ROWS)
+        values = chain.from_iterable(row.values() for row in rows[:count])
+        insert(f"VALUES {', '.join([marks] * count)}", *values)
+        rows = rows[count:]
+
+
+def _as_json(table: Table, rows: Rows) -> str:
+    binary = [name for name in rows[0] if isinstance(table.c[name].type, LargeBinary)]
+    records = [
+        {**row, **{name: f"\\x{row[name].hex()}" for name in binary if row[name] is not None}}
+        for row in rows
+    ]
+    return msgspec.json.encode(records).decode()

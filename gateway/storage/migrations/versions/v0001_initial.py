@@ -127,7 +127,14 @@ def upgrade() -> None:
         sa.Column("expires", sa.Double, nullable=False),
         sqlite_autoincrement=True,
     )
-    op.create_index("feedback_by_event", "feedback", ["event_id", "tenant"], unique=True)
+    op.create_index(
+        "feedback_by_event",
+        "feedback",
+        ["event_id", "tenant"],
+        unique=True,
+        sqlite_where=sa.text("event_id IS NOT NULL"),
+        postgresql_where=sa.text("event_id IS NOT NULL"),
+    )
     op.create_index("feedback_by_expiry", "feedback", ["expires"])
     op.create_index("feedback_by_request", "feedback", ["request_id", "tenant"])
 
