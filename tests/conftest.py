@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 from hypothesis import settings
 
+from tests.mock_vendor import MockVendor
 from tests.shop import opened
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,3 +19,9 @@ async def open_shop(tmp_path):
         yield lambda *args, **tenants: stack.enter_async_context(
             opened(tmp_path / f"shop-{next(numbers)}", *args, **tenants)
         )
+
+
+@pytest.fixture
+def vendor():
+    with MockVendor() as mock:
+        yield mock

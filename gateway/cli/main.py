@@ -29,7 +29,7 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 def main() -> None:
     try:
-        app()
+        app(sys.argv[1:])
     except (BadRequest, MissingExtra, Mistakes, StorageUnavailable) as error:
         sys.exit(str(error))
     except OSError as error:

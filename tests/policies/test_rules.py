@@ -192,7 +192,9 @@ async def test_explain_names_the_rules_that_touched_and_hid(open_shop):
         {"name": "sold-out", "action": "hide", "where": "item.n == 1"},
         {"action": "bury", "where": "item.n == 2"},
     ]
-    answer = await (await open_shop(policy(rules=rules))).rank("q", items(n=[1, 2, 3]), explain=True)
+    answer = await (await open_shop(policy(rules=rules))).rank(
+        "q", items(n=[1, 2, 3]), explain=True
+    )
     assert [result["explanation"]["rules"] for result in answer["results"]] == [
         [],
         [{"name": "bury-2", "action": "bury"}],

@@ -1,0 +1,92 @@
+import json
+import socket
+
+import pytest
+
+from gateway.cli.main import main
+from tests.server import write_config
+from tests.shop import ids, policy
+
+PIN = {"action": "pin", "id": 1, "position": 1, "from": "2099-01-01T00:00:00Z"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run a command in the test's folder. Gives its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RERANK_GATEWAY_DATA", str(tmp_path / "data"))
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["rerank-gateway", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        code, printed = stop.value.code, "".join(capfd.readouterr())
+        return (1, printed + code) if isinstance(code, str) else (code or 0, printed)
+
+    return run
+
+
+def test_init_writes_a_folder_that_checks_and_ranks(run, tmp_path):
+    assert run("init", "shop")[0] == 0
+    assert run("check", "--config", "shop")[0] == 0
+    assert ids(json.loads(run("rank", "shop/request.json", "--config", "shop")[1]))[0] == "backpack"
+    assert "rules" in json.loads((tmp_path / "shop/schemas/policy.json").read_text())["properties"]
+
+    (tmp_path / "shop/gateway.yaml").write_text("# mine")
+    assert run("init", "shop")[0] == 1
+    assert (tmp_path / "shop/gateway.yaml").read_text() == "# mine"
+
+
+def test_check_finds_a_timeout_that_no_deadline_allows(run, tmp_path):
+    gateway = "providers:\n  local:\n    type: local\n    timeout_ms: 1500"
+    write_config(tmp_path, gateway, shop={"deadline_ms": 400, "api_keys_env": "UNSET_KEY"})
+    code, printed = run("check", "--config", ".")
+    assert code == 1
+    assert printed.startswith("gateway.yaml:4: providers.local.timeout_ms:")
+
+    write_config(tmp_path, shop={"deadline_ms": 2000, "api_keys_env": "UNSET_KEY"})
+    code, printed = run("check", "--config", ".", "--json")
+    assert code == 0
+    assert "UNSET_KEY" in json.loads(printed)["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_rank_rehearses_a_campaign(run, tmp_path, encoding):
+    write_config(tmp_path, a=policy(), b=policy(rules=[PIN]))
+    (tmp_path / "r.json").write_text('{"query": "é", "candidates": ["x", "y"]}', encoding=encoding)
+    command = ("rank", "r.json", "--config", ".", "--tenant", "b")
+    assert ids(json.loads(run(*command)[1])) == [0, 1]
+    assert ids(json.loads(run(*command, "--at", "2099-06-01T00:00Z")[1])) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["rank", "nowhere.json"], "nowhere.json: No such file"),
+        (["rank", "gateway.yaml"], "gateway.yaml: query: is required"),
+        (["rank", "r.json", "--config", "."], "add --tenant"),
+        (["rank", "r.json", "--at", "2099-06-01"], "no time zone"),
+        (["check", "--config", "nowhere"], "rerank-gateway init"),
+        (["init", "new", "--example", "startr"], 'did you mean "starter"'),
+        (["serve", "--config", "."], "must be the only tenant"),
+    ],
+)
+def test_a_wrong_command_says_what_to_do(run, tmp_path, arguments, advice):
+    write_config(tmp_path, a=policy(), b=policy())
+    (tmp_path / "r.json").write_text('{"query": "q", "candidates": []}')
+    code, printed = run(*arguments)
+    assert code == 1
+    assert advice in printed
+
+
+def test_serve_refuses_to_leave_loopback_without_keys(run):
+    code, printed = run("serve", "--host", "0.0.0.0")
+    assert code == 1
+    assert "api_keys_env" in printed
+
+
+def test_serve_refuses_a_port_that_is_taken(run):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as other:
+        code, printed = run("serve", "--port", other.getsockname()[1])
+    assert code == 1
+    assert "--port" in printed
