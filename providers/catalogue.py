@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from providers.lexical import LexicalSettings
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
 from providers.vendors.cohere import CohereSettings
@@ -18,6 +19,7 @@ AnyProvider = Annotated[
     | CompatibleSettings
     | EmbeddingSettings
     | JinaSettings
+    | LexicalSettings
     | LlmSettings
     | LocalSettings
     | TeiSettings
@@ -25,5 +27,5 @@ AnyProvider = Annotated[
     Field(discriminator="type"),
 ]
 
-BUILT_IN = ("local", "embedding")
+BUILT_IN = ("local", "embedding", "lexical")
 """Types that need no settings. A provider of each name exists unless gateway.yaml redefines it."""

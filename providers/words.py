@@ -1,0 +1,106 @@
+"""Text as words that can be compared, whatever its letter case, accents, markup or script."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from operator import add
+from typing import TypeVar
+
+K = TypeVar("K")
+
+_TAG = re.compile(r"</?[a-zA-Z!][^<>]*>")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")
+_POSSESSIVE = re.compile(r"'(?<=\w')[sS]\b")
+# Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and what never shows.
+_IGNORED = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\xad\u200c\u200d\ufe00-\ufe0f]"
+)
+# Letters that Unicode does not take apart, and that people type as plain ones.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"}
+)
+_HAN = "\u3400-\u9fff\U00020000-\U0003ffff"
+_IDEOGRAPH = re.compile(f"[{_HAN}]")
+# With Thai, Lao, Burmese, Khmer, kana and Hangul: scripts whose words no space sets apart.
+_UNSPACED = re.compile(
+    f"[{_HAN}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\uac00-\ud7af]+"
+)
+_ASCII_FOLDED = bytes(
+    byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ")
+    for byte in range(256)
+)
+_REMEMBERED = 20_000
+_LONGEST_PLURAL = 24
+
+
+def words(text: str) -> list[str]:
+    """The words in order, each in a form that it shares with its other spellings.
+
+    Where a script has no spaces, every pair of neighbouring characters counts as a word.
+    """
+    if "<" in text:
+        text = _TAG.sub(" ", text)
+    if "&" in text:
+        text = html.unescape(re.sub(r"&#\d{8,}", " ", text))  # `int` refuses endless digits.
+    if not text.isascii():
+        text = _BEYOND_ASCII.sub(_folded_run, text)
+    if "'" in text:
+        text = _POSSESSIVE.sub("", text)
+    spaced = text.encode().translate(_ASCII_FOLDED).decode()
+    return list(map(_SINGULARS.__getitem__, spaced.split()))
+
+
+def _folded_run(found: re.Match[str]) -> str:
+    run = found[0].translate(_CHARACTERS)
+    return run if run.isascii() else _UNSPACED.sub(_in_pairs, unicodedata.normalize("NFC", run))
+
+
+def _folded_character(code: int) -> str:
+    if unicodedata.category(chr(code))[0] == "S":  # Or "Acme™" would become "acmetm".
+        return " "
+    parts = unicodedata.normalize("NFKD", chr(code)).casefold().translate(_PLAIN)
+    return "".join(
+        part if part == "'" or unicodedata.category(part)[0] in "LMN" else " "
+        for part in _IGNORED.sub("", parts)
+    )
+
+
+def _in_pairs(found: re.Match[str]) -> str:
+    run = found[0]
+    if len(run) == 1:
+        return f" {run} "
+    # One ideograph can be a whole word.
+    return " ".join(["", *map(add, run, run[1:]), *_IDEOGRAPH.findall(run), ""])
+
+
+def _singular(word: str) -> str:
+    """What a regular English plural shares with its singular, which need not be a word."""
+    if len(word) < 3 or len(word) > _LONGEST_PLURAL:
+        return word
+    if word[-1] == "s" and word[-2] not in ("su" if len(word) > 3 else "saeiou"):
+        word = word[:-1]
+    if len(word) > 3 and word.endswith("ie"):
+        return word[:-2] + "y"
+    if len(word) > 3 and word.endswith(("sse", "use", "xe", "che", "she", "oe")):
+        return word[:-1]
+    return word
+
+
+class _Memo(dict[K, str]):
+    """A bounded cache whose hits never leave C."""
+
+    def __init__(self, compute: Callable[[K], str]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: K) -> str:
+        value = self._compute(key)
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        if len(value) <= _LONGEST_PLURAL:
+            self[key] = value
+        return value
+
+
+_CHARACTERS = _Memo(_folded_character)
+_SINGULARS = _Memo(_singular)

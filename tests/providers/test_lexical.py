@@ -1,0 +1,111 @@
+import asyncio
+import math
+import random
+
+import bm25s
+import pytest
+
+from providers.base import Job
+from providers.lexical import LONGEST_DOCUMENT, Lexical, LexicalSettings
+from tests.shop import ids, outcomes, policy
+
+STAGE = {"type": "score", "providers": ["lexical"]}
+
+
+def lexical(**settings):
+    return Lexical(LexicalSettings(type="lexical", **settings))
+
+
+def job(query, *documents, **rest):
+    return Job(query, [tuple(document.items()) for document in documents], math.inf, **rest)
+
+
+async def weighted_shop(open_shop, **weights):
+    return await open_shop(policy(STAGE), {"lexical": {"type": "lexical", "weights": weights}})
+
+
+async def test_repeating_a_word_does_not_beat_having_it_in_the_category(open_shop):
+    shop = await weighted_shop(open_shop, title=2, category=1)
+    candidates = [
+        {"id": "case", "title": "iPad case for iPad Air and iPad Pro", "category": "Cases"},
+        {"id": "mini", "title": "iPad Mini", "category": "iPads"},
+    ]
+    assert ids(await shop.rank("ipad", candidates)) == ["mini", "case"]
+
+
+async def test_a_weightier_field_beats_a_rarer_match(open_shop):
+    shop = await weighted_shop(open_shop, title=2, brand=1)
+    jacket = {"id": "jacket", "title": "Quilted jacket", "brand": "Polo Ralph Lauren"}
+    shirts = [{"id": n, "title": f"Polo shirt {n}", "brand": "Tern"} for n in range(5)]
+    assert ids(await shop.rank("polo", [jacket, *shirts])) == [*range(5), "jacket"]
+
+
+async def test_it_needs_no_settings(open_shop):
+    shop = await open_shop(policy(STAGE))
+    answer = await shop.rank("mugs for tea", ["Gifts for her", "Mug", "Tea mug"])
+    assert ids(answer) == [2, 1, 0]
+    assert [result["relevance"] for result in answer["results"]] == [0.5, 1 / 3, 0]
+    assert outcomes(answer) == [("lexical", "ok")]
+
+
+@pytest.mark.parametrize("mode", ["boolean", "bm25"])
+async def test_queries_and_documents_with_few_words_or_none(mode):
+    provider = lexical(mode=mode)
+    documents = [{"title": "!!!"}, {"title": "The The"}]
+    assert (await provider.score(job("?", *documents))).values == [0, 0]
+    none, both = (await provider.score(job("the", *documents))).values
+    assert none == 0 < both
+
+
+@pytest.mark.parametrize("mode", ["boolean", "bm25"])
+async def test_it_is_listwise_just_when_other_documents_matter(mode):
+    provider, mug = lexical(mode=mode), {"title": "Red mug"}
+    alone = await provider.score(job("red mug", mug))
+    together = await provider.score(job("red mug", mug, {"title": "Red hat", "text": "Warm"}))
+    assert provider.listwise == (alone.values[0] != together.values[0])
+
+
+@pytest.mark.parametrize("title_weight", [1, 3])
+async def test_bm25_agrees_with_bm25s(title_weight):
+    chance = random.Random(1)
+    vocabulary = [f"w{number}" for number in range(40)]
+
+    def some(most):
+        rarity = [1 / place for place in range(1, 41)]
+        return chance.choices(vocabulary, rarity, k=chance.randint(1, most))
+
+    documents = [(some(6), some(60)) for _ in range(80)]
+    reference = bm25s.BM25(method="lucene", k1=1.2, b=0.75, dtype="float64")
+    reference.index([title * title_weight + text for title, text in documents], show_progress=False)
+    provider = lexical(mode="bm25", weights={"title": title_weight})
+    sent = [{"title": " ".join(title), "text": " ".join(text)} for title, text in documents]
+    for query in (some(5) for _ in range(20)):
+        ours = (await provider.score(job(" ".join(query), *sent))).values
+        theirs = reference.get_scores(query)
+        assert max(ours) <= 1
+        assert [value / max(ours) for value in ours] == pytest.approx(theirs / theirs.max())
+
+
+async def test_a_cut_keeps_the_leading_fields_and_is_reported():
+    documents = [
+        {"title": "red", "text": "big blue mug"},
+        {"title": "red", "text": "big mug"},
+        {"title": "red", "text": " " * LONGEST_DOCUMENT + "mug"},
+    ]
+    scores = await lexical().score(job("red mug", *documents, max_tokens_per_doc=3))
+    assert scores.values == [1 / 3, 1 / 2, 1 / 3]
+    assert scores.truncated == {0, 2}
+
+
+@pytest.mark.parametrize("mode", ["boolean", "bm25"])
+async def test_a_large_job_shares_the_event_loop_and_has_a_partial_answer(mode):
+    provider = lexical(mode=mode)
+    large = job("mug", *[{"text": "a red mug of tea " * 200}] * 10_000)
+    assert provider.predict_seconds(large) > 100 * provider.predict_seconds(large.part(range(10)))
+    scoring = asyncio.create_task(provider.score(large))
+    await asyncio.sleep(0)
+    scoring.cancel()
+    scores = large.so_far()
+    assert scores.partial
+    assert scores.values[0] > 0
+    assert scores.values[-1] is None
