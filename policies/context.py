@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
+from policies.clicks import ClickStatistics, NoClicks
 from policies.explanation import Explanation
 from policies.ranking import Item
 from policies.search import Search
@@ -30,6 +31,7 @@ class Services:
 
     providers: Mapping[str, Guard]
     scorer: Scorer
+    clicks: ClickStatistics = field(default_factory=NoClicks)
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""Click statistics: what shoppers saw and chose, kept in memory and rebuilt from the log."""
