@@ -1,0 +1,1 @@
+"""Offline evaluation: judgments, measures, and what a run will cost."""
