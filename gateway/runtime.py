@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from gateway.config.loading import Config
 from gateway.config.settings import secret
@@ -26,6 +26,12 @@ from providers.resilience.store import BoundedMemory, Store
 from providers.settings import ProviderSettings, Resources
 
 PAGE_ORDERS_BYTES = 24 * 2**20
+
+
+class Part(Protocol):
+    async def start(self) -> None: ...
+
+    async def close(self) -> None: ...
 
 
 class Gateway:
@@ -51,7 +57,13 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         # Closed in reverse, so that whatever writes is flushed before what it writes to.
-        parts = [self.database, self.ledger, self.rate_limits, self.request_log, self.feedback]
+        parts: list[Part] = [
+            self.database,
+            self.ledger,
+            self.rate_limits,
+            self.request_log,
+            self.feedback,
+        ]
         async with AsyncExitStack() as stack:
             for part in parts:
                 await part.start()

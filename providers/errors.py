@@ -79,7 +79,7 @@ class RequestRejected(ProviderError):
 class CallWithheld(ProviderError):
     """The gateway chose not to make the call."""
 
-    outcome = "skipped"
+    outcome: ClassVar[Outcome] = "skipped"
     unhealthy = False
 
 

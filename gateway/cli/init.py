@@ -11,9 +11,14 @@ from gateway.config.settings import GatewaySettings
 from policies.errors import BadRequest
 from policies.language.references import unknown
 from policies.policy import Policy, RuleFile
+from providers.schema import Settings
 
 EXAMPLES = Path(str(files("policies") / "examples"))
-SCHEMAS = {"gateway": GatewaySettings, "policy": Policy, "rules": RuleFile}
+SCHEMAS: dict[str, type[Settings]] = {
+    "gateway": GatewaySettings,
+    "policy": Policy,
+    "rules": RuleFile,
+}
 
 
 def command(folder: Path, /, *, example: str = "starter", schemas_only: bool = False) -> None:

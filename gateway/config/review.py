@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from gateway.config.loading import Config
 from gateway.config.settings import secret
 from policies.errors import Mistake
+from policies.language.references import Place
 from policies.policy import Policy
+from providers.vendors.remote import HttpSettings
 
 
 def unreachable_timeouts(config: Config) -> Iterator[Mistake]:
@@ -31,15 +33,14 @@ def unreachable_timeouts(config: Config) -> Iterator[Mistake]:
 
 def unset_secrets(config: Config) -> Iterator[Mistake]:
     """Variables that are named and not set here. They may well be set where it is served."""
-    named = [
+    named: list[tuple[str | None, Place, str | None]] = [
         (None, (key,), getattr(config.settings, key))
         for key in ("admin_key_env", "redis_url_env", "database_url_env")
     ]
     used = {name for policy in config.policies.values() for name in policy.providers_used()}
     for name, provider in config.settings.providers.items():
-        if name in used and provider.enabled:
-            variable = getattr(provider, "api_key_env", None)
-            named.append((None, ("providers", name, "api_key_env"), variable))
+        if name in used and provider.enabled and isinstance(provider, HttpSettings):
+            named.append((None, ("providers", name, "api_key_env"), provider.key_env()))
     for tenant, policy in config.policies.items():
         named += [(tenant, ("api_keys_env",), variable) for variable in policy.api_keys_env]
     for owner, place, variable in named:

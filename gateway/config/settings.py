@@ -3,11 +3,13 @@
 import os
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
-from policies.language.references import Name
+from policies.language.references import Name, scope_of
 from providers.catalogue import BUILT_IN, AnyProvider
+from providers.local.model import ModelSettings
 from providers.schema import EnvName, Settings
+from providers.settings import ProviderSettings
 
 
 class GatewaySettings(Settings):
@@ -30,6 +32,19 @@ class GatewaySettings(Settings):
         if not isinstance(written, dict):
             return written
         return {name: {"type": name} for name in BUILT_IN} | written
+
+    @field_validator("providers")
+    @classmethod
+    def _with_model_folders(
+        cls, providers: dict[str, ProviderSettings], info: ValidationInfo
+    ) -> dict[str, ProviderSettings]:
+        """A model's folder, like every path, starts from the folder of the file that names it."""
+        for name, settings in providers.items():
+            if info.context and isinstance(settings, ModelSettings):
+                folder = scope_of(info).folder / settings.model
+                if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name.)
+                    providers[name] = settings.model_copy(update={"model": str(folder.absolute())})
+        return providers
 
 
 def secret(variable: str | None) -> str | None:

@@ -52,8 +52,12 @@ def hopeless_parts(source: str) -> Iterator[str]:
     for found in _QUERY_LITERALS.finditer(source):
         for quoted in re.findall(_STRING, found[0]):
             literal = quoted.lstrip("rR")[1:-1]
-            trim = {"contains": str, "startsWith": str.lstrip, "endsWith": str.rstrip}
-            wanted = trim.get(found["method"], str.strip)(literal).lower()
+            trimmed = {
+                "contains": literal,
+                "startsWith": literal.lstrip(),
+                "endsWith": literal.rstrip(),
+            }
+            wanted = trimmed.get(found["method"], literal.strip()).lower()
             if wanted != literal and "\\" not in literal:
                 yield (
                     f'"{literal}" can never match, as `query` is trimmed and in lower case; '

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from itertools import islice
+from itertools import compress, count, islice
 
 import msgspec
 from xxhash import xxh3_128_digest
@@ -34,8 +34,8 @@ class Entry(msgspec.Struct, array_like=True):
 
     def read(self, digests: Sequence[bytes]) -> Scores:
         values = list(map(self.scores.get, digests))
-        cut = self.truncated and [at for at, one in enumerate(digests) if one in self.truncated]
-        return Scores(values, None, frozenset(cut), self.notices, partial=None in values)
+        cut = frozenset(compress(count(), map(self.truncated.__contains__, digests)))
+        return Scores(values, None, cut, self.notices, partial=None in values)
 
 
 _unpack = msgspec.msgpack.Decoder(Entry).decode

@@ -178,3 +178,10 @@ def test_the_json_schema_tells_right_from_wrong(model, right, wrong):
     schema = json.loads(json.dumps(model.model_json_schema()))
     assert jsonschema_rs.is_valid(schema, right)
     assert not jsonschema_rs.is_valid(schema, wrong)
+
+
+def test_a_models_folder_starts_from_the_configuration(tmp_path):
+    (tmp_path / "models/mine").mkdir(parents=True)
+    gateway = {"providers": {"local": {"type": "local", "model": "models/mine"}}}
+    config = load_config(write_config(tmp_path, gateway, shop="{}"))
+    assert config.settings.providers["local"].model == str(tmp_path / "models/mine")
