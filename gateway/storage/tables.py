@@ -97,6 +97,12 @@ requests = Table(
     Index("requests_by_time", "tenant", "time", "seq"),
     Index("requests_by_expiry", "expires"),
     Index(
+        "requests_by_experiment",
+        *("tenant", "experiment", "experiment_version", "time", "seq"),
+        sqlite_where=text("experiment IS NOT NULL"),
+        postgresql_where=text("experiment IS NOT NULL"),
+    ),
+    Index(
         "requests_by_user",
         "user_hash",
         sqlite_where=text("user_hash IS NOT NULL"),
@@ -130,6 +136,19 @@ feedback = Table(
     Index("feedback_by_request", "request_id", "tenant"),
     Index("feedback_by_expiry", "expires"),
     sqlite_autoincrement=True,
+)
+
+# Apart from `requests`, whose rows do not wait for a shadow run.
+shadows = Table(
+    "shadows",
+    metadata,
+    Column("seq", _Sequence, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("request_id", Text, nullable=False),
+    Column("result", Text, nullable=False),  # JSON
+    Column("expires", Double, nullable=False),
+    Index("shadows_by_request", "request_id", "tenant", unique=True),
+    Index("shadows_by_expiry", "expires"),
 )
 
 erasures = Table(

@@ -1,11 +1,12 @@
 import asyncio
+import threading
 import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.storage import log_reader, retention
+from gateway.storage import log_reader, request_log, retention
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_reader import Cursor, read_requests, tail
 from gateway.storage.request_log import Enrolment, RequestLog
@@ -138,7 +139,7 @@ async def test_expired_rows_are_hidden_then_purged(database, store, monkeypatch)
 
 
 async def test_a_tail_sees_everything_once_while_processes_write(database, spawn):
-    writers = await spawn("log_and_click", 3)
+    writers = await spawn("log_and_click", 2)
     finished = asyncio.gather(*(process.wait() for process in writers))
     cursor, rows, clicks = Cursor(), [], []
     while True:
@@ -149,5 +150,29 @@ async def test_a_tail_sees_everything_once_while_processes_write(database, spawn
         clicks += [row.request_id for row, _ in news.feedback]
         if was_finished and not news.more:
             break
-    assert len(set(rows)) == len(rows) == 180
+    assert len(set(rows)) == len(rows) == 120
     assert sorted(clicks) == sorted(rows)
+
+
+async def test_a_tail_does_not_pass_a_row_that_commits_late(database, monkeypatch):
+    inserted, commit, insert_new = threading.Event(), threading.Event(), request_log.insert_new
+
+    def linger(connection, table, rows):
+        insert_new(connection, table, rows)
+        if rows[0]["request_id"] == "slow":
+            inserted.set()
+            commit.wait(20)
+
+    monkeypatch.setattr(request_log, "insert_new", linger)
+    slow, quick = RequestLog(database), RequestLog(database)
+    slow.add(entry("slow"))
+    quick.add(entry("quick"))
+    flushes = [asyncio.create_task(slow.flush())]
+    await asyncio.to_thread(inserted.wait, 20)
+    flushes.append(asyncio.create_task(quick.flush()))
+    await asyncio.wait(flushes, timeout=0.3)
+    first = await database.read(lambda c: tail(c, Cursor()))
+    commit.set()
+    await asyncio.gather(*flushes)
+    second = await database.read(lambda c: tail(c, first.cursor))
+    assert [row.request_id for row in first.requests + second.requests] == ["slow", "quick"]

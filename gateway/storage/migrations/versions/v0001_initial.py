@@ -102,6 +102,13 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("requests_by_expiry", "requests", ["expires"])
+    op.create_index(
+        "requests_by_experiment",
+        "requests",
+        ["tenant", "experiment", "experiment_version", "time", "seq"],
+        sqlite_where=sa.text("experiment IS NOT NULL"),
+        postgresql_where=sa.text("experiment IS NOT NULL"),
+    )
     op.create_index("requests_by_id", "requests", ["request_id", "tenant"], unique=True)
     op.create_index("requests_by_time", "requests", ["tenant", "time", "seq"])
     op.create_index(
@@ -137,6 +144,17 @@ def upgrade() -> None:
     )
     op.create_index("feedback_by_expiry", "feedback", ["expires"])
     op.create_index("feedback_by_request", "feedback", ["request_id", "tenant"])
+
+    op.create_table(
+        "shadows",
+        sa.Column("seq", _Sequence, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("request_id", sa.Text, nullable=False),
+        sa.Column("result", sa.Text, nullable=False),
+        sa.Column("expires", sa.Double, nullable=False),
+    )
+    op.create_index("shadows_by_expiry", "shadows", ["expires"])
+    op.create_index("shadows_by_request", "shadows", ["request_id", "tenant"], unique=True)
 
     op.create_table(
         "erasures",
