@@ -1,19 +1,22 @@
 """`POST /v1/feedback` and `POST /v1/users/erase`."""
 
+from typing import Annotated
+
 from litestar import post
 from msgspec import Struct
+from pydantic import Field
 
 from gateway.http.access import AnyRequest, gateway_of, tenant_of
 from gateway.http.body import read_json
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
 from gateway.parsing import validate
-from gateway.storage.feedback import Event
+from gateway.storage.feedback import MAX_EVENTS, Event
 from policies.search import Sent, TextId
 
 
 class Feedback(Sent):
-    events: list[Event]
+    events: Annotated[list[Event], Field(max_length=MAX_EVENTS)]
 
 
 class Accepted(Struct):

@@ -1,0 +1,34 @@
+"""Installs each peer with pip in an environment of its own, under .envs/."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ENVS = Path(__file__).resolve().parents[2] / ".envs"
+
+PEERS = {
+    "litellm": ["litellm[proxy]==1.108.22"],
+    "st-default": ["torch==2.13.0", "sentence-transformers==6.3.*"],
+    # Unpinned, pip takes many minutes to resolve this set.
+    "st-tuned": [
+        "torch==2.13.0",
+        "sentence-transformers==5.7.0",
+        "transformers==4.57.6",
+        "optimum==2.1.0",
+        "optimum-onnx==0.1.0",
+        "onnxruntime==1.32.0",
+    ],
+}
+
+
+def install(name):
+    """The folder that holds the peer's `python` and commands. Installs it the first time."""
+    folder, requirements = ENVS / name, PEERS[name]
+    stamp = folder / "installed.txt"
+    if not stamp.exists() or stamp.read_text().split() != requirements:
+        print(f"Installing {name} in {folder}", file=sys.stderr)
+        venv.create(folder, with_pip=True, symlinks=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
+        stamp.write_text("\n".join(requirements))
+    return folder / "bin"
