@@ -1,4 +1,8 @@
-"""BERT and XLM-RoBERTa as an ONNX graph for one unpadded sequence, built from safetensors."""
+"""BERT and XLM-RoBERTa as an ONNX graph, built from safetensors.
+
+A run takes sequences laid end to end, with no padding. Every operator works on
+single tokens or on one sequence, so a sequence gives the same bits whatever it runs with.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -8,20 +12,24 @@ from onnx import TensorProto
 from safetensors import safe_open
 
 from providers.local.files import ModelFiles, UnusableModel
-from providers.local.graph import CONTRIB, WEIGHTS, Array, Graph, ints
+from providers.local.graph import CONTRIB, WEIGHTS, Array, Graph, Operand, ints
 
-INPUTS = ["input_ids", "token_type_ids"]
+GELU_FLOOR = -0.171
 
 
 def write_graph(files: ModelFiles, path: Path, weight_limit: int | None, *, classify: bool) -> None:
     """The graph gives the class logits if `classify`, and otherwise a vector for each token."""
+    inputs: dict[str, list[int | str]] = {
+        **{name: [1, "tokens"] for name in ("ids", "types", "positions")},
+        "lengths": ["sequences"],
+    }
     with (
         safe_open(files.weights, "numpy", backend="pread") as tensors,
         path.with_name(WEIGHTS).open("wb") as weights,
     ):
         graph = Graph(weights, weight_limit)
         bert = _Bert(graph, tensors, files.read("config.json"))
-        graph.save(path, INPUTS, bert.logits() if classify else bert.encode(bert.layers))
+        graph.save(path, inputs, bert.logits() if classify else bert.encode(bert.layers))
 
 
 class _Bert:
@@ -29,6 +37,7 @@ class _Bert:
         self.graph = graph
         self.tensors = tensors
         self.config = config
+        self.exact = graph.weight_limit is None
         self.layers: int = config["num_hidden_layers"]
         self.heads: int = config["num_attention_heads"]
         self.roberta = config["model_type"] == "xlm-roberta"
@@ -41,60 +50,95 @@ class _Bert:
         }
 
     def logits(self) -> str:
-        dense, out = (
-            ("classifier.dense", "classifier.out_proj")
-            if self.roberta
-            else ("pooler.dense", "classifier")
-        )
+        """Shaped [1, sequences, classes]."""
+        dense, out = ("pooler.dense", "classifier")
+        if self.roberta:
+            dense, out = ("classifier.dense", "classifier.out_proj")
         if f"{out}.weight" not in self.names:
             raise UnusableModel(
                 "has no classifier, so it is not a cross-encoder; "
                 "for an embedding model write `type: embedding`"
             )
-        first = self.layer(self.layers - 1, self.encode(self.layers - 1), first_only=True)
-        pooled = self.graph.op("Tanh", self.graph.linear(first, *self.affine(dense)))
-        return self.graph.op("Flatten", self.graph.linear(pooled, *self.affine(out), exact=True))
+        op, states = self.graph.op, self.encode(self.layers - 1)
+        # A classifier reads only the first token, so the last layer computes no other.
+        name = f"encoder.layer.{self.layers - 1}"
+        firsts = op("Gather", states, op("CumSum", "lengths", np.int64(0), exclusive=1), axis=1)
+        firsts = self.finish_layer(name, firsts, self.attend_from_firsts(name, firsts, states))
+        pooled = op("Tanh", self.graph.linear(firsts, *self.affine(dense)))
+        weight, bias = self.affine(out)
+        logits = self.graph.each("MatMul", self.sequences(pooled, np.int64(1)), weight.T, axis=1)
+        return op("Add", logits, bias)
 
     def encode(self, layers: int) -> str:
+        """Shaped [1, tokens, width]."""
         states = self.embeddings()
         for layer in range(layers):
-            states = self.layer(layer, states)
+            name = f"encoder.layer.{layer}"
+            states = self.finish_layer(name, states, self.attend(name, states))
         return states
 
     def embeddings(self) -> str:
         op = self.graph.op
         # The table is most of a small model, so it is kept in half precision beside int8.
-        precision = np.float32 if self.graph.weight_limit is None else np.float16
-        table = self.tensor("embeddings.word_embeddings.weight", precision)
-        words = op("Cast", op("Gather", table, INPUTS[0]), to=TensorProto.FLOAT)
-        types = op("Gather", self.tensor("embeddings.token_type_embeddings.weight"), INPUTS[1])
+        table = self.tensor("embeddings.word_embeddings.weight", np.float32 if self.exact else "f2")
+        words = op("Cast", op("Gather", table, "ids"), to=TensorProto.FLOAT)
+        types = op("Gather", self.tensor("embeddings.token_type_embeddings.weight"), "types")
         first = self.config.get("pad_token_id", 1) + 1 if self.roberta else 0
-        positions = self.tensor("embeddings.position_embeddings.weight")[first:]
-        positions_used = op("Slice", positions, ints(0), op("Shape", INPUTS[0], start=1))
-        return self.add_and_norm(op("Add", words, types), positions_used, "embeddings")
+        places = self.tensor("embeddings.position_embeddings.weight")[first:]
+        return self.add_and_norm(
+            op("Add", words, types), op("Gather", places, "positions"), "embeddings"
+        )
 
-    def layer(self, number: int, states: str, *, first_only: bool = False) -> str:
-        """A classifier reads only the first token of the last layer, hence `first_only`."""
-        graph, name = self.graph, f"encoder.layer.{number}"
-        rows = graph.op("Slice", states, ints(0), ints(1), ints(1)) if first_only else states
-        query, key, value = (
-            graph.linear(source, *self.affine(f"{name}.attention.self.{part}"))
-            for source, part in ((rows, "query"), (states, "key"), (states, "value"))
+    def attend(self, name: str, states: str) -> str:
+        """The keys' bias cancels in the softmax, and `finish_layer` adds that of the values."""
+        queries, keys, values = self.graph.products(states, *self.projections(name))
+        queries = self.graph.op("Add", queries, self.tensor(f"{name}.attention.self.query.bias"))
+        return self.attention(*map(self.sequences, (queries, keys, values)), heads=self.heads)
+
+    def attend_from_firsts(self, name: str, firsts: str, states: str) -> str:
+        """With one query a head, it is cheaper to project that than every token's key and value:
+        q.(Kx) is (K'q).x, and the weighted sum of Vx is V times the weighted sum of x."""
+        graph, op, heads = self.graph, self.graph.op, self.heads
+        query, key, value = self.projections(name)
+        width = len(query)
+        own_columns = np.eye(heads, dtype=np.float32).repeat(width // heads, axis=1)
+        queries = graph.linear(firsts, query, self.tensor(f"{name}.attention.self.query.bias"))
+        queries = op("Mul", op("Reshape", queries, ints(-1, 1, width)), own_columns)
+        [probes] = graph.products(op("Reshape", queries, ints(1, -1, width)), key.T)
+        tokens = self.sequences(states)
+        sums = self.attention(self.sequences(probes, np.int64(heads)), tokens, tokens, heads=1)
+        mixed = op("Reshape", *graph.products(sums, value), ints(1, -1, heads, width))
+        return op("ReduceSum", op("Mul", mixed, own_columns), ints(2), keepdims=0)
+
+    def attention(self, *operands: str, heads: int) -> str:
+        """Sequence by sequence: under a mask, sums would round by their place in the run."""
+        scale = (self.config["hidden_size"] / self.heads) ** -0.5
+        return self.graph.each(
+            "Attention", *operands, axis=1, q_num_heads=heads, kv_num_heads=heads, scale=scale
         )
-        mixed = graph.op(
-            "MultiHeadAttention", query, key, value, num_heads=self.heads, domain=CONTRIB
-        )
-        mixed = graph.linear(mixed, *self.affine(f"{name}.attention.output.dense"))
-        rows = self.add_and_norm(mixed, rows, f"{name}.attention.output")
-        wide = self.activate(graph.linear(rows, *self.affine(f"{name}.intermediate.dense")))
-        narrow = graph.linear(wide, *self.affine(f"{name}.output.dense"))
+
+    def finish_layer(self, name: str, rows: str, attended: str) -> str:
+        weight, bias = self.affine(f"{name}.attention.output.dense")
+        bias = bias + (weight * self.tensor(f"{name}.attention.self.value.bias")).sum(axis=1)
+        attended = self.graph.linear(attended, weight, bias)
+        rows = self.add_and_norm(attended, rows, f"{name}.attention.output")
+        wide = self.widen(rows, *self.affine(f"{name}.intermediate.dense"))
+        narrow = self.graph.linear(wide, *self.affine(f"{name}.output.dense"), floor=GELU_FLOOR)
         return self.add_and_norm(narrow, rows, f"{name}.output")
 
-    def activate(self, rows: str) -> str:
-        kind = self.config.get("hidden_act", "gelu")
-        if kind == "relu":
-            return self.graph.op("Relu", rows)
-        return self.graph.op("Gelu", rows, approximate="none" if kind == "gelu" else "tanh")
+    def widen(self, rows: str, weight: Array, bias: Array) -> str:
+        graph, kind = self.graph, self.config.get("hidden_act", "gelu")
+        if kind == "relu" or (kind == "gelu" and self.exact):
+            return graph.op(kind.title(), graph.linear(rows, weight, bias))
+        # The tanh form is quicker, and differs by far less than int8 rounds away.
+        return graph.op("FastGelu", *graph.products(rows, weight), bias, domain=CONTRIB)
+
+    def sequences(self, rows: str, lengths: Operand = "lengths") -> str:
+        return self.graph.op("SplitToSequence", rows, lengths, axis=1)
+
+    def projections(self, name: str) -> list[Array]:
+        parts = ("query", "key", "value")
+        return [self.tensor(f"{name}.attention.self.{part}.weight") for part in parts]
 
     def add_and_norm(self, left: str, right: str, name: str) -> str:
         return self.graph.op(

@@ -6,11 +6,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from bisect import bisect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from providers.errors import ProviderUnavailable
 from providers.local.cpu import allowed_cores
@@ -18,31 +20,53 @@ from providers.local.cpu import allowed_cores
 T = TypeVar("T")
 
 NICENESS = 5
+RUN_S = 0.012
+"""Longer runs are a little more efficient, but others wait for them, and a deadline wastes them."""
 RECHECK_S = 0.005
 """How often an idle thread looks whether the deadline of overdue work has moved."""
 
-_used = attrgetter("used")
+
+def _used(share: "Work[Any] | _Tenant") -> float:
+    return share.used
+
+
+class Run(NamedTuple):
+    items: range
+    seconds: float
 
 
 @dataclass(eq=False)
 class Work(Generic[T]):
-    """Short steps that may run side by side. They are started in order."""
+    """Items to compute from the first onwards, a few at a time and on several threads at once."""
 
-    step: Callable[[int], T]
-    count: int
+    compute: Callable[[range], Iterable[T]]
+    seconds: Sequence[float]
+    """An estimate for each item, on one core."""
     tenant: str
     background: bool = False
     deadline: Callable[[], float] = lambda: math.inf
-    seconds: float = 0.0
-    """An estimate of all its steps on one core."""
     results: dict[int, T] = field(default_factory=dict, init=False)
-    """By step. It grows while the work runs."""
-    started: int = field(default=0, init=False)
+    """By item. It grows while the work runs."""
+    unstarted: deque[Run] = field(init=False)
     used: float = field(default=0.0, init=False)
     done: asyncio.Future[None] = field(init=False)
 
     def seconds_left(self) -> float:
-        return self.seconds * (1 - self.started / self.count)
+        return len(self.unstarted) * self.unstarted[0].seconds if self.unstarted else 0.0
+
+
+def plan_runs(seconds: Sequence[float], cores: int) -> deque[Run]:
+    """Runs of equal length, and as many for each core, so that the cores finish together."""
+    total = sum(seconds)
+    length = total / (cores * math.ceil(total / (cores * RUN_S)))
+    middles = [end - own / 2 for end, own in zip(accumulate(seconds), seconds, strict=True)]
+    runs: deque[Run] = deque()
+    start = 0
+    while start < len(seconds):
+        stop = bisect(middles, (middles[start] // length + 1) * length, start + 1)
+        runs.append(Run(range(start, stop), sum(seconds[start:stop])))
+        start = stop
+    return runs
 
 
 @dataclass(eq=False)
@@ -76,8 +100,9 @@ class _FairQueue:
     def next(self) -> Work[Any] | None:
         now = time.monotonic()
         for tenant in sorted(self.tenants.values(), key=_used):
-            for work in sorted(tenant.waiting, key=_used):
-                if work.started < work.count and work.deadline() > now:
+            # Of equals the newest goes first: the oldest might not finish its run in time.
+            for work in sorted(tenant.waiting[::-1], key=_used):
+                if work.unstarted and work.deadline() > now:
                     return work
         return None
 
@@ -112,16 +137,15 @@ class Cores:
     async def run(self, work: Work[T]) -> None:
         """Fill `work.results`. Past its deadline the work stands still until it is cancelled.
 
-        Cancelling returns at once, and drops the steps that have not started.
+        Cancelling returns at once, and drops the runs that have not started.
         """
-        if not work.count:
-            return
+        work.unstarted = plan_runs(work.seconds, self.count)
         work.done = asyncio.get_running_loop().create_future()
         with self._changed:
             if self._closed:
                 raise _stopped()
             self._queue_of(work).add(work)
-            self._changed.notify(work.count)
+            self._changed.notify(len(work.unstarted))
         while len(self._threads) < self.count:
             self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
             self._threads[-1].start()
@@ -131,21 +155,22 @@ class Cores:
             with self._changed:
                 self._queue_of(work).discard(work)
 
-    def predict_seconds(self, tenant: str, seconds: float, steps: int) -> float:
+    def is_busy(self) -> bool:
+        return bool(self._live.tenants or self._background.tenants)
+
+    def predict_seconds(self, tenant: str, seconds: float, items: int) -> float:
         """How long work that takes `seconds` on one core would take beside what is waiting."""
         with self._changed:
             shared = self._live.seconds_until_done(tenant, seconds)
-        return max(shared / self.count, seconds / steps)
+        return max(shared / self.count, seconds / items)
 
     def close(self) -> None:
-        """Stop the threads, each after its current step, and fail the work that is left."""
+        """Stop the threads, each after its current run, and fail the work that is left."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            for queue in (self._live, self._background):
-                for tenant in queue.tenants.values():
-                    for work in tenant.waiting:
-                        _finish(work, _stopped())
+            for work in self._all_work():
+                _finish(work, _stopped())
         for thread in self._threads:
             thread.join()
 
@@ -162,36 +187,33 @@ class Cores:
     def _take_turn(self) -> bool:
         with self._changed:
             while not self._closed and (work := self._next()) is None:
-                self._changed.wait(RECHECK_S if self._any_unstarted() else None)
+                overdue = any(each.unstarted for each in self._all_work())
+                self._changed.wait(RECHECK_S if overdue else None)
             if self._closed or work is None:
                 return False
-            index = work.started
-            work.started += 1
+            run, queue = work.unstarted.popleft(), self._queue_of(work)
+            queue.charge(work, run.seconds)  # In advance, so that the next core serves another.
             self._background_places -= work.background
         began = time.perf_counter()
         failure = None
         try:
-            work.results[index] = work.step(index)
+            work.results.update(dict(zip(run.items, work.compute(run.items), strict=True)))
         except BaseException as error:  # A panic in a Rust library is no Exception.
             failure = ProviderUnavailable(f"the local model failed with {type(error).__name__}")
             failure.__cause__ = error
         with self._changed:
             self._background_places += work.background
-            self._queue_of(work).charge(work, time.perf_counter() - began)
-        if failure or len(work.results) == work.count:
+            queue.charge(work, time.perf_counter() - began - run.seconds)
+        if failure or len(work.results) == len(work.seconds):
             _finish(work, failure)
         return True
 
     def _next(self) -> Work[Any] | None:
         return self._live.next() or (self._background.next() if self._background_places else None)
 
-    def _any_unstarted(self) -> bool:
-        return any(
-            work.started < work.count
-            for queue in (self._live, self._background)
-            for tenant in queue.tenants.values()
-            for work in tenant.waiting
-        )
+    def _all_work(self) -> Iterator[Work[Any]]:
+        for tenant in (*self._live.tenants.values(), *self._background.tenants.values()):
+            yield from tenant.waiting
 
 
 def _finish(work: Work[Any], failure: Exception | None) -> None:

@@ -1,6 +1,7 @@
 """The `local` provider: a cross-encoder, which reads the query and a document together."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
@@ -39,22 +40,18 @@ class CrossEncoder(LocalModel):
 
     async def score(self, job: Job) -> Scores:
         engine, tokens, count = self.engine, self.engine.tokens, len(job.documents)
-        query = cache(lambda: tokens.head([job.query]))
+        query = cache(lambda: tokens.heads([[job.query]])[0])
 
-        def score_pair(position: int) -> tuple[float, bool]:
-            document = tokens.head(texts_of(job.documents[position]), job.max_tokens_per_doc)
-            pair = tokens.pair(query(), document)
-            *negative, positive = engine.run(pair).ravel().tolist()
-            return sigmoid(positive - sum(negative)), pair.truncated
+        def score_pairs(positions: range) -> Iterator[tuple[float, bool]]:
+            texts = [texts_of(job.documents[position]) for position in positions]
+            heads = tokens.heads(texts, job.max_tokens_per_doc)
+            pairs = [tokens.pair(query(), head) for head in heads]
+            for pair, logits in zip(pairs, engine.run(pairs), strict=True):
+                *negative, positive = logits.ravel().tolist()
+                yield sigmoid(positive - sum(negative)), pair.truncated
 
-        work = Work(
-            score_pair,
-            count,
-            job.tenant,
-            job.background,
-            lambda: job.deadline,
-            self.core_seconds(job),
-        )
+        seconds = self.seconds_each(job, job.documents)
+        work = Work(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
         results = work.results
         job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
         await self.cores.run(work)
@@ -63,7 +60,5 @@ class CrossEncoder(LocalModel):
 
 def sigmoid(logit: float) -> float:
     """In double precision: in single, confident logits would round to the same score."""
-    if not math.isfinite(logit):
-        raise ArithmeticError("the model's output is not a number")
     odds = math.exp(-abs(logit))
     return (1 if logit >= 0 else odds) / (1 + odds)

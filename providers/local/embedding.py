@@ -4,7 +4,9 @@ import asyncio
 import hashlib
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -106,16 +108,21 @@ class Embedding(LocalModel):
                 missing.setdefault(key, (text, []))[1].append(position)
             if (position + 1) % LOOKUPS_PER_TURN == 0:
                 await asyncio.sleep(0)
+        if not missing:
+            return
         keys = list(missing)
 
-        def embed_one(index: int) -> "Embedded":
-            text, positions = missing[keys[index]]
-            embedded = engine.embed(text, limit=keys[index][1])
-            found.update(dict.fromkeys(positions, embedded))
-            return embedded
+        def embed_some(indices: range) -> "Iterator[Embedded]":
+            for limit, alike in groupby((keys[index] for index in indices), itemgetter(1)):
+                entries = [missing[key] for key in alike]
+                rows = engine.embed([text for text, _ in entries], limit)
+                for (_, positions), row in zip(entries, rows, strict=True):
+                    found.update(dict.fromkeys(positions, row))
+                    yield row
 
-        seconds = sum(engine.predict_seconds(len(missing[key][0]), key[1]) for key in keys)
-        work = Work(embed_one, len(keys), tenant, background, deadline, seconds)
+        lengths = [len(text) for text, _ in missing.values()]
+        seconds = engine.predict_seconds(lengths, limit=keys[-1][1])
+        work = Work(embed_some, seconds, tenant, background, deadline)
         try:
             await self.cores.run(work)
         finally:  # What a cancelled call has embedded spares the next one.

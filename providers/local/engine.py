@@ -1,7 +1,9 @@
 """One loaded model: its tokenizer and its onnxruntime session. Slow to import."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -12,17 +14,21 @@ from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel
 from providers.local.store import kept, key_of
 from providers.local.tokens import Encoded, Tokens
 
-GRAPH_FORMAT = 1
+GRAPH_FORMAT = 2
 """Raise this whenever bert.py or graph.py would write something else."""
 GRAPH = "graph.onnx"
-WARM_UP = "a plain sentence, as long as the title of a product, with which to time the model " * 2
+WARM_UP = "a plain sentence, about as long as the title of a product, with which to time the model"
 INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+EXPORTED_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
+SMOOTHING = 0.05
+
+Output = NDArray[np.float32]
 
 
 class Engine:
-    """Runs one sequence at a time on the calling thread, and may be called from many at once.
+    """Runs on the calling thread, and may be called from many at once.
 
-    Nothing is padded or quantised together with another sequence, so results repeat exactly.
+    A sequence's output is the same to the last bit, whichever others are in the call.
     """
 
     def __init__(self, files: ModelFiles, *, int8: bool, pairs: bool) -> None:
@@ -34,49 +40,67 @@ class Engine:
 
             write_graph(files, folder / GRAPH, weight_limit, classify=pairs)
 
-        graph = files.weights
-        if graph.name == SAFETENSORS:
-            graph = kept("graphs", self.revision, build) / GRAPH
+        built = files.weights.name == SAFETENSORS
+        graph = kept("graphs", self.revision, build) / GRAPH if built else files.weights
         self.tokens = Tokens(files.folder / "tokenizer.json", _window(files, pairs), pairs=pairs)
         self._session = _open(graph)
+        self._pairs = pairs
+        self._forward = self._run_built if built else self._run_exported
+        # Only whole numbers sum alike however many rows a product has.
+        self._packs = built and int8
         self._inputs = {put.name: INTEGERS.get(put.type) for put in self._session.get_inputs()}
-        if odd := self._inputs.keys() - {"input_ids", "token_type_ids", "attention_mask"}:
-            raise UnusableModel(f"has an ONNX graph with unknown inputs: {', '.join(sorted(odd))}")
-        self._outputs = [self._session.get_outputs()[0].name]
+        if not built and (unknown := self._inputs.keys() - EXPORTED_INPUTS):
+            raise UnusableModel(f"has an ONNX graph with an unknown input, {min(unknown)}")
 
-        text = self.tokens.head([WARM_UP])
-        sample = (
-            self.tokens.pair(text._replace(ids=[]), text) if pairs else self.tokens.single(text)
-        )
-        self._pace = 0.0
-        self.output_shape = self.run(sample).shape
-        self._pace = min(self._timed(sample)[1] for _ in range(3))
+        [text] = self.tokens.heads([[WARM_UP]])
+        sample = self.tokens.pair(text, text) if pairs else self.tokens.single(text)
+        self.output_shape = self._forward([sample])[0].shape
+        self._pace = min(self._timed([sample, sample])[1] for _ in range(2))
 
-    def run(self, encoded: Encoded) -> NDArray[np.float32]:
-        output, pace = self._timed(encoded)
-        self._pace += 0.02 * (pace - self._pace)
-        return output
+    def run(self, sequences: Sequence[Encoded]) -> list[Output]:
+        """For each pair its logits, or for each text its tokens' vectors."""
+        outputs, pace = self._timed(sequences)
+        self._pace += SMOOTHING * (pace - self._pace)
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ArithmeticError("the model's output is not a number")
+        return outputs
 
-    def predict_seconds(self, characters: int, limit: int | None, query: str = "") -> float:
-        """The time of one run at the recent speed, taking four characters to a token."""
-        tokens = min(characters / 4, limit or self.tokens.room) + len(query) / 4 + 3
-        return self._pace * _effort(min(tokens, self.tokens.window))
+    def predict_seconds(
+        self, lengths: list[int], limit: int | None, query: str = ""
+    ) -> list[float]:
+        """The time for texts of these lengths at the recent speed, at four characters a token."""
+        tokens = np.minimum(np.array(lengths) / 4, limit or self.tokens.room) + len(query) / 4 + 3
+        seconds: list[float] = (self._pace * _effort(tokens.clip(max=self.tokens.window))).tolist()
+        return seconds
 
-    def _timed(self, encoded: Encoded) -> tuple[NDArray[np.float32], float]:
+    def _timed(self, sequences: Sequence[Encoded]) -> tuple[list[Output], float]:
         began = time.perf_counter()
-        rows = {
-            "input_ids": encoded.ids,
-            "token_type_ids": encoded.types,
-            "attention_mask": [1] * len(encoded.ids),
+        runs = [sequences] if self._packs else [[sequence] for sequence in sequences]
+        outputs = [output for run in runs for output in self._forward(run)]
+        effort = sum(_effort(len(sequence.ids)) for sequence in sequences)
+        return outputs, (time.perf_counter() - began) / effort
+
+    def _run_built(self, sequences: Sequence[Encoded]) -> list[Output]:
+        lengths = [len(sequence.ids) for sequence in sequences]
+        feed = {
+            "ids": [[id_ for sequence in sequences for id_ in sequence.ids]],
+            "types": [[type_ for sequence in sequences for type_ in sequence.types]],
+            "positions": [[position for length in lengths for position in range(length)]],
+            "lengths": lengths,
         }
+        [[rows]] = self._session.run(None, {name: np.array(feed[name], np.int64) for name in feed})
+        return list(rows) if self._pairs else np.split(rows, np.cumsum(lengths[:-1], dtype=int))
+
+    def _run_exported(self, sequences: Sequence[Encoded]) -> list[Output]:
+        [(ids, types, _)] = sequences
+        rows = dict(zip(EXPORTED_INPUTS, (ids, types, [1] * len(ids)), strict=True))
         feed = {name: np.array([rows[name]], kind) for name, kind in self._inputs.items()}
-        output = self._session.run(self._outputs, feed)[0][0]
-        return output, (time.perf_counter() - began) / _effort(len(encoded.ids))
+        return [self._session.run(None, feed)[0][0]]
 
 
-def _effort(tokens: float) -> float:
-    """A run has a fixed cost, and attention grows with the square of the length."""
-    return 4 + tokens + tokens**2 / 800
+def _effort(tokens: Any) -> Any:
+    """A sequence has a fixed cost, and attention grows with the square of its length."""
+    return 2 + tokens + tokens**2 / 500
 
 
 def _open(graph: Path) -> onnxruntime.InferenceSession:

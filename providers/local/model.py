@@ -64,17 +64,13 @@ class LocalModel(Provider):
     def predict_seconds(self, job: Job) -> float | None:
         if not self.revision:
             return None
-        return self.cores.predict_seconds(job.tenant, self.core_seconds(job), len(job.documents))
+        count = len(job.documents)
+        sample = self.seconds_each(job, job.documents[:: count // 64 + 1])
+        return self.cores.predict_seconds(job.tenant, sum(sample) * count / len(sample), count)
 
-    def core_seconds(self, job: Job) -> float:
-        """The job's time on one core, from a sample of its documents."""
-        sample = job.documents[:: len(job.documents) // 16 + 1]
-        lengths = (sum(len(text) for _, text in document) for document in sample)
-        seconds = sum(
-            self.engine.predict_seconds(length, job.max_tokens_per_doc, job.query)
-            for length in lengths
-        )
-        return seconds * len(job.documents) / len(sample)
+    def seconds_each(self, job: Job, documents: Iterable[Document]) -> list[float]:
+        lengths = [sum([len(text) for _, text in document]) for document in documents]
+        return self.engine.predict_seconds(lengths, job.max_tokens_per_doc, job.query)
 
 
 def texts_of(document: Document) -> list[str]:

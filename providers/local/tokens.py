@@ -48,23 +48,30 @@ class Tokens:
         """The tokens of text that fit."""
         # SentencePiece vocabularies hold "</s>" as an ordinary piece as well.
         self._spelt_out = {
-            id_: [i for c in tokenizer.id_to_token(id_) if (i := tokenizer.token_to_id(c))]
+            id_: list(filter(None, map(tokenizer.token_to_id, tokenizer.id_to_token(id_) or "")))
             for id_ in markers
         }
 
-    def head(self, texts: Sequence[str], limit: int | None = None) -> Piece:
-        """The first tokens of the texts joined by spaces, reading no further than it must."""
+    def heads(self, documents: Sequence[Sequence[str]], limit: int | None = None) -> list[Piece]:
+        """The first tokens of each document's texts, joined by spaces. Reads little beyond them."""
         limit = min(limit or self.room, self.room)
+        pieces: dict[int, Piece] = {}
+        unsettled = list(range(len(documents)))
         for reach in CHARACTERS_PER_TOKEN:
             length = (limit + UNFINISHED_WORD) * reach
-            text = _start_of(texts, length + 1)
-            ids = self._encode(text[:length])
-            if len(text) <= length or len(ids) > limit + UNFINISHED_WORD:
+            texts = [_start_of(documents[position], length + 1) for position in unsettled]
+            encoded = self._encode([text[:length] for text in texts])
+            positions, unsettled = unsettled, []
+            for position, text, ids in zip(positions, texts, encoded, strict=True):
+                pieces[position] = Piece(ids[:limit], len(ids) > limit or len(text) > length)
+                if len(text) > length and len(ids) <= limit + UNFINISHED_WORD:
+                    unsettled.append(position)
+            if not unsettled:
                 break
-        return Piece(ids[:limit], len(ids) > limit or len(text) > length)
+        return list(pieces.values())
 
     def readable(self, texts: Sequence[str]) -> str:
-        """All of the texts that can affect `head`."""
+        """All of the texts that can affect `heads`."""
         return _start_of(texts, (self.room + UNFINISHED_WORD) * CHARACTERS_PER_TOKEN[-1] + 1)
 
     def single(self, text: Piece) -> Encoded:
@@ -88,10 +95,12 @@ class Tokens:
             types += [type_] * len(run)
         return Encoded(ids, types, truncated)
 
-    def _encode(self, text: str) -> list[int]:
-        text = text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair.
-        # Unlike `encode`, the batch call releases the GIL and computes no offsets.
-        ids: list[int] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        texts = [text.encode(errors="replace").decode() for text in texts]  # Lone surrogates.
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [self._without_markers(encoding.ids) for encoding in encodings]
+
+    def _without_markers(self, ids: list[int]) -> list[int]:
         if self._spelt_out.keys().isdisjoint(ids):
             return ids
         return [part for id_ in ids for part in self._spelt_out.get(id_, (id_,))]

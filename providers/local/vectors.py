@@ -39,12 +39,14 @@ class BiEncoder(Engine):
                 "does not give a vector for each token; for a cross-encoder write `type: local`"
             )
 
-    def embed(self, text: str, limit: int | None) -> Embedded:
-        head = self.tokens.head([text.lower() if self._lower_case else text], limit)
-        vector = self._pool(self.run(self.tokens.single(head))).astype(np.float32)
-        if not np.isfinite(length := np.linalg.norm(vector)):
-            raise ArithmeticError("the model's output is not a number")
-        return Embedded(vector / max(float(length), 1e-12), head.truncated)
+    def embed(self, texts: Sequence[str], limit: int | None) -> list[Embedded]:
+        heads = self.tokens.heads([[t.lower() if self._lower_case else t] for t in texts], limit)
+        outputs = self.run([self.tokens.single(head) for head in heads])
+        vectors = (self._pool(output).astype(np.float32) for output in outputs)
+        return [
+            Embedded(vector / max(float(np.linalg.norm(vector)), 1e-12), head.truncated)
+            for vector, head in zip(vectors, heads, strict=True)
+        ]
 
     def stack(self, rows: Sequence[Embedded]) -> Vectors:
         return np.array([row.vector for row in rows], np.float32).reshape(-1, self.output_shape[1])

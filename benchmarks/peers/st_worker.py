@@ -1,0 +1,54 @@
+"""sentence-transformers as a peer. Runs in the peer's environment, and answers a line with a line.
+
+Arguments: `default`, `tuned` or `embed`, and a model. Each line in is {"query", "texts"}; each line
+out is {"outputs", "seconds"}, timed here so that the pipe costs the peer nothing.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import sentence_transformers as st
+import torch
+
+QUANTISED = "onnx/model_qint8_avx512_vnni.onnx"
+
+
+def tuned(name):
+    """The library's documented way to its fastest CPU inference."""
+    folder = Path(sys.prefix, "exported", name)
+    if not (folder / QUANTISED).exists():
+        model = st.CrossEncoder(name, backend="onnx", device="cpu")
+        model.save_pretrained(str(folder))
+        st.export_dynamic_quantized_onnx_model(model, "avx512_vnni", str(folder))
+    return st.CrossEncoder(
+        str(folder), backend="onnx", device="cpu", model_kwargs={"file_name": QUANTISED}
+    )
+
+
+def load(mode, name):
+    if mode == "embed":
+        encoder = st.SentenceTransformer(name, device="cpu")
+        return lambda _, texts: encoder.encode(texts, normalize_embeddings=True)
+    model = tuned(name) if mode == "tuned" else st.CrossEncoder(name, device="cpu")
+    return lambda query, texts: model.predict(
+        [(query, text) for text in texts], activation_fn=torch.nn.Identity()
+    )
+
+
+def main():
+    answers, sys.stdout = sys.stdout, sys.stderr  # The libraries print as they load.
+    run = load(*sys.argv[1:])
+    for line in sys.stdin:
+        request = json.loads(line)
+        began = time.perf_counter()
+        outputs = run(request["query"], request["texts"])
+        seconds = time.perf_counter() - began
+        print(
+            json.dumps({"outputs": outputs.tolist(), "seconds": seconds}), file=answers, flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
