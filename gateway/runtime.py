@@ -8,6 +8,9 @@ from typing import Protocol, Self
 
 from gateway.config.loading import Config
 from gateway.config.settings import secret
+from gateway.experiments.conductor import Conductor
+from gateway.experiments.report import ExperimentReport
+from gateway.experiments.reporter import Reporter
 from gateway.ranking.pages import Pages
 from gateway.roster import Roster
 from gateway.storage.database import Database
@@ -15,7 +18,7 @@ from gateway.storage.feedback import FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.request_log import RequestLog
-from gateway.tenants import Tenants
+from gateway.tenants import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
 from providers.local.cores import Cores
@@ -48,6 +51,8 @@ class Gateway:
         self.pages = Pages(Store(BoundedMemory(PAGE_ORDERS_BYTES)))
         self._scorer = Scorer(ScoreCache(Store(BoundedMemory(int(settings.cache_mb * 2**20)))))
         self._resources = Resources(Cores(workers))
+        self.experiments = Conductor(self.database, self._resources.cores.is_busy)
+        self._reporter = Reporter(self.database, data, secret(settings.database_url_env))
         self.roster = Roster(config, self._guard, self._services)
         self._closing = AsyncExitStack()
 
@@ -70,12 +75,20 @@ class Gateway:
                 stack.push_async_callback(part.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.roster.close)
+            stack.push_async_callback(self._reporter.close)
+            await self.experiments.start()
+            stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.roster.start()).cancel)
             self._closing = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
+
+    async def experiment_report(self, tenant: Tenant, name: str) -> ExperimentReport:
+        """Includes what this worker has yet to write."""
+        await asyncio.gather(self.request_log.flush(), self.experiments.shadow_log.flush())
+        return await self._reporter.report(self.experiments.contests(tenant)[name].trial)
 
     def _guard(self, name: str, settings: ProviderSettings) -> Guard:
         return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)

@@ -1,7 +1,7 @@
 """A tenant's policy file."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from policies.context import Report
 from policies.errors import BadRequest
+from policies.experiments import Experiment
 from policies.language.conditions import When
 from policies.language.references import Name, PipelineName, Place, raise_mistakes, unknown
 from policies.pipeline import Pipeline
@@ -64,6 +65,8 @@ class Policy(Settings):
     """Files of further rules, which come after the tenant's own."""
     rules: tuple[Rule, ...] = ()
     """Run after whichever pipeline did, degraded or not."""
+    experiments: tuple[Experiment, ...] = ()
+    """The first that enrols a request takes it."""
 
     @field_validator("pipelines")
     @classmethod
@@ -74,12 +77,12 @@ class Policy(Settings):
 
     @model_validator(mode="after")
     def _rule_names_differ(self) -> Self:
-        names = [rule.name for rule in self.rules]
-        raise_mistakes(
-            (("rules", position, "name"), "an earlier rule has this name; choose another")
-            for position, name in enumerate(names)
-            if name and name in names[:position]
-        )
+        raise_mistakes(_repeated_names("rule", [rule.name for rule in self.rules]))
+        return self
+
+    @model_validator(mode="after")
+    def _experiment_names_differ(self) -> Self:
+        raise_mistakes(_repeated_names("experiment", [one.name for one in self.experiments]))
         return self
 
     @cached_property
@@ -94,6 +97,9 @@ class Policy(Settings):
         """Where each budget is written, and the pipelines that spend from it."""
         if self.budget_usd:
             yield ("budget_usd",), self.pipelines.values()
+        for position, experiment in enumerate(self.experiments):
+            if experiment.budget_usd:
+                yield ("experiments", position, "budget_usd"), [self.pipelines[experiment.variant]]
 
     def deadline_ms_of(self, pipeline: str) -> float:
         return self.pipelines[pipeline].deadline_ms or self.deadline_ms
@@ -108,3 +114,9 @@ class Policy(Settings):
             if route.when.of_request(search, DEFAULT, report, f'the route to "{route.pipeline}"'):
                 return route.pipeline
         return DEFAULT
+
+
+def _repeated_names(kind: str, names: Sequence[str | None]) -> Iterator[tuple[Place, str]]:
+    for position, name in enumerate(names):
+        if name and name in names[:position]:
+            yield (f"{kind}s", position, "name"), f"an earlier {kind} has this name; choose another"

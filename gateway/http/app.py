@@ -10,6 +10,7 @@ from litestar import Litestar
 
 from gateway.config.loading import Config
 from gateway.http.errors import error_response
+from gateway.http.experiments import experiment
 from gateway.http.feedback import erase, feedback
 from gateway.http.health import liveness, readiness
 from gateway.http.openapi import openapi_config
@@ -22,6 +23,7 @@ ROUTES = [
     feedback,
     erase,
     usage,
+    experiment,
     liveness,
     readiness,
 ]

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 import msgspec
 from xxhash import xxh3_64_digest
 
+from gateway.experiments.notes import Participation
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run, context_for
 from gateway.tenants import Tenant
@@ -30,6 +31,7 @@ class Order(msgspec.Struct, array_like=True):
     slots: list[Slot]
     served: int
     """How far down it pages have been cut."""
+    participation: Participation | None
 
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -49,6 +51,7 @@ class Pages:
             report.degraded,
             [_slot(item) for item in run.ranked.ranking],
             _end(request, len(run.ranked.ranking)),
+            run.participation and run.participation.inherited(),
         )
         await self._store.put(_key(run.tenant, request_id), _pack(order), TTL_S)
 
@@ -90,7 +93,8 @@ class Pages:
         order.slots, order.served = [slot for slot, _ in places], max(order.served, end)
         await self._store.put(key, _pack(order), TTL_S)
         page = [item for _, item in places[request.offset : end] if item and item in visible]
-        return Run(tenant, request, occasion, context, Ranked(ranking, hidden)), page
+        part = None if request.private else order.participation
+        return Run(tenant, request, occasion, context, Ranked(ranking, hidden), part), page
 
 
 def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]:

@@ -29,6 +29,7 @@ def record(gateway: Gateway, run: Run, answer: Answer) -> None:
 
 def log_entry(run: Run, answer: Answer) -> Entry:
     request, meta, settings = run.request, answer.meta, run.tenant.policy.log
+    ids, part = [result.id for result in answer.results], run.participation
     return Entry(
         request_id=answer.request_id,
         tenant=meta.tenant,
@@ -37,7 +38,7 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         pipeline=meta.pipeline,
         policy_version=meta.policy_version,
         query=request.query,
-        ids=[result.id for result in answer.results],
+        ids=ids,
         relevance=[result.relevance for result in answer.results],
         locale=request.locale,
         attributes=request.attributes,
@@ -51,6 +52,7 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         latency_ms=meta.latency_ms,
         cache_hits=meta.cache.hits,
         cache_misses=meta.cache.misses,
+        experiment=part.logged(ids, shown=request.shown != 0) if part else None,
         capture=_capture(request) if random.random() < settings.capture else None,
     )
 

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from gateway.experiments.notes import Participation
 from gateway.ranking.answer import (
     Answer,
     AttemptMade,
     CacheUse,
     Caution,
+    Enrolment,
     HiddenResult,
     Meta,
     Result,
@@ -52,6 +54,7 @@ class Run:
     occasion: Occasion
     context: Context
     ranked: Ranked
+    participation: Participation | None = None
 
     @property
     def page(self) -> Ranking:
@@ -71,12 +74,12 @@ class Run:
         return answer
 
     def _meta(self) -> Meta:
-        report = self.context.report
+        report, part = self.context.report, self.participation
         return Meta(
             tenant=self.tenant.name,
             pipeline=self.context.pipeline,
             policy_version=self.tenant.policy.version,
-            experiment=None,
+            experiment=Enrolment(part.name, part.arm) if part and part.arm else None,
             provider=report.provider,
             degraded=report.degraded,
             warnings=[Caution(*notice) for notice in report.warnings],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gateway.ranking.answer import Answer
 from gateway.ranking.records import record
 from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion, Run, run_pipeline
+from gateway.ranking.run import Occasion, Run
 from gateway.runtime import Gateway
 from gateway.tenants import Tenant
 from policies.context import Report
@@ -31,9 +31,10 @@ async def serve(
         await pages.follow(answer.request_id, tenant, request)
     else:
         pipeline = tenant.policy.route(request, request.pipeline, report)
-        run = await run_pipeline(tenant, request, pipeline, occasion, report)
+        run = await gateway.experiments.run(tenant, request, pipeline, occasion, report)
         answer = run.answer(run.page)
         if occasion.pageable:
             await pages.remember(answer.request_id, run)
+        gateway.experiments.follow(run, answer.request_id)
     record(gateway, run, answer)
     return Served(answer, run)

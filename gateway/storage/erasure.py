@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, insert, select
 
 from gateway.storage.sql import lock
-from gateway.storage.tables import erasures, feedback, requests
+from gateway.storage.tables import erasures, feedback, requests, shadows
 from gateway.storage.units import DAY_S
 
 REMEMBERED_DAYS = 30
@@ -23,7 +23,7 @@ def erase_batch(connection: Connection, tenant: str, user_hash: str) -> int:
     """Delete some of a user's requests, with their feedback, and say how many."""
     theirs = select(requests.c.seq, requests.c.request_id).where(requests.c.user_hash == user_hash)
     rows = connection.execute(theirs.limit(BATCH_ROWS)).all()
-    _delete_feedback(connection, tenant, [row.request_id for row in rows])
+    _delete_sequels(connection, tenant, [row.request_id for row in rows])
     connection.execute(delete(requests).where(requests.c.seq.in_([row.seq for row in rows])))
     return len(rows)
 
@@ -39,13 +39,14 @@ def without_erased(connection: Connection, rows: list[dict[str, Any]]) -> list[d
     kept = []
     for row in rows:
         if row["user_hash"] in erased_at and row["time"] <= erased_at[row["user_hash"]]:
-            _delete_feedback(connection, row["tenant"], [row["request_id"]])
+            _delete_sequels(connection, row["tenant"], [row["request_id"]])
         else:
             kept.append(row)
     return kept
 
 
-def _delete_feedback(connection: Connection, tenant: str, request_ids: list[str]) -> None:
-    connection.execute(
-        delete(feedback).where(feedback.c.request_id.in_(request_ids), feedback.c.tenant == tenant)
-    )
+def _delete_sequels(connection: Connection, tenant: str, request_ids: list[str]) -> None:
+    for table in (feedback, shadows):
+        connection.execute(
+            delete(table).where(table.c.request_id.in_(request_ids), table.c.tenant == tenant)
+        )

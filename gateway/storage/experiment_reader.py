@@ -1,10 +1,10 @@
 """Reads one version of an experiment from the request log, oldest first, in constant memory."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, and_, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, select
 
 from gateway.storage.log_reader import ITS_REQUEST
 from gateway.storage.tables import feedback, requests, shadows
@@ -20,7 +20,7 @@ def has_more_than(connection: Connection, key: Key, count: int) -> bool:
     return connection.execute(select(func.count()).select_from(first)).scalar_one() > count
 
 
-def with_feedback(connection: Connection, key: Key) -> Iterable[Row[Any]]:
+def with_feedback(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
     """A row for each event, and one with no `item_id` and no `ids` for a request with none."""
     wanted = select(
         requests.c.seq,
@@ -37,7 +37,7 @@ def with_feedback(connection: Connection, key: Key) -> Iterable[Row[Any]]:
     return _stream(connection, wanted, key)
 
 
-def with_shadows(connection: Connection, key: Key) -> Iterable[Row[Any]]:
+def with_shadows(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
     its_shadow = and_(
         shadows.c.request_id == requests.c.request_id, shadows.c.tenant == requests.c.tenant
     )
@@ -56,7 +56,7 @@ def _enrolled(key: Key) -> list[ColumnElement[bool]]:
     return [column == value for column, value in zip(columns, key, strict=True)]
 
 
-def _stream(connection: Connection, wanted: Select[Any], key: Key) -> Iterable[Row[Any]]:
+def _stream(connection: Connection, wanted: Select[*tuple[Any, ...]], key: Key) -> Iterable[Sequence[Any]]:
     # The addition keeps the planner from choosing the index on expiry.
     kept = wanted.where(*_enrolled(key), requests.c.expires + 0 > time.time())
     ordered = kept.order_by(requests.c.time, requests.c.seq)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, select
 
-from gateway.storage.tables import erasures, feedback, leases, requests
+from gateway.storage.tables import erasures, feedback, leases, requests, shadows
 from gateway.storage.units import DAY_S
 
 BATCH_ROWS = 500
@@ -12,7 +12,7 @@ def purge_batch(connection: Connection, now: float) -> bool:
     """Returns whether more may be left."""
     connection.execute(delete(leases).where(leases.c.ends < int(now) - DAY_S))
     deleted = []
-    for table in (requests, feedback, erasures):
+    for table in (requests, feedback, shadows, erasures):
         expired = (
             select(table.c.seq)
             .where(table.c.expires <= now)

@@ -37,6 +37,7 @@ class Guard:
         self.settings = settings
         self.provider = provider
         self.breaker = Breaker()
+        self._background_breaker = Breaker()  # A shadow's failures must not shut out live calls.
         self.meter = Meter(name, settings, provider, ledger, limiter)
         self.fingerprint = settings.model_dump_json(exclude=_OPERATIONAL)
         self.ready = False
@@ -95,9 +96,10 @@ class Guard:
         if not self.provider.remote:
             return await self._score_in_parts(job, tab)
         started = time.monotonic()
+        breaker = self._background_breaker if job.background else self.breaker
         timeout_s = (self.settings.timeout_ms or math.inf) / 1000
         try:
-            self.breaker.admit(min(job.deadline - started, timeout_s))
+            breaker.admit(min(job.deadline - started, timeout_s))
         except CallWithheld as refusal:
             tab.attempts.append(Attempt(self.name).end(refusal.outcome, str(refusal)))
             raise
@@ -106,18 +108,18 @@ class Guard:
         except ProviderError as error:
             if error.unhealthy:
                 waited = timeout_s if isinstance(error, ProviderTimeout) else math.inf
-                self.breaker.failed(str(error), waited)
+                breaker.failed(str(error), waited)
             if not isinstance(error, CallWithheld):
                 self._report(job, error.outcome, str(error))
             raise
         except asyncio.CancelledError:
             if any(attempt.outcome == "ok" for attempt in tab.attempts):
-                self.breaker.succeeded()
+                breaker.succeeded()
             elif tab.timed_out:
-                self.breaker.failed(LATE, job.deadline - started)
+                breaker.failed(LATE, job.deadline - started)
                 self._report(job, "timeout", LATE)
             raise
-        self.breaker.succeeded()
+        breaker.succeeded()
         return scores
 
     def _report(self, job: Job, outcome: str, reason: str) -> None:

@@ -37,7 +37,8 @@ class Meter:
         self._timeout_s = settings.timeout_ms / 1000 if settings.timeout_ms else None
         self._remote = settings if isinstance(settings, RemoteSettings) else None
         self._places = asyncio.Semaphore(self._remote.max_concurrency if self._remote else 1)
-        self._paused_until = 0.0
+        self._paused_until = {False: 0.0, True: 0.0}
+        """For live and for background calls. Only a live call's answer pauses both."""
         self.in_flight = 0
         self.usual_seconds: float | None = None
         """A moving average over the calls that succeeded."""
@@ -80,7 +81,8 @@ class Meter:
                     self._bill(attempt, job, error.usage)
                 if error.retry_after_s:
                     pause = min(error.retry_after_s, LONGEST_PAUSE_S)
-                    self._paused_until = time.monotonic() + pause
+                    for background in (True, job.background):
+                        self._paused_until[background] = time.monotonic() + pause
                 raise
             else:
                 self._bill(attempt, job, scores.usage)
@@ -105,7 +107,7 @@ class Meter:
             raise ProviderError(f"failed with {type(error).__name__}", billed=True) from error
 
     async def _keep_rate(self, settings: RemoteSettings, job: Job) -> None:
-        if (wait := self._paused_until - time.monotonic()) > 0:
+        if (wait := self._paused_until[job.background] - time.monotonic()) > 0:
             raise OverRateLimit("not called, as it asked for a pause", retry_after_s=wait)
         if settings.rate_limit and (
             wait := await self._limiter.take(

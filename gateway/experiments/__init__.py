@@ -1,0 +1,1 @@
+"""Two pipelines compared on real traffic: in shadow, split, interleaved, or replayed."""

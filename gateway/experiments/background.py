@@ -1,0 +1,110 @@
+"""Work that nobody waits for: bounded, started only in the gaps between live requests."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from gateway.experiments.notes import Reason
+
+MOST_WAITING = 1000
+MOST_RUNNING = 64
+MOST_BYTES = 16 * 2**20
+# A provider that an edit replaces is closed soon after this.
+LONGEST_WAIT_S = 5.0
+DRAIN_S = 2.0
+TICK_S = 0.004
+BUSY_SHARE = 0.5
+"""Nothing starts after a tick for more of which the event loop was at work."""
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True, eq=False)
+class Chore:
+    run: Callable[[], Awaitable[None]]
+    drop: Callable[[Reason], None]
+    """Called instead, or as well, if `run` does not come to its end."""
+    size: int
+    """The bytes that it holds on to."""
+    needs_cores: bool
+    queued: float = field(default_factory=time.monotonic)
+
+
+class Background:
+    def __init__(self, cores_are_busy: Callable[[], bool]) -> None:
+        self._cores_are_busy = cores_are_busy
+        self._waiting: deque[Chore] = deque()
+        self._running: dict[asyncio.Task[None], Chore] = {}
+        self._bytes = 0
+        self._dispatcher: asyncio.Task[None] | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._waiting) >= MOST_WAITING
+
+    def submit(self, chore: Chore) -> bool:
+        """False if there is no room for it."""
+        if self.is_full or self._bytes + chore.size > MOST_BYTES:
+            return False
+        self._waiting.append(chore)
+        self._bytes += chore.size
+        self._dispatcher = self._dispatcher or asyncio.create_task(self._dispatch())
+        return True
+
+    async def drain(self, patience_s: float) -> None:
+        give_up = time.monotonic() + patience_s
+        while (tasks := self._tasks()) and (left_s := give_up - time.monotonic()) > 0:
+            await asyncio.wait(tasks, timeout=left_s)
+
+    async def close(self) -> None:
+        """Finish what little time allows, and drop the rest."""
+        await self.drain(DRAIN_S)
+        while self._waiting:
+            self._drop_first("shutdown")
+        tasks = self._tasks()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _tasks(self) -> list[asyncio.Task[None]]:
+        return [*self._running, *filter(None, [self._dispatcher])]
+
+    async def _dispatch(self) -> None:
+        """Starts one chore a tick. The first tick also lets the answer go out."""
+        while self._waiting:
+            began, worked = time.monotonic(), time.thread_time()
+            await asyncio.sleep(TICK_S)
+            now = time.monotonic()
+            while self._waiting and now - self._waiting[0].queued > LONGEST_WAIT_S:
+                self._drop_first("overloaded")
+            calm = time.thread_time() - worked < BUSY_SHARE * (now - began)
+            if calm and len(self._running) < MOST_RUNNING:
+                self._start_one()
+        self._dispatcher = None
+
+    def _start_one(self) -> None:
+        # Queueing for a core would be charged to the variant as latency, and then as timeouts.
+        busy = self._cores_are_busy()
+        if chore := next((one for one in self._waiting if not (busy and one.needs_cores)), None):
+            self._waiting.remove(chore)
+            task = asyncio.ensure_future(chore.run())
+            self._running[task] = chore
+            task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        chore = self._running.pop(task)
+        self._bytes -= chore.size
+        if task.cancelled():
+            chore.drop("shutdown")
+        elif error := task.exception():
+            log.error("background work failed", exc_info=error)
+            chore.drop("lost")
+
+    def _drop_first(self, reason: Reason) -> None:
+        chore = self._waiting.popleft()
+        self._bytes -= chore.size
+        chore.drop(reason)

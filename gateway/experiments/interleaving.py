@@ -1,0 +1,94 @@
+"""Team-draft interleaving of two runs, under the tenant's rules."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.experiments.notes import CONTROL, VARIANT
+from gateway.ranking.run import Run
+from policies.context import Report
+from policies.pipeline import Ranked
+from policies.ranking import Item, Ranking, settle_scores
+from policies.rules.filters import Hidden
+from policies.rules.moves import moved
+from policies.rules.schema import Bury, Limit, Pin
+
+
+def team_draft(control: Ranking, variant: Ranking, coins: Sequence[bool]) -> dict[Item, str]:
+    """Each item with its team, in the order picked. Both rankings hold the same items.
+
+    In every round each team picks its best item that is still free. A coin says who goes first.
+    """
+    picked: dict[Item, str] = {}
+    teams = [(CONTROL, iter(control)), (VARIANT, iter(variant))]
+    for variant_first in coins:
+        for team, wishes in reversed(teams) if variant_first else teams:
+            for item in wishes:
+                if item not in picked:
+                    picked[item] = team
+                    break
+    return picked
+
+
+async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[str, str]:
+    """Make the control's run that of both. Returns, by id, the team of each item that earns credit.
+
+    The draft is made twice, the second time with every coin reversed, and a position earns credit
+    only if that gives it another item from the other team. Both drafts are equally likely, so
+    whatever rules do to them, a shopper who clicks blindly favours neither side.
+    """
+    ours, theirs = _shared_items(control, variant)
+    scores = [item.score for item in ours]
+    coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]
+    drawn = team_draft(ours, theirs, coins)
+    mirrored = team_draft(ours, theirs, [not coin for coin in coins])
+
+    # Two lists that each keep these rules can break them together. Boosts are in both already.
+    rules = [
+        rule
+        for rule in control.tenant.policy.rules
+        if isinstance(rule, Bury | Limit | Pin)
+        and (rule.applies(control.context) or rule.applies(variant.context))
+    ]
+    unexplained = replace(control.context, explanation=None)
+    ranking, mirror = [await moved(list(draft), rules, unexplained) for draft in (drawn, mirrored)]
+    for item, score in zip(ranking, scores, strict=True):
+        item.score = score
+    settle_scores(ranking)
+
+    control.ranked = Ranked(ranking, control.ranked.hidden)
+    _add_to(control.context.report, variant.context.report)
+    if control.context.explanation:
+        control.context.explanation.after_stage("interleave", ranking)
+    return {
+        str(item.id): drawn[item]
+        for item, rival in zip(ranking, mirror, strict=True)
+        if item is not rival and drawn[item] != mirrored[rival]
+    }
+
+
+def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
+    """Both orders, of the control's own items. What either side hid stays hidden."""
+    visible = {item.index: item for item in control.ranked.ranking}
+    for item, rule in variant.ranked.hidden:
+        if own := visible.pop(item.index, None):
+            rule.touch([own], control.context)
+            control.ranked.hidden.append(Hidden(own, rule))
+    theirs = []
+    for item in variant.ranked.ranking:
+        if own := visible.get(item.index):
+            theirs.append(own)
+            if own.relevance is None:
+                own.relevance, own.provider = item.relevance, item.provider
+    return list(visible.values()), theirs
+
+
+def _add_to(report: Report, other: Report) -> None:
+    report.attempts += other.attempts
+    report.warnings |= other.warnings
+    report.provider = other.provider or report.provider
+    report.degraded |= other.degraded
+    report.unscored |= other.unscored
+    report.truncated |= other.truncated
+    report.cache_hits += other.cache_hits
+    report.cache_misses += other.cache_misses

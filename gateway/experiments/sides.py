@@ -1,0 +1,77 @@
+"""Running one side of an experiment: timed, and the variant within the experiment's budget."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gateway.experiments.notes import Work
+from gateway.experiments.trial import Trial
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion, Run, run_pipeline
+from gateway.storage.units import period_around
+from gateway.tenants import Tenant
+from policies.context import Report
+from policies.errors import BadRequest
+from policies.experiments import Experiment
+from providers.allowances import Budget
+
+
+class Timed(NamedTuple):
+    run: Run
+    work: Work
+
+
+async def run_timed(
+    tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion, report: Report
+) -> Timed:
+    began = time.monotonic()
+    run = await run_pipeline(tenant, request, pipeline, occasion, report)
+    return Timed(run, _work(report, began))
+
+
+def _work(report: Report, began: float) -> Work:
+    latency_ms = round((time.monotonic() - began) * 1000, 2)
+    return Work(
+        latency_ms, report.cost_usd, report.degraded, report.cache_hits, report.cache_misses
+    )
+
+
+class Challenge(NamedTuple):
+    """How the variant fared."""
+
+    run: Run | None
+    """None if the request has none of the fields that it reads."""
+    work: Work
+    report: Report
+    over_budget: bool
+
+
+@dataclass(slots=True)
+class Contest:
+    """An experiment in service, for one version of its tenant."""
+
+    experiment: Experiment
+    trial: Trial
+    _paused_until: float = field(default=0, init=False)
+
+    @property
+    def is_paused(self) -> bool:
+        return time.time() < self._paused_until
+
+    async def run_variant(
+        self, tenant: Tenant, request: RankRequest, occasion: Occasion
+    ) -> Challenge:
+        scope, caps = f"experiment:{tenant.name}/{self.trial.name}", self.experiment.budget_usd
+        if caps:
+            occasion = replace(occasion, budgets=[*occasion.budgets, Budget(scope, caps)])
+        report, began = Report(), time.monotonic()
+        try:
+            run = await run_pipeline(tenant, request, self.trial.variant, occasion, report)
+        except BadRequest:
+            run, report.degraded = None, True
+        refusals = [str(one.detail) for _, one in report.attempts if one.outcome == "budget"]
+        if any(scope in refusal for refusal in refusals):
+            # No cap is renewed sooner. Trying again earlier would enrol control users alone.
+            self._paused_until = period_around("hour", time.time())[1]
+        over_budget = bool(refusals and (caps or occasion.background))
+        return Challenge(run, _work(report, began), report, over_budget)

@@ -1,0 +1,48 @@
+"""`GET /v1/experiments/NAME`."""
+
+from typing import Annotated
+
+from litestar import get
+from litestar.exceptions import NotFoundException
+from litestar.params import PathParameter, QueryParameter
+
+from gateway.experiments.report import ExperimentReport
+from gateway.http.access import AnyRequest, gateway_of, is_admin, tenant_of
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY
+from gateway.tenants import Tenant
+from policies.errors import BadRequest
+from policies.language.references import unknown
+
+Whose = Annotated[str | None, QueryParameter(description="With the admin key: whose experiment.")]
+
+
+@get(
+    "/v1/experiments/{name:path}",
+    summary="An experiment's report",
+    responses=documented_errors(400, 401, 404, 503),
+    security=NEEDS_KEY,
+)
+async def experiment(
+    request: AnyRequest, name: Annotated[str, PathParameter()], tenant: Whose = None
+) -> ExperimentReport:
+    """Relevance, latency and cost of both sides. The verdict holds however often you look."""
+    gateway, owner, name = gateway_of(request), _owner(request, tenant), name.removeprefix("/")
+    contests = gateway.experiments.contests(owner)
+    if name not in contests:
+        raise NotFoundException(unknown("experiment", name, contests))
+    return await gateway.experiment_report(owner, name)
+
+
+def _owner(request: AnyRequest, asked_for: str | None) -> Tenant:
+    if is_admin(request):
+        visible = gateway_of(request).tenants.by_name
+    else:
+        own = tenant_of(request)
+        visible = {own.name: own}
+    if asked_for is None and len(visible) > 1:
+        raise BadRequest(f"tenant: add ?tenant=, with one of {', '.join(visible)}")
+    name = asked_for or next(iter(visible))
+    if name not in visible:
+        raise NotFoundException(unknown("tenant", name, visible))
+    return visible[name]
