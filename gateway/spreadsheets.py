@@ -170,6 +170,10 @@ def _find_header(path: Path, head: Sequence[str], required: Columns) -> tuple[in
     raise mistake(path, line, "", f"{lack} these columns: {missing}")
 
 
+def is_number(text: str) -> bool:
+    return any(_numbers([text], *spelling) for spelling in _SPELLINGS)
+
+
 def _numbers(
     texts: Iterable[str], spelling: re.Pattern[str], plain: Mapping[int, int | None]
 ) -> dict[str, float]:

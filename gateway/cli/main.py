@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "Write a configuration folder to start from.",
     "check": "Report every mistake in a configuration folder.",
     "rank": "Rank one request from a file, with no server.",
+    "eval": "Compare pipelines on judged queries: relevance, latency and cost.",
 }
 
 app = App(

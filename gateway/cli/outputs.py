@@ -1,0 +1,17 @@
+"""Files that commands write."""
+
+import os
+from pathlib import Path
+
+from policies.errors import BadRequest
+
+
+def check_output(path: Path, source: Path | None) -> None:
+    """Find out that a file cannot be written before the time and money have gone into it."""
+    if path.is_dir():
+        raise BadRequest(f"{path} is a folder; name a file in it")
+    if source and path.exists() and path.samefile(source):
+        raise BadRequest(f"{path} is the file that is being read; choose another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise BadRequest(f"{path} cannot be written; choose another place")

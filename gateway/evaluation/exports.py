@@ -1,0 +1,81 @@
+"""A comparison as files: TREC runs for other tools, and a row for each query for spreadsheets."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from gateway.evaluation.comparison import Comparison
+from gateway.evaluation.judgments import JudgedQuery
+from gateway.evaluation.measures import Measures
+from gateway.spreadsheets import save_csv
+
+QRELS = "qrels.txt"
+MOST_DECIMALS = 6
+
+
+def write_runs(comparison: Comparison, folder: Path) -> None:
+    """NAME.run for each pipeline, and the judgments, over the queries that were counted."""
+    queries = {at: comparison.queries[at] for at in comparison.counted}
+    names = {at: _document_names(query) for at, query in queries.items()}
+    scale = _scale({label for query in queries.values() for label in query.ideal_labels})
+    with (folder / QRELS).open("w", encoding="ascii") as qrels:
+        for at, query in queries.items():
+            for document, label in _judged(query, names[at]):
+                print(_token(query.id), 0, document, round(label * scale), file=qrels)
+    for pipeline, trials in comparison.trials.items():
+        tag = _token(pipeline)
+        with (folder / f"{tag}.run").open("w", encoding="ascii") as run:
+            for at, query in queries.items() if pipeline in comparison.measures else ():
+                ranking, topic = trials[at].ranking, _token(query.id)
+                # trec_eval sorts by score, in single precision, and breaks ties by name.
+                for rank, item in enumerate(ranking, 1):
+                    score = len(ranking) + 1 - rank
+                    print(topic, "Q0", names[at][item.index], rank, score, tag, file=run)
+
+
+def write_by_query(comparison: Comparison, path: Path) -> None:
+    measured = [f"{name}@{comparison.k}" for name in Measures._fields]
+    header = ["query_id", "query", "segment", "pipeline", *measured, "ndcg_change_from_input"]
+    save_csv(path, [*header, "latency_ms", "cost_usd", "degraded"], _rows(comparison))
+
+
+def _rows(comparison: Comparison) -> Iterator[list[object]]:
+    for at, query in enumerate(comparison.queries):
+        segment = comparison.segments[at] if comparison.segments else None
+        before = comparison.measures[comparison.baseline][at].ndcg
+        for name, trials in comparison.trials.items():
+            trial = trials[at]
+            figures: Sequence[float | None] = [None] * (len(Measures._fields) + 1)
+            if not trial.fault:
+                measures = comparison.measures[name][at]
+                figures = [round(value, 6) for value in (*measures, measures.ndcg - before)]
+            spent = [round(trial.latency_ms, 2), trial.cost_usd]
+            yield [query.id, query.request.query, segment, name, *figures, *spent, trial.fault]
+
+
+def _token(text: object) -> str:
+    """With no space or slash. It never holds a "#", which marks the names made up here."""
+    return quote(str(text), safe="()", errors="replace") or "#empty"
+
+
+def _document_names(query: JudgedQuery) -> list[str]:
+    """Each once: a candidate with no id goes by its index, which may be another's id."""
+    tokens = [_token(item.id) for item in query.request.candidates]
+    uses = Counter(tokens)
+    return [token if uses[token] == 1 else f"{token}#{at}" for at, token in enumerate(tokens)]
+
+
+def _judged(query: JudgedQuery, names: list[str]) -> list[tuple[str, float]]:
+    elsewhere = (Counter(query.ideal_labels) - Counter(query.labels)).elements()
+    unlisted = zip((f"#unlisted{number}" for number in count(1)), elsewhere, strict=False)
+    return [*zip(names, query.labels, strict=True), *unlisted] or [("#none", 0.0)]
+
+
+def _scale(labels: set[float]) -> int:
+    """trec_eval reads whole labels only, and nDCG is the same at any scale."""
+    scale = 1
+    while scale < 10**MOST_DECIMALS and any(round(one * scale, 6) % 1 for one in labels):
+        scale *= 10
+    return scale

@@ -1,0 +1,95 @@
+"""Judged queries, run through the pipeline that would serve them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+
+from gateway.evaluation.judgments import JudgedQuery
+from gateway.ranking.run import Occasion, run_pipeline
+from gateway.tenants import Tenant
+from policies.context import Report
+from policies.errors import BadRequest
+from policies.language.references import unknown
+from policies.policy import CacheSettings, Policy
+from policies.ranking import Ranking
+
+T = TypeVar("T")
+
+
+@dataclass
+class Trial:
+    """One query through one pipeline."""
+
+    ranking: Ranking
+    """Without the items that rules hid."""
+    latency_ms: float = 0.0
+    cost_usd: float | None = 0.0
+    fault: str | None = None
+    """Why the pipeline did less than its first choice in full, if it did."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Allowance:
+    """Stops a run whose real cost outgrows its forecast."""
+
+    max_cost: float | None
+    spent: float = 0.0
+
+    def charge(self, cost_usd: float | None) -> None:
+        self.spent += cost_usd or 0.0
+        if self.max_cost is not None and round(self.spent, 9) > self.max_cost:
+            raise BadRequest(f"Stopped at ${self.spent:.4f}, past --max-cost {self.max_cost:g}.")
+
+
+def check_pipelines(policy: Policy, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in policy.pipelines:
+            raise BadRequest(f"--pipeline: {unknown('pipeline', name, policy.pipelines)}")
+
+
+def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    return iter(track(steps, escape(description), console=console, transient=True, disable=hidden))
+
+
+async def run_trials(
+    tenant: Tenant, pipeline: str, queries: Sequence[JudgedQuery], allowance: Allowance
+) -> list[Trial]:
+    """One at a time and past the score cache, so that latency and cost are a new query's."""
+    uncached = tenant.policy.model_copy(update={"cache": CacheSettings(ttl_s=0)})
+    tenant = replace(tenant, policy=uncached)
+    trials = []
+    for query in with_progress(queries, pipeline):
+        trials.append(await _trial(tenant, pipeline, query))
+        allowance.charge(trials[-1].cost_usd)
+    return trials
+
+
+async def _trial(tenant: Tenant, pipeline: str, query: JudgedQuery) -> Trial:
+    occasion, report = Occasion(), Report()
+    try:
+        run = await run_pipeline(tenant, query.request, pipeline, occasion, report)
+    except BadRequest as error:
+        return Trial([], cost_usd=report.cost_usd, fault=str(error))
+    latency_ms = (time.monotonic() - occasion.arrived) * 1000
+    warnings = [notice.message for notice in report.warnings]
+    return Trial(run.ranked.ranking, latency_ms, report.cost_usd, fault_of(report), warnings)
+
+
+def fault_of(report: Report) -> str | None:
+    if not report.degraded:
+        return None
+    failures = (
+        ": ".join(filter(None, [attempt.provider, attempt.outcome, attempt.detail]))
+        for _, attempt in report.attempts
+        if attempt.outcome not in ("ok", "cached")
+    )
+    causes = dict.fromkeys(failures) or [notice.message for notice in report.warnings]
+    return "; ".join(causes) or "a stage did less than its first choice"
