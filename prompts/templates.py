@@ -78,7 +78,8 @@ def _compile(source: str) -> "Template":
         for node in tree.find_all(nodes.Node):
             place = f"line {node.lineno or 1} of the template"
             if type(node).__name__ not in _SYNTAX or (
-                isinstance(node, nodes.Filter) and (node.name != "lower" or node.args)
+                isinstance(node, nodes.Filter)
+                and (node.name != "lower" or node.args or node.dyn_args)
             ):
                 raise ValueError(
                     f"{place}: use only variables, conditions and the filter lower; "

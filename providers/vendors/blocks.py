@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 APPEARANCES = 3
 MOST_BLOCKS = 50
 # The incoming order counts for this much of one block's opinion.
-PRIOR_WEIGHT = 0.1
+PRIOR_WEIGHT = 0.2
 ROUNDS = 8
 
 Verdict = Sequence[tuple[int, float]]

@@ -72,7 +72,7 @@ class Dialect(NamedTuple):
             return [unstructured]
         if isinstance(refusal, CapRefused):
             return [other_cap]
-        return [unstructured, other_cap, other_cap._replace(structured=True)] if guess else []
+        return [unstructured, other_cap] if guess else []
 
 
 class _Message(msgspec.Struct):

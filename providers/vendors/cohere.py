@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 
@@ -84,12 +84,13 @@ class Cohere(Reranker[CohereSettings]):
         import httpx
         from cohere import AsyncClientV2
 
-        return AsyncClientV2(
+        client = AsyncClientV2(
             api_key="set by the link",
             base_url=self.base_url(),
             max_retries=0,
             httpx_client=httpx.AsyncClient(transport=transport),
-        ).v2.with_raw_response
+        )
+        return cast("AsyncRawV2Client", client.v2.with_raw_response)
 
     async def send(self, call: Call) -> "Reply":
         self.link()

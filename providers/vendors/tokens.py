@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 BYTES_PER_TOKEN = 4
+_SURCHARGE = BYTES_PER_TOKEN - 1
 _LIGHT = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xE1))
 
 
@@ -49,14 +50,19 @@ def fit(texts: Sequence[str], tokens: int) -> Fitted:
     """Cut each text to at most this many tokens."""
     fitted = list(texts)
     sizes = [len(text) if text.isascii() else len(text.encode()) for text in texts]
-    truncated = []
-    if max(sizes) > tokens:
-        for position, text in enumerate(texts):
-            if sizes[position] > tokens and (shorter := cut(text, tokens)) is not text:
-                fitted[position], sizes[position] = shorter, len(shorter.encode())
-                truncated.append(position)
+    truncated = _overlong(texts, sizes, tokens) if max(sizes) > tokens else []
+    for position in truncated:
+        fitted[position] = cut(texts[position], tokens)
+        sizes[position] = len(fitted[position].encode())
     return Fitted(fitted, sizes, frozenset(truncated))
 
 
+def _overlong(texts: Sequence[str], sizes: Sequence[int], tokens: int) -> list[int]:
+    # One pass over all the texts is several times quicker than one each. UTF-8 has no byte FF.
+    heavy = b"\xff".join(map(str.encode, texts)).translate(None, _LIGHT).split(b"\xff")
+    room = tokens * BYTES_PER_TOKEN
+    return [at for at, size in enumerate(sizes) if size + _SURCHARGE * len(heavy[at]) > room]
+
+
 def _quarters(data: bytes) -> int:
-    return len(data) + (BYTES_PER_TOKEN - 1) * len(data.translate(None, _LIGHT))
+    return len(data) + _SURCHARGE * len(data.translate(None, _LIGHT))

@@ -1,0 +1,46 @@
+import httpx
+import pytest
+import respx
+from pydantic import TypeAdapter
+
+from providers.catalogue import AnyProvider
+from providers.local.cores import Cores
+from providers.settings import Resources
+from providers.vendors import link
+from tests.mock_vendor import MockVendor
+
+
+@pytest.fixture
+def vendor():
+    with MockVendor() as mock:
+        yield mock
+
+
+@pytest.fixture
+def router(monkeypatch):
+    """Takes the place of the network: with it, no provider has a way to open a socket."""
+    routes = respx.Router()
+    transport = httpx.MockTransport(routes.async_handler)
+    monkeypatch.setattr(link, "open_transport", lambda url, **options: transport)
+    return routes
+
+
+@pytest.fixture(scope="session")
+def parse():
+    return TypeAdapter(AnyProvider).validate_python
+
+
+@pytest.fixture
+async def start(parse):
+    """`await start(entry)` gives the started provider for an entry of gateway.yaml."""
+    started, cores = [], Cores()
+
+    async def start(entry):
+        started.append(parse(entry).build(Resources(cores)))
+        await started[-1].start()
+        return started[-1]
+
+    yield start
+    for provider in started:
+        await provider.close()
+    cores.close()
