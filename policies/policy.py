@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -39,6 +39,13 @@ class LogSettings(Settings):
     """The share of requests that are kept whole, for `replay` and `train ltr`."""
 
 
+class CompatSettings(Settings):
+    """For callers of the Cohere, Jina and TEI formats, who cannot see `degraded`."""
+
+    on_failure: Literal["error", "input_order"] = "error"
+    """When no provider scored anything: a 503, or the documents in their own order."""
+
+
 class RuleFile(Settings):
     """Rules that several tenants include."""
 
@@ -58,6 +65,7 @@ class Policy(Settings):
     """Requests, such as `200/second`."""
     cache: CacheSettings = CacheSettings()
     log: LogSettings = LogSettings()
+    compat: CompatSettings = CompatSettings()
     routes: tuple[Route, ...] = ()
     """A request runs its own `pipeline`, else that of the first match here, else `default`."""
     pipelines: dict[Name, Pipeline] = Field(DEFAULT_PIPELINES, validate_default=True)

@@ -9,17 +9,19 @@ from pathlib import Path
 from litestar import Litestar
 
 from gateway.config.loading import Config
+from gateway.http.compat.routes import rerank
+from gateway.http.docs.routes import documenting
 from gateway.http.errors import error_response
 from gateway.http.experiments import experiment
 from gateway.http.feedback import erase, feedback
 from gateway.http.health import liveness, readiness
-from gateway.http.openapi import openapi_config
 from gateway.http.rank import rank
 from gateway.http.usage import usage
 from gateway.runtime import Gateway
 
 ROUTES = [
     rank,
+    rerank,
     feedback,
     erase,
     usage,
@@ -54,9 +56,9 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                     reloading.cancel()
 
     return Litestar(
-        ROUTES,
+        [*ROUTES, *documenting(ROUTES)],
         lifespan=[running],
         exception_handlers={Exception: error_response},
-        openapi_config=openapi_config(),
+        openapi_config=None,
         logging_config=None,
     )

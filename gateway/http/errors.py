@@ -8,7 +8,7 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
-from gateway.parsing import TooLarge
+from gateway.json_reader import TooLarge
 from gateway.storage.errors import StorageUnavailable
 from policies.errors import BadRequest
 
@@ -29,9 +29,9 @@ _MEANINGS = {
 }
 
 
-def documented_errors(*statuses: int) -> dict[int, ResponseSpec]:
+def documented_errors(*statuses: int, shape: type[Struct] = Error) -> dict[int, ResponseSpec]:
     return {
-        status: ResponseSpec(Error, description=_MEANINGS[status], generate_examples=False)
+        status: ResponseSpec(shape, description=_MEANINGS[status], generate_examples=False)
         for status in statuses
     }
 

@@ -30,6 +30,7 @@ def record(gateway: Gateway, run: Run, answer: Answer) -> None:
 def log_entry(run: Run, answer: Answer) -> Entry:
     request, meta, settings = run.request, answer.meta, run.tenant.policy.log
     ids, part = [result.id for result in answer.results], run.participation
+    shown = 0 if run.refused else request.shown
     return Entry(
         request_id=answer.request_id,
         tenant=meta.tenant,
@@ -45,14 +46,14 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         user_id=request.user.id,
         session_id=request.user.session_id,
         offset=request.offset,
-        shown=request.shown,
+        shown=shown,
         provider=meta.provider,
         degraded=meta.degraded,
         cost_usd=meta.cost_usd,
         latency_ms=meta.latency_ms,
         cache_hits=meta.cache.hits,
         cache_misses=meta.cache.misses,
-        experiment=part.logged(ids, shown=request.shown != 0) if part else None,
+        experiment=part.logged(ids, shown=shown != 0) if part else None,
         capture=_capture(request) if random.random() < settings.capture else None,
     )
 

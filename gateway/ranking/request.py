@@ -1,18 +1,30 @@
 """The body of `POST /v1/rank`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
 from gateway.ranking.candidates import Candidates
+from gateway.ranking.search_responses import SOURCES, with_candidates
 from policies.search import Search
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
+def _needs_one_source(schema: dict[str, Any]) -> None:
+    schema["required"].remove("candidates")
+    schema["anyOf"] = [{"required": [source]} for source in SOURCES]
+
+
 class RankRequest(Search):
+    model_config = ConfigDict(json_schema_extra=_needs_one_source)
+
     candidates: Candidates
     """In the search engine's order."""
+    search_response: dict[str, Any] | None = None
+    """In place of `candidates`: an Elasticsearch, OpenSearch or Solr response as it came."""
+    search_responses: dict[str, dict[str, Any]] | None = None
+    """Or several, by name. A hit's places in them become its `ranks`, for `fuse`."""
     top_n: Annotated[Count, Field(ge=1)] | None = None
     """How many results to return. Default: all."""
     offset: Count = 0
@@ -25,3 +37,8 @@ class RankRequest(Search):
     """Run this pipeline, whatever the routes say."""
     deadline_ms: Annotated[float, Field(gt=0)] | None = None
     """Can only shorten the policy's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _hits_become_candidates(cls, sent: object) -> object:
+        return with_candidates(sent) if isinstance(sent, dict) else sent

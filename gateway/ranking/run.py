@@ -45,6 +45,8 @@ class Occasion:
     max_tokens_per_doc: int | None = None
     pageable: bool = False
     """Whether the caller could come back with `page_of`."""
+    needs_scores: bool = False
+    """Whether the caller gets an error in place of a ranking that no provider scored."""
 
 
 @dataclass(slots=True)
@@ -59,6 +61,11 @@ class Run:
     @property
     def page(self) -> Ranking:
         return self.ranked.ranking[self.request.offset :][: self.request.top_n]
+
+    @property
+    def refused(self) -> bool:
+        report = self.context.report
+        return self.occasion.needs_scores and report.unscored and report.provider is None
 
     def answer(self, page: Ranking) -> Answer:
         results = [Result(item.id, item.index, item.score or 0.0, item.relevance) for item in page]

@@ -8,7 +8,13 @@ from pydantic import PlainSerializer, PlainValidator
 from policies.context import Context, Report
 from policies.fields import lookup, present
 from policies.language.cel import ITEM_VARIABLES, Failure, Program, to_cel
-from policies.language.reading import hopeless_parts, only, paths_read
+from policies.language.reading import (
+    hopeless_parts,
+    only,
+    paths_read,
+    paths_read_as_lists,
+    unwrapped,
+)
 from policies.ranking import Item
 from policies.search import Search
 
@@ -26,6 +32,7 @@ class Condition:
         # Handing the runtime only what is read is what keeps rules cheap on large items.
         paths = paths_read(source)
         self._request_paths = [path for path in paths if path[0] not in ITEM_VARIABLES]
+        self._lists = paths_read_as_lists(source)
         self._reads_whole_item = ("item",) in paths
         item_paths = {path[1:]: guarded for path, guarded in paths.items() if path[0] == "item"}
         self._fields = sorted({path[0] for path in item_paths if path})
@@ -81,7 +88,7 @@ class Condition:
         item = dict(zip(self._fields, facts, strict=False))
         if self._reads_whole_item:
             item |= facts[len(self._fields)]
-        variables = {"item": to_cel(item)}
+        variables = {"item": to_cel(unwrapped(item, self._lists, ("item",)))}
         if self.reads_scores and facts[-1][0] is not None:
             variables["relevance"], variables["provider"] = facts[-1]
         return variables

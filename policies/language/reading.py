@@ -23,6 +23,10 @@ _QUERY_LITERALS = re.compile(
     rf"|\.(?P<method>contains|startsWith|endsWith)\(\s*{_STRING})"
     rf"|(?P<reversed>{_STRING})\s*[=!]=\s*query\b(?!\.)"
 )
+_LIST_BEFORE = re.compile(r"(\bin[\s(]+|\b(size|greatest|least)\(\s*|\]\s*([=!]=|\+)\s*)$")
+_LIST_AFTER = re.compile(
+    r"[\s)]*(\[|([=!]=|\+)\s*\[|\.\s*(all|exists|exists_one|filter|join|map|size)\s*\()"
+)
 
 
 def paths_read(source: str) -> dict[Path, bool]:
@@ -30,10 +34,37 @@ def paths_read(source: str) -> dict[Path, bool]:
     paths: dict[Path, bool] = {}
     for access in _ACCESS.finditer(source):
         if access["root"]:
-            steps = ("".join(step) for step in re.findall(_STEP, access["steps"]))
-            path = (access["root"], *steps)
+            path = _path_of(access)
             paths[path] = paths.get(path, False) or bool(access["has"])
     return paths
+
+
+def paths_read_as_lists(source: str) -> set[Path]:
+    """Those that are searched, counted, indexed, looped over or compared with a list."""
+    return {
+        _path_of(access)
+        for access in _ACCESS.finditer(source)
+        if access["root"]
+        and (
+            _LIST_BEFORE.search(source, 0, access.start())
+            or _LIST_AFTER.match(source, access.end())
+        )
+    }
+
+
+def _path_of(access: re.Match[str]) -> Path:
+    return access["root"], *("".join(step) for step in re.findall(_STEP, access["steps"]))
+
+
+def unwrapped(value: Any, lists: set[Path], path: Path) -> Any:
+    """Search engines wrap single values in lists. Undo that, except where a list is wanted."""
+    if path in lists:
+        return value
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, dict):
+        return {key: unwrapped(inner, lists, (*path, key)) for key, inner in value.items()}
+    return value
 
 
 def only(value: Any, paths: list[Path]) -> Any:

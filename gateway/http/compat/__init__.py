@@ -1,0 +1,1 @@
+"""Cohere's, Jina's and TEI's rerank formats, as thin translations onto the same pipeline."""

@@ -1,0 +1,119 @@
+"""What clients of those formats send, and the ranking request that it stands for."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, ConfigDict, Field, PlainValidator, PositiveInt, model_validator
+
+from gateway.ranking.candidates import MAX_CANDIDATES
+from gateway.ranking.request import RankRequest
+from policies.errors import BadRequest
+from policies.policy import Policy
+from policies.ranking import Item
+from policies.search import Sent, User
+
+Document = str | dict[str, Any]
+
+
+def _read_documents(sent: object) -> list[Document]:
+    if not isinstance(sent, list):
+        raise ValueError("should be a list of strings or objects")
+    if set(map(type, sent)) <= {str, dict}:
+        return sent
+    for index, document in enumerate(sent):
+        if not isinstance(document, str | dict | None):
+            raise ValueError(f"the one at index {index} should be a string or an object")
+    return ["" if document is None else document for document in sent]
+
+
+Documents = Annotated[
+    list[Document],
+    PlainValidator(
+        _read_documents, Annotated[list[Document | None], Field(max_length=MAX_CANDIDATES)]
+    ),
+]
+
+
+class Rerank(Sent):
+    """Other keys are ignored."""
+
+    model_config = ConfigDict(
+        extra="ignore",
+        strict=False,
+        json_schema_extra={"anyOf": [{"required": ["documents"]}, {"required": ["texts"]}]},
+    )
+
+    query: str
+    documents: Documents | None = None
+    """Rules can read an object's keys. Its `id` is the one for pins and feedback."""
+    model: str | None = None
+    """Runs the pipeline of this name. Any other value is routed as usual."""
+    top_n: PositiveInt | None = None
+    """How many results to return. Default: all, with hidden documents last."""
+    return_documents: bool = False
+    """Echo each document in its result."""
+    rank_fields: list[str] | None = None
+    """The keys to score objects by, in place of the policy's `fields`."""
+    max_tokens_per_doc: Annotated[int, Field(ge=1, lt=2**31)] | None = Field(
+        None, validation_alias=AliasChoices("max_tokens_per_doc", "max_doc_length")
+    )
+    """Can only shorten the policy's. Jina's `max_doc_length` means the same."""
+    texts: Documents | None = None
+    """In place of `documents`, for an answer in TEI's format."""
+    return_text: bool = False
+    """With `texts`: echo each text in its result."""
+    raw_scores: bool = False
+    """With `texts`: give each score as its logit."""
+
+    @model_validator(mode="after")
+    def _has_one_list(self) -> "Rerank":
+        if self.documents is None and self.texts is None:
+            raise BadRequest("documents: is required (or `texts`, in TEI's format)")
+        if self.documents is not None and self.texts is not None:
+            raise BadRequest("texts: send `documents` or `texts`, not both")
+        return self
+
+    @property
+    def sent(self) -> list[Document]:
+        return self.documents or self.texts or []
+
+    def fields_to_score(self) -> Sequence[str] | None:
+        """What `score` stages are to read, if not their own `fields`."""
+        return ("text",) if all(map(_is_plain, self.sent)) else self.rank_fields
+
+    def translated(self, policy: Policy, user_id: str | None) -> RankRequest:
+        names = _names_for_plain_text(policy, self.rank_fields)
+        items = [
+            Item(index, index, dict.fromkeys(names, document))
+            if isinstance(document, str)
+            else _item(index, document, names)
+            for index, document in enumerate(self.sent)
+        ]
+        return RankRequest(
+            query=self.query,
+            candidates=items,
+            top_n=self.top_n if self.top_n and self.top_n < len(items) else None,
+            pipeline=self.model if self.model in policy.pipelines else None,
+            user=User(id=user_id),
+        )
+
+
+def _is_plain(document: Document) -> bool:
+    return isinstance(document, str) or (len(document) == 1 and "text" in document)
+
+
+def _item(index: int, document: dict[str, Any], names: Sequence[str]) -> Item:
+    if _is_plain(document):
+        return Item(index, index, dict.fromkeys(names, document["text"]))
+    own_id: Any = document.get("id")
+    return Item(own_id if type(own_id) in (str, int) else index, index, document)
+
+
+def _names_for_plain_text(policy: Policy, rank_fields: Sequence[str] | None) -> list[str]:
+    """A plain text has no fields to choose from, so it stands in for the first of each stage's."""
+    stages = (stage for pipeline in policy.pipelines.values() for stage in pipeline.stages)
+    names = ["text"]
+    for wanted in (rank_fields, *(vars(stage).get("fields") for stage in stages)):
+        if wanted and set(names).isdisjoint(wanted):
+            names.append(next(iter(wanted)))
+    return names

@@ -1,0 +1,100 @@
+"""`POST /v2/rerank`, `/v1/rerank` and `/rerank`."""
+
+from litestar import Response, post
+from litestar.exceptions import ServiceUnavailableException
+from msgspec import Struct
+
+from gateway.http.access import AnyRequest, admitted_tenant, gateway_of
+from gateway.http.body import abandoned_on_disconnect, read_json
+from gateway.http.compat.answers import HEADERS, Reranked, TeiResult, body_of, headers_of
+from gateway.http.compat.request import Rerank
+from gateway.http.errors import describe, documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.parsing import validate
+from gateway.ranking.answer import Answer
+from gateway.ranking.run import Occasion
+from gateway.ranking.serving import serve
+
+USER_HEADERS = {
+    "X-Rerank-User-Id": "The shopper, as `user.id` is on `POST /v1/rank`.",
+    "X-OpenWebUI-User-Id": "The same, as Open WebUI sends it.",
+}
+TEI_ERROR_TYPES = {429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
+
+_QUERY, _TEXTS = "red backpack for school", ["Blue suitcase", "Red school backpack"]
+EXAMPLES = {
+    "Cohere or Jina": {"model": "rerank-v3.5", "query": _QUERY, "documents": _TEXTS},
+    "Objects": {
+        "query": _QUERY,
+        "documents": [
+            {"id": "sku-1", "title": "Blue suitcase", "stock": 4},
+            {"id": "sku-2", "title": "Red school backpack", "stock": 12},
+        ],
+        "rank_fields": ["title"],
+        "top_n": 1,
+        "return_documents": True,
+    },
+    "TEI": {"query": _QUERY, "texts": _TEXTS},
+}
+
+
+class RerankError(Struct):
+    """The same words under the key that each kind of client reads."""
+
+    message: str
+    detail: str
+    error: str
+    error_type: str
+
+
+def _error_response(request: AnyRequest, error: Exception) -> Response[RerankError]:
+    status, message, headers = describe(request, error)
+    body = RerankError(message, message, message, TEI_ERROR_TYPES.get(status, "Validation"))
+    return Response(body, status_code=status, headers=headers)
+
+
+@post(
+    ["/v2/rerank", "/v1/rerank", "/rerank"],
+    status_code=200,
+    summary="Rerank as Cohere, Jina or TEI would",
+    operation_class=taking(Rerank, EXAMPLES, reads=USER_HEADERS, sets=HEADERS),
+    responses=documented_errors(400, 401, 413, 429, 503, shape=RerankError),
+    security=NEEDS_KEY,
+    exception_handlers={Exception: _error_response},
+)
+async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
+    """Runs the documents through the tenant's policy.
+
+    Hidden documents are left out when `top_n` is below their count, and otherwise come last with
+    a score of 0. If no provider scored anything the answer is 503, unless the policy sets
+    `compat: {on_failure: input_order}`.
+    """
+    occasion = Occasion()
+    tenant = await admitted_tenant(request)
+    asked = validate(Rerank, await read_json(request))
+    occasion.fields = asked.fields_to_score()
+    occasion.max_tokens_per_doc = asked.max_tokens_per_doc
+    occasion.needs_scores = tenant.policy.compat.on_failure == "error"
+    translated = asked.translated(tenant.policy, _user_id(request))
+    with abandoned_on_disconnect(request):
+        served = await serve(gateway_of(request), tenant, translated, occasion)
+    headers = headers_of(served.answer)
+    if served.run.refused:
+        raise ServiceUnavailableException(_why_unscored(served.answer), headers=headers)
+    return Response(body_of(served, asked), headers=headers)
+
+
+def _user_id(request: AnyRequest) -> str | None:
+    for name in USER_HEADERS:
+        if sent := request.headers.get(name):
+            # Read as UTF-8, it is the same id as in a JSON body.
+            return sent.encode("latin-1").decode(errors="backslashreplace")
+    return None
+
+
+def _why_unscored(answer: Answer) -> str:
+    outcomes = dict.fromkeys(f"{one.provider}: {one.outcome}" for one in answer.meta.attempts)
+    return (
+        f"No provider scored the documents ({', '.join(outcomes)}). Try again, or set "
+        "`compat: {on_failure: input_order}` in the policy to get them back in their own order."
+    )
