@@ -14,13 +14,17 @@ from policies.rules.filters import Hidden, filtered
 from policies.rules.moves import moved
 from policies.rules.schema import BaseRule, Filter
 from policies.stages.base import Stage
+from policies.stages.blend import Blend
+from policies.stages.diversify import Diversify
+from policies.stages.fuse import Fuse
+from policies.stages.personalize import Personalize
 from policies.stages.score import Score
 from providers.schema import Milliseconds, Settings
 
 log = structlog.get_logger()
 
 AnyStage = Annotated[
-    Score,
+    Blend | Diversify | Fuse | Personalize | Score,
     Field(discriminator="type"),
 ]
 

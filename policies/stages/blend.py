@@ -1,0 +1,125 @@
+"""The `blend` stage: a weighted mix of signals, each brought onto 0 to 1."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from policies.context import Context
+from policies.fields import lookup, present, text_of
+from policies.language.references import Place, unknown
+from policies.ranking import Ranking, by_score
+from policies.stages.reordering import Pace, Reordering, standing, stretched
+from policies.values import number_of, timestamp_of
+
+FIRST_STAGE = "first_stage"
+NUMBER = re.compile(r"item\.(.+)")
+RECENCY = re.compile(r"recency\(item\.(.+)\)")
+NEUTRAL = 0.5
+DAY_S = 86_400
+
+Column = Sequence[float | None]
+"""One signal's value for each item, where it has one."""
+
+
+class Blend(Reordering):
+    """Ranks by a weighted mean of scores, numeric fields and recency."""
+
+    type: Literal["blend"]
+    weights: Annotated[dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]], Field(min_length=1)]
+    """By signal: `first_stage`, an earlier stage's name, `item.FIELD` or `recency(item.FIELD)`.
+    A negative weight prefers low values."""
+    half_life_days: Annotated[float, Field(ge=1e-3)] | None = None
+    """The age at which recency counts half. Default: only which item is newer counts."""
+
+    def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
+        named = [FIRST_STAGE, *earlier]
+        for signal in self.weights:
+            if not (signal in named or NUMBER.fullmatch(signal) or RECENCY.fullmatch(signal)):
+                field = re.findall(r"[^\s.:()]+", f"FIELD {signal}")[-1]
+                advice = f"A field is written item.{field}, and a date recency(item.{field})"
+                yield (
+                    ("weights", signal),
+                    f"{unknown('signal', signal, named).rstrip('?')}. {advice}",
+                )
+        if not any(self.weights.values()):
+            yield ("weights",), "give at least one signal a weight other than 0"
+        if self.half_life_days and not any(map(RECENCY.fullmatch, self.weights)):
+            yield ("half_life_days",), "has no effect without a recency(item.FIELD) in `weights`"
+
+    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking:
+        total = sum(map(abs, self.weights.values()))
+        # A negative weight counts 1 - value, so that the mean stays on 0 to 1.
+        scores = [sum(-min(weight, 0) for weight in self.weights.values()) / total] * len(ranking)
+        for signal, weight in self.weights.items():
+            values, share = await self._values(signal, ranking, context, pace), weight / total
+            scores = [score + share * value for score, value in zip(scores, values, strict=True)]
+            await context.breathe()
+        # Rounding lets sums that are equal on paper tie, and keeps them from straying past 1.
+        return by_score(ranking, [int(score * 1e12 + 0.5) / 1e12 for score in scores])
+
+    async def _values(
+        self, signal: str, ranking: Ranking, context: Context, pace: Pace
+    ) -> list[float]:
+        if given := context.stage_scores.get(signal):
+            worst = min(given.values())
+            return stretched([given.get(item.index, worst) for item in ranking])
+        if signal == FIRST_STAGE:
+            if any(item.first_score is not None for item in ranking):
+                return _percentiles([item.first_score for item in ranking])
+            return _percentiles([-item.index for item in ranking])
+        if field := NUMBER.fullmatch(signal):
+            numbers = await self._read(field[1], number_of, "a number", ranking, context, pace)
+            return _percentiles(numbers)
+        if field := RECENCY.fullmatch(signal):
+            kind = "a date such as 2027-12-26"
+            dates = await self._read(field[1], timestamp_of, kind, ranking, context, pace)
+            if self.half_life_days:
+                return _decayed(dates, context.now.timestamp(), self.half_life_days * DAY_S)
+            return _percentiles(dates)
+        # That stage gave no scores. Its weight goes to the order so far, or an outage would hand
+        # the whole ranking to margin or price.
+        return standing(ranking)
+
+    async def _read(
+        self,
+        name: str,
+        convert: Callable[[object], float | None],
+        kind: str,
+        ranking: Ranking,
+        context: Context,
+        pace: Pace,
+    ) -> Column:
+        if not present(context.candidates, [name]):
+            self.warn_of_missing(name, context)
+        sent = [lookup(item.fields, name) for item in ranking]
+        column: list[float | None] = []
+        async for batch in pace.batches(sent, 200):
+            column += map(convert, batch)
+        for item, value, converted in zip(ranking, sent, column, strict=True):
+            if converted is None and text_of(value):
+                message = f'stage "{self.label}" cannot read candidates[{item.index}].{name}'
+                context.report.warn("unreadable_field", f"{message}; send {kind}")
+                break
+        return column
+
+
+def _percentiles(column: Column) -> list[float]:
+    """Each value's place among the others, on which neither skew nor an outlier has any effect."""
+    counts = Counter(column)
+    others = len(column) - counts.pop(None, 0) - 1
+    places: dict[float | None, float] = {None: NEUTRAL}
+    below = 0
+    for value in sorted(value for value in counts if value is not None):
+        places[value] = (below + (counts[value] - 1) / 2) / others if others else NEUTRAL
+        below += counts[value]
+    return [places[value] for value in column]
+
+
+def _decayed(dates: Column, now: float, half_life_s: float) -> list[float]:
+    values = [None if at is None else 0.5 ** (max(now - at, 0) / half_life_s) for at in dates]
+    usual = statistics.median([value for value in values if value is not None] or [NEUTRAL])
+    return [usual if value is None else value for value in values]

@@ -1,0 +1,82 @@
+"""The `diversify` stage: maximal marginal relevance."""
+
+from collections.abc import Collection
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from policies.context import Context
+from policies.fields import TEXT_FIELDS, present, readable
+from policies.language.references import EmbedderName
+from policies.ranking import Ranking, rearranged
+from policies.stages.reordering import Pace, Reordering, standing
+from providers.schema import OneOrMore
+
+if TYPE_CHECKING:
+    from policies.similarity import Likeness
+
+DEPTH_FOR_A_MODEL = 100
+
+
+class Diversify(Reordering):
+    """Fills the top with items that are relevant and unlike those above them."""
+
+    type: Literal["diversify"]
+    relevance_weight: Annotated[float, Field(ge=0, le=1)] = 0.7
+    """1 leaves the order as it is; 0 seeks nothing but variety."""
+    fields: OneOrMore[str] | None = None
+    """Items are alike where these agree, such as brand or category. No model is used then."""
+    positions: Annotated[int, Field(ge=2, le=1000)] = 50
+    """How many positions from the top to fill; the other items follow in their order."""
+    depth: PositiveInt | None = None
+    """Choose among the current top N. Default: all, or 100 where the model must embed them."""
+    provider: EmbedderName | None = Field("embedding", validate_default=True)
+    """Embeds the candidates when they bring no embeddings. null loads no model."""
+
+    def model_post_init(self, _: object) -> None:
+        import_module("policies.similarity")  # numpy loads with the policy, not in a request.
+
+    def providers_used(self) -> Collection[str]:
+        return [self.provider] if self.provider and not self.fields else []
+
+    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+        from policies.similarity import most_marginally_relevant
+
+        measures = await self._measures(ranking, context, pace)
+        if not measures:
+            return None
+        relevance = standing(ranking)[: len(measures[0].known)]
+        top = await most_marginally_relevant(
+            relevance, measures, self.relevance_weight, self.positions, pace
+        )
+        taken = set(top)
+        rest = [item for position, item in enumerate(ranking) if position not in taken]
+        return rearranged(ranking, [ranking[position] for position in top] + rest)
+
+    async def _measures(self, ranking: Ranking, context: Context, pace: Pace) -> "list[Likeness]":
+        from policies.similarity import FieldLikeness, VectorLikeness, embedding_size
+
+        items = ranking[: self.depth]
+        measures: list[Likeness] = []
+        if size := embedding_size(context.candidates):
+            measures.append(await VectorLikeness.as_sent(items, size, pace))
+        if self.fields:
+            sent = context.candidates
+            found = present(sent, self.fields) if size else readable(sent, self.fields, self.label)
+            for name in self.fields:
+                if name not in found:
+                    self.warn_of_missing(name, context)
+            if found:
+                measures.append(await FieldLikeness.of(items, found, pace))
+        if measures or len(items) < 3:  # The first item always stays, so two have one order.
+            return measures
+        if not self.provider:
+            self.warn_of_missing("embedding", context)
+            return []
+        texts = self.texts_of(ranking[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
+        vectors = await context.embed(self.label, self.provider, texts)
+        if vectors is None:
+            return []
+        vectors[[not text for text in texts]] = 0
+        return [VectorLikeness(vectors)]

@@ -1,0 +1,108 @@
+"""The `personalize` stage: the user's taste decides among the relevant results."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from policies.context import Context
+from policies.fields import TEXT_FIELDS
+from policies.language.references import EmbedderName
+from policies.ranking import Ranking, rearranged
+from policies.stages.reordering import Pace, Reordering, standing, stretched
+from providers.schema import OneOrMore
+
+if TYPE_CHECKING:
+    from policies.similarity import Floats
+
+LONGEST_TASTE = 1000
+LIKED_ITEMS_READ = 10
+FADING = 0.95
+"""What a liked item counts beside the one that was liked after it."""
+CLEAR_PREFERENCE = 0.1
+"""A gap between cosines that earns the whole weight. Smaller gaps may be noise, and earn less."""
+
+
+class Personalize(Reordering):
+    """Lets relevant items trade places by their likeness to `user.context` and `user.liked`."""
+
+    type: Literal["personalize"]
+    weight: Annotated[float, Field(ge=0, le=1)] = 0.4
+    """The share of taste against the order so far."""
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """How relevant an item must be to move, where the most relevant is 1 and the least 0."""
+    fields: OneOrMore[str] = TEXT_FIELDS
+    """The text that describes an item."""
+    depth: Annotated[int, Field(ge=2, le=1000)] = 50
+    """Only the current top N can move."""
+    provider: EmbedderName = Field("embedding", validate_default=True)
+    """A provider of type embedding."""
+
+    def providers_used(self) -> Collection[str]:
+        return [self.provider]
+
+    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+        user = context.search.user
+        about = _worded([user.context])
+        liked = _worded(user.liked[:LIKED_ITEMS_READ])
+        if not about and not liked:
+            return None
+        places = self._relevant_places(ranking)
+        texts = self.texts_of([ranking[place] for place in places], self.fields, context)
+        places = [place for place, text in zip(places, texts, strict=True) if text]
+        if len(places) < 2:
+            return None
+        # With no provider's word on relevance, the model judges that too.
+        unjudged = ranking[places[0]].relevance is None
+        query = _worded([context.search.query]) if unjudged else []
+
+        asked = [*query, *about, *liked]
+        vectors = await context.embed(self.label, self.provider, [*asked, *filter(None, texts)])
+        if vectors is None:
+            return None
+        cosines = vectors[: len(asked)] @ vectors[len(asked) :].T
+        tastes = dict(zip(places, _tastes(cosines[len(query) :], bool(about)), strict=True))
+        if query:
+            fits = zip(places, stretched(cosines[0].clip(0).tolist()), strict=True)
+            places = [place for place, fit in fits if fit >= self.threshold]
+        return self._traded(ranking, {place: tastes[place] for place in places})
+
+    def _relevant_places(self, ranking: Ranking) -> list[int]:
+        places = range(min(len(ranking), self.depth))
+        if all(item.relevance is None for item in ranking):
+            return list(places)
+        fits = stretched([item.relevance or 0.0 for item in ranking])
+        return [place for place in places if fits[place] >= self.threshold]
+
+    def _traded(self, ranking: Ranking, tastes: dict[int, float]) -> Ranking:
+        """The items at these places swap among themselves, so no other item moves."""
+        so_far = standing(ranking)
+        span = max(max(tastes.values()) - min(tastes.values()), CLEAR_PREFERENCE)
+        best_first = sorted(
+            tastes,
+            key=lambda place: (
+                (1 - self.weight) * so_far[place] + self.weight * tastes[place] / span
+            ),
+            reverse=True,
+        )
+        traded = list(ranking)
+        for place, source in zip(tastes, best_first, strict=True):
+            traded[place] = ranking[source]
+        return rearranged(ranking, traded)
+
+
+def _worded(texts: list[str]) -> list[str]:
+    return [text[:LONGEST_TASTE] for text in texts if text.strip()]
+
+
+def _tastes(cosines: "Floats", with_context: bool) -> list[float]:
+    """For each item, the mean of its likeness to the context and to the nearest liked item.
+
+    The rows are the context, if there is one, and then the liked items.
+    """
+    rows: list[list[float]] = cosines.tolist()
+    parts = [rows.pop(0)] if with_context else []
+    if rows:
+        faded = [[cosine * FADING**age for cosine in row] for age, row in enumerate(rows)]
+        parts.append([max(column) for column in zip(*faded, strict=True)])
+    return [sum(column) / len(parts) for column in zip(*parts, strict=True)]

@@ -1,0 +1,101 @@
+"""What the stages that rework an existing order have in common."""
+
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
+
+from policies.context import Context
+from policies.fields import documents_of, readable
+from policies.ranking import Ranking, filled_scores, stacked
+from policies.stages.base import Stage
+
+T = TypeVar("T")
+
+GRACE_S = 0.003
+"""What a stage gets even when a provider has used up the deadline. It is enough for most lists."""
+GREATEST_STRETCH = 4
+HALF_STANDING_AT = 20
+"""With no scores to go by, the item this many places down counts half as much as the first."""
+LONGEST_TEXT = 400
+"""In characters. The start of a description says what an item is, and embeds quickly."""
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Pace:
+    """Keeps one run of a stage to the deadline, and from holding up other requests."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._ends = max(context.deadline, time.monotonic() + GRACE_S)
+
+    async def step(self) -> None:
+        if time.monotonic() > self._ends:
+            raise OutOfTime
+        await self._context.breathe()
+
+    async def batches(self, items: Sequence[T], size: int = 500) -> AsyncIterator[Sequence[T]]:
+        for start in range(0, len(items), size):
+            if start:
+                await self.step()
+            yield items[start : start + size]
+
+
+class Reordering(Stage):
+    """Items that the latest provider did not reach stay beneath the others, in their order."""
+
+    @abstractmethod
+    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+        """Like `run`, or None if there is nothing to go by. Change no item before the last step."""
+
+    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+        reach = _reach(ranking)
+        try:
+            head = await self.reorder(ranking[:reach], context, Pace(context))
+        except OutOfTime:
+            context.report.degraded = True
+            context.report.warn("out_of_time", f'stage "{self.label}" met the deadline; left out')
+            return ranking
+        if head is None:
+            return ranking
+        indices = [item.index for item in head]
+        context.stage_scores[self.label] = dict(zip(indices, filled_scores(head), strict=True))
+        return stacked(head, ranking[reach:])
+
+    def texts_of(self, items: Ranking, names: Sequence[str], context: Context) -> list[str]:
+        """What to embed for each item. Empty for one that has no text."""
+        documents = documents_of(items, readable(context.candidates, names, self.label))
+        return [
+            ". ".join(text[:LONGEST_TEXT] for _, text in document)[:LONGEST_TEXT]
+            for document in documents
+        ]
+
+    def warn_of_missing(self, name: str, context: Context) -> None:
+        message = f'stage "{self.label}" reads "{name}", which no candidate has'
+        context.report.warn("missing_field", message)
+
+
+def _reach(ranking: Ranking) -> int:
+    providers = [item.provider for item in ranking]
+    latest = next(filter(None, providers), None)
+    return len(providers) - providers[::-1].index(latest)
+
+
+def stretched(scores: Sequence[float]) -> list[float]:
+    """Scores on 0 to 1, spread so that the best is 1 and the worst 0, unless all are close.
+
+    Providers use different parts of the scale, and a weight should mean the same after each.
+    """
+    best = max(scores)
+    span = max(best - min(scores), best / GREATEST_STRETCH) or 1.0
+    return [1 - (best - score) / span for score in scores]
+
+
+def standing(ranking: Ranking) -> list[float]:
+    """How good the stages so far take each item to be, from 1 down."""
+    if ranking[0].score is None:
+        return [HALF_STANDING_AT / (HALF_STANDING_AT + place) for place in range(len(ranking))]
+    return stretched(filled_scores(ranking))
