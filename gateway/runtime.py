@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Protocol, Self
 
+from gateway.clicks.learning import ClickLearning
 from gateway.config.loading import Config
 from gateway.config.settings import secret
 from gateway.experiments.conductor import Conductor
@@ -48,6 +49,7 @@ class Gateway:
         self.rate_limits = RateLimits(workers, secret(settings.redis_url_env))
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
+        self.clicks = ClickLearning(self.database)
         self.pages = Pages(Store(BoundedMemory(PAGE_ORDERS_BYTES)))
         self._scorer = Scorer(ScoreCache(Store(BoundedMemory(int(settings.cache_mb * 2**20)))))
         self._resources = Resources(Cores(workers))
@@ -68,6 +70,7 @@ class Gateway:
             self.rate_limits,
             self.request_log,
             self.feedback,
+            self.clicks,
         ]
         async with AsyncExitStack() as stack:
             for part in parts:
@@ -94,4 +97,4 @@ class Gateway:
         return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)
 
     def _services(self, tenant: str, policy: Policy, guards: Mapping[str, Guard]) -> Services:
-        return Services(guards, self._scorer)
+        return Services(guards, self._scorer, clicks=self.clicks.statistics_for(tenant, policy))

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from gateway.config.loading import Config, load_config
 from gateway.config.review import unset_stores
+from gateway.config.settings import secret
 from gateway.logs import configure_logs
 from gateway.runtime import Gateway
+from gateway.storage.database import FILE_NAME, Database
 from gateway.tenants import Tenant
 from policies.errors import BadRequest, Mistakes
 from policies.language.references import unknown
@@ -30,6 +32,17 @@ def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]
     return replace(config, policies={name: config.policies[name]}), name
 
 
+def existing_database(config: Config, data: Path) -> Database:
+    """For a command that reads the log. A mistyped folder must not pass for an empty one."""
+    url = secret(config.settings.database_url_env)
+    if not url and not (data / FILE_NAME).exists():
+        raise BadRequest(
+            f"--data: nothing was logged or captured in {data}; "
+            "give the folder that `serve` was given"
+        )
+    return Database.at(data, url)
+
+
 @asynccontextmanager
 async def offline_gateway(
     folder: Path | None, data: Path, tenant: str | None
@@ -38,4 +51,5 @@ async def offline_gateway(
     config, name = config_of_one(folder, tenant)
     async with Gateway(config, data) as gateway:
         await gateway.roster.start()
+        await gateway.clicks.catch_up()
         yield gateway, gateway.tenants.by_name[name]

@@ -1,0 +1,115 @@
+"""Keeps the statistics of the tenants that use them in step with the database."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection, func, select
+
+from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.log_reader import Cursor
+from gateway.storage.repeater import Repeater
+from gateway.storage.tables import erasures, feedback, requests
+from gateway.storage.units import DAY_S
+from policies.clicks import ClickStatistics, NoClicks
+from policies.policy import Policy
+
+if TYPE_CHECKING:
+    from gateway.clicks.reader import Reader
+    from gateway.clicks.statistics import Statistics
+
+STAGES_THAT_READ = {"clicks", "ltr"}
+
+INTERVAL_S = 0.4
+# A round stops after these times, so that a backlog leaves most of the processor to requests.
+NEW_S = 0.5
+PAST_S = 0.15
+ROUND_TIMEOUT_S = 30
+COMMAND_WAIT_S = 20
+# An erasure is applied again for this long, since its rows may be read before they are all deleted.
+ERASING_S = 10
+
+_ENDS = select(
+    *(
+        select(func.coalesce(func.max(table.c.seq), 0)).scalar_subquery()
+        for table in (requests, feedback)
+    )
+)
+
+
+class ClickLearning:
+    """Every worker follows the database by itself, in one of the database's reading threads."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._readers: WeakKeyDictionary[Statistics, Reader] = WeakKeyDictionary()
+        self._repeater = Repeater(self._follow, INTERVAL_S)
+        self._one_round = threading.Lock()
+        self._erased_at = time.time()
+
+    async def start(self) -> None:
+        self._repeater.start()
+        self._repeater.wake()
+
+    async def close(self) -> None:
+        await self._repeater.close()
+
+    def statistics_for(self, tenant: str, policy: Policy) -> ClickStatistics:
+        """The same object through any reload, for as long as a policy holds it."""
+        stages = {stage.type for pipeline in policy.pipelines.values() for stage in pipeline.stages}
+        if not (stages & STAGES_THAT_READ or policy.log.capture):
+            return NoClicks()
+        from gateway.clicks.reader import Reader
+        from gateway.clicks.statistics import Statistics
+
+        known = (held for held, reader in self._readers.items() if reader.tenant == tenant)
+        statistics = next(known, None) or Statistics()
+        reader = self._readers.setdefault(statistics, Reader(tenant))
+        reader.retention_s = policy.log.retention_days * DAY_S
+        return statistics
+
+    async def catch_up(self) -> None:
+        """For commands, which cannot learn as they go. The latest part of a long log must do."""
+        deadline = time.monotonic() + COMMAND_WAIT_S
+        with suppress(StorageUnavailable):
+            while await self._follow() and time.monotonic() < deadline:
+                await asyncio.sleep(0)
+
+    async def _follow(self) -> bool:
+        """Whether more is left to read."""
+        readers = dict(self._readers)
+        if not readers or self._repeater.closing:
+            return False
+        return await self._database.read(
+            lambda connection: self._round(connection, readers), timeout_s=ROUND_TIMEOUT_S
+        )
+
+    def _round(self, connection: Connection, readers: "dict[Statistics, Reader]") -> bool:
+        with self._one_round:
+            end = Cursor(*connection.execute(_ENDS).one())
+            behind, stop = readers, time.monotonic() + NEW_S
+            while behind and time.monotonic() < stop:
+                behind = {s: r for s, r in behind.items() if r.read_new(connection, s, end)}
+
+            stop = time.monotonic() + PAST_S
+            while (
+                past := {s: r for s, r in readers.items() if r.has_past}
+            ) and time.monotonic() < stop:
+                for statistics, reader in past.items():
+                    reader.read_past(connection, statistics)
+            self._erase(connection, readers)
+            return bool(behind or past)
+
+    def _erase(self, connection: Connection, everyone: "Iterable[Statistics]") -> None:
+        now = time.time()
+        recent = erasures.c.time > self._erased_at - ERASING_S
+        erased = connection.execute(
+            select(erasures.c.user_hash, erasures.c.time).where(recent)
+        ).all()
+        for statistics in everyone if erased else ():
+            statistics.erase([row.user_hash for row in erased], max(row.time for row in erased))
+        self._erased_at = now

@@ -1,0 +1,132 @@
+"""Feeds one tenant's statistics from the database: what is new, and the past, latest first.
+
+Feedback leads. A search is counted once it, or one of the tenant's next `QUIET_SEARCHES`, has a
+response. So impressions do not count while feedback is away, and do if it arrives late.
+"""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from gateway.clicks.pages import Page, Response
+from gateway.clicks.reactions import reaction_to
+from gateway.clicks.spans import Spans
+from gateway.clicks.statistics import Statistics
+from gateway.storage.bulk_read import read_all
+from gateway.storage.log_reader import ITS_REQUEST, Cursor
+from gateway.storage.tables import feedback, requests
+from gateway.storage.units import HOUR_S
+
+QUIET_SEARCHES = 100
+# However quiet the tenant, no more of other tenants' requests than this are searched through.
+FARTHEST_ROWS = 100_000
+EVENT_ROWS = 500
+PAGE_ROWS = 1000
+REQUEST_ROWS = 20_000
+MOST_PAST_SEARCHES = 20_000_000
+
+_PAGE = [requests.c[name] for name in Page.__struct_fields__]
+
+
+class _Event(Page, array_like=True, gc=False):
+    item_id: str
+    type: str
+    dwell_ms: float | None
+
+
+class Reader:
+    """Each step may be repeated after a failure. The statistics are passed in, not held, so that
+    they go when no policy uses them."""
+
+    def __init__(self, tenant: str) -> None:
+        self.tenant = tenant
+        self.retention_s = 0.0
+        self._counted = Spans()
+        self._searches = 0
+        self._forgot_at = time.time()
+        self._began: Cursor | None = None
+        self._cursor = Cursor()
+        self._past = range(0)
+        """The numbers of the events from before it began that have yet to be read."""
+
+    @property
+    def has_past(self) -> bool:
+        return self._began is None or (bool(self._past) and self._searches < MOST_PAST_SEARCHES)
+
+    def read_new(self, connection: Connection, statistics: Statistics, end: Cursor) -> bool:
+        """Take a step towards `end`, and say whether it is still ahead."""
+        if self._began is None:
+            first = connection.execute(select(func.min(feedback.c.seq))).scalar_one()
+            self._past = range(first or end.event + 1, end.event + 1)
+            self._began = self._cursor = end
+        old = self._cursor
+        new = Cursor(
+            min(max(end.request, old.request), old.request + REQUEST_ROWS),
+            min(max(end.event, old.event), old.event + EVENT_ROWS),
+        )
+        # The additions make each join start from the side that is new.
+        if new.request > old.request and old.event:
+            late_rows = requests.c.seq.between(old.request + 1, new.request)
+            self._learn(connection, statistics, late_rows, feedback.c.seq + 0 <= old.event)
+        if new.event > old.event:
+            events = feedback.c.seq.between(old.event + 1, new.event)
+            self._learn(connection, statistics, events, requests.c.seq + 0 <= new.request)
+        self._cursor = new
+        if time.time() - self._forgot_at > HOUR_S:
+            self._forgot_at = time.time()
+            statistics.forget_shoppers(before=self._forgot_at - self.retention_s)
+        return new.request < end.request or new.event < end.event
+
+    def read_past(self, connection: Connection, statistics: Statistics) -> None:
+        if self._began and self.has_past:
+            numbers = self._past[-EVENT_ROWS:]
+            events = feedback.c.seq.between(numbers[0], numbers[-1])
+            self._learn(connection, statistics, events, requests.c.seq + 0 <= self._began.request)
+            self._past = self._past[:-EVENT_ROWS]
+
+    def _learn(
+        self, connection: Connection, statistics: Statistics, *chosen: ColumnElement[bool]
+    ) -> None:
+        columns = *_PAGE, feedback.c.item_id, feedback.c.type, feedback.c.dwell_ms
+        events = select(*columns).where(ITS_REQUEST, *chosen, *self._usable())
+        responses = []
+        for event in read_all(connection, events, _Event):
+            if event.item_id in (shown := event.shown_ids()):
+                rank = event.page_offset + shown.index(event.item_id) + 1
+                reaction = reaction_to(event.type, event.dwell_ms)
+                responses.append(Response(event, event.item_id, rank, reaction))
+        if responses:
+            self._count_searches(connection, statistics, {one.page.seq for one in responses})
+            statistics.count_responses(responses)
+
+    def _count_searches(
+        self, connection: Connection, statistics: Statistics, answered: Collection[int]
+    ) -> None:
+        earliest = min(answered)
+        for latest in sorted(answered, reverse=True):
+            first, last = self._counted.gap_up_to(latest)
+            first = max(first, last - FARTHEST_ROWS)
+            quiet = latest - last - 1
+            if first > last or quiet >= QUIET_SEARCHES:
+                continue
+            limit = min(PAGE_ROWS, latest - earliest + 1 + QUIET_SEARCHES)
+            rows = select(*_PAGE).where(requests.c.seq.between(first, last), *self._usable())
+            rows = rows.order_by(requests.c.seq.desc()).limit(limit)
+            pages = sorted(read_all(connection, rows, Page), key=lambda page: -page.seq)
+            if len(pages) == limit:
+                first = pages[-1].seq
+            for place, page in enumerate(pages):
+                quiet = 0 if page.seq in answered else quiet + 1
+                if quiet > QUIET_SEARCHES:
+                    pages, first = pages[:place], page.seq + 1
+                    break
+            if pages:
+                statistics.count_pages(pages)
+            self._counted.add(first, last)
+            self._searches += len(pages)
+
+    def _usable(self) -> tuple[ColumnElement[bool], ...]:
+        # The additions keep the planner from choosing an index on tenant or expiry.
+        own = requests.c.tenant + "" == self.tenant
+        return own, requests.c.shown > 0, requests.c.expires + 0 > time.time()

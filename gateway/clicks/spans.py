@@ -1,0 +1,30 @@
+"""The stretches of the log whose impressions have been counted."""
+
+from bisect import bisect_left, bisect_right
+
+MOST_SPANS = 10_000
+
+
+class Spans:
+    """A set of whole numbers above 0, kept as runs."""
+
+    def __init__(self) -> None:
+        self._firsts = [0]
+        self._lasts = [0]
+
+    def gap_up_to(self, number: int) -> tuple[int, int]:
+        """The first and last of the highest run of missing numbers that are at most `number`.
+
+        If none is missing, the last is below the first.
+        """
+        span = bisect_right(self._firsts, number) - 1
+        if number > self._lasts[span]:
+            return self._lasts[span] + 1, number
+        return (self._lasts[span - 1] + 1, self._firsts[span] - 1) if span else (1, 0)
+
+    def add(self, first: int, last: int) -> None:
+        touched = slice(bisect_left(self._lasts, first - 1), bisect_right(self._firsts, last + 1))
+        self._firsts[touched] = [min([first, *self._firsts[touched]])]
+        self._lasts[touched] = [max([last, *self._lasts[touched]])]
+        if len(self._firsts) > MOST_SPANS:  # The second oldest gap is given up for good.
+            del self._firsts[2], self._lasts[1]
