@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint clients opensearch
 
 run: .venv/.serving
 	$(BIN)/rerank-gateway serve $(ARGS)
@@ -14,6 +14,12 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+clients: .venv/.developing
+	$(BIN)/python -m tests.clients.check
+
+opensearch: .venv/.serving
+	$(BIN)/python -m examples.opensearch.check $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,16 @@ from pathlib import Path
 ENVS = Path(__file__).resolve().parents[2] / ".envs"
 
 PEERS = {
+    # Not peers: the third-party clients that tests/clients runs.
+    "clients": [
+        "cohere-haystack==11.0.0",
+        "huggingface-api-haystack==3.1.0",
+        "jina-haystack==2.0.1",
+        "langchain-cohere==0.6.0",
+        "llama-index-postprocessor-cohere-rerank==0.10.0",
+        "llama-index-postprocessor-jinaai-rerank==0.6.0",
+        "llama-index-postprocessor-tei-rerank==0.6.0",
+    ],
     "litellm": ["litellm[proxy]==1.108.22"],
     "st-default": ["torch==2.13.0", "sentence-transformers==6.3.*"],
     # Unpinned, pip takes many minutes to resolve this set.
