@@ -15,6 +15,7 @@ from policies.rules.moves import moved
 from policies.rules.schema import BaseRule, Filter
 from policies.stages.base import Stage
 from policies.stages.blend import Blend
+from policies.stages.clicks import Clicks
 from policies.stages.diversify import Diversify
 from policies.stages.fuse import Fuse
 from policies.stages.personalize import Personalize
@@ -24,7 +25,7 @@ from providers.schema import Milliseconds, Settings
 log = structlog.get_logger()
 
 AnyStage = Annotated[
-    Blend | Diversify | Fuse | Personalize | Score,
+    Blend | Clicks | Diversify | Fuse | Personalize | Score,
     Field(discriminator="type"),
 ]
 
