@@ -12,7 +12,8 @@ from cyclopts import Parameter
 
 from gateway.cli.offline import offline_gateway
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.parsing import MAX_BYTES, Limits, decode, validate
+from gateway.json_reader import MAX_BYTES, read_object
+from gateway.parsing import validate
 from gateway.ranking.answer import Answer
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
@@ -61,7 +62,6 @@ def _read_request(file: Path) -> RankRequest:
         saved = stream.read(MAX_BYTES + 1)
     try:
         body = saved.decode(json.detect_encoding(saved)).encode()
-        Limits().check(body)
-        return validate(RankRequest, decode(body))
+        return validate(RankRequest, read_object(body))
     except (BadRequest, UnicodeError) as error:
         raise BadRequest(f"{file}: {error}") from None

@@ -1,30 +1,84 @@
 """Reading a request's body, and noticing when its sender has gone."""
 
 import asyncio
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from litestar.exceptions import ServiceUnavailableException
+
 from gateway.http.access import AnyRequest
-from gateway.parsing import MAX_BYTES, Limits, TooLarge, decode
+from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge
 from policies.errors import BadRequest
 
+MAX_BYTES_IN_FLIGHT = 2 * MAX_BYTES
+LARGE_BYTES = 4 * PIECE_BYTES
+LONGEST_UPLOAD_S = 60
 # Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.05
 
 
+class LargeBodies:
+    """Caps the large bodies in one process, and keeps their millions of objects from pausing it."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[JsonReader, int] = {}
+        self._releasing: set[asyncio.Task[None]] = set()
+
+    def hold(self, reader: JsonReader, size: int) -> None:
+        """Count a body until the current task, which is its request, is over."""
+        others = sum(self._sizes.values()) - self._sizes.get(reader, 0)
+        if others + size > MAX_BYTES_IN_FLIGHT:
+            raise ServiceUnavailableException(
+                "Too many large requests are in flight; send this one again in a moment.",
+                headers={"Retry-After": "1"},
+            )
+        if reader not in self._sizes and (task := asyncio.current_task()):
+            task.add_done_callback(lambda _: self._start_releasing(reader))
+        self._sizes[reader] = size
+        gc.freeze()  # A collection would walk all that has been parsed. JSON has no cycles.
+
+    def _start_releasing(self, reader: JsonReader) -> None:
+        task = asyncio.create_task(self._release(reader))
+        self._releasing.add(task)
+        task.add_done_callback(self._releasing.discard)
+
+    async def _release(self, reader: JsonReader) -> None:
+        """Freeing it all at once would be as long a pause as parsing it."""
+        pieces = reader.pieces
+        reader.forget()
+        while pieces:
+            pieces.pop()
+            await asyncio.sleep(0)
+        del self._sizes[reader]
+        if not self._sizes:
+            gc.unfreeze()
+
+
+_large_bodies = LargeBodies()  # One for the process, like its garbage collector.
+
+
 async def read_json(request: AnyRequest) -> dict[str, Any]:
-    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+    announced = int(request.headers.get("content-length", 0))
+    if announced > MAX_BYTES:
         raise TooLarge
-    limits, chunks = Limits(), []
-    while True:
-        message = await request.receive()
-        if message["type"] != "http.request":
-            raise BadRequest("The connection closed before the body ended.")
-        limits.check(message["body"])
-        chunks.append(message["body"])
-        if not message.get("more_body"):
-            return decode(b"".join(chunks))
+    reader, more = JsonReader(), True
+    try:
+        async with asyncio.timeout(LONGEST_UPLOAD_S):
+            while more:
+                message = await request.receive()
+                if message["type"] != "http.request":
+                    raise BadRequest("The connection closed before the body ended.")
+                chunk, more = message["body"], message.get("more_body", False)
+                for start in range(0, len(chunk), PIECE_BYTES):
+                    reader.feed(chunk[start : start + PIECE_BYTES])
+                    if reader.size > LARGE_BYTES:
+                        _large_bodies.hold(reader, max(reader.size, announced))
+                        await asyncio.sleep(0)
+    except TimeoutError:
+        raise BadRequest(f"The body did not arrive within {LONGEST_UPLOAD_S} s.") from None
+    return reader.finish()
 
 
 @contextmanager
