@@ -19,6 +19,7 @@ from gateway.storage.feedback import FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.request_log import RequestLog
+from gateway.telemetry.metrics import Metrics
 from gateway.tenants import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
@@ -45,7 +46,8 @@ class Gateway:
         settings = config.settings
         self.data = data
         self.database = Database.at(data, secret(settings.database_url_env))
-        self.ledger = SqlLedger(self.database)
+        self.metrics = Metrics()
+        self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
         self.rate_limits = RateLimits(workers, secret(settings.redis_url_env))
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)

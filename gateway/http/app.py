@@ -15,9 +15,11 @@ from gateway.http.errors import error_response
 from gateway.http.experiments import experiment
 from gateway.http.feedback import erase, feedback
 from gateway.http.health import liveness, readiness
+from gateway.http.metrics import metrics, observed
 from gateway.http.rank import rank
 from gateway.http.usage import usage
 from gateway.runtime import Gateway
+from gateway.telemetry.monitor import Monitor
 
 ROUTES = [
     rank,
@@ -28,6 +30,7 @@ ROUTES = [
     experiment,
     liveness,
     readiness,
+    metrics,
 ]
 
 
@@ -39,6 +42,8 @@ class Launch:
     data: Path
     host: str = "127.0.0.1"
     workers: int = 1
+    board: Path | None = None
+    """The folder through which several workers share their metrics."""
 
 
 def create_app(config: Config, launch: Launch) -> Litestar:
@@ -46,19 +51,24 @@ def create_app(config: Config, launch: Launch) -> Litestar:
     async def running(app: Litestar) -> AsyncIterator[None]:
         async with Gateway(config, launch.data, launch.workers) as gateway:
             app.state.gateway, app.state.launch = gateway, launch
+            app.state.monitor = Monitor(gateway, launch.board)
+            monitoring = asyncio.create_task(app.state.monitor.run())
             reloading = launch.folder and asyncio.create_task(
                 gateway.roster.follow(launch.folder, launch.host)
             )
             try:
                 yield
             finally:
+                monitoring.cancel()
                 if reloading:
                     reloading.cancel()
 
-    return Litestar(
+    app = Litestar(
         [*ROUTES, *documenting(ROUTES)],
         lifespan=[running],
         exception_handlers={Exception: error_response},
         openapi_config=None,
         logging_config=None,
     )
+    app.asgi_handler = observed(app.asgi_handler)
+    return app

@@ -10,11 +10,14 @@ from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Run
 from gateway.runtime import Gateway
 from gateway.storage.log_entries import Entry
+from gateway.telemetry.visits import current_visit
 from policies.ranking import Item
 
 
 def record(gateway: Gateway, run: Run, answer: Answer) -> None:
     meta = answer.meta
+    if visit := current_visit.get():
+        visit.ranked = answer, run.context.report
     gateway.ledger.count_request(
         meta.tenant,
         meta.pipeline,

@@ -54,7 +54,14 @@ class BudgetSpend(BaseModel):
 class SqlLedger:
     """Reserves from leases in memory. One background step renews them and saves the usage."""
 
-    def __init__(self, database: Database, *, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        database: Database,
+        *,
+        clock: Callable[[], float] = time.time,
+        on_charge: Callable[[Charge], None] = lambda _: None,
+    ) -> None:
+        self._on_charge = on_charge
         self._database = database
         self._clock = clock
         self._worker = secrets.randbits(62) + 1
@@ -78,6 +85,7 @@ class SqlLedger:
 
     def record(self, charge: Charge) -> None:
         self._usage.record(charge)
+        self._on_charge(charge)
 
     async def reserve(
         self, budgets: Sequence[Budget], amount_usd: float, *, background: bool = False
