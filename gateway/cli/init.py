@@ -29,8 +29,8 @@ def command(folder: Path, /, *, example: str = "starter", schemas_only: bool = F
     folder
         Where to write it. No file of yours is overwritten.
     example
-        starter, cheap-and-fast, hosted-with-fallback, llm-with-context, multilingual
-        or merchandised-shop.
+        starter, cheap-and-fast, hosted-with-fallback, llm-with-context, multilingual,
+        merchandised-shop or cascade.
     schemas_only
         Only refresh the JSON Schemas that give editors completion, as after an upgrade.
     """
