@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, TypeVar
 from urllib.parse import urlsplit
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     import httpx
 
     from providers.vendors.link import Link
+
+# Two threads that enter one package's circular imports can each see it half loaded.
+_importing = threading.Lock()
 
 
 def _base_url(url: str) -> str:
@@ -98,10 +102,11 @@ class HttpProvider(Provider, Generic[S]):
         """Import the vendor's SDK, if one is used, and set it on the link. Runs in a thread."""
 
     def _open(self) -> "Link":
-        from providers.vendors.link import Link
+        with _importing:
+            from providers.vendors.link import Link
 
-        link = Link(self.base_url() + self.path, self._key, self.meanings)
-        self.load_sdk(link)
+            link = Link(self.base_url() + self.path, self._key, self.meanings)
+            self.load_sdk(link)
         return link
 
     def _key_problem(self) -> str | None:
