@@ -16,6 +16,9 @@ COMMANDS = {
     "check": "Report every mistake in a configuration folder.",
     "rank": "Rank one request from a file, with no server.",
     "eval": "Compare pipelines on judged queries: relevance, latency and cost.",
+    "replay": "Run captured requests through an edited policy.",
+    "train": "Train a model from judgments or from shoppers' clicks.",
+    "report": "Show how experiments stand.",
 }
 
 app = App(

@@ -121,11 +121,14 @@ def _live(connection: Connection, trial: Trial, tally: _Tally) -> ExperimentRepo
         rows = list(grouped)
         _, at, user, offset, arm, detail, ids, *_ = rows[0]
         note = _read_note(detail)
+        if not (user or note.left_out or note.control or note.variant):
+            note.left_out = "no_user"  # A page by `page_of`, which did not say whose it was.
         if not tally.count(at, note):
             continue
         actions = _actions(ids, rows) if ids else ()
         if trial.mode == "split":
-            card.add_split(user, arm == "variant", actions, later_page=offset > 0)
+            # One who signs in between two pages may meet both arms.
+            card.add_split(user + arm, arm == "variant", actions, later_page=offset > 0)
         else:
             card.add_interleaved(user or seq, note.teams, actions)
         latest = at

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from dataclasses import dataclass, field
 
 import structlog
@@ -52,7 +53,8 @@ class Background:
             return False
         self._waiting.append(chore)
         self._bytes += chore.size
-        self._dispatcher = self._dispatcher or asyncio.create_task(self._dispatch())
+        if not self._dispatcher:  # It outlives this request, so it takes none of its context.
+            self._dispatcher = asyncio.create_task(self._dispatch(), context=Context())
         return True
 
     async def drain(self, patience_s: float) -> None:

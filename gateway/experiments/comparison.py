@@ -79,6 +79,7 @@ class _Query:
     samples: int = 0
     overlaps: float = 0
     least: float = 1
+    text: str = ""
     pages: tuple[str, str] = ("", "")
     """Ids joined by NULs, which no stored id holds. Lists would take several times the memory."""
 
@@ -103,26 +104,26 @@ class PagePairs:
         seen.samples += 1
         seen.overlaps += overlap
         if overlap < seen.least:
-            seen.least = overlap
+            seen.least, seen.text = overlap, query
             seen.pages = "\0".join(control[:DEPTH]), "\0".join(variant[:DEPTH])
 
     def agreement(self) -> Agreement | None:
         if not (pairs := sum(self._histogram)):
             return None
-        differing = (entry for entry in self._queries.items() if entry[1].least < 1)
-        worst = heapq.nsmallest(MOST_DIFFERENCES, differing, key=lambda entry: entry[1].order())
+        differing = (seen for seen in self._queries.values() if seen.least < 1)
+        worst = heapq.nsmallest(MOST_DIFFERENCES, differing, key=_Query.order)
         return Agreement(
             overlap=sum(seen.overlaps for seen in self._queries.values()) / pairs,
             identical_rate=self._identical / pairs,
             same_first_rate=self._same_first / pairs,
             histogram=self._histogram,
-            differences=[_difference(*entry) for entry in worst],
+            differences=list(map(_difference, worst)),
         )
 
 
-def _difference(query: str, seen: _Query) -> Difference:
+def _difference(seen: _Query) -> Difference:
     control, variant = (page.split("\0") if page else [] for page in seen.pages)
     overlap = seen.overlaps / seen.samples
     return Difference(
-        query=query, samples=seen.samples, overlap=overlap, control=control, variant=variant
+        query=seen.text, samples=seen.samples, overlap=overlap, control=control, variant=variant
     )

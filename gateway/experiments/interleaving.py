@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from gateway.experiments.notes import CONTROL, VARIANT
 from gateway.ranking.run import Run
-from policies.context import Report
+from policies.context import Context, Report
 from policies.pipeline import Ranked
 from policies.ranking import Item, Ranking, settle_scores
 from policies.rules.filters import Hidden
 from policies.rules.moves import moved
-from policies.rules.schema import Bury, Limit, Pin
+from policies.rules.schema import BaseRule, Bury, Limit, Pin
+
+_BOTH_TEAMS = {CONTROL, VARIANT}
 
 
 def team_draft(control: Ranking, variant: Ranking, coins: Sequence[bool]) -> dict[Item, str]:
@@ -39,19 +41,22 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
     """
     ours, theirs = _shared_items(control, variant)
     scores = [item.score for item in ours]
-    coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]
-    drawn = team_draft(ours, theirs, coins)
-    mirrored = team_draft(ours, theirs, [not coin for coin in coins])
 
     # Two lists that each keep these rules can break them together. Boosts are in both already.
+    context = replace(control.context, explanation=None)
     rules = [
         rule
         for rule in control.tenant.policy.rules
         if isinstance(rule, Bury | Limit | Pin)
-        and (rule.applies(control.context) or rule.applies(variant.context))
+        and (rule.applies(context) or rule.applies(variant.context))
     ]
-    unexplained = replace(control.context, explanation=None)
-    ranking, mirror = [await moved(list(draft), rules, unexplained) for draft in (drawn, mirrored)]
+    pinned = await _pinned_items(ours, rules, context)  # They cost neither team a pick.
+    ours, theirs = ([item for item in side if item not in pinned] for side in (ours, theirs))
+
+    coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]
+    drawn = team_draft(ours, theirs, coins)
+    mirrored = team_draft(ours, theirs, [not coin for coin in coins])
+    ranking, mirror = [await moved([*one, *pinned], rules, context) for one in (drawn, mirrored)]
     for item, score in zip(ranking, scores, strict=True):
         item.score = score
     settle_scores(ranking)
@@ -63,7 +68,7 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
     return {
         str(item.id): drawn[item]
         for item, rival in zip(ranking, mirror, strict=True)
-        if item is not rival and drawn[item] != mirrored[rival]
+        if item is not rival and {drawn.get(item), mirrored.get(rival)} == _BOTH_TEAMS
     }
 
 
@@ -81,6 +86,18 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
             if own.relevance is None:
                 own.relevance, own.provider = item.relevance, item.provider
     return list(visible.values()), theirs
+
+
+async def _pinned_items(
+    ranking: Ranking, rules: Sequence[BaseRule], context: Context
+) -> dict[Item, None]:
+    pinned: dict[Item, None] = {}
+    if pins := [rule for rule in rules if isinstance(rule, Pin)]:
+        by_id = {str(item.id): item for item in reversed(ranking)}
+        for rule in pins:
+            if rule.id in by_id:
+                pinned |= dict.fromkeys(await rule.matching([by_id[rule.id]], context))
+    return pinned
 
 
 def _add_to(report: Report, other: Report) -> None:

@@ -6,12 +6,10 @@ from dataclasses import replace
 import msgspec
 
 from gateway.experiments.background import Background, Chore
-from gateway.experiments.comparison import DEPTH
 from gateway.experiments.notes import Reason, ShadowResult
-from gateway.experiments.sides import Contest
+from gateway.experiments.sides import Contest, top_of
 from gateway.ranking.run import Run
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
-from gateway.storage.sql import storable
 from gateway.tenants import Tenant
 from policies.context import Report
 from providers.resilience.cache import ScoreCache
@@ -62,8 +60,7 @@ class Shadows:
             variant, work, report, over_budget = await contest.run_variant(apart, request, later)
             if over_budget or _has_yielded(report):
                 return store(ShadowResult("budget" if over_budget else "overloaded", work))
-            top = [storable(str(item.id)) for item in variant.page[:DEPTH]] if variant else []
-            return store(ShadowResult(None, work, top))
+            return store(ShadowResult(None, work, top_of(variant) if variant else []))
 
         size = len(
             _json((request.query, request.attributes, vars(request.user), request.candidates))

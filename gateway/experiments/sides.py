@@ -4,16 +4,20 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gateway.experiments.comparison import DEPTH
 from gateway.experiments.notes import Work
 from gateway.experiments.trial import Trial
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run, run_pipeline
+from gateway.storage.sql import storable
 from gateway.storage.units import period_around
 from gateway.tenants import Tenant
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.experiments import Experiment
 from providers.allowances import Budget
+
+_OTHER_BUDGETS = ("the budget of tenant:", "the budget of provider:")
 
 
 class Timed(NamedTuple):
@@ -27,6 +31,11 @@ async def run_timed(
     began = time.monotonic()
     run = await run_pipeline(tenant, request, pipeline, occasion, report)
     return Timed(run, _work(report, began))
+
+
+def top_of(run: Run) -> list[str]:
+    """The first ids of its page, as the log would hold them."""
+    return [storable(str(item.id)) for item in run.page[:DEPTH]]
 
 
 def _work(report: Report, began: float) -> Work:
@@ -73,5 +82,7 @@ class Contest:
         if any(scope in refusal for refusal in refusals):
             # No cap is renewed sooner. Trying again earlier would enrol control users alone.
             self._paused_until = period_around("hour", time.time())[1]
-        over_budget = bool(refusals and (caps or occasion.background))
+        # A live variant that meets the tenant's or a provider's cap does what it would if shipped.
+        ours = caps and not all(one.startswith(_OTHER_BUDGETS) for one in refusals)
+        over_budget = bool(ours or (refusals and occasion.background))
         return Challenge(run, _work(report, began), report, over_budget)

@@ -77,7 +77,7 @@ def _about_data(report: ExperimentReport, trial: Trial) -> Iterator[tuple[str, s
         )
     for reason, count in report.left_out.items():
         if reason in _REASONS:
-            yield reason, f"{count:,} requests were left out: they {_REASONS[reason]}"
+            yield reason, f"{count:,} left out: requests that {_REASONS[reason]}"
     effect = report.metrics.get(trial.metric)
     if effect and report.samples >= SAMPLES_WITHOUT_FEEDBACK and _is_blank(effect):
         yield (

@@ -56,7 +56,9 @@ def _enrolled(key: Key) -> list[ColumnElement[bool]]:
     return [column == value for column, value in zip(columns, key, strict=True)]
 
 
-def _stream(connection: Connection, wanted: Select[*tuple[Any, ...]], key: Key) -> Iterable[Sequence[Any]]:
+def _stream(
+    connection: Connection, wanted: Select[*tuple[Any, ...]], key: Key
+) -> Iterable[Sequence[Any]]:
     # The addition keeps the planner from choosing the index on expiry.
     kept = wanted.where(*_enrolled(key), requests.c.expires + 0 > time.time())
     ordered = kept.order_by(requests.c.time, requests.c.seq)

@@ -1,0 +1,49 @@
+"""`rerank-gateway report`."""
+
+import json
+from functools import partial
+
+from gateway.cli.offline import config_of_one, existing_database
+from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.experiments.analysis import analyse
+from gateway.experiments.display import show_experiment
+from gateway.experiments.trial import Trial
+from policies.errors import BadRequest
+from policies.language.references import unknown
+
+
+def command(
+    name: str | None = None,
+    /,
+    *,
+    config: ConfigFolder = None,
+    data: DataFolder = DEFAULT_DATA,
+    tenant: TenantName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how experiments stand. It needs no model, no key and no running server.
+
+    Parameters
+    ----------
+    name
+        An experiment's. Default: all of the tenant's.
+    """
+    loaded, tenant = config_of_one(config, tenant)
+    policy, settings = loaded.policies[tenant], loaded.settings
+    experiments = {experiment.name: experiment for experiment in policy.experiments}
+    if name is not None and name not in experiments:
+        raise BadRequest(unknown("experiment", name, experiments))
+    database = existing_database(loaded, data)
+    chosen = [experiments[name]] if name else policy.experiments
+    trials = [Trial.of(tenant, policy, one, settings.providers) for one in chosen]
+    reports = [database.read_sync(partial(analyse, trial=trial)) for trial in trials]
+
+    if as_json:
+        dumps = [report.model_dump(mode="json") for report in reports]
+        print(json.dumps(dumps[0] if name else {"tenant": tenant, "experiments": dumps}, indent=2))
+        return
+    for report in reports:
+        show_experiment(report)
+        print()
+    if not reports:
+        print("The policy has no experiments.")
