@@ -22,6 +22,7 @@ from gateway.storage.feedback import Event, FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.log_reader import Cursor, read_requests, tail
 from gateway.storage.rate_limits import RateLimits
+from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import Entry, RequestLog
 from providers.allowances import Budget, Caps, Charge
 from tests.services import Postgres, Redis, running
@@ -80,13 +81,14 @@ async def request_path(ledger, log):
 
 
 async def rate_limits_on(redis):
-    limits = RateLimits(1, redis.url)
-    await limits.start()
+    link = RedisLink(redis.url)
+    await link.start()
+    limits = RateLimits(1, link)
     await per_call("rate limit on Redis", lambda: limits.take("a", "100000/second"))
     redis.pause()
     await per_call("rate limit, Redis frozen", lambda: limits.take("a", "100000/second"))
     redis.resume()
-    await limits.close()
+    await link.close()
 
 
 async def steady_log(log, busy_ms, seconds=2):

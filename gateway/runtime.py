@@ -18,6 +18,7 @@ from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
+from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants import Tenant, Tenants
@@ -39,6 +40,16 @@ class Part(Protocol):
     async def close(self) -> None: ...
 
 
+def _stores(cache_bytes: int, redis: RedisLink | None) -> tuple[Store, Store]:
+    """For scores, and for page orders."""
+    scores, orders = BoundedMemory(cache_bytes), BoundedMemory(PAGE_ORDERS_BYTES)
+    if redis is None:
+        return Store(scores), Store(orders)
+    from gateway.storage.redis_stores import LatestStore, SharedStore  # They need the extra.
+
+    return SharedStore(scores, redis), LatestStore(orders, redis)
+
+
 class Gateway:
     """Use it with `async with`. Providers go on starting in the background."""
 
@@ -48,12 +59,14 @@ class Gateway:
         self.database = Database.at(data, secret(settings.database_url_env))
         self.metrics = Metrics()
         self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
-        self.rate_limits = RateLimits(workers, secret(settings.redis_url_env))
+        self.redis = RedisLink(url) if (url := secret(settings.redis_url_env)) else None
+        self.rate_limits = RateLimits(workers, self.redis)
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
         self.clicks = ClickLearning(self.database)
-        self.pages = Pages(Store(BoundedMemory(PAGE_ORDERS_BYTES)))
-        self._scorer = Scorer(ScoreCache(Store(BoundedMemory(int(settings.cache_mb * 2**20)))))
+        scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis)
+        self.pages = Pages(orders)
+        self._scorer = Scorer(ScoreCache(scores))
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
         self._reporter = Reporter(self.database, data, secret(settings.database_url_env))
@@ -69,7 +82,7 @@ class Gateway:
         parts: list[Part] = [
             self.database,
             self.ledger,
-            self.rate_limits,
+            *filter(None, [self.redis]),
             self.request_log,
             self.feedback,
             self.clicks,

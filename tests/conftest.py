@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.mock_vendor import MockVendor
 from tests.shop import opened
 
+pytest_plugins = ["tests.services"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,7 +1,7 @@
 """Real PostgreSQL and Redis servers for tests, on free loopback ports.
 
-Import the fixtures into a conftest, or load this module as a plugin. `postgres` and `redis` give
-a running, empty server, which a test may `stop()`, `pause()`, `resume()` or `restart()`.
+The fixtures `postgres` and `redis` give a running, empty server, which a test may `stop()`,
+`pause()`, `resume()` or `restart()`.
 """
 
 import os

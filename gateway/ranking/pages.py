@@ -65,8 +65,7 @@ class Pages:
     ) -> tuple[Run, Ranking] | None:
         """Cut a page from the order that `page_of` names, if that is still known."""
         key = _key(tenant, str(request.page_of))
-        stored = await self._store.get(key)
-        order = _unpack(stored) if stored else None
+        order = await self._recall(key)
         if order is None or order.query != _digest(request.query):
             reason = "was for another query" if order else "has expired or is unknown"
             report.warn("page_expired", f"page_of: that order {reason}; this one is ranked anew")
@@ -95,6 +94,12 @@ class Pages:
         page = [item for _, item in places[request.offset : end] if item and item in visible]
         part = None if request.private else order.participation
         return Run(tenant, request, occasion, context, Ranked(ranking, hidden), part), page
+
+    async def _recall(self, key: str) -> Order | None:
+        try:
+            return _unpack(await self._store.get(key) or b"")
+        except msgspec.DecodeError:
+            return None
 
 
 def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]:

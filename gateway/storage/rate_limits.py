@@ -3,27 +3,20 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gateway.storage.redis_link import RedisLink
+
 if TYPE_CHECKING:  # `limits` is slow to import, and most configurations set no rate.
     from gateway.storage.rate_windows import MemoryWindows, RedisWindows
 
 
 class RateLimits:
-    def __init__(self, workers: int = 1, redis_url: str | None = None) -> None:
+    def __init__(self, workers: int = 1, redis: RedisLink | None = None) -> None:
         self._workers = workers
         self._redis: RedisWindows | None = None
-        if redis_url:
+        if redis:
             from gateway.storage import rate_windows
 
-            self._redis = rate_windows.RedisWindows(redis_url)
-
-    async def start(self) -> None:
-        """Connect to Redis, if it answers, so that the first request need not."""
-        if self._redis:
-            await self._redis.connect()
-
-    async def close(self) -> None:
-        if self._redis:
-            await self._redis.close()
+            self._redis = rate_windows.RedisWindows(redis)
 
     async def take(self, scope: str, rate: str, *, background: bool = False) -> float:
         shared = await self._redis.take(scope, rate, background) if self._redis else None

@@ -2,26 +2,19 @@
 
 import asyncio
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import ceil
 
-import structlog
 from limits import RateLimitItem, RateLimitItemPerSecond, parse
 from limits.aio.storage import MemoryStorage, RedisStorage, Storage
 from limits.aio.strategies import MovingWindowRateLimiter, SlidingWindowCounterRateLimiter
 
-from gateway.extras import require
-from gateway.storage.errors import StorageMisconfigured
+from gateway.storage.redis_link import NAMESPACE, RedisLink
 
 EXACT_UP_TO = 1000
 """An exact window remembers every request, so larger rates are kept by two counters instead."""
 
 SWEEP_INTERVAL_S = 1.0
-REDIS_PATIENCE_MS = 5
-REDIS_LONGEST_MS = 50
-REDIS_RETRY_S = 1.0
-
-log = structlog.get_logger()
 
 
 @lru_cache(maxsize=4096)
@@ -77,70 +70,16 @@ class MemoryWindows:
 
 
 class RedisWindows:
-    """Answers None, soon, whenever Redis does not."""
-
-    def __init__(self, url: str) -> None:
-        require("redis", extra="fleet", purpose="Redis")
-        from redis import RedisError
-        from redis.asyncio import BlockingConnectionPool
-
-        try:
-            self._pool = BlockingConnectionPool.from_url(url.strip(), max_connections=8)
-        except ValueError:
-            raise StorageMisconfigured(
-                "write the Redis URL as redis://:PASSWORD@HOST:PORT/NUMBER, or rediss:// for TLS"
-            ) from None
+    def __init__(self, link: RedisLink) -> None:
         storage = RedisStorage(
             "async+redis://",
             implementation="redispy",
-            key_prefix="rerank-gateway:rate",
-            connection_pool=self._pool,  # type: ignore[arg-type]
+            key_prefix=f"{NAMESPACE}:rate",
+            connection_pool=link.pool,  # type: ignore[arg-type]
         )
+        self._link = link
         self._windows = _Windows(storage, workers=1)
-        self._failures = (RedisError, OSError)
-        self._calls: set[asyncio.Task[float | None]] = set()
-        self._answers = 0
-        self._overdue = False
-        self._retry_at = 0.0
-
-    async def connect(self) -> None:
-        await self._call("start-up", "1/second", background=False)
-
-    async def close(self) -> None:
-        await asyncio.gather(*self._calls)
-        await self._pool.disconnect()
 
     async def take(self, scope: str, rate: str, background: bool) -> float | None:
-        if (self._overdue and self._calls) or time.monotonic() < self._retry_at:
-            return None
-        call = asyncio.create_task(self._call(scope, rate, background))
-        self._calls.add(call)
-        call.add_done_callback(self._calls.discard)
-        # Patience is counted in short waits during which Redis answered nobody, not by the
-        # clock, so that a burst of requests or a busy event loop is not blamed on Redis.
-        silent = 0
-        for _ in range(REDIS_LONGEST_MS):
-            answers = self._answers
-            await asyncio.wait([call], timeout=0.001)
-            if call.done():
-                return call.result()
-            silent = silent + 1 if answers == self._answers else 0
-            if silent == REDIS_PATIENCE_MS:
-                break
-        self._overdue = True
-        return None
-
-    async def _call(self, scope: str, rate: str, background: bool) -> float | None:
-        try:
-            async with asyncio.timeout(REDIS_RETRY_S):
-                wait_s = await self._windows.take(scope, rate, background)
-        except self._failures as error:
-            if not self._retry_at:
-                log.warning("rate_limits_in_memory", reason=type(error).__name__)
-            self._retry_at = time.monotonic() + REDIS_RETRY_S
-            return None
-        if self._retry_at:
-            log.info("rate_limits_on_redis")
-        self._answers += 1
-        self._overdue, self._retry_at = False, 0.0
-        return wait_s
+        """None if Redis does not answer."""
+        return await self._link.ask(partial(self._windows.take, scope, rate, background))

@@ -83,6 +83,8 @@ class Monitor:
     async def _shared_gauges(self) -> dict[Series, float]:
         gateway = self._gateway
         gauges: dict[Series, float] = {("database_up",): 0}
+        if gateway.redis:
+            gauges["redis_up",] = int(await gateway.redis.check())
         with suppress(StorageUnavailable, TimeoutError):
             await gateway.database.read(lambda c: c.scalar(select(1)), timeout_s=PATIENCE_S)
             gauges["database_up",] = 1

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.storage import feedback, ledger
+from gateway.storage import feedback, ledger, redis_link
 from gateway.storage.database import Database
-from tests.services import postgres, postgres_server, redis, redis_server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +13,12 @@ def patient(monkeypatch):
     """A busy machine must not look like an outage."""
     monkeypatch.setattr(ledger, "LEASE_WAIT_S", 20)
     monkeypatch.setattr(feedback, "WAIT_S", 20)
+
+
+@pytest.fixture
+def patient_with_redis(monkeypatch):
+    for name in ("PATIENCE_MS", "LONGEST_WAIT_MS", "LONGEST_CALL_S"):
+        monkeypatch.setattr(redis_link, name, 20_000)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -8,6 +8,7 @@ from structlog.testing import capture_logs
 from gateway.storage import rate_windows
 from gateway.storage.errors import StorageMisconfigured
 from gateway.storage.rate_limits import RateLimits
+from gateway.storage.redis_link import RedisLink
 from tests.gateway.storage.support import eventually
 
 
@@ -15,16 +16,10 @@ async def admitted(limits, rate, tries, scope="tenant:acme", **options):
     return [await limits.take(scope, rate, **options) for _ in range(tries)].count(0)
 
 
-@pytest.fixture
-def patient_with_redis(monkeypatch):
-    for name in ("REDIS_PATIENCE_MS", "REDIS_LONGEST_MS", "REDIS_RETRY_S"):
-        monkeypatch.setattr(rate_windows, name, 20_000)
-
-
 @pytest.fixture(params=["memory", "redis"])
 async def limits(request, started, patient_with_redis):
     url = request.getfixturevalue("redis").url if request.param == "redis" else None
-    return await started(RateLimits(1, url))
+    return RateLimits(1, url and await started(RedisLink(url)))
 
 
 async def test_each_scope_gets_its_rate_and_is_told_how_long_to_wait(limits):
@@ -61,14 +56,14 @@ async def test_memory_forgets_what_has_left_the_window(monkeypatch):
 
 
 async def test_replicas_share_a_rate_under_a_burst(redis, started, patient_with_redis):
-    replicas = [await started(RateLimits(4, redis.url)) for _ in range(2)]
+    replicas = [RateLimits(4, await started(RedisLink(redis.url))) for _ in range(2)]
     waits = await asyncio.gather(*(one.take("tenant:acme", "20/hour") for one in replicas * 40))
     assert waits.count(0) == 20
 
 
 @pytest.mark.parametrize("fault", ["stop", "pause"])
 async def test_memory_stands_in_for_redis_until_it_recovers(redis, started, fault):
-    limits, scopes = await started(RateLimits(4, redis.url)), itertools.count()
+    limits, scopes = RateLimits(4, await started(RedisLink(redis.url))), itertools.count()
     getattr(redis, fault)()
     with capture_logs() as logs:
         assert await admitted(limits, "8/hour", 10) == 2
@@ -83,4 +78,4 @@ async def test_memory_stands_in_for_redis_until_it_recovers(redis, started, faul
 
 def test_a_bad_redis_url_is_explained():
     with pytest.raises(StorageMisconfigured, match="redis://"):
-        RateLimits(1, "not a URL")
+        RedisLink("not a URL")
