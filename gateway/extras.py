@@ -8,8 +8,12 @@ class MissingExtra(RuntimeError):
 
 
 def require(module: str, *, extra: str, purpose: str) -> None:
-    """Check that a top-level module can be imported, without importing it."""
-    if find_spec(module) is None:
+    """Check that a module can be imported, without importing it."""
+    try:
+        found = find_spec(module)
+    except ModuleNotFoundError:  # Its parent is missing.
+        found = None
+    if found is None:
         raise MissingExtra(
             f"{purpose} needs {module}, which is not installed: "
             f"run `pip install '.[{extra}]'` in the rerank-gateway checkout"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from policies.clicks import ClickStatistics, NoClicks
 from policies.explanation import Explanation
@@ -34,12 +34,21 @@ class Services:
     clicks: ClickStatistics = field(default_factory=NoClicks)
 
 
+class StageRun(NamedTuple):
+    label: str
+    started: float
+    ended: float
+    attempts: slice
+    """Which of the report's attempts it made."""
+
+
 @dataclass(slots=True)
 class Report:
     """What happened, for `meta`."""
 
     attempts: list[tuple[str, Attempt]] = field(default_factory=list)
     """Each with the name of its stage."""
+    stages: list[StageRun] = field(default_factory=list)
     warnings: dict[Notice, None] = field(default_factory=dict)
     provider: str | None = None
     degraded: bool = False
@@ -80,6 +89,8 @@ class Context:
     report: Report = field(default_factory=Report)
     stage_scores: dict[str, dict[int, float]] = field(default_factory=dict)
     """By a stage's name, the score that it gave to each item's `index`."""
+    trail: list[tuple[list[Item], dict[str, dict[int, float]]]] = field(default_factory=list)
+    """The ranking and `stage_scores` before each stage, and after the last."""
     explanation: Explanation | None = None
     _turn_began: float = field(default_factory=time.monotonic)
 

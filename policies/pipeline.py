@@ -1,12 +1,13 @@
 """A pipeline: stages in order, between the tenant's filters and its other rules."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple, Self
 
 import structlog
 from pydantic import Field, model_validator
 
-from policies.context import Context
+from policies.context import Context, StageRun
 from policies.errors import BadRequest
 from policies.language.references import Place, raise_mistakes
 from policies.ranking import Ranking, settle_scores
@@ -18,6 +19,7 @@ from policies.stages.blend import Blend
 from policies.stages.clicks import Clicks
 from policies.stages.diversify import Diversify
 from policies.stages.fuse import Fuse
+from policies.stages.ltr import Ltr
 from policies.stages.personalize import Personalize
 from policies.stages.score import Score
 from providers.schema import Milliseconds, Settings
@@ -25,7 +27,7 @@ from providers.schema import Milliseconds, Settings
 log = structlog.get_logger()
 
 AnyStage = Annotated[
-    Blend | Clicks | Diversify | Fuse | Personalize | Score,
+    Blend | Clicks | Diversify | Fuse | Ltr | Personalize | Score,
     Field(discriminator="type"),
 ]
 
@@ -67,8 +69,10 @@ class Pipeline(Settings):
         late = [rule for rule in filters if rule.where.reads_scores]
 
         ranking, hidden = await filtered(list(context.candidates), early, context)
+        context.trail = [(ranking, {})] if ranking else []
         for stage in self.stages if ranking else ():
             ranking = await _run(stage, ranking, context)
+            context.trail.append((ranking, dict(context.stage_scores)))
         ranking, irrelevant = await filtered(ranking, late, context)
         ranking = await moved(ranking, rules, context)
         settle_scores(ranking)
@@ -76,6 +80,7 @@ class Pipeline(Settings):
 
 
 async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
+    started, earlier = time.monotonic(), len(context.report.attempts)
     try:
         ranking = await stage.run(ranking, context)
     except BadRequest:
@@ -84,6 +89,8 @@ async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
         log.exception("stage failed", tenant=context.tenant, stage=stage.label)
         context.report.degraded = True
         context.report.warn("stage_failed", f'stage "{stage.label}" failed; see the server\'s log')
+    attempts = slice(earlier, len(context.report.attempts))
+    context.report.stages.append(StageRun(stage.label, started, time.monotonic(), attempts))
     if context.explanation:
         context.explanation.after_stage(stage.label, ranking)
     await context.breathe()

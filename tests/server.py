@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 COMMAND = [sys.executable, "-m", "gateway"]
 
@@ -58,8 +59,8 @@ class Server:
         self._command = [*prefix, *COMMAND, "serve", "--port", self.port, "--data", self.data]
         self._command += [*args, *(["--config", self.config] if self.config else [])]
 
-    def start(self):
-        began = time.monotonic()
+    def launch(self):
+        """Does not wait until it is ready."""
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
                 list(map(str, self._command)),
@@ -68,6 +69,11 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
+        return self
+
+    def start(self):
+        began = time.monotonic()
+        self.launch()
         try:
             eventually(self._is_ready, seconds=300)
         except BaseException:
@@ -119,6 +125,17 @@ class Server:
         """Summed over the processes, so that pages which they share count more than once."""
         pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def metrics(self, key=""):
+        """One scrape, as a function that sums the samples with a name and some labels."""
+        headers = {"authorization": key, "connection": "close"}
+        text = self.client.get("/metrics", headers=headers).raise_for_status().text
+        samples = [one for family in text_string_to_metric_families(text) for one in family.samples]
+        return lambda name, **labels: sum(
+            one.value
+            for one in samples
+            if one.name == f"rerank_{name}" and labels.items() <= one.labels.items()
+        )
 
     def post(self, path, body, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}

@@ -9,9 +9,9 @@ from pathlib import Path
 from gateway.config.loading import Config, load_config
 from gateway.config.review import unset_stores
 from gateway.config.settings import secret
-from gateway.logs import configure_logs
 from gateway.runtime import Gateway
 from gateway.storage.database import FILE_NAME, Database
+from gateway.telemetry.logs import configure_logs
 from gateway.tenants import Tenant
 from policies.errors import BadRequest, Mistakes
 from policies.language.references import unknown

@@ -2,17 +2,19 @@
 
 import asyncio
 import socket
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import structlog
 from cyclopts import Parameter, validators
-from granian import Granian
-from granian.constants import HTTPModes, Interfaces
-from granian.log import LogLevels
 from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
+from gateway.cli.workers import FORKS, supervise
 from gateway.config.loading import Config, load_config
 from gateway.config.review import (
     key_mistakes,
@@ -23,14 +25,13 @@ from gateway.config.review import (
 )
 from gateway.config.settings import secret
 from gateway.http.app import Launch, create_app
-from gateway.logs import configure_logs
 from gateway.storage.database import Database
+from gateway.storage.redis_link import RedisLink
+from gateway.telemetry.logs import configure_logs, log_crashes
+from gateway.telemetry.tracing import wants_traces
 from policies.errors import BadRequest, Mistakes
 
 log = structlog.get_logger()
-
-DRAIN_S = 25
-BACKLOG = 4096
 
 
 def command(
@@ -55,24 +56,16 @@ def command(
     configure_logs()
     launch = Launch(config, data, host, workers)
     loaded = _servable(launch)
+    wants_traces()
     address = _free_address(host, port)
-    asyncio.run(_prepare_database(loaded, launch))
+    asyncio.run(_check_stores(loaded, launch))
     for warning in (*unreachable_timeouts(loaded), *unset_secrets(loaded)):
         log.warning("check the configuration", mistake=str(warning))
     log.info("serving", url=f"http://{host}:{port}", tenants=list(loaded.policies), data=str(data))
-    Granian(
-        "rerank-gateway",
-        address=address,
-        port=port,
-        interface=Interfaces.ASGI,
-        http=HTTPModes.http1,
-        websockets=False,
-        workers=workers,
-        backlog=BACKLOG,
-        respawn_failed_workers=True,
-        workers_kill_timeout=DRAIN_S,
-        log_level=LogLevels.warning,
-    ).serve(target_loader=partial(_worker_app, launch, _Inherited(loaded)), wrap_loader=False)
+    log_crashes()
+    with TemporaryDirectory(prefix="rerank-gateway-") if workers > 1 else nullcontext() as board:
+        launch = replace(launch, board=Path(board) if board else None)
+        supervise(partial(_worker_app, launch, loaded if FORKS else None), address, port, workers)
 
 
 def _servable(launch: Launch) -> Config:
@@ -100,8 +93,10 @@ def _free_address(host: str, port: int) -> str:
     return str(address[0])
 
 
-async def _prepare_database(config: Config, launch: Launch) -> None:
-    """Once, here, so that a database that cannot be used stops the start with a clear message."""
+async def _check_stores(config: Config, launch: Launch) -> None:
+    """Once, here, so that a store that can never work stops the start with a clear message."""
+    if redis_url := secret(config.settings.redis_url_env):
+        RedisLink(redis_url)
     database = Database.at(launch.data, secret(config.settings.database_url_env))
     try:
         await database.start()
@@ -109,16 +104,11 @@ async def _prepare_database(config: Config, launch: Launch) -> None:
         await database.close()
 
 
-class _Inherited:
-    """The configuration as it was at start-up, for a worker that restarts while it is broken."""
-
-    def __init__(self, config: Config | None = None) -> None:
-        self.config = config
-
-    def __reduce__(self) -> tuple[type["_Inherited"], tuple[()]]:
-        return _Inherited, ()  # Where workers are spawned, not forked, conditions cannot follow.
-
-
-def _worker_app(launch: Launch, inherited: _Inherited) -> Litestar:
-    configure_logs()
-    return create_app(inherited.config or _servable(launch), launch)
+def _worker_app(launch: Launch, at_start: Config | None) -> Litestar:
+    """A worker that is replaced while the files have mistakes runs what `serve` began with."""
+    try:
+        return create_app(_servable(launch), launch)
+    except Mistakes:
+        if at_start is None:
+            raise
+        return create_app(at_start, launch)

@@ -20,6 +20,7 @@ from gateway.http.rank import rank
 from gateway.http.usage import usage
 from gateway.runtime import Gateway
 from gateway.telemetry.monitor import Monitor
+from gateway.telemetry.tracing import open_spans
 
 ROUTES = [
     rank,
@@ -49,7 +50,8 @@ class Launch:
 def create_app(config: Config, launch: Launch) -> Litestar:
     @asynccontextmanager
     async def running(app: Litestar) -> AsyncIterator[None]:
-        async with Gateway(config, launch.data, launch.workers) as gateway:
+        async with Gateway(config, launch.data, launch.workers) as gateway, open_spans() as spans:
+            app.state.spans = spans
             app.state.gateway, app.state.launch = gateway, launch
             app.state.monitor = Monitor(gateway, launch.board)
             monitoring = asyncio.create_task(app.state.monitor.run())

@@ -66,3 +66,6 @@ def _report(visit: Visit, scope: Scope) -> None:
     elif tenant := gateway.tenants.with_key(key_of(Request(scope))):
         visit.tenant = tenant.name
     gateway.metrics.count_request(visit.tenant, pipeline, visit.route, visit.status, seconds)
+    if spans := state["spans"]:
+        request: AnyRequest = Request(scope)
+        spans.write(visit, request.method, request.headers)

@@ -22,7 +22,6 @@ from tests.gateway.experiments.support import (
     user_in,
 )
 from tests.server import write_config
-from tests.services import postgres, postgres_server  # noqa: F401
 from tests.shop import Shop, ids, mistakes_in, opened
 
 
@@ -114,7 +113,7 @@ async def test_a_long_report_from_its_own_process_is_the_same(open_shop, monkeyp
     assert await report_of(shop) == in_a_thread
 
 
-async def test_reports_on_postgresql(tmp_path, postgres, monkeypatch):  # noqa: F811
+async def test_reports_on_postgresql(tmp_path, postgres, monkeypatch):
     monkeypatch.setenv("LOG_URL", postgres.url)
     policy = trying("split")
     policy["experiments"].append({"name": "dark", "mode": "shadow", "variant": "new"})

@@ -1,0 +1,74 @@
+"""The worker processes of `serve`: how they begin and end."""
+
+import multiprocessing.util
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server.mp import WorkerProcess
+from litestar import Litestar
+
+from gateway.telemetry.logs import configure_logs, log_crashes
+
+DRAIN_S = 25
+BACKLOG = 4096
+ORPHAN_CHECK_S = 0.25
+# Forked workers share the supervisor's imports, which saves their time and memory.
+FORKS = sys.platform == "linux"
+
+
+def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers: int) -> None:
+    """Replaces workers that die, and returns after SIGTERM or SIGINT, once they have drained."""
+    if FORKS:
+        WorkerProcess._spawn_method = "fork"  # Granian has no setting for it.
+    Granian(
+        "rerank-gateway",
+        address=address,
+        port=port,
+        interface=Interfaces.ASGI,
+        http=HTTPModes.http1,
+        websockets=False,
+        workers=workers,
+        backlog=BACKLOG,
+        respawn_failed_workers=True,
+        workers_kill_timeout=DRAIN_S,
+        log_level=LogLevels.warning,
+        log_dictconfig={"handlers": {}, "loggers": {}},  # So that its lines join ours.
+    ).serve(target_loader=partial(_begin, make_app, os.getpid()), wrap_loader=False)
+
+
+def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
+    # Until Granian sets its own handlers, there is nothing to drain.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    flush_logs = configure_logs()
+    log_crashes()
+    multiprocessing.util.Finalize(None, _end, [flush_logs], exitpriority=-100)
+    threading.Thread(target=_follow, args=[supervisor], name="orphan", daemon=True).start()
+    try:
+        return make_app()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        raise SystemExit(1) from None
+
+
+def _end(flush_logs: Callable[[], None]) -> None:
+    """All is saved by now. Python would go on to wait for threads, such as a model's download."""
+    flush_logs()
+    os._exit(0)
+
+
+def _follow(supervisor: int) -> None:
+    """If the supervisor is killed, do as it would have done."""
+    while os.getppid() == supervisor:
+        time.sleep(ORPHAN_CHECK_S)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(DRAIN_S)
+    os._exit(1)

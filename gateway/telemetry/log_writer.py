@@ -1,0 +1,69 @@
+"""Writes log lines from a thread, so that a reader who has stalled stalls no request."""
+
+import os
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+MOST_WAITING = 5000
+WINDOW_S = 10.0
+MOST_IDENTICAL = 3
+MOST_OF_AN_EVENT = 100
+FLUSH_S = 1.0
+
+
+class LogWriter:
+    """What it leaves out, it counts, and hands to `summarise` at the end of each window."""
+
+    def __init__(self, descriptor: int, summarise: Callable[[dict[str, int]], str]) -> None:
+        self._descriptor = descriptor
+        self._summarise = summarise
+        self._lines: queue.SimpleQueue[str | threading.Event] = queue.SimpleQueue()
+        self._seen: Counter[Hashable] = Counter()
+        self._left_out: Counter[str] = Counter()
+        threading.Thread(target=self._run, name="log", daemon=True).start()
+
+    def admits(self, event: str, details: Hashable) -> bool:
+        seen = self._seen
+        if (
+            seen[event, details] >= MOST_IDENTICAL
+            or seen[event] >= MOST_OF_AN_EVENT
+            or self._lines.qsize() >= MOST_WAITING
+        ):
+            self._left_out[event] += 1
+            return False
+        seen.update([event, (event, details)])
+        return True
+
+    def write(self, line: str) -> None:
+        self._lines.put(line)
+
+    def flush(self) -> None:
+        flushed = threading.Event()
+        self._lines.put(flushed)
+        flushed.wait(FLUSH_S)
+
+    def _run(self) -> None:
+        window_ends = time.monotonic() + WINDOW_S
+        while True:
+            line = None
+            with suppress(queue.Empty):
+                line = self._lines.get(timeout=max(window_ends - time.monotonic(), 0))
+            if isinstance(line, str):
+                self._send(line)
+            if isinstance(line, threading.Event) or time.monotonic() >= window_ends:
+                left_out, self._left_out, self._seen = self._left_out, Counter(), Counter()
+                window_ends = time.monotonic() + WINDOW_S
+                if left_out:
+                    self._send(self._summarise(dict(left_out)))
+            if isinstance(line, threading.Event):
+                line.set()
+
+    def _send(self, line: str) -> None:
+        unsent = f"{line}\n".encode(errors="replace")
+        with suppress(OSError):
+            while unsent:
+                unsent = unsent[os.write(self._descriptor, unsent) :]

@@ -1,0 +1,117 @@
+"""A request's spans, written once it has been answered, from the times that it recorded."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, Self
+
+from opentelemetry import propagate
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
+
+from gateway.ranking.answer import Answer
+from gateway.telemetry.visits import Visit
+from policies.context import Report
+
+NAME = "rerank-gateway"
+UNTRACED = ("/healthz", "/readyz", "/metrics")
+NOT_ERRORS = ("ok", "cached", "partial", "skipped", "cancelled")
+FLUSH_S = 3.0
+
+
+class Spans:
+    """They hold names from the configuration, counts and outcomes, and nothing that was sent."""
+
+    def __init__(self) -> None:
+        ours = Resource.create({"service.name": NAME, "service.version": version(NAME)})
+        resource = ours.merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer(NAME)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.to_thread(self._provider.shutdown), FLUSH_S)
+
+    def write(self, visit: Visit, method: str, headers: Mapping[str, str]) -> None:
+        if visit.route in UNTRACED:
+            return
+        epoch_ns = time.time_ns() - time.monotonic_ns()
+        request = self._tracer.start_span(
+            f"{method} {visit.route}",
+            propagate.extract(headers, Context()),
+            SpanKind.SERVER,
+            start_time=_at(visit.arrived, epoch_ns),
+        )
+        if request.is_recording():
+            request.set_attribute("http.request.method", method)
+            request.set_attribute("http.route", visit.route)
+            request.set_attribute("http.response.status_code", visit.status)
+            request.set_attribute("rerank.tenant", visit.tenant)
+            if visit.status >= 500:
+                request.set_status(StatusCode.ERROR)
+            ended = time.time_ns()
+            if visit.ranked:
+                answer, report = visit.ranked
+                request.set_attributes(_described(answer))
+                self._write_stages(request, report, epoch_ns)
+            request.end(ended)
+
+    def _write_stages(self, request: Span, report: Report, epoch_ns: int) -> None:
+        for stage in report.stages:
+            span = self._tracer.start_span(
+                f"stage {stage.label}",
+                set_span_in_context(request),
+                start_time=_at(stage.started, epoch_ns),
+            )
+            for _, attempt in report.attempts[stage.attempts]:
+                # A call shared with an earlier request began before this stage did.
+                started = max(attempt.started, stage.started)
+                child = self._tracer.start_span(
+                    f"attempt {attempt.provider}",
+                    set_span_in_context(span),
+                    SpanKind.CLIENT,
+                    _attributes(
+                        provider=attempt.provider,
+                        outcome=attempt.outcome,
+                        cost_usd=attempt.cost_usd,
+                    ),
+                    start_time=_at(started, epoch_ns),
+                )
+                if attempt.outcome not in NOT_ERRORS:
+                    child.set_status(StatusCode.ERROR, attempt.outcome)
+                child.end(_at(max(attempt.ended or stage.ended, started), epoch_ns))
+            span.end(_at(stage.ended, epoch_ns))
+
+
+def _described(answer: Answer) -> dict[str, Any]:
+    meta = answer.meta
+    return _attributes(
+        request_id=answer.request_id,
+        pipeline=meta.pipeline,
+        policy_version=meta.policy_version,
+        provider=meta.provider,
+        degraded=meta.degraded,
+        cost_usd=meta.cost_usd,
+        candidates=meta.total + meta.hidden,
+        cache_hits=meta.cache.hits,
+        experiment=meta.experiment and meta.experiment.name,
+        arm=meta.experiment and meta.experiment.arm,
+    )
+
+
+def _attributes(**values: object) -> dict[str, Any]:
+    return {f"rerank.{name}": value for name, value in values.items() if value is not None}
+
+
+def _at(monotonic_s: float, epoch_ns: int) -> int:
+    return epoch_ns + int(monotonic_s * 1e9)
