@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -47,8 +48,15 @@ def document_of(routes: Sequence[ControllerRouterHandler]) -> dict[str, Any]:
     )
     described = Litestar(routes, openapi_config=config, logging_config=None)
     document: dict[str, Any] = described.openapi_schema.to_schema()
+    document["paths"] = _in_steady_order(document["paths"])
     _add_answers(document)
     return document
+
+
+def _in_steady_order(paths: dict[str, Any]) -> dict[str, Any]:
+    """Litestar keeps a handler's paths in a set. This puts the latest version first."""
+    handlers = groupby(paths, lambda path: [one["summary"] for one in paths[path].values()])
+    return {path: paths[path] for _, own in handlers for path in sorted(own, reverse=True)}
 
 
 def _add_answers(document: dict[str, Any]) -> None:

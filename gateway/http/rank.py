@@ -29,6 +29,17 @@ EXAMPLES = {
         "deadline_ms": 300,
         "explain": True,
     },
+    "A search engine's response": {
+        "query": "red backpack for school",
+        "search_response": {
+            "hits": {
+                "hits": [
+                    {"_id": "sku-3", "_score": 2.1, "_source": {"title": "Red wine glass"}},
+                    {"_id": "sku-2", "_score": 1.7, "_source": {"title": "Red school backpack"}},
+                ]
+            }
+        },
+    },
 }
 
 

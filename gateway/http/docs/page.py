@@ -1,5 +1,6 @@
 """An OpenAPI document as one page of HTML, with no script and nothing to fetch."""
 
+import html
 import json
 import re
 import shlex
@@ -9,7 +10,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from jinja2 import Environment
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 Json = dict[str, Any]
 
@@ -123,7 +124,7 @@ def _examples(message: Json | None) -> Json:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text)))
 
 
 def _json(value: object, margin: str = "") -> str:
