@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint clients opensearch
+.PHONY: run test lint installs clients opensearch
 
 run: .venv/.serving
 	$(BIN)/rerank-gateway serve $(ARGS)
@@ -15,19 +15,26 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+installs: .venv/.developing
+	$(BIN)/python -m tests.installs
+
 clients: .venv/.developing
 	$(BIN)/python -m tests.clients.check
 
 opensearch: .venv/.serving
 	$(BIN)/python -m examples.opensearch.check $(ARGS)
 
-$(BIN)/python:
+# pip, unlike python, is not there after a failed attempt.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Python 3.11 or newer is needed; name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; \
+		exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/.serving: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+.venv/.serving: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
 	touch $@
 
-.venv/.developing: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+.venv/.developing: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev]'
 	touch $@ .venv/.serving
