@@ -22,9 +22,9 @@ PIECE_BYTES = 128 * 2**10
 Marks = NDArray[np.uint8]
 """Brackets and commas, in the order in which they stand outside strings."""
 
-_QUOTE, _COMMA, _BRACE = b'",{'
-_IS_STRUCTURE = bytes(byte in b'[]{},"' for byte in range(256))
-_DEPTH_CHANGE = np.zeros(256, np.int32)
+_QUOTE, _COMMA, _BRACE, _END_BRACE = b'",{}'
+_AS_BRACE = ord("{") - ord("[")  # The one bit in which brackets and braces differ.
+_DEPTH_CHANGE = np.zeros(256, np.intp)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 _CLOSERS = bytes.maketrans(b"[{", b"]}")
 _CONTINUED = "\0continued"
@@ -60,8 +60,11 @@ class _Scanner:
         if b"\\" in chunk:
             chunk = chunk.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         self._escaped = chunk.endswith(b"\\")
-        positions = np.frombuffer(chunk.translate(_IS_STRUCTURE), np.bool_).nonzero()[0]
-        marks = np.frombuffer(chunk, np.uint8)[positions]
+        text = np.frombuffer(chunk, np.uint8)
+        braced = text | _AS_BRACE
+        found = (text == _QUOTE) | (text == _COMMA) | (braced == _BRACE) | (braced == _END_BRACE)
+        positions = found.nonzero()[0]
+        marks = text[positions]
         if not marks.size:
             return marks, positions
         quotes = marks == _QUOTE
@@ -74,7 +77,7 @@ class _Scanner:
         return marks, positions
 
     def _check(self, marks: Marks) -> None:
-        depths = _DEPTH_CHANGE[marks].cumsum() + self._depth
+        depths = _DEPTH_CHANGE.take(marks).cumsum() + self._depth
         self._depth = int(depths[-1])
         if depths.max() > MAX_DEPTH:
             raise BadRequest(f"The body is nested deeper than {MAX_DEPTH} levels; flatten it.")

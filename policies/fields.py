@@ -1,6 +1,8 @@
 """Reading candidates' fields, and choosing the text that a provider gets to see."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 from policies.errors import BadRequest
@@ -11,6 +13,7 @@ TEXT_FIELDS = ("title", "name", "text", "description")
 """What is read when a stage names no fields."""
 
 ABSENT: Any = object()
+_FIELDS = operator.attrgetter("fields")
 
 
 def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
@@ -52,7 +55,7 @@ def present(items: Sequence[Item], names: Sequence[str]) -> list[str]:
 def _any_has(items: Sequence[Item], name: str) -> bool:
     if "." in name:
         return any(lookup(item.fields, name, ABSENT) is not ABSENT for item in items)
-    return any(name in item.fields for item in items)
+    return any(map(operator.contains, map(_FIELDS, items), repeat(name)))
 
 
 def readable(items: Sequence[Item], names: Sequence[str], stage: str) -> list[str]:
@@ -71,8 +74,16 @@ def documents_of(items: Sequence[Item], names: Sequence[str]) -> list[Document]:
     """Each item's text in these fields. An item with none gets an empty document."""
     documents: list[Document] = [()] * len(items)
     for name in names:
-        documents = [
-            (*document, (name, text)) if (text := text_of(lookup(item.fields, name))) else document
-            for document, item in zip(documents, items, strict=True)
-        ]
+        parts = [((name, text),) if text else () for text in _texts(items, name)]
+        documents = list(map(operator.add, documents, parts))
     return documents
+
+
+def _texts(items: Sequence[Item], name: str) -> list[str]:
+    # Nearly always a plain string under a plain name, which is spared two calls.
+    return [
+        value
+        if type(value := item.fields.get(name)) is str and not value.isspace()
+        else text_of(lookup(item.fields, name))
+        for item in items
+    ]

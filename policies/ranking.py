@@ -1,7 +1,7 @@
 """A ranking is a list of items, best first. These functions keep its scores in step with it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -65,9 +65,12 @@ def stacked(head: Ranking, tail: Ranking) -> Ranking:
 
 def filled_scores(ranking: Ranking) -> list[float]:
     """Every item's score. Those that have none are spaced evenly between their neighbours."""
+    given = [item.score for item in ranking]
+    if None not in given:
+        return cast(list[float], given)
     scores: list[float] = []
     gap = 0
-    for score in [*(item.score for item in ranking), 0.0]:
+    for score in [*given, 0.0]:
         if score is None:
             gap += 1
             continue
@@ -82,17 +85,14 @@ def filled_scores(ranking: Ranking) -> list[float]:
 
 def settle_scores(ranking: Ranking) -> None:
     """Set the scores so that sorting by them, with ties in input order, gives this very order."""
-    scores = filled_scores(ranking)
-    for upper in range(len(ranking) - 2, -1, -1):
-        below = scores[upper + 1]
-        if scores[upper] <= below and not (
-            scores[upper] == below and _may_tie(ranking[upper], ranking[upper + 1])
-        ):
-            scores[upper] = below + NUDGE * max(below, NUDGE)
-    peak = max(scores[0], 1.0) if scores else 1.0
-    for item, score in zip(ranking, scores, strict=True):
-        item.score = score / peak
-
-
-def _may_tie(upper: Item, lower: Item) -> bool:
-    return upper.index < lower.index and upper.score == upper.relevance == lower.relevance
+    lower, below = None, 0.0
+    for item, score in zip(reversed(ranking), reversed(filled_scores(ranking)), strict=True):
+        if lower and score <= below:
+            is_true_tie = score == below == item.relevance == lower.relevance
+            if not (is_true_tie and item.index < lower.index):
+                score = below + NUDGE * max(below, NUDGE)
+        item.score = score
+        lower, below = item, score
+    if below > 1:
+        for item in ranking:
+            item.score = item.score and item.score / below

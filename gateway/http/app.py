@@ -8,6 +8,7 @@ from pathlib import Path
 
 from litestar import Litestar
 
+from gateway.collector import exempt_start_up
 from gateway.config.loading import Config
 from gateway.http.compat.routes import rerank
 from gateway.http.docs.routes import documenting
@@ -54,16 +55,15 @@ def create_app(config: Config, launch: Launch) -> Litestar:
             app.state.spans = spans
             app.state.gateway, app.state.launch = gateway, launch
             app.state.monitor = Monitor(gateway, launch.board)
-            monitoring = asyncio.create_task(app.state.monitor.run())
-            reloading = launch.folder and asyncio.create_task(
-                gateway.roster.follow(launch.folder, launch.host)
-            )
+            chores = [app.state.monitor.run(), _settle_in(gateway)]
+            if launch.folder:
+                chores.append(gateway.roster.follow(launch.folder, launch.host))
+            tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 yield
             finally:
-                monitoring.cancel()
-                if reloading:
-                    reloading.cancel()
+                for task in tasks:
+                    task.cancel()
 
     app = Litestar(
         [*ROUTES, *documenting(ROUTES)],
@@ -74,3 +74,8 @@ def create_app(config: Config, launch: Launch) -> Litestar:
     )
     app.asgi_handler = observed(app.asgi_handler)
     return app
+
+
+async def _settle_in(gateway: Gateway) -> None:
+    await gateway.roster.start()  # Providers import their libraries as they start.
+    exempt_start_up()

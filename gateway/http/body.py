@@ -1,19 +1,21 @@
 """Reading a request's body, and noticing when its sender has gone."""
 
 import asyncio
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from litestar.exceptions import ServiceUnavailableException
 
+from gateway.collector import allow_full_collections
 from gateway.http.access import AnyRequest
 from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge
 from policies.errors import BadRequest
 
 MAX_BYTES_IN_FLIGHT = 2 * MAX_BYTES
 LARGE_BYTES = 4 * PIECE_BYTES
+# With more than this in flight, a full garbage collection would be a long pause.
+COLLECTABLE_BYTES = 8 * 2**20
 LONGEST_UPLOAD_S = 60
 # Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.05
@@ -37,7 +39,7 @@ class LargeBodies:
         if reader not in self._sizes and (task := asyncio.current_task()):
             task.add_done_callback(lambda _: self._start_releasing(reader))
         self._sizes[reader] = size
-        gc.freeze()  # A collection would walk all that has been parsed. JSON has no cycles.
+        allow_full_collections(others + size < COLLECTABLE_BYTES)
 
     def _start_releasing(self, reader: JsonReader) -> None:
         task = asyncio.create_task(self._release(reader))
@@ -52,8 +54,7 @@ class LargeBodies:
             pieces.pop()
             await asyncio.sleep(0)
         del self._sizes[reader]
-        if not self._sizes:
-            gc.unfreeze()
+        allow_full_collections(sum(self._sizes.values()) < COLLECTABLE_BYTES)
 
 
 _large_bodies = LargeBodies()  # One for the process, like its garbage collector.
@@ -63,19 +64,22 @@ async def read_json(request: AnyRequest) -> dict[str, Any]:
     announced = int(request.headers.get("content-length", 0))
     if announced > MAX_BYTES:
         raise TooLarge
-    reader, more = JsonReader(), True
+    reader, more, unread = JsonReader(), True, b""
     try:
         async with asyncio.timeout(LONGEST_UPLOAD_S):
             while more:
                 message = await request.receive()
                 if message["type"] != "http.request":
                     raise BadRequest("The connection closed before the body ended.")
-                chunk, more = message["body"], message.get("more_body", False)
-                for start in range(0, len(chunk), PIECE_BYTES):
-                    reader.feed(chunk[start : start + PIECE_BYTES])
+                unread, more = unread + message["body"], message.get("more_body", False)
+                if more and 0 < announced <= PIECE_BYTES:
+                    continue  # A small body is quicker to read in one go.
+                for start in range(0, len(unread), PIECE_BYTES):
+                    reader.feed(unread[start : start + PIECE_BYTES])
                     if reader.size > LARGE_BYTES:
                         _large_bodies.hold(reader, max(reader.size, announced))
                         await asyncio.sleep(0)
+                unread = b""
     except TimeoutError:
         raise BadRequest(f"The body did not arrive within {LONGEST_UPLOAD_S} s.") from None
     return reader.finish()

@@ -45,9 +45,9 @@ def read_candidates(sent: object) -> list[Item]:
 
 
 def _item(index: int, sent: object) -> Item:
-    if isinstance(sent, Item):
-        return sent
     if not isinstance(sent, dict):
+        if isinstance(sent, Item):
+            return sent
         if sent is None or isinstance(sent, str):
             return Item(index, index, {"text": sent})
         raise BadRequest(f"candidates[{index}]: should be a string or an object")

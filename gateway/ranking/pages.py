@@ -49,7 +49,7 @@ class Pages:
             run.context.pipeline,
             report.provider,
             report.degraded,
-            [_slot(item) for item in run.ranked.ranking],
+            _slots(run.ranked.ranking),
             _end(request, len(run.ranked.ranking)),
             run.participation and run.participation.inherited(),
         )
@@ -114,11 +114,12 @@ def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]
             _, sent.score, sent.relevance, sent.provider = slot
         places.append((slot, sent))
     placed = {item for _, item in places}
-    return places + [(_slot(item), item) for item in candidates if item not in placed]
+    new = [item for item in candidates if item not in placed]
+    return [*places, *zip(_slots(new), new, strict=True)]
 
 
-def _slot(item: Item) -> Slot:
-    return str(item.id), item.score, item.relevance, item.provider
+def _slots(items: Ranking) -> list[Slot]:
+    return [(str(item.id), item.score, item.relevance, item.provider) for item in items]
 
 
 def _end(request: RankRequest, size: int) -> int:

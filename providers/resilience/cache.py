@@ -34,7 +34,8 @@ class Entry(msgspec.Struct, array_like=True):
 
     def read(self, digests: Sequence[bytes]) -> Scores:
         values = list(map(self.scores.get, digests))
-        cut = frozenset(compress(count(), map(self.truncated.__contains__, digests)))
+        is_cut = map(self.truncated.__contains__, digests) if self.truncated else ()
+        cut = frozenset(compress(count(), is_cut))
         return Scores(values, None, cut, self.notices, partial=None in values)
 
 
