@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from policies.clicks import ClickStatistics, NoClicks
+from policies.expansion.model import Model
 from policies.explanation import Explanation
 from policies.ranking import Item
 from policies.search import Search
@@ -85,6 +86,7 @@ class Context:
     """The caller's own choice of fields, which `score` stages follow."""
     max_tokens_per_doc: int | None = None
     """The caller's own limit, which can only shorten a stage's."""
+    expansion: Model | None = None
 
     report: Report = field(default_factory=Report)
     stage_scores: dict[str, dict[int, float]] = field(default_factory=dict)

@@ -9,6 +9,9 @@ from pydantic import Field, field_validator, model_validator
 
 from policies.context import Report
 from policies.errors import BadRequest
+from policies.expansion.model import Model
+from policies.expansion.query_map import QueryMap
+from policies.expansion.settings import ExpansionSettings
 from policies.experiments import Experiment
 from policies.language.conditions import When
 from policies.language.references import Name, PipelineName, Place, raise_mistakes, unknown
@@ -66,6 +69,8 @@ class Policy(Settings):
     cache: CacheSettings = CacheSettings()
     log: LogSettings = LogSettings()
     compat: CompatSettings = CompatSettings()
+    expansion: ExpansionSettings | None = None
+    """For `/v1/expand`, and `score` stages with `expand`."""
     routes: tuple[Route, ...] = ()
     """A request runs its own `pipeline`, else that of the first match here, else `default`."""
     pipelines: dict[Name, Pipeline] = Field(DEFAULT_PIPELINES, validate_default=True)
@@ -92,6 +97,25 @@ class Policy(Settings):
     def _experiment_names_differ(self) -> Self:
         raise_mistakes(_repeated_names("experiment", [one.name for one in self.experiments]))
         return self
+
+    @model_validator(mode="after")
+    def _can_expand(self) -> Self:
+        advice = "it needs a model; add `expansion: {model: PATH}` to the policy"
+        raise_mistakes(
+            (("pipelines", name, "stages", position, "expand"), advice)
+            for name, pipeline in self.pipelines.items()
+            for position, stage in enumerate(pipeline.stages)
+            if stage.type == "score" and stage.expand and not self.expansion
+        )
+        return self
+
+    @property
+    def expansion_model(self) -> Model | None:
+        return self.expansion.model if self.expansion else None
+
+    def query_map(self) -> QueryMap:
+        """The learned query clusters, as drawn in training. Empty without a model."""
+        return self.expansion_model.query_map if self.expansion_model else QueryMap()
 
     @cached_property
     def version(self) -> str:

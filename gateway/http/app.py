@@ -13,6 +13,7 @@ from gateway.config.loading import Config
 from gateway.http.compat.routes import rerank
 from gateway.http.docs.routes import documenting
 from gateway.http.errors import error_response
+from gateway.http.expand import expand
 from gateway.http.experiments import experiment
 from gateway.http.feedback import erase, feedback
 from gateway.http.health import liveness, readiness
@@ -26,6 +27,7 @@ from gateway.telemetry.tracing import open_spans
 ROUTES = [
     rank,
     rerank,
+    expand,
     feedback,
     erase,
     usage,

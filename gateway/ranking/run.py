@@ -145,6 +145,7 @@ def context_for(
         now=occasion.now,
         fields=occasion.fields,
         max_tokens_per_doc=occasion.max_tokens_per_doc,
+        expansion=policy.expansion_model,
         report=report,
         explanation=Explanation() if request.explain else None,
     )

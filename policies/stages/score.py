@@ -8,6 +8,7 @@ from prompts.templates import check_template
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
 from policies.context import Context
+from policies.expansion.rewriting import expanded
 from policies.fields import TEXT_FIELDS, documents_of, readable
 from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import Item, Ranking, by_score, rearranged, stacked
@@ -44,6 +45,8 @@ class Score(Stage):
     """Score only the current top N; the rest follow in their order."""
     max_tokens_per_doc: PositiveInt | None = None
     """Cut longer documents, keeping their leading fields."""
+    expand: NonNegativeInt = 0
+    """Add up to N learned expansions to a query that has words which no candidate has."""
     max_lift: NonNegativeInt | None = None
     """How many places an LLM may raise an item. Default: any number."""
     prompt: Annotated[str, AfterValidator(_template)] | None = None
@@ -108,8 +111,11 @@ class Score(Stage):
             items = [item for item, document in zip(items, documents, strict=True) if document]
             documents = list(filter(None, documents))
         limits = filter(None, (self.max_tokens_per_doc, context.max_tokens_per_doc))
+        query = context.search.query
+        if self.expand and context.expansion:
+            query = expanded(context.search, context.expansion, self.expand, documents)
         job = Job(
-            context.search.query,
+            query,
             documents,
             context.deadline,
             context.tenant,

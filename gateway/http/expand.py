@@ -1,0 +1,42 @@
+"""`POST /v1/expand`."""
+
+from typing import Annotated
+
+from litestar import post
+from msgspec import Struct
+from pydantic import Field
+
+from gateway.http.access import AnyRequest, tenant_of
+from gateway.http.body import read_json
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.parsing import validate
+from policies.expansion.model import Expansion
+from policies.search import Sent
+
+
+class ExpandRequest(Sent):
+    query: str
+    locale: str | None = None
+    """Chooses between a query's meanings, and favours expansions in that language."""
+    top_n: Annotated[int, Field(ge=1)] = 10
+    """How many to return. A model holds at most 20 for a query."""
+
+
+class Expansions(Struct):
+    expansions: list[Expansion]
+
+
+@post(
+    "/v1/expand",
+    status_code=200,
+    summary="Expand a query",
+    operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
+    responses=documented_errors(400, 401, 413, 503),
+    security=NEEDS_KEY,
+)
+async def expand(request: AnyRequest) -> Expansions:
+    """Queries that led shoppers to the same products, best first. None without a model."""
+    model = tenant_of(request).policy.expansion_model
+    sent = validate(ExpandRequest, await read_json(request))
+    return Expansions(model.expand(sent.query, sent.locale)[: sent.top_n] if model else [])

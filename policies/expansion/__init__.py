@@ -1,0 +1,1 @@
+"""Query expansion: the model file, and looking queries up in it."""

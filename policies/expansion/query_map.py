@@ -1,0 +1,34 @@
+"""The map of learned query clusters, for `report` and the console."""
+
+from msgspec import Struct
+
+MOST_QUERIES = 500
+
+
+class MappedQuery(Struct):
+    query: str
+    """Shoppers' own text: escape it."""
+    x: float
+    y: float
+    """Both on 0-1. Near means alike; long distances and the axes mean nothing."""
+    cluster: int
+    """A position in `QueryMap.clusters`."""
+    frequency: int
+    """The number of sessions in which it was searched for."""
+
+
+class Cluster(Struct):
+    name: str
+    """Its commonest query."""
+    size: int
+    frequency: int
+
+
+class QueryMap(Struct):
+    """At most `MOST_QUERIES`, none of them one user's alone. Both lists start with the commonest.
+
+    `msgspec.to_builtins` makes it ready for JSON.
+    """
+
+    queries: list[MappedQuery] = []
+    clusters: list[Cluster] = []

@@ -1,0 +1,36 @@
+"""The query that a `score` stage with `expand` gives to its providers."""
+
+from collections.abc import Sequence
+
+from policies.expansion.model import Model
+from policies.search import Search
+from providers.base import Document
+from providers.words import words
+
+LEAST_SCORE = 0.7
+DOCUMENTS_READ = 100
+CHARACTERS_READ = 200
+"""Of each field."""
+
+
+def expanded(search: Search, model: Model, most: int, documents: Sequence[Document]) -> str:
+    """The query, then up to `most` expansions, if it is in other words than the documents are.
+
+    A query whose words the documents have is left alone: its neighbours would only blur it.
+    """
+    found = model.find(search.query, search.locale)
+    if not found.expansions:
+        return search.query
+    texts = (text[:CHARACTERS_READ] for one in documents[:DOCUMENTS_READ] for _, text in one)
+    theirs, used = set(words(" ".join(texts))), set(words(search.query))
+    if used <= theirs:
+        return search.query
+    added = []
+    for other in [
+        found.spelling,
+        *(one.query for one in found.expansions if one.score >= LEAST_SCORE),
+    ]:
+        if (new := set(words(other)) - used) and new <= theirs:
+            added.append(other)
+            used |= new
+    return " ".join([search.query, *added[:most]])

@@ -1,0 +1,108 @@
+"""The keys that a query is found under, and the known words that a mistyped one may be."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+LONGEST_QUERY = 200
+"""In characters. Longer ones are neither learned nor expanded."""
+SHORTEST_CORRECTED = 5
+"""Between shorter words, one letter is usually another word: sofa, soda."""
+SHORTEST_WITH_NEW_INITIAL = 8
+LONGEST_CORRECTED = 30
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_JOINS = re.compile(r"(?<!\d)[ '’-]|[ '’-](?!\d)|[?!.,]+$")
+
+
+def hash_of(text: str) -> int:
+    return xxh3_64_intdigest(text.encode(errors="replace"))
+
+
+def locale_of(written: str | None) -> str:
+    return (written or "").strip().lower().replace("_", "-")[:35]
+
+
+def language_of(locale: str) -> str:
+    return locale.partition("-")[0]
+
+
+def sorted_words(query: str) -> str:
+    return " ".join(sorted(query.split()))
+
+
+def keys_of(query: str, locale: str) -> list[str]:
+    """For a normalised query, from the most exact key to the loosest."""
+    places = dict.fromkeys([locale, language_of(locale), ""])
+    # Without accents and spacing, except between digits: "t-shirt" is "tshirt", "1 2" is not "12".
+    bare = _JOINS.sub("", _ACCENTS.sub("", unicodedata.normalize("NFD", query)))
+    return [f"{place}\n{form}" for form in (query, f"\n{bare}") for place in places]
+
+
+class Index(Struct):
+    """Numbers, found by texts that it holds only as hashes."""
+
+    hashes: bytes
+    numbers: bytes
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, int]]) -> "Index":
+        """The entries of one text keep their order."""
+        hashed = ((hash_of(text), number) for text, number in entries)
+        table = np.fromiter(hashed, [("hash", "<u8"), ("number", "<u4")])
+        table = table[np.argsort(table["hash"], kind="stable")]
+        return cls(table["hash"].tobytes(), table["number"].tobytes())
+
+    def find(self, texts: Iterable[str]) -> Iterator[int]:
+        hashes, numbers = np.frombuffer(self.hashes, "<u8"), np.frombuffer(self.numbers, "<u4")
+        wanted = np.fromiter(map(hash_of, texts), np.uint64)
+        starts, ends = hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right")
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            yield from numbers[start:end].tolist()
+
+
+class Speller(Struct):
+    """Finds words by symmetric deletion: two are near if each, less a letter, is the same."""
+
+    words: list[str]
+    """The commonest first."""
+    index: Index
+
+    @classmethod
+    def of(cls, queries: Sequence[str], frequencies: Sequence[int]) -> "Speller":
+        counts: dict[str, int] = defaultdict(int)
+        for query, frequency in zip(queries, frequencies, strict=True):
+            for word in filter(_correctable, query.split()):
+                counts[word] += frequency
+        words = sorted(counts, key=lambda word: -counts[word])
+        entries = ((form, at) for at, word in enumerate(words) for form in _shortened(word))
+        return cls(words, Index.of(entries))
+
+    def readings(self, word: str) -> list[str]:
+        """What may have been meant, the likeliest first. A known word means itself."""
+        if not _correctable(word):
+            return [word]
+        near = [self.words[at] for at in sorted(set(self.index.find(_shortened(word))))]
+        if word in near:
+            return [word]
+        return [known for known in near if _is_slip(word, known)] or [word]
+
+
+def _correctable(word: str) -> bool:
+    """Sizes and model numbers are never corrected."""
+    fits = SHORTEST_CORRECTED - 1 <= len(word) <= LONGEST_CORRECTED
+    return fits and not any(map(str.isdigit, word))
+
+
+def _shortened(word: str) -> list[str]:
+    return list(dict.fromkeys([word, *(word[:at] + word[at + 1 :] for at in range(len(word)))]))
+
+
+def _is_slip(word: str, known: str) -> bool:
+    shortest = SHORTEST_CORRECTED if word[0] == known[0] else SHORTEST_WITH_NEW_INITIAL
+    return max(len(word), len(known)) >= shortest
