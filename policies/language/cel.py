@@ -81,6 +81,7 @@ class Program:
             raise ValueError(_explain(str(error), source, names)) from None
         if self._expression.return_type() not in (_Type.BOOL, _Type.DYN):
             raise ValueError("a condition must be true or false; compare this with something")
+        self._over_items = _over_items(source) if about_items else None
 
     def run(self, variables: dict[str, Any]) -> bool | Failure:
         result = self._expression.eval(data=variables)
@@ -90,6 +91,20 @@ class Program:
         if result.type() == _Type.ERROR:
             return Failure(value)
         return Failure(": its value is neither true nor false")
+
+    def run_on_each(self, items: list[Any], variables: dict[str, Any]) -> list[bool] | None:
+        """The result for each value of `item`, or None unless all are true or false."""
+        if self._over_items is None:
+            return None
+        values = self._over_items.eval(data=variables | {"item": {"all": items}}).plain_value()
+        return values if isinstance(values, list) and set(map(type, values)) == {bool} else None
+
+
+def _over_items(source: str) -> cel.Expression | None:
+    try:
+        return _environment(True).compile(f"item.all.map(item, {source}\n)")
+    except RuntimeError:  # It was already nested as deeply as the parser allows.
+        return None
 
 
 def to_cel(value: Any) -> Any:

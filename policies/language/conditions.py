@@ -62,36 +62,48 @@ class Condition:
         variables = self._variables(context.search, context.pipeline)
         verdicts: list[Verdict] = []
         seen: dict[str, Verdict] = {}  # Items often agree in the few fields that are read.
+
+        def alone(item: Item, row: dict[str, Any]) -> Verdict:
+            own: dict[str, Any] = {"item": row}
+            if self.reads_scores and item.relevance is not None:
+                own |= {"relevance": item.relevance, "provider": item.provider}
+            if (key := repr(own)) not in seen:
+                seen[key] = _verdict(self._program.run(variables | own), report, owner)
+            return seen[key]
+
+        size = len(self._fields)
         for start in range(0, len(items), ITEMS_A_TURN):
-            for facts in self._facts(items[start : start + ITEMS_A_TURN]):
-                key = repr(facts)
-                if key not in seen:
-                    result = self._program.run(variables | self._item_variables(facts))
-                    seen[key] = _verdict(result, report, owner)
-                verdicts.append(seen[key])
+            batch = items[start : start + ITEMS_A_TURN]
+            rows = self._rows(batch)
+            # One call for all is several times quicker, but one missing field would fail it.
+            whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
+            together = self._program.run_on_each(whole, variables) if whole else None
+            answers = iter(together or ())
+            verdicts += [
+                next(answers) if together and len(row) >= size else alone(item, row)
+                for item, row in zip(batch, rows, strict=True)
+            ]
             await context.breathe()
         return verdicts
 
-    def _facts(self, items: Sequence[Item]) -> list[tuple[Any, ...]]:
+    def _rows(self, items: Sequence[Item]) -> list[dict[str, Any]]:
         """For each item, what the condition reads of it."""
-        columns: list[list[Any]] = [
-            [str(item.id) if name == "id" else lookup(item.fields, name) for item in items]
-            for name in self._fields
+        rows: list[dict[str, Any]] = [
+            self._converted(item.fields | {"id": str(item.id)}) if self._reads_whole_item else {}
+            for item in items
         ]
-        if self._reads_whole_item:
-            columns.append([item.fields | {"id": str(item.id)} for item in items])
-        if self.reads_scores:
-            columns.append([(item.relevance, item.provider) for item in items])
-        return list(zip(*columns, strict=True)) if columns else [()] * len(items)
+        for name in self._fields:
+            for item, row in zip(items, rows, strict=True):
+                value = str(item.id) if name == "id" else lookup(item.fields, name)
+                value = (
+                    self._converted(value, name) if type(value) in (list, dict) else to_cel(value)
+                )
+                if value is not None:
+                    row[name] = value
+        return rows
 
-    def _item_variables(self, facts: tuple[Any, ...]) -> dict[str, Any]:
-        item = dict(zip(self._fields, facts, strict=False))
-        if self._reads_whole_item:
-            item |= facts[len(self._fields)]
-        variables = {"item": to_cel(unwrapped(item, self._lists, ("item",)))}
-        if self.reads_scores and facts[-1][0] is not None:
-            variables["relevance"], variables["provider"] = facts[-1]
-        return variables
+    def _converted(self, value: object, *path: str) -> Any:
+        return to_cel(unwrapped(value, self._lists, ("item", *path)))
 
     def _variables(self, search: Search, pipeline: str) -> dict[str, Any]:
         if not self._request_paths:

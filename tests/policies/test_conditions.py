@@ -1,0 +1,44 @@
+"""Items are judged in batches, for speed. No item's verdict may depend on its company."""
+
+import pytest
+
+from tests.shop import ids, policy
+
+VALUES = [
+    7,
+    3.5,
+    None,
+    "7",
+    [7],
+    [7, 1],
+    [None],
+    {"net": 7},
+    {"net": None},
+    {"net": 1},
+    True,
+    False,
+]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "item.price > 5",
+        "item.price",
+        "item.price.net * 2 == 14",
+        "!has(item.price) || item.price == 7",
+        "item.price.exists(item, item == 7)",
+        "size(item) == 2",
+        'item.id != "x" && item.price / 2 == 3.5 // A comment.',
+    ],
+)
+@pytest.mark.parametrize("on_unknown", ["match", "no_match"])
+async def test_together_as_alone(open_shop, where, on_unknown):
+    rule = {"action": "keep", "where": where, "on_unknown": on_unknown}
+    shop = await open_shop(policy(rules=[rule]))
+    sent = [{"id": number, "price": value} for number, value in enumerate(VALUES)]
+    alone = {one["id"] for one in sent if ids(await shop.rank("", [one]))}
+    assert set() < alone < set(range(len(sent)))
+    for company in (sent, sent[:3], sent[::-2], [sent[2], sent[7], sent[8]]):
+        expected = [one["id"] for one in company if one["id"] in alone]
+        assert ids(await shop.rank("", company)) == expected
