@@ -97,7 +97,8 @@ class FieldLikeness:
                 sharers = np.concatenate([field.holders[label] for label in labels])
                 shared = np.bincount(sharers, minlength=len(total))
                 total += shared / np.sqrt(np.maximum(sizes, 1) * len(labels))
-        return total / len(self._fields)
+        total /= len(self._fields)
+        return total
 
     @classmethod
     async def of(cls, items: Ranking, names: Sequence[str], pace: Pace) -> Self:

@@ -40,11 +40,8 @@ class Blend(Reordering):
         for signal in self.weights:
             if not (signal in named or NUMBER.fullmatch(signal) or RECENCY.fullmatch(signal)):
                 field = re.findall(r"[^\s.:()]+", f"FIELD {signal}")[-1]
-                advice = f"A field is written item.{field}, and a date recency(item.{field})"
-                yield (
-                    ("weights", signal),
-                    f"{unknown('signal', signal, named).rstrip('?')}. {advice}",
-                )
+                advice = f"a field is written item.{field}, and a date recency(item.{field})"
+                yield ("weights", signal), f"{unknown('signal', signal, named)} ({advice})"
         if not any(self.weights.values()):
             yield ("weights",), "give at least one signal a weight other than 0"
         if self.half_life_days and not any(map(RECENCY.fullmatch, self.weights)):

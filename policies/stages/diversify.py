@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from importlib import import_module
+from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, PositiveInt
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from policies.similarity import Likeness
 
 DEPTH_FOR_A_MODEL = 100
+HALF_WORTH_AT = 60
+"""Cross-encoders give dozens of items 0.99, in an order that still means something. So an item's
+place counts too: this many places down, it is worth half of its score."""
 
 
 class Diversify(Reordering):
@@ -43,10 +47,11 @@ class Diversify(Reordering):
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
         from policies.similarity import most_marginally_relevant
 
-        measures = await self._measures(ranking, context, pace)
+        relevance = self._relevance_of_contenders(ranking)
+        measures = await self._measures(ranking[: len(relevance)], context, pace)
         if not measures:
             return None
-        relevance = standing(ranking)[: len(measures[0].known)]
+        del relevance[len(measures[0].known) :]
         top = await most_marginally_relevant(
             relevance, measures, self.relevance_weight, self.positions, pace
         )
@@ -54,10 +59,17 @@ class Diversify(Reordering):
         rest = [item for position, item in enumerate(ranking) if position not in taken]
         return rearranged(ranking, [ranking[position] for position in top] + rest)
 
-    async def _measures(self, ranking: Ranking, context: Context, pace: Pace) -> "list[Likeness]":
+    def _relevance_of_contenders(self, ranking: Ranking) -> list[float]:
+        """Leaves out the items that would lose even if each of the top ones were a copy."""
+        scores = standing(ranking)[: self.depth]
+        relevance = [score / (1 + place / HALF_WORTH_AT) for place, score in enumerate(scores)]
+        weight = self.relevance_weight
+        least = weight * relevance[: self.positions][-1] - (1 - weight)
+        return list(takewhile(lambda value: weight * value >= least, relevance))
+
+    async def _measures(self, items: Ranking, context: Context, pace: Pace) -> "list[Likeness]":
         from policies.similarity import FieldLikeness, VectorLikeness, embedding_size
 
-        items = ranking[: self.depth]
         measures: list[Likeness] = []
         if size := embedding_size(context.candidates):
             measures.append(await VectorLikeness.as_sent(items, size, pace))
@@ -74,7 +86,7 @@ class Diversify(Reordering):
         if not self.provider:
             self.warn_of_missing("embedding", context)
             return []
-        texts = self.texts_of(ranking[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
+        texts = self.texts_of(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
         vectors = await context.embed(self.label, self.provider, texts)
         if vectors is None:
             return []

@@ -29,7 +29,7 @@ class Personalize(Reordering):
     type: Literal["personalize"]
     weight: Annotated[float, Field(ge=0, le=1)] = 0.4
     """The share of taste against the order so far."""
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.6
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.7
     """How relevant an item must be to move, where the most relevant is 1 and the least 0."""
     fields: OneOrMore[str] = TEXT_FIELDS
     """The text that describes an item."""

@@ -1,0 +1,129 @@
+"""What rules, the reordering stages and `lexical` cost, parsing aside.
+
+python -m benchmarks.stages
+"""
+
+import asyncio
+import random
+import statistics
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from gateway.parsing import validate
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion, run_pipeline
+from tests.shop import opened, policy
+
+DIMENSIONS = 384
+SECONDS_EACH = 0.7
+USER = {"attributes": {"balance": 190, "age": 30, "country": "GB"}}
+
+CONDITIONS = {
+    "hide": [
+        "item.stock == 0",
+        "item.price < 1.5",
+        'item.title.contains("w999")',
+        'item.category == "c7" && item.rating < 2',
+    ],
+    "keep": ["item.price <= user.attributes.balance", "user.attributes.country in item.ships_to"],
+    "boost": [
+        'item.brand == "b3"',
+        "item.margin > 0.4",
+        "item.rating >= 4.5 && item.reviews > 100",
+        "item.price * item.margin > 40",
+        '"t4" in item.tags',
+        'item.added > "2026-10-01"',
+        'item.title.startsWith("w1")',
+        "item.price < item.list_price * 0.8",
+    ],
+    "bury": ["item.stock < 3", "item.reviews < 5 || item.rating < 1.5"],
+}
+RULES = [
+    *(
+        {"action": action, "where": where} | ({"by": 1.2} if action == "boost" else {})
+        for action, conditions in CONDITIONS.items()
+        for where in conditions
+    ),
+    {"action": "limit", "field": "brand", "at_most": 2},
+    {"action": "limit", "field": "category", "at_most": 4},
+    {"action": "pin", "id": "sku-40", "position": 1, "when": 'query.contains("w1")'},
+    {"action": "pin", "id": "sku-70", "position": 4},
+]
+FUSE = {"type": "fuse"}
+BLEND = {"type": "blend", "weights": {"fuse": 0.7, "item.rating": 0.2, "recency(item.added)": 0.1}}
+DIVERSIFY = {"type": "diversify", "positions": 50, "provider": None}
+WORDS = {"type": "score", "providers": ["lexical"], "fields": ["title"]}
+LONG_TEXT = {"fields": ["title", "description"]}
+CASES = {
+    "nothing": policy(),
+    "20 rules": policy(rules=RULES),
+    "fuse, blend, diversify": policy(FUSE, BLEND, DIVERSIFY),
+    "fuse": policy(FUSE),
+    "fuse, blend": policy(FUSE, BLEND),
+    "lexical, titles": policy(WORDS),
+    "lexical, 2 kB texts": policy(WORDS | LONG_TEXT),
+    "lexical bm25, 2 kB texts": policy(WORDS | LONG_TEXT | {"providers": ["bm25"]}),
+}
+
+
+def candidates(count):
+    chance = random.Random(count)
+    vocabulary = [f"w{number}" for number in range(5000)]
+    for number, other_rank in enumerate(chance.sample(range(count), count)):
+        price = round(chance.uniform(1, 200), 2)
+        added = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(31_000_000))
+        yield {
+            "id": f"sku-{number}",
+            "title": " ".join(chance.choices(vocabulary, k=10)),
+            "description": " ".join(chance.choices(vocabulary, k=350)),
+            "brand": f"b{chance.randrange(40)}",
+            "category": f"c{chance.randrange(12)}",
+            "tags": [f"t{tag}" for tag in chance.sample(range(30), 4)],
+            "ships_to": ["GB", *chance.sample(["DE", "FR", "IE", "NL", "US"], 2)],
+            "price": price,
+            "list_price": round(price * chance.uniform(1, 1.5), 2),
+            "margin": round(chance.uniform(0, 0.6), 3),
+            "stock": chance.randrange(300),
+            "rating": round(chance.uniform(1, 5), 2),
+            "reviews": int(chance.lognormvariate(4, 1.5)),
+            "added": added.isoformat(),
+            "ranks": {"bm25": number + 1, "knn": other_rank + 1},
+            "embedding": [chance.random() - 0.5 for _ in range(DIMENSIONS)],
+        }
+
+
+async def measure(tenant, request):
+    """The median time of a run, and of the longest that one kept the event loop, in ms."""
+    times, holds = [], []
+    ends = time.perf_counter() + SECONDS_EACH
+    while len(times) < 3 or time.perf_counter() < ends:
+        turns = [time.perf_counter()]
+        run = asyncio.create_task(run_pipeline(tenant, request, "default", Occasion()))
+        while not run.done():
+            await asyncio.sleep(0)
+            turns.append(time.perf_counter())
+        report = run.result().context.report
+        assert not report.degraded and not report.warnings, report
+        times.append(turns[-1] - turns[0])
+        holds.append(max(map(float.__sub__, turns[1:], turns)))
+    return statistics.median(times) * 1000, statistics.median(holds) * 1000
+
+
+async def main():
+    sizes = (100, 1000, 10_000)
+    bodies = ({"query": "w1 w2 w3", "user": USER, "candidates": list(candidates(n))} for n in sizes)
+    requests = [validate(RankRequest, body) for body in bodies]
+    providers = {"bm25": {"type": "lexical", "mode": "bm25"}}
+    print(f"{'median ms':26}", *(f"{size:>9,}" for size in sizes), " longest hold of the loop")
+    for name, case in CASES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            async with opened(Path(folder), case, providers) as shop:
+                tenant = shop.gateway.tenants.by_name["shop"]
+                results = [await measure(tenant, request) for request in requests]
+        print(f"{name:26}", *(f"{ms:9.2f}" for ms, _ in results), f"{results[-1][1]:9.1f}")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
