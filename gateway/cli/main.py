@@ -36,5 +36,7 @@ def main() -> None:
         app(sys.argv[1:])
     except (BadRequest, MissingExtra, Mistakes, StorageUnavailable) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:  # While a command is being imported; cyclopts sees to the rest.
+        sys.exit(130)
     except OSError as error:
         sys.exit(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -1,11 +1,19 @@
 """Bytes kept for a while, on aiocache. Whatever goes wrong in it is a miss."""
 
+import sys
 import time
 from collections import OrderedDict
 
 import structlog
-from aiocache.base import BaseCache
-from aiocache.serializers import NullSerializer
+
+# aiocache would import redis wherever it is installed: 0.15 s and 9 MB, even if none is configured.
+sys.modules.setdefault("redis", None)  # type: ignore[arg-type]
+try:
+    from aiocache.base import BaseCache
+    from aiocache.serializers import NullSerializer
+finally:
+    if sys.modules["redis"] is None:
+        del sys.modules["redis"]
 
 log = structlog.get_logger()
 
