@@ -20,7 +20,8 @@ from policies.search import Search
 
 Verdict = bool | None
 
-ITEMS_A_TURN = 500
+ITEMS_A_CALL = 50
+"""The runtime's `map` slows with the square of its list's length."""
 
 
 class Condition:
@@ -72,8 +73,8 @@ class Condition:
             return seen[key]
 
         size = len(self._fields)
-        for start in range(0, len(items), ITEMS_A_TURN):
-            batch = items[start : start + ITEMS_A_TURN]
+        for start in range(0, len(items), ITEMS_A_CALL):
+            batch = items[start : start + ITEMS_A_CALL]
             rows = self._rows(batch)
             # One call for all is several times quicker, but one missing field would fail it.
             whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
