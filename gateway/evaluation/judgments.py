@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from gateway.evaluation.judgment_sheets import LABEL_WORDS, read_sheet
-from gateway.parsing import Limits, decode, validate
+from gateway.json_reader import read_object
+from gateway.parsing import validate
 from gateway.ranking.request import RankRequest
 from gateway.spreadsheets import heading_key, mistake, open_text
 from policies.errors import BadRequest
@@ -49,7 +50,7 @@ def read_judgments(path: Path, fields: Collection[str] = ()) -> list[JudgedQuery
     if not any(any(query.ideal_labels) for query in queries.values()):
         advice = 'give relevant candidates a "label" above 0'
         raise mistake(path, 0, "", f"nothing in the file is judged relevant; {advice}")
-    if _sorted_by_label(queries.values()):
+    if sorted_by_label(queries.values()):
         print(
             f"warning: {path} lists every query's candidates best first, which gives the labels "
             "away to input order, to ties and to training; list them in the search engine's order",
@@ -69,8 +70,7 @@ def _records(path: Path, fields: Collection[str]) -> Iterator[tuple[int, dict[st
         for number, line in enumerate(lines, 1):
             if body := line.strip().encode(errors="replace"):
                 try:
-                    Limits().check(body)
-                    yield number, decode(body)
+                    yield number, read_object(body)
                 except BadRequest as error:
                     cause = str(error).replace("The body", "The line").rstrip(".")
                     message = f"{cause}. Write each query as one JSON object on one line."
@@ -132,7 +132,7 @@ def _number(value: object, place: str) -> float:
     raise BadRequest(f"{place}: should be a number, not {str(value)[:40]!r}")
 
 
-def _sorted_by_label(queries: Collection[JudgedQuery]) -> bool:
+def sorted_by_label(queries: Collection[JudgedQuery]) -> bool:
     mixed = [query.labels for query in queries if len(set(query.labels)) > 1]
     too_many_for_chance = sum(map(len, mixed)) >= 30
     return too_many_for_chance and all(labels == sorted(labels, reverse=True) for labels in mixed)

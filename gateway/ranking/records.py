@@ -11,7 +11,9 @@ from gateway.ranking.run import Run
 from gateway.runtime import Gateway
 from gateway.storage.log_entries import Entry
 from gateway.telemetry.visits import current_visit
+from policies.ltr.scene import FORMAT, Stored
 from policies.ranking import Item
+from policies.stages.ltr import scene_before_model, signature_of, stages_before_model
 
 
 def record(gateway: Gateway, run: Run, answer: Answer) -> None:
@@ -34,6 +36,7 @@ def log_entry(run: Run, answer: Answer) -> Entry:
     request, meta, settings = run.request, answer.meta, run.tenant.policy.log
     ids, part = [result.id for result in answer.results], run.participation
     shown = 0 if run.refused else request.shown
+    captured = random.random() < settings.capture
     return Entry(
         request_id=answer.request_id,
         tenant=meta.tenant,
@@ -57,7 +60,8 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         cache_hits=meta.cache.hits,
         cache_misses=meta.cache.misses,
         experiment=part.logged(ids, shown=shown != 0) if part else None,
-        capture=_capture(request) if random.random() < settings.capture else None,
+        capture=_capture(request) if captured else None,
+        features=_features(run) if captured else None,
     )
 
 
@@ -67,6 +71,15 @@ def _capture(request: RankRequest) -> bytes:
         exclude={"candidates": True, "user": {"id", "session_id"}}, exclude_defaults=True
     )
     return msgspec.json.encode(body | {"candidates": list(map(_as_sent, request.candidates))})
+
+
+def _features(run: Run) -> bytes | None:
+    """The scores and click statistics of this moment, which training could never recover."""
+    stages = run.tenant.policy.pipelines[run.context.pipeline].stages
+    if not (scene := scene_before_model(stages, run.context)):
+        return None
+    signature = signature_of(stages_before_model(stages))
+    return msgspec.json.encode(Stored(FORMAT, signature, scene.observed))
 
 
 def _as_sent(item: Item) -> dict[str, Any]:

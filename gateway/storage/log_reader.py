@@ -127,15 +127,22 @@ def read_requests(
     experiment: str | None = None,
     version: str | None = None,
     captured: bool = False,
+    answered: bool = False,
+    backwards: bool = False,
 ) -> Iterator[LoggedRequest]:
-    """A tenant's requests from `start` up to `end`, oldest first, in constant memory."""
+    """A tenant's requests from `start` up to `end`, oldest first, in constant memory.
+
+    `answered` keeps only those that have feedback, and `backwards` gives the latest first.
+    """
+    order = requests.c.time, requests.c.seq
     page_rows = CAPTURE_PAGE_ROWS if captured else PAGE_ROWS
     now = time.time()
     wanted = (
         select(*(_WHOLE if captured else _UNCAPTURED))
         # The addition keeps the planner from choosing the index on expiry.
-        .where(requests.c.tenant == tenant, requests.c.time < end, requests.c.expires + 0 > now)
-        .order_by(requests.c.time, requests.c.seq)
+        .where(requests.c.tenant == tenant, requests.c.expires + 0 > now)
+        .where(requests.c.time >= start if backwards else requests.c.time < end)
+        .order_by(*(column.desc() if backwards else column for column in order))
         .limit(page_rows)
     )
     if experiment is not None:
@@ -144,10 +151,13 @@ def read_requests(
         wanted = wanted.where(requests.c.experiment_version == version)
     if captured:
         wanted = wanted.where(requests.c.capture.is_not(None))
+    if answered:
+        wanted = wanted.where(select(feedback.c.seq).where(ITS_REQUEST).exists())
 
-    after = (float(start), 0)
+    after = (float(end if backwards else start), 0)
     while True:
-        rows = connection.execute(wanted.where(tuple_(requests.c.time, requests.c.seq) > after))
+        onward = tuple_(*order) < after if backwards else tuple_(*order) > after
+        rows = connection.execute(wanted.where(onward))
         page = [LoggedRequest(*row) for row in rows.all()]
         events = _events_of(connection, tenant, page)
         for request in page:

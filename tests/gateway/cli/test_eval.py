@@ -80,7 +80,7 @@ def test_the_table_compares_pipelines_and_segments(evaluate):
     assert code == 0
     assert "default is not clearly different from input" in printed
     assert "words is better than default" in printed
-    assert all(segment in printed for segment in ("head (2)", "middle (3)", "tail (7)"))
+    assert all(segment in printed for segment in ("head (2)", "middle (2)", "tail (8)"))
     assert 'did you mean "words"' in evaluate("--pipeline", "word", shop=shop)[1]
 
 

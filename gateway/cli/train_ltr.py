@@ -1,0 +1,122 @@
+"""`rerank-gateway train ltr`."""
+
+import json
+import os
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.cli.offline import config_of_one, existing_database
+from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.outputs import check_output
+from gateway.evaluation.display import print_table
+from gateway.evaluation.forecast import MaxCost, Yes
+from gateway.evaluation.judgment_sheets import fields_named
+from gateway.evaluation.judgments import read_judgments
+from gateway.evaluation.significance import Difference
+from gateway.evaluation.trials import check_pipelines
+from gateway.extras import require
+from gateway.training.ltr.neural import Loss
+from gateway.training.ltr.trainer import Trainer
+from policies.errors import BadRequest
+from policies.policy import DEFAULT
+from policies.stages.ltr import models_unread
+
+FEATURES_SHOWN = 12
+VERDICTS = {
+    "better": "The model is better than the pipeline without it",
+    "worse": "No gain: the model is worse than the pipeline without it",
+    "undecided": "No gain was shown: the model is not clearly better than the pipeline without it",
+}
+
+
+def command(
+    file: Path | None = None,
+    /,
+    *,
+    out: Path,
+    pipeline: str = DEFAULT,
+    ranker: Literal["lambdamart", "neural"] = "lambdamart",
+    loss: Loss | None = None,
+    embedder: str | None = None,
+    force: bool = False,
+    config: ConfigFolder = None,
+    tenant: TenantName = None,
+    data: DataFolder = DEFAULT_DATA,
+    max_cost: MaxCost = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a ranking model for the ltr stage, and measure it on queries that it has not seen.
+
+    Parameters
+    ----------
+    file
+        Judgments, as for eval. Default: learn from the clicks on captured requests.
+    out
+        The model file to write.
+    pipeline
+        The model reads the scores of this pipeline's earlier stages.
+    loss
+        For the neural ranker. Default: pairwise.
+    embedder
+        The provider of the neural ranker's vectors. Default: embedding.
+    force
+        Replace an existing model file even with a model that gained nothing.
+    """
+    if ranker == "neural":
+        embedder = embedder or "embedding"
+    elif loss or embedder:
+        raise BadRequest("--loss and --embedder are for the neural ranker; add --ranker neural")
+    else:
+        require("lightgbm", extra="train", purpose="LambdaMART")
+    with models_unread():
+        loaded, tenant = config_of_one(config, tenant)
+    check_pipelines(loaded.policies[tenant], [pipeline])
+    check_output(out, file)
+
+    trainer = Trainer(loaded, tenant, pipeline, data, embedder, loss or "pairwise")
+    if file:
+        queries = read_judgments(file, fields_named(loaded.policies[tenant]))
+        model = trainer.from_judgments(queries, yes=yes, max_cost=max_cost)
+    else:
+        model = trainer.from_clicks(existing_database(loaded, data))
+
+    # A server may be following this file, so it changes at once, and not for the worse.
+    written = force or not out.exists() or model.about["held_out"]["gain"]["mean"] > 0
+    if written:
+        draft = out.with_name(f".{out.name}.{os.getpid()}")
+        draft.write_bytes(msgspec.json.encode(model))
+        draft.replace(out)
+    if as_json:
+        print(json.dumps(model.about | {"model": str(out), "written": written}, indent=2))
+        return
+    _show(model.about)
+    if not written:
+        print(f"{out} was left as it is; --force replaces it.")
+    elif model.about["verdict"] == "better":
+        after = f' after "{model.about["after"][-1]}"' if model.about["after"] else ""
+        print(f"Wrote {out}. Use it{after} as {{type: ltr, model: PATH_FROM_THE_POLICY_FILE}}.")
+    else:
+        print(f"Wrote {out}, but do not serve it on this evidence.")
+
+
+def _show(about: dict[str, Any]) -> None:
+    tested = about["held_out"]
+    print(
+        f"Trained on {about['source']} for {about['searches']:,} searches "
+        f"and {about['queries']:,} different queries."
+    )
+    for reason, count in islice(about["left_out"].items(), 5):
+        print(f"Left out {count:,}: {reason}")
+    print()
+    sides = {"without the model": tested["before"], f"with {about['ranker']}": tested["after"]}
+    print_table(
+        [f"{tested['queries']:,} held-out queries", *tested["before"]],
+        ([name, *(f"{value:.4f}" for value in side.values())] for name, side in sides.items()),
+    )
+    shares = islice(about["importance"].items(), FEATURES_SHOWN)
+    print_table(["Feature", "Importance"], ([name, f"{share:.1%}"] for name, share in shares))
+    print(f"{VERDICTS[about['verdict']]}:\n  {Difference(**tested['gain'])}")

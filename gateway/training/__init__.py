@@ -1,0 +1,1 @@
+"""Models that are trained from judgments or from the log."""

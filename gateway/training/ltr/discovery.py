@@ -1,0 +1,111 @@
+"""Which features some searches offer. It looks at their fields, and never at their labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from policies.fields import labels_of, lookup, text_of
+from policies.ltr.features import ANY_TEXT, ITEM, Feature, Kind, aspects_of, request_values
+from policies.ltr.matching import match, parts_of, terms_of
+from policies.ltr.scene import Scene
+from policies.values import number_of, timestamp_of
+
+MOST_FIELDS = 40
+MOST_LABELS = 12
+LONGEST_LABEL = 60
+DEEPEST = 3
+COMMON = 0.02
+"""A field or a label is worth a feature if this share of the items has it."""
+FEWEST_WITH_LABEL = 5
+MATCHING = 0.005
+"""A field is searchable if this share of its values has a word of the query."""
+MOSTLY = 0.9
+
+
+def discover(scenes: Sequence[Scene], *, trust_order: bool = True) -> list[Feature]:
+    sources: list[tuple[Kind, str]] = [("query", "query")]
+    sources += [("stage", name) for name in sorted({n for s in scenes for n in s.observed.scores})]
+    if any(evidence.clicks for scene in scenes for evidence in scene.observed.clicks):
+        sources.append(("clicks", "clicks"))
+
+    items = [item for scene in scenes for item in scene.items]
+    retrievers = Counter(name for item in items for name in item.ranks or ())
+    sources += [("order", f"ranks.{name}") for name in _common(retrievers, len(items))]
+    if any(item.first_score is not None for item in items):
+        sources.append(("order", "score"))
+
+    features = [Feature("order", "position", "value")] if trust_order else []
+    of_items = _values([item.fields for item in items])
+    of_requests = _values([request_values(scene) for scene in scenes])
+    for prefix, total, found in ((ITEM, len(items), of_items), ("", len(scenes), of_requests)):
+        for name, values in found.items():
+            if kind := _measurable(values):
+                sources.append((kind, prefix + name))
+                continue
+            features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
+            if prefix and _is_searchable(name, scenes):
+                sources.append(("text", prefix + name))
+    sources += [("shared", name) for name in of_requests if name.rpartition(".")[2] in of_items]
+    if sum(kind == "text" for kind, _ in sources) > 1:
+        sources.append(("text", ANY_TEXT))
+    return features + [
+        Feature(kind, source, aspect)
+        for kind, source in sources
+        for aspect in aspects_of(kind, source)
+    ]
+
+
+def _common(counts: Counter[str], total: int, most: int = MOST_FIELDS) -> list[str]:
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    return [name for name in ranked[:most] if counts[name] >= COMMON * total]
+
+
+def _values(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """The values of each field that is common, by its dotted name."""
+    found = defaultdict(list)
+    for one in objects:
+        for name, value in _flattened(one):
+            if text_of(value) and name != "*":
+                found[name].append(value)
+    counts = Counter({name: len(values) for name, values in found.items()})
+    return {name: found[name] for name in sorted(_common(counts, len(objects)))}
+
+
+def _flattened(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if isinstance(value, dict) and depth < DEEPEST:
+            yield from ((f"{name}.{rest}", inner) for rest, inner in _flattened(value, depth + 1))
+        else:
+            yield name, value
+
+
+def _measurable(values: list[Any]) -> Kind | None:
+    sample = values[:: len(values) // 200 + 1]
+    if sum(number_of(value) is not None for value in sample) >= MOSTLY * len(sample):
+        return "number"
+    if sum(timestamp_of(value) is not None for value in sample) >= MOSTLY * len(sample):
+        return "date"
+    return None
+
+
+def _labels(values: list[Any], total: int) -> list[str]:
+    """The commonest values. One that every item has tells nothing."""
+    counts = Counter(label for value in values for label in labels_of(value))
+    telling = {
+        label: count
+        for label, count in counts.items()
+        if FEWEST_WITH_LABEL <= count < total and len(label) <= LONGEST_LABEL
+    }
+    return _common(Counter(telling), total, MOST_LABELS)
+
+
+def _is_searchable(name: str, scenes: Sequence[Scene]) -> bool:
+    """Addresses of images and the like are text too, but no query ever matches them."""
+    tried = matched = 0
+    for scene in scenes:
+        terms = terms_of(scene.search.query)
+        for item in scene.items[:10]:
+            if (value := lookup(item.fields, name)) is not None:
+                tried += 1
+                matched += bool(match(terms, parts_of(value)).found)
+    return matched > MATCHING * tried

@@ -1,0 +1,45 @@
+"""Examples from judged queries, run through the stages that come before the model."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gateway.evaluation.judgments import JudgedQuery
+from gateway.evaluation.trials import Allowance, fault_of, with_progress
+from gateway.ranking.run import Occasion, run_pipeline
+from gateway.tenants import Tenant
+from gateway.training.ltr.examples import Example, Outcome
+from policies.clicks import Evidence
+from policies.context import Report
+from policies.errors import BadRequest
+from policies.stages.ltr import scene_before_model
+
+
+async def judged_examples(
+    tenant: Tenant,
+    pipeline: str,
+    queries: Sequence[JudgedQuery],
+    allowance: Allowance,
+    left_out: Counter[str],
+) -> list[Example]:
+    """`left_out` counts the others, by the reason."""
+    examples = []
+    for query in with_progress(queries, "Scoring"):
+        report = Report()
+        try:
+            run = await run_pipeline(tenant, query.request, pipeline, Occasion(), report)
+        except BadRequest as error:
+            left_out[str(error)] += 1
+            continue
+        finally:
+            allowance.charge(report.cost_usd)
+        scene = scene_before_model(tenant.policy.pipelines[pipeline].stages, run.context)
+        if scene is None or report.degraded:
+            left_out[fault_of(report) or "it has no candidates to rank"] += 1
+            continue
+        # Judgments are often made from clicks, and today's clicks would then give them away.
+        scene.observed.clicks = [Evidence()] * len(scene.items)
+        ranked = set(scene.items)
+        below = [item for item in run.context.trail[-1][0] if item not in ranked]
+        outcome = Outcome(query.labels_of(scene.items), query.ideal_labels, query.labels_of(below))
+        examples.append(Example(scene, range(len(scene.items)), outcome))
+    return examples

@@ -1,0 +1,191 @@
+"""From a tenant's pipeline and its judgments or clicks, to a model and what it is worth."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from sqlalchemy import Connection
+
+from gateway.config.loading import Config
+from gateway.evaluation.forecast import agree_to, forecast
+from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
+from gateway.evaluation.trials import Allowance, with_progress
+from gateway.runtime import Gateway
+from gateway.storage.database import Database
+from gateway.tenants import Tenant
+from gateway.training.ltr.discovery import discover
+from gateway.training.ltr.examples import Dataset, Example, dataset_of
+from gateway.training.ltr.from_clicks import clicked_examples
+from gateway.training.ltr.from_judgments import judged_examples
+from gateway.training.ltr.neural import Loss, fit_network
+from gateway.training.ltr.validation import FOLDS, Fit, held_out, importance
+from policies.errors import BadRequest
+from policies.fields import TEXT_FIELDS, present
+from policies.language.references import unknown
+from policies.ltr.features import Matrix
+from policies.ltr.model import FORMAT, ModelFile
+from policies.ltr.rankers import Embeddings, Trees
+from policies.pipeline import Pipeline
+from policies.policy import LogSettings
+from policies.stages.base import Stage
+from policies.stages.ltr import signature_of, stages_before_model
+from policies.stages.score import Score
+from providers.base import Embedder
+from providers.local.embedding import EmbeddingSettings
+
+SEARCHES_SURVEYED = 500
+TEXTS_AT_ONCE = 256
+PATIENT_MS = 600_000
+
+
+@dataclass
+class Trainer:
+    config: Config
+    tenant: str
+    pipeline: str
+    data: Path
+    embedder: str | None = None
+    """The provider of a neural ranker's vectors. None means LambdaMART."""
+    loss: Loss = "pairwise"
+    _left_out: Counter[str] = field(default_factory=Counter)
+    _embeddings: Embeddings | None = None
+
+    def __post_init__(self) -> None:
+        if self.embedder is None:
+            return
+        embedders = {
+            name: settings
+            for name, settings in self.config.settings.providers.items()
+            if isinstance(settings, EmbeddingSettings) and settings.enabled
+        }
+        if self.embedder not in embedders:
+            raise BadRequest(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
+        self._embeddings = Embeddings(self.embedder, embedders[self.embedder].model, [])
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return stages_before_model(
+            self.config.policies[self.tenant].pipelines[self.pipeline].stages
+        )
+
+    def from_judgments(
+        self, queries: Sequence[JudgedQuery], *, yes: bool, max_cost: float | None
+    ) -> ModelFile:
+        async def score() -> list[Example]:
+            async with self._running(self.stages) as owner:
+                planned = [(query.request, self.pipeline) for query in queries]
+                agree_to(forecast(owner, planned), yes=yes, max_cost=max_cost)
+                allowance = Allowance(max_cost)
+                return await judged_examples(
+                    owner, self.pipeline, queries, allowance, self._left_out
+                )
+
+        examples = asyncio.run(score())
+        surveyed = examples[:: len(examples) // SEARCHES_SURVEYED + 1]
+        dataset = self._dataset(surveyed, iter(examples), trust_order=not sorted_by_label(queries))
+        return self._train(dataset, "judgments", "judge more queries")
+
+    def from_clicks(self, database: Database) -> ModelFile:
+        def read(connection: Connection) -> Dataset | None:
+            stages = signature_of(self.stages)
+            examples = clicked_examples(connection, self.tenant, stages, self._left_out)
+            surveyed = list(islice(examples, SEARCHES_SURVEYED))
+            return self._dataset(surveyed, chain(surveyed, examples))
+
+        advice = (
+            "serve with `log: {capture: 0.1}` and send POST /v1/feedback, or name a judgments file"
+        )
+        return self._train(database.read_sync(read), "clicks", advice)
+
+    def _dataset(
+        self, surveyed: Sequence[Example], examples: Iterator[Example], *, trust_order: bool = True
+    ) -> Dataset | None:
+        scenes = [example.scene for example in surveyed]
+        if not scenes:
+            return None
+        fields: list[str] = []
+        if self._embeddings:
+            chosen = (one.fields for one in self.stages if isinstance(one, Score) and one.fields)
+            wanted = next(chosen, TEXT_FIELDS)
+            fields = present([item for scene in scenes for item in scene.items], wanted)
+            if not fields:
+                raise BadRequest(
+                    f"No candidate has a field to embed ({', '.join(wanted)}); "
+                    "name yours under `fields` in the pipeline's score stage."
+                )
+            self._embeddings.fields = fields
+        return dataset_of(examples, discover(scenes, trust_order=trust_order), fields)
+
+    def _train(self, dataset: Dataset | None, source: str, advice: str) -> ModelFile:
+        taught = _telling_queries(dataset) if dataset else 0
+        if dataset is None or taught < FOLDS:
+            reasons = "".join(
+                f"\nLeft out {n:,}: {why}" for why, n in self._left_out.most_common(5)
+            )
+            raise BadRequest(
+                f"Training needs {source} that tell better items from worse for at least {FOLDS} "
+                f"different queries, and found {taught}; {advice}.{reasons}"
+            )
+        fit: Fit
+        if self._embeddings:
+            dataset.vectors = asyncio.run(self._embed(self._embeddings.provider, dataset.texts))
+            fit = partial(fit_network, embeddings=self._embeddings, loss=self.loss)
+        else:
+            from gateway.training.ltr.lambdamart import fit_trees, pruned
+
+            fit = fit_trees
+        tested = held_out(dataset, fit)
+        ranker, features = fit(dataset, np.ones(len(dataset.outcomes), bool)), dataset.features
+        about: dict[str, Any] = {
+            "ranker": f"neural, {self.loss}" if self._embeddings else "lambdamart",
+            "source": source,
+            "pipeline": self.pipeline,
+            "after": [stage.label for stage in self.stages],
+            "searches": len(dataset.outcomes),
+            "queries": int(dataset.queries.max()) + 1,
+            "left_out": dict(self._left_out.most_common()),
+            "verdict": tested.gain.verdict,
+            "held_out": asdict(tested),
+            "importance": importance(ranker, dataset),
+        }
+        if source == "clicks":  # Precision and recall of clicks cannot be corrected for position.
+            for side in ("before", "after"):
+                about["held_out"][side] = {"nDCG@10": about["held_out"][side]["nDCG@10"]}
+        if isinstance(ranker, Trees):
+            ranker, features = pruned(ranker, features)
+        return ModelFile(FORMAT, about, features, ranker)
+
+    async def _embed(self, provider: str, texts: list[str]) -> Matrix:
+        async with self._running(
+            [Score.model_construct(type="score", providers=(provider,))]
+        ) as owner:
+            guard = owner.services.providers[provider]
+            if guard.start_failure:
+                raise BadRequest(f'provider "{provider}" could not start: {guard.start_failure}')
+            embed = partial(cast(Embedder, guard.provider).embed, tenant=self.tenant)
+            starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
+            return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])
+
+    @asynccontextmanager
+    async def _running(self, stages: Sequence[Stage]) -> AsyncIterator[Tenant]:
+        """The tenant with only these stages, and with time for all of them to finish."""
+        pipeline = Pipeline.model_construct(stages=cast(Any, tuple(stages)), deadline_ms=PATIENT_MS)
+        only = {"pipelines": {self.pipeline: pipeline}, "experiments": (), "log": LogSettings()}
+        policy = self.config.policies[self.tenant].model_copy(update=only)
+        config = replace(self.config, policies={self.tenant: policy})
+        async with Gateway(config, self.data) as gateway:
+            await gateway.roster.start()
+            await gateway.clicks.catch_up()
+            yield gateway.tenants.by_name[self.tenant]
+
+
+def _telling_queries(dataset: Dataset) -> int:
+    differ = [len(set(outcome.gains)) > 1 for outcome in dataset.outcomes]
+    return len(set(dataset.queries[differ].tolist()))

@@ -1,0 +1,212 @@
+"""A scene as numbers: a row for each item and a column for each feature."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from policies.fields import labels_of, lookup, text_of
+from policies.ltr.matching import match, parts_of, rare_shares, terms_of
+from policies.ltr.scene import Scene
+from policies.values import number_of, timestamp_of
+
+Matrix = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Columns = Mapping[str, ArrayLike]
+"""By aspect: a value for each item, or one for all. NaN where there is none."""
+
+Kind = Literal["order", "stage", "clicks", "text", "number", "date", "label", "query", "shared"]
+
+LARGEST = 1e30
+MISSING = np.float32(-2 * LARGEST)
+"""Stands for no value. It lies below every real one, so a tree needs no special case for it."""
+ITEM = "item."
+ANY_TEXT = "item.*"
+PRIOR_CLICKS = 2.0
+DAY_S = 86_400
+
+ASPECTS: Mapping[Kind, tuple[str, ...]] = {
+    "order": ("value", "behind"),
+    "stage": ("value", "behind", "place"),
+    "clicks": ("looks", "lift", "short"),
+    "text": ("words", "rare", "behind", "prefixes", "phrase", "coverage", "length"),
+    "number": ("value", "place", "in_query"),
+    "date": ("age", "place"),
+    "query": ("length",),
+    "shared": ("equal",),
+}
+"""A label's aspect is the label itself."""
+
+
+class Feature(NamedTuple):
+    kind: Kind
+    source: str
+    """A stage's name, or a path such as `item.price` or `user.attributes.tier`."""
+    aspect: str
+
+    def __str__(self) -> str:
+        return f"{self.source} ({self.kind}: {self.aspect})"
+
+
+def aspects_of(kind: Kind, source: str) -> Sequence[str]:
+    if source == ANY_TEXT:
+        return ASPECTS["text"][:3]
+    if kind == "number" and not source.startswith(ITEM):
+        return ASPECTS["number"][:1]
+    return ASPECTS[kind]
+
+
+def request_values(scene: Scene) -> dict[str, Any]:
+    search = scene.search
+    user = {"attributes": search.user.attributes}
+    return {"locale": search.locale, "attributes": search.attributes, "user": user}
+
+
+class Extractor:
+    def __init__(self, features: Sequence[Feature], remembered_matches: int = 0) -> None:
+        self._width = len(features)
+        self._match = lru_cache(remembered_matches)(match) if remembered_matches else match
+        self._groups: dict[tuple[Kind, str], dict[str, int]] = {}
+        # ANY_TEXT sums up the other text fields, so it comes after them.
+        for at, feature in sorted(enumerate(features), key=lambda one: one[1].source == ANY_TEXT):
+            self._groups.setdefault((feature.kind, feature.source), {})[feature.aspect] = at
+
+    def matrix(self, scene: Scene) -> Matrix:
+        *_, whole = self.steps(scene)
+        return whole
+
+    def steps(self, scene: Scene) -> Iterator[Matrix]:
+        """The matrix, again after each field so that a caller can pause. The last is whole."""
+        reader = _Reader(scene, self._match)
+        table = np.full((self._width, len(scene.items)), np.nan)
+        matrix = np.empty(table.shape, np.float32).T
+        for (kind, source), places in self._groups.items():
+            columns = reader.columns(kind, source, places)
+            for aspect, at in places.items():
+                table[at] = columns.get(aspect, np.nan)
+            yield matrix
+        matrix[:] = np.fmax(table.clip(-LARGEST, LARGEST), MISSING).T
+        yield matrix
+
+
+class _Reader:
+    def __init__(self, scene: Scene, matcher: Callable[..., Any]) -> None:
+        self._scene, self._match = scene, matcher
+        self._terms = terms_of(scene.search.query)
+        self._found: list[Sequence[frozenset[str]]] = []
+
+    def columns(self, kind: Kind, source: str, aspects: Mapping[str, int]) -> Columns:
+        match kind:
+            case "order":
+                return self._order(source)
+            case "stage":
+                return self._stage(source)
+            case "clicks":
+                return self._clicks()
+            case "text":
+                return self._any_text() if source == ANY_TEXT else self._text(source)
+            case "number":
+                return self._number(source)
+            case "date":
+                dates = np.array(list(map(timestamp_of, self._values(source))), float)
+                return {"age": (self._scene.observed.time - dates) / DAY_S, "place": _places(dates)}
+            case "label":
+                labels = self._labels(source)
+                return {label: [label in own for own in labels] for label in aspects}
+            case "query":
+                return {"length": len(self._terms)}
+            case "shared":
+                [wanted] = self._labels(source)
+                labels = self._labels(ITEM + source.rpartition(".")[2])
+                return {"equal": [not wanted.isdisjoint(own) for own in labels]} if wanted else {}
+
+    def _values(self, source: str) -> list[Any]:
+        if not source.startswith(ITEM):
+            return [lookup(request_values(self._scene), source)]
+        name = source.removeprefix(ITEM)
+        if "." in name:
+            return [lookup(item.fields, name) for item in self._scene.items]
+        return [item.fields.get(name) for item in self._scene.items]
+
+    def _labels(self, source: str) -> list[set[str]]:
+        return [
+            {value.strip().casefold()} if type(value) is str else labels_of(value)
+            for value in self._values(source)
+        ]
+
+    def _order(self, source: str) -> Columns:
+        """What the search engine thought, with higher meaning better."""
+        items = self._scene.items
+        if source == "position":
+            return {"value": [-item.index for item in items]}
+        if source == "score":
+            values = np.array([item.first_score for item in items], float).clip(-LARGEST, LARGEST)
+        else:
+            name = source.removeprefix("ranks.")
+            values = -np.array([(item.ranks or {}).get(name) for item in items], float)
+        return {"value": values, "behind": values - np.fmax.reduce(values)}
+
+    def _stage(self, source: str) -> Columns:
+        if source not in self._scene.observed.scores:
+            return {}
+        # Scores crowd together near 0 and 1, where their log odds still differ.
+        scores = np.array(self._scene.observed.scores[source]).clip(1e-7, 1 - 1e-7)
+        odds = np.log(scores / (1 - scores))
+        return {"value": odds, "behind": odds - odds.max(), "place": _places(odds)}
+
+    def _clicks(self) -> Columns:
+        observed = self._scene.observed
+        looks, clicks, short = np.array(list(zip(*observed.clicks, strict=True)))
+        return {
+            "looks": looks,
+            "lift": np.log((clicks + PRIOR_CLICKS) / (looks * observed.click_rate + PRIOR_CLICKS)),
+            "short": short / (short + clicks + PRIOR_CLICKS),
+        }
+
+    def _number(self, source: str) -> Columns:
+        sent = self._values(source)
+        numbers = [one if type(one) is float else number_of(one) for one in sent]
+        values = np.array(numbers, float)
+        asked = {float(term) for term in self._terms if term.isascii() and term.isdigit()}
+        in_query = [number in asked for number in numbers] if asked else 0
+        return {"value": values, "place": _places(values), "in_query": in_query}
+
+    def _text(self, source: str) -> Columns:
+        matches = [self._match(self._terms, parts_of(value)) for value in self._values(source)]
+        found, begun, pairs, coverage, length = zip(*matches, strict=True)
+        self._found.append(found)
+        return {
+            **self._shares(found),
+            "prefixes": np.divide(begun, len(set(self._terms)) or 1),
+            "phrase": np.divide(pairs, max(len(self._terms) - 1, 1)),
+            "coverage": coverage,
+            "length": length,
+        }
+
+    def _any_text(self) -> Columns:
+        found = [frozenset().union(*fields) for fields in zip(*self._found, strict=True)]
+        return self._shares(found) if found else {}
+
+    def _shares(self, found: Sequence[frozenset[str]]) -> Columns:
+        rare, size = np.array(rare_shares(self._terms, found)), len(set(self._terms)) or 1
+        words = [len(one) / size for one in found]
+        return {"words": words, "rare": rare, "behind": rare - rare.max()}
+
+
+def _places(values: Floats) -> Floats:
+    """Each value's place among the others, from 0 for the lowest to 1."""
+    known = ~np.isnan(values)
+    ordered = np.sort(values[known])
+    twice = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    return np.where(known, twice / (2 * len(ordered) or 1), np.nan)
+
+
+def embedded_texts(scene: Scene, fields: Sequence[str], longest: int = 400) -> list[str]:
+    """What a neural ranker embeds: the query, then each item."""
+    texts = (
+        ". ".join(filter(None, (text_of(lookup(item.fields, name))[:longest] for name in fields)))
+        for item in scene.items
+    )
+    return [text[:longest] for text in (scene.search.query, *texts)]

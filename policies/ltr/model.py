@@ -1,0 +1,60 @@
+"""The model file: JSON that holds a format version, the features, and a ranker over them."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, aspects_of
+from policies.ltr.rankers import Network, Trees
+
+FORMAT = 1
+RETRAIN = "make it again with `rerank-gateway train ltr`"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class ModelFile(_Versioned):
+    about: dict[str, Any]
+    """How it was trained, for people."""
+    features: list[Feature]
+    ranker: Trees | Network
+
+
+class Model:
+    """A model file, checked and ready to score. Raises `ValueError`."""
+
+    def __init__(self, saved: bytes) -> None:
+        self.digest = hashlib.sha256(saved).hexdigest()
+        try:
+            version = msgspec.json.decode(saved, type=_Versioned).format
+            stored = _checked(saved) if version == FORMAT else None
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the file is damaged or is no model ({error}); {RETRAIN}") from None
+        if stored is None:
+            raise ValueError(
+                f"the file has format {version}, and this release reads {FORMAT}; "
+                f"upgrade rerank-gateway, or {RETRAIN}"
+            )
+        self.features, self.ranker = stored.features, stored.ranker
+        self.extractor = Extractor(self.features)
+        self.stages = sorted({one.source for one in self.features if one.kind == "stage"})
+        """The earlier stages whose scores it reads."""
+        self.fields = sorted(
+            {
+                one.source.removeprefix(ITEM)
+                for one in self.features
+                if one.source.startswith(ITEM) and one.source != ANY_TEXT
+            }
+        )
+
+
+def _checked(saved: bytes) -> ModelFile:
+    stored = msgspec.json.decode(saved, type=ModelFile)
+    for feature in stored.features:
+        if feature.kind != "label" and feature.aspect not in aspects_of(*feature[:2]):
+            raise ValueError(f"no feature is known as {feature}")
+    stored.ranker.check(len(stored.features))
+    return stored
