@@ -1,18 +1,27 @@
-"""Labelled queries in JSON Lines, and nDCG@10 over them.
+"""Judgments, in any file that `eval` reads, as plain records that can be sent as requests."""
 
-One query a line: {"id", "query", "candidates": [{"id", "fields", "label"}]}, with "ideal_labels"
-where more documents were judged than are listed.
-"""
-
-import json
-import math
-from itertools import islice
 from pathlib import Path
+
+from gateway.evaluation import measures
+from gateway.evaluation.judgments import read_judgments
 
 
 def read_queries(path, limit=None):
-    with Path(path).open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in islice(filter(str.strip, lines), limit)]
+    return [
+        {
+            "id": query.id,
+            "query": query.request.query,
+            "ideal_labels": query.ideal_labels,
+            "candidates": list(map(_candidate, query.request.candidates, query.labels)),
+        }
+        for query in read_judgments(Path(path))[:limit]
+    ]
+
+
+def _candidate(item, label):
+    score = {} if item.first_score is None else {"score": item.first_score}
+    whole = int(label) if label.is_integer() else label
+    return {"id": item.id, "fields": item.fields, "label": whole, **score}
 
 
 def texts_of(query, field):
@@ -25,15 +34,11 @@ def order_by(scores):
 
 
 def ndcg(query, order, depth=10):
-    """nDCG with linear gain, as in trec_eval. `order` lists the candidates' positions."""
+    """`order` lists the candidates' positions."""
     labels = [candidate["label"] for candidate in query["candidates"]]
-    ideal = _dcg(sorted(query.get("ideal_labels", labels), reverse=True)[:depth])
-    return _dcg([labels[position] for position in order[:depth]]) / ideal if ideal else 0.0
+    returned = [labels[position] for position in order[:depth]]
+    return measures.ndcg(returned, query.get("ideal_labels", labels), depth)
 
 
 def mean_ndcg(queries, orders):
     return sum(ndcg(*each) for each in zip(queries, orders, strict=True)) / len(queries)
-
-
-def _dcg(gains):
-    return sum(gain / math.log2(rank + 2) for rank, gain in enumerate(gains))
