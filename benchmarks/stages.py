@@ -11,6 +11,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from gateway.collector import exempt_start_up
 from gateway.parsing import validate
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
@@ -112,6 +113,7 @@ async def measure(tenant, request):
 
 
 async def main():
+    exempt_start_up()  # As a worker does.
     sizes = (100, 1000, 10_000)
     bodies = ({"query": "w1 w2 w3", "user": USER, "candidates": list(candidates(n))} for n in sizes)
     requests = [validate(RankRequest, body) for body in bodies]

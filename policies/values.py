@@ -9,11 +9,15 @@ _LONGEST = 64
 _AMOUNT = re.compile(r"(?:[A-Z]{0,3}[$€£¥₹]|[A-Z]{3})?(-?[\d.,]+)(?:[$€£¥₹%]|[A-Z]{3})?")
 _COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
+_UNIX_TIME = re.compile(r"-?\d{9,}(\.\d+)?")
+_YEAR_ONE = datetime(1, 1, 1)
 _LATEST_IN_SECONDS = 1e11
 
 
 def number_of(value: object) -> float | None:
     """A field's value as a finite number, be it 4.5, "4.5", "$1,299.00", "12,99 €" or true."""
+    if type(value) is float and math.isfinite(value):
+        return value
     value = _single(value)
     if isinstance(value, str) and (amount := _AMOUNT.fullmatch("".join(value[:_LONGEST].split()))):
         value = amount[1]
@@ -33,10 +37,19 @@ def number_of(value: object) -> float | None:
 def timestamp_of(value: object) -> float | None:
     """A field's date in seconds since 1970. None for 01/02/2027, which is two different days."""
     value = _single(value)
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    text = str(value).strip() if type(value) in (str, int, float) else ""
+    if len(text) > _LONGEST:
         return None
-    text = str(value).strip()
-    return _timestamp(text.removesuffix(".0")) if len(text) <= _LONGEST else None
+    if _UNIX_TIME.fullmatch(text):
+        seconds = float(text)
+        while abs(seconds) > _LATEST_IN_SECONDS:  # It counts milliseconds, or finer still.
+            seconds /= 1000
+        return seconds
+    try:
+        moment: datetime | None = datetime.fromisoformat(text)
+    except ValueError:
+        moment = _written_out(text.removesuffix(".0"))
+    return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _single(value: object) -> object:
@@ -45,33 +58,24 @@ def _single(value: object) -> object:
 
 
 @lru_cache(4096)
-def _timestamp(text: str) -> float | None:
-    if re.fullmatch(r"-?\d{9,}(\.\d+)?", text):
-        seconds = float(text)
-        while abs(seconds) > _LATEST_IN_SECONDS:  # It counts milliseconds, or finer still.
-            seconds /= 1000
-        return seconds
-    try:
-        moment = _moment(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, ArithmeticError):
-        return None
-
-
-def _moment(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        if not re.search(r"\d{4}", text):
-            raise
+def _written_out(text: str) -> datetime | None:
     from dateutil.parser import parse
 
+    if not re.search(r"\d{4}", text):
+        return None
     numbers = _DAY_AND_MONTH.match(text)
     day_first = numbers is not None and numbers[2] == "."
     if numbers and not day_first:
         one, other = int(numbers[1]), int(numbers[3])
         if one != other and max(one, other) <= 12:
-            raise ValueError("either number could be the month")
-    return parse(
-        text, default=datetime(1, 1, 1), dayfirst=day_first, tzinfos=lambda _, offset: offset or 0
-    )
+            return None
+    try:
+        moment = parse(text, default=_YEAR_ONE, dayfirst=day_first, tzinfos=_offset_or_utc)
+        moment.utcoffset()  # An impossible offset is refused only when it is used.
+    except (ValueError, ArithmeticError):
+        return None
+    return moment if moment.year > _YEAR_ONE.year else None
+
+
+def _offset_or_utc(name: str | None, offset: int | None) -> int:
+    return offset or 0

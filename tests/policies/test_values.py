@@ -59,7 +59,10 @@ def test_partial_and_slashed_dates():
     assert timestamp_of("25/12/2026") == timestamp_of("12/25/2026") == timestamp_of("2026-12-25")
 
 
-@pytest.mark.parametrize("sent", ["05/12/2026", "5-12-2026", "0000-00-00", "soon", "May", 0, True])
+@pytest.mark.parametrize(
+    "sent",
+    ["05/12/2026", "5-12-2026", "0000-00-00", "soon", "May", "5 Dec 2026 10:00 +9900", 0, True],
+)
 def test_what_is_no_certain_date(sent):
     assert timestamp_of(sent) is None
 
