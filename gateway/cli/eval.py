@@ -15,12 +15,14 @@ from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, 
 from gateway.cli.outputs import check_output
 from gateway.evaluation.comparison import Comparison
 from gateway.evaluation.display import show
+from gateway.evaluation.expansions import grade_expansions, show_grades
 from gateway.evaluation.exports import write_by_query, write_runs
 from gateway.evaluation.forecast import MaxCost, Yes, agree_to, forecast
 from gateway.evaluation.judgment_sheets import fields_named
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
-from policies.policy import DEFAULT
+from policies.errors import BadRequest
+from policies.policy import DEFAULT, Policy
 
 
 def command(
@@ -28,6 +30,7 @@ def command(
     /,
     *,
     pipeline: list[str] | None = None,
+    expansions: bool = False,
     config: ConfigFolder = None,
     tenant: TenantName = None,
     k: Annotated[int, Parameter(name=["--k", "-k"], validator=Number(gte=1))] = 10,
@@ -48,6 +51,8 @@ def command(
         Judgments: JSON Lines, or CSV or TSV with a row for each query and item.
     pipeline
         Repeat it to compare several; the first is the one to beat. Default: default.
+    expansions
+        Grade the tenant's query expansions instead. The file has query, expansion and label.
     k
         How many results count.
     relevant_from
@@ -60,6 +65,12 @@ def command(
         Write every query's figures to this CSV file.
     """
     loaded, tenant = config_of_one(config, tenant)
+    if expansions:
+        if pipeline or runs or by_query or relevant_from:
+            raise BadRequest(
+                "--expansions takes no --pipeline, --runs, --by-query or --relevant-from"
+            )
+        return _grade(file, loaded.policies[tenant], k, fail_under, as_json)
     names = list(dict.fromkeys(pipeline or [DEFAULT]))
     check_pipelines(loaded.policies[tenant], names)
     queries = read_judgments(file, fields_named(loaded.policies[tenant]))
@@ -91,6 +102,21 @@ def command(
     for failure in failures:
         print(f"Failed: {failure}.", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _grade(file: Path, policy: Policy, k: int, least: float | None, as_json: bool) -> int:
+    if not policy.expansion_model:
+        raise BadRequest("--expansions: the policy has no model; add `expansion: {model: PATH}`")
+    queries = read_judgments(file, ["expansion"], ordered=False)
+    summary = grade_expansions(policy.expansion_model, queries, k)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        show_grades(summary)
+    if least is None or round(summary["ndcg"], 9) >= least:
+        return 0
+    print(f"Failed: nDCG@{k} is {summary['ndcg']:.6f}, under {least:g}.", file=sys.stderr)
+    return 1
 
 
 def _failures(comparison: Comparison, names: list[str], least: float | None) -> Iterator[str]:

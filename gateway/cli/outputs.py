@@ -15,3 +15,16 @@ def check_output(path: Path, source: Path | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise BadRequest(f"{path} cannot be written; choose another place")
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A server that follows the file sees the old one or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

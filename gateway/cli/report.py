@@ -3,12 +3,15 @@
 import json
 from functools import partial
 
+import msgspec
+
 from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
 from gateway.experiments.analysis import analyse
 from gateway.experiments.display import show_experiment
 from gateway.experiments.trial import Trial
 from policies.errors import BadRequest
+from policies.expansion.query_map import described
 from policies.language.references import unknown
 
 
@@ -40,10 +43,14 @@ def command(
 
     if as_json:
         dumps = [report.model_dump(mode="json") for report in reports]
-        print(json.dumps(dumps[0] if name else {"tenant": tenant, "experiments": dumps}, indent=2))
+        whole = {"tenant": tenant, "experiments": dumps}
+        whole |= {"query_map": msgspec.to_builtins(policy.query_map())} if policy.expansion else {}
+        print(json.dumps(dumps[0] if name else whole, indent=2))
         return
     for report in reports:
         show_experiment(report)
         print()
     if not reports:
         print("The policy has no experiments.")
+    if not name and (lines := described(policy.query_map())):
+        print("", *lines, sep="\n")

@@ -1,7 +1,6 @@
 """`rerank-gateway train ltr`."""
 
 import json
-import os
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,7 @@ import msgspec
 
 from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.cli.outputs import check_output
+from gateway.cli.outputs import check_output, replace_file
 from gateway.evaluation.display import print_table
 from gateway.evaluation.forecast import MaxCost, Yes
 from gateway.evaluation.judgment_sheets import fields_named
@@ -21,8 +20,8 @@ from gateway.extras import require
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
 from policies.errors import BadRequest
+from policies.model_files import models_unread
 from policies.policy import DEFAULT
-from policies.stages.ltr import models_unread
 
 FEATURES_SHOWN = 12
 VERDICTS = {
@@ -72,7 +71,7 @@ def command(
         raise BadRequest("--loss and --embedder are for the neural ranker; add --ranker neural")
     else:
         require("lightgbm", extra="train", purpose="LambdaMART")
-    with models_unread():
+    with models_unread("ltr"):
         loaded, tenant = config_of_one(config, tenant)
     check_pipelines(loaded.policies[tenant], [pipeline])
     check_output(out, file)
@@ -87,9 +86,7 @@ def command(
     # A server may be following this file, so it changes at once, and not for the worse.
     written = force or not out.exists() or model.about["held_out"]["gain"]["mean"] > 0
     if written:
-        draft = out.with_name(f".{out.name}.{os.getpid()}")
-        draft.write_bytes(msgspec.json.encode(model))
-        draft.replace(out)
+        replace_file(out, msgspec.json.encode(model))
     if as_json:
         print(json.dumps(model.about | {"model": str(out), "written": written}, indent=2))
         return

@@ -36,8 +36,13 @@ class JudgedQuery:
         return [self.labels[item.index] for item in ranking]
 
 
-def read_judgments(path: Path, fields: Collection[str] = ()) -> list[JudgedQuery]:
-    """JSON Lines, CSV or TSV. `fields` are the policy's, for headings to be matched with."""
+def read_judgments(
+    path: Path, fields: Collection[str] = (), *, ordered: bool = True
+) -> list[JudgedQuery]:
+    """JSON Lines, CSV or TSV. `fields` are the policy's, for headings to be matched with.
+
+    `ordered` is false where the order of the candidates plays no part.
+    """
     queries: dict[str, JudgedQuery] = {}
     for line, record in _records(path, fields):
         try:
@@ -50,7 +55,7 @@ def read_judgments(path: Path, fields: Collection[str] = ()) -> list[JudgedQuery
     if not any(any(query.ideal_labels) for query in queries.values()):
         advice = 'give relevant candidates a "label" above 0'
         raise mistake(path, 0, "", f"nothing in the file is judged relevant; {advice}")
-    if sorted_by_label(queries.values()):
+    if ordered and sorted_by_label(queries.values()):
         print(
             f"warning: {path} lists every query's candidates best first, which gives the labels "
             "away to input order, to ties and to training; list them in the search engine's order",

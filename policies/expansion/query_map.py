@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 MOST_QUERIES = 500
+CLUSTERS_LISTED = 10
+QUERIES_LISTED = 5
 
 
 class MappedQuery(Struct):
@@ -32,3 +34,13 @@ class QueryMap(Struct):
 
     queries: list[MappedQuery] = []
     clusters: list[Cluster] = []
+
+
+def described(query_map: QueryMap) -> list[str]:
+    """Lines for a terminal, about the largest clusters."""
+    lines = []
+    for number, cluster in enumerate(query_map.clusters):
+        if cluster.size > 1:
+            members = [repr(one.query[:40]) for one in query_map.queries if one.cluster == number]
+            lines.append(f"{cluster.frequency:>11,}  {', '.join(members[:QUERIES_LISTED])}")
+    return ["Query clusters, by searches:", *lines[:CLUSTERS_LISTED]] if lines else []

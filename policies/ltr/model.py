@@ -7,16 +7,13 @@ import msgspec
 
 from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, aspects_of
 from policies.ltr.rankers import Network, Trees
+from policies.model_files import Versioned, read_model, retrain
 
 FORMAT = 1
-RETRAIN = "make it again with `rerank-gateway train ltr`"
+RETRAIN = retrain("ltr")
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
-class ModelFile(_Versioned):
+class ModelFile(Versioned):
     about: dict[str, Any]
     """How it was trained, for people."""
     features: list[Feature]
@@ -28,16 +25,7 @@ class Model:
 
     def __init__(self, saved: bytes) -> None:
         self.digest = hashlib.sha256(saved).hexdigest()
-        try:
-            version = msgspec.json.decode(saved, type=_Versioned).format
-            stored = _checked(saved) if version == FORMAT else None
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"the file is damaged or is no model ({error}); {RETRAIN}") from None
-        if stored is None:
-            raise ValueError(
-                f"the file has format {version}, and this release reads {FORMAT}; "
-                f"upgrade rerank-gateway, or {RETRAIN}"
-            )
+        stored = read_model(saved, "ltr", FORMAT, msgspec.json.decode, _checked)
         self.features, self.ranker = stored.features, stored.ranker
         self.extractor = Extractor(self.features)
         self.stages = sorted({one.source for one in self.features if one.kind == "stage"})

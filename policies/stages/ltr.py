@@ -1,8 +1,6 @@
 """The `ltr` stage: rank by a model that `train ltr` has made."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePath
 from typing import Annotated, Literal
 
@@ -16,6 +14,7 @@ from policies.ltr.features import Floats, embedded_texts
 from policies.ltr.model import RETRAIN, Model
 from policies.ltr.rankers import Network, Trees
 from policies.ltr.scene import Scene, scene_of
+from policies.model_files import is_unread
 from policies.ranking import Ranking, by_score, stacked
 from policies.stages.base import Stage
 from policies.stages.reordering import Pace, Reordering
@@ -23,21 +22,9 @@ from policies.stages.reordering import Pace, Reordering
 FINISHING_STAGES = ("clicks", "diversify")
 """A model belongs before these."""
 
-_reading_models = ContextVar("reading_models", default=True)
-
-
-@contextmanager
-def models_unread() -> Iterator[None]:
-    """Policies that are loaded meanwhile may name models that have yet to be trained."""
-    token = _reading_models.set(False)
-    try:
-        yield
-    finally:
-        _reading_models.reset(token)
-
 
 def _model(name: object, info: ValidationInfo) -> Model | None:
-    if not _reading_models.get():
+    if is_unread("ltr"):
         return None
     scope = scope_of(info)
     model = Model(scope.read(name))

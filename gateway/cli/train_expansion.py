@@ -1,0 +1,67 @@
+"""`rerank-gateway train expansion`."""
+
+import json
+from pathlib import Path
+
+from gateway.cli.offline import config_of_one, existing_database
+from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.outputs import check_output, replace_file
+from gateway.extras import require
+from gateway.training.expansion.events import events_in_log, events_in_sheet
+from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.times import DateOrder
+from gateway.training.expansion.trainer import train
+from policies.errors import BadRequest
+from policies.expansion.query_map import described
+from policies.model_files import models_unread
+
+
+def command(
+    file: Path | None = None,
+    /,
+    *,
+    out: Path,
+    sort_words: bool = False,
+    date_order: DateOrder | None = None,
+    config: ConfigFolder = None,
+    tenant: TenantName = None,
+    data: DataFolder = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """Learn which queries mean the same, from the products that shoppers click after them.
+
+    Parameters
+    ----------
+    file
+        CSV or TSV of user, time, query and product. Default: the gateway's log.
+    out
+        The model file to write.
+    sort_words
+        Treat "red bag" and "bag red" as one query.
+    date_order
+        For a file whose dates, such as 01/02/2027, can be read in several ways.
+    """
+    require("gensim", extra="train", purpose="Query expansion")
+    check_output(out, file)
+    if file:
+        sessions = sessions_of(events_in_sheet(file, date_order))
+    else:
+        with models_unread("expansion", "ltr"):
+            loaded, name = config_of_one(config, tenant)
+        database = existing_database(loaded, data)
+        sessions = database.read_sync(lambda log: sessions_of(events_in_log(log, name)))
+
+    model, counts = train(sessions, sort_words)
+    if out.exists() and not counts["expanded"]:
+        raise BadRequest(f"No query got an expansion, so {out} was left as it is. Collect more.")
+    replace_file(out, model.saved())
+    if as_json:
+        print(json.dumps(counts | {"model": str(out)}, indent=2))
+        return
+    print(
+        "Learned from {events:,} events in {sessions:,} sessions.\n"
+        "Of {queries:,} queries that led to a click, {expanded:,} have expansions, "
+        "and {suggestible:,} were typed by enough people to be suggested.".format_map(counts)
+    )
+    print(*described(model.query_map), sep="\n")
+    print(f"Wrote {out}. Use it as expansion: {{model: PATH_FROM_THE_POLICY_FILE}}.")

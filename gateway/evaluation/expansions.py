@@ -1,0 +1,77 @@
+"""Expansions, graded by DCG for head, middle and tail queries."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from gateway.evaluation.display import print_table
+from gateway.evaluation.judgments import JudgedQuery
+from gateway.evaluation.measures import dcg, ndcg
+from gateway.evaluation.segments import SEGMENTS, segments_of
+from policies.errors import BadRequest
+from policies.expansion.model import Model
+from policies.ranking import Item
+from policies.search import normalised
+
+TEXTS = ("expansion", "text")
+"""The fields in which a judged candidate may have its expansion."""
+
+
+def grade_expansions(model: Model, queries: Sequence[JudgedQuery], k: int) -> dict[str, Any]:
+    """What `eval --expansions --json` prints. An expansion that was not judged gains nothing."""
+    grades, learned, unjudged = [], [], []
+    for query in queries:
+        request = query.request
+        labels = {_text(item, query): query.labels[item.index] for item in request.candidates}
+        found = model.find(request.query, request.locale)
+        given = [one.query for one in found.expansions[:k]]
+        gains = [labels.get(text, 0.0) for text in given]
+        grades.append((dcg(gains), ndcg(gains, query.ideal_labels, k), bool(given)))
+        learned.append(found.frequency if found.spelling == normalised(request.query) else 0)
+        unjudged += [
+            {"query": request.query, "expansion": one} for one in given if one not in labels
+        ]
+
+    stated = [query.frequency or 0.0 for query in queries]
+    frequencies = stated if any(stated) else learned
+    segments = segments_of(frequencies) if any(frequencies) else ["tail"] * len(queries)
+    parts = {
+        name: [grade for grade, its in zip(grades, segments, strict=True) if its == name]
+        for name in SEGMENTS
+    }
+    return {
+        "k": k,
+        **_means(grades),
+        "segments": {name: _means(part) for name, part in parts.items() if part},
+        "unjudged": unjudged,
+    }
+
+
+def show_grades(summary: dict[str, Any]) -> None:
+    k = summary["k"]
+    print_table(
+        ["", "Queries", f"DCG@{k}", f"nDCG@{k}", "Expanded"],
+        (
+            [name, *"{queries:,} {dcg:.4f} {ndcg:.4f} {expanded:.0%}".format_map(part).split()]
+            for name, part in (summary["segments"] | {"all": summary}).items()
+        ),
+    )
+    if count := len(summary["unjudged"]):
+        print(
+            f"Expansions that the file does not judge, which gain 0: {count:,}; --json lists them."
+        )
+
+
+def _means(grades: Sequence[Sequence[float]]) -> dict[str, float]:
+    means = map(fmean, zip(*grades, strict=True))
+    return {"queries": len(grades), **dict(zip(("dcg", "ndcg", "expanded"), means, strict=True))}
+
+
+def _text(item: Item, query: JudgedQuery) -> str:
+    for name in TEXTS:
+        if (text := item.fields.get(name)) is not None:
+            return normalised(str(text))
+    raise BadRequest(
+        f'The query on line {query.line} has a candidate with no "expansion"; '
+        "give the columns query, expansion and label, and fill them on every row"
+    )

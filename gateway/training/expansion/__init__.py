@@ -1,0 +1,1 @@
+"""`train expansion`: from search sessions to a model file."""
