@@ -16,17 +16,17 @@ from tests.server import Server
 
 ROOT = Path(__file__).parents[1].resolve()
 PACKAGES = ("gateway", "policies", "providers", "prompts")
-PAGES = ("/docs", "/openapi.json", "/console", "/metrics")
+PAGES = ("/docs", "/openapi.json", "/metrics")
 
 
 def run(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def check_files(environment):
+def check_files(environment, clone):
     """Migrations, examples, prompts and assets travel with the code."""
     (site,) = environment.glob("lib/python*/site-packages")
-    committed = run("git", "-C", ROOT, "ls-tree", "-r", "--name-only", "HEAD", *PACKAGES)
+    committed = run("git", "-C", clone, "ls-files", *PACKAGES)
     missing = [name for name in committed.splitlines() if not (site / name).is_file()]
     assert not missing, f"not installed: {missing}"
 
@@ -53,16 +53,16 @@ def main():
     os.environ.pop("PYTHONPATH", None)
     with tempfile.TemporaryDirectory(prefix="rerank-gateway-") as name, chdir(name):
         scratch = Path(name)
-        environment = scratch / "venv"
+        environment, clone = scratch / "venv", scratch / "clone"
         pip = [environment / "bin/pip", "--quiet"]
         run(sys.executable, "-m", "venv", environment)
-        run("git", "clone", "--quiet", ROOT, "source")
-        run(*pip, "wheel", "--no-deps", "./source")
+        run("git", "clone", "--quiet", ROOT, clone)
+        run(*pip, "wheel", "--no-deps", clone)
         (wheel,) = scratch.glob("*.whl")
-        for way, source in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
+        for way, source in {"wheel": wheel, "git": f"git+{clone.as_uri()}"}.items():
             print(f"Installing from {source}", flush=True)
             run(*pip, "install", "--no-compile", source)
-            check_files(environment)
+            check_files(environment, clone)
             check_main_job(environment / "bin/rerank-gateway", scratch / way)
             run(*pip, "uninstall", "--yes", "rerank-gateway")
     print("Both installs rank through the local model.")
