@@ -76,9 +76,7 @@ class InProcess:
         where = 0, len(shown), json.dumps(shown)
         page = Page(next(self._numbers), time.time(), query["query"], *who, *where)
         self._pages.append(page)
-        self._responses += [
-            Response(page, str(shown[at]), at + 1, Reaction.CLICK) for at in clicked
-        ]
+        self._responses += [Response(page, str(shown[at]), Reaction.CLICK) for at in clicked]
 
     async def learn(self):
         if self._responses:

@@ -1,6 +1,5 @@
 """Keeps the statistics of the tenants that use them in step with the database."""
 
-import asyncio
 import threading
 import time
 from collections.abc import Iterable
@@ -76,8 +75,9 @@ class ClickLearning:
         """For commands, which cannot learn as they go. The latest part of a long log must do."""
         deadline = time.monotonic() + COMMAND_WAIT_S
         with suppress(StorageUnavailable):
-            while await self._follow() and time.monotonic() < deadline:
-                await asyncio.sleep(0)
+            while time.monotonic() < deadline:
+                if not await self._follow():
+                    return
 
     async def _follow(self) -> bool:
         """Whether more is left to read."""

@@ -37,7 +37,6 @@ class Response(NamedTuple):
 
     page: Page
     item: str
-    rank: int
     reaction: Reaction
 
 

@@ -1,11 +1,12 @@
 """How often each rank is looked at, compared with the first.
 
-Click rates by rank would not tell, since better items rank higher. Only an item that was shown at
-several ranks for one query does, so the curve is fitted to where each such item's clicks fell,
-given how many it had. Where the log is silent, the starting curve stands.
+Click rates by rank would not tell, since better items rank higher. Nor would one item's rates at
+several ranks, once clicks move items: it is lucky low down, rises, and seems no better off there.
+So items that have just moved from rank A to rank B, with no click of their own to move them, are
+compared with those that have just moved from B to A. Where the log is silent, the starting curve
+stands.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gateway.clicks.keys import pair_keys, search_key
 from gateway.clicks.reactions import shown_with_worth
+from gateway.clicks.table import Keys
 from gateway.storage.log_reader import LoggedRequest
 
 Floats = NDArray[np.float64]
@@ -52,45 +54,47 @@ class PositionBias:
     @classmethod
     def from_log(cls, requests: Iterable[LoggedRequest]) -> Self:
         """From requests with their events, as `read_requests` gives them."""
-        shown: Counter[tuple[int, int]] = Counter()
-        clicked: Counter[tuple[int, int]] = Counter()
+        pairs: list[int] = []
+        ranks: list[int] = []
+        clicked: list[bool] = []
         for request in requests:
             page = shown_with_worth(request)
-            keys = pair_keys(search_key(request.locale, request.query), (item for item, _ in page))
-            places = [(key, rank) for rank, key in enumerate(keys, request.page_offset + 1)]
-            shown.update(places)
-            clicked.update(place for place, (_, worth) in zip(places, page, strict=True) if worth)
-        rows = {key: row for row, key in enumerate({key for key, _ in clicked})}
-
-        def by_band(counts: Counter[tuple[int, int]]) -> Floats:
-            cells = [(rows[key], rank, n) for (key, rank), n in counts.items() if key in rows]
-            row, rank, count = np.array(cells, dtype=np.int64).reshape(-1, 3).T
-            table = np.zeros((len(rows), BANDS))
-            np.add.at(table, (row, band_of(rank)), count)
-            return table
-
-        return cls.fit(by_band(shown), by_band(clicked))
+            pairs += pair_keys(search_key(request.locale, request.query), (one for one, _ in page))
+            ranks += range(request.page_offset + 1, request.page_offset + len(page) + 1)
+            clicked += (worth > 0 for _, worth in page)
+        return cls.fit(np.array(pairs, np.uint64), band_of(ranks), np.array(clicked, np.bool_))
 
     @classmethod
-    def fit(cls, shown: Floats, clicked: Floats) -> Self:
-        """From counts with a row for each pair of query and item, and a column for each band."""
-        clicked = np.where(shown > 0, clicked, 0)
-        telling = clicked.any(axis=1) & (np.count_nonzero(shown, axis=1) > 1)
-        shown, clicked = shown[telling], clicked[telling]
-        clicks, observed = clicked.sum(axis=1), clicked.sum(axis=0)
+    def fit(cls, pairs: Keys, bands: NDArray[np.intp], clicked: NDArray[np.bool_]) -> Self:
+        """From impressions, oldest first. `pairs` has the key of each one's query and item."""
+        order = np.argsort(pairs, kind="stable")
+        earlier, later = order[:-1], order[1:]
+        moved = (pairs[earlier] == pairs[later]) & (bands[earlier] != bands[later])
+        moved &= ~clicked[earlier]
+        start, end = bands[earlier[moved]], bands[later[moved]]
 
-        # The logarithm of the curve is `design @ slopes`, with a slope between each two bands.
-        design = -np.tril(np.ones((BANDS, BANDS - 1)), -1) * np.diff(_LOG_MIDDLES)
-        precision = np.linalg.inv(SLOPE_SPREAD**2 + BEND_SPREAD**2 * np.eye(BANDS - 1))
-        slopes = np.full(BANDS - 1, STARTING_SLOPE)
-        for _ in range(NEWTON_STEPS):
-            shares = shown * np.exp(design @ slopes)
-            shares /= shares.sum(axis=1, keepdims=True)
-            expected = np.einsum("p,pb->b", clicks, shares)
-            spread = np.diag(expected) - np.einsum("pa,pb->ab", shares * clicks[:, None], shares)
-            gradient = design.T @ (observed - expected) - precision @ (slopes - STARTING_SLOPE)
-            step = np.linalg.solve(design.T @ spread @ design + precision, gradient)
-            slopes += step / max(1.0, 2 * np.abs(step).max())
-            if np.abs(step).max() < 0.01:
-                break
-        return cls(np.minimum.accumulate(np.exp(design @ slopes)))
+        # A row for the moves between each two bands, and a column for the band that they ended in.
+        cells = (np.minimum(start, end) * BANDS + np.maximum(start, end)) * BANDS + end
+        shown = np.bincount(cells, minlength=BANDS**3).reshape(-1, BANDS)
+        chosen = np.bincount(cells[clicked[later[moved]]], minlength=BANDS**3).reshape(-1, BANDS)
+        return cls(_likeliest_curve(shown[chosen.any(axis=1)], chosen[chosen.any(axis=1)]))
+
+
+def _likeliest_curve(shown: NDArray[np.intp], clicked: NDArray[np.intp]) -> Floats:
+    """The curve that best explains how each row's clicks are split between its bands."""
+    clicks, observed = clicked.sum(axis=1), clicked.sum(axis=0)
+    # The logarithm of the curve is `design @ slopes`, with a slope between each two bands.
+    design = -np.tril(np.ones((BANDS, BANDS - 1)), -1) * np.diff(_LOG_MIDDLES)
+    precision = np.linalg.inv(SLOPE_SPREAD**2 + BEND_SPREAD**2 * np.eye(BANDS - 1))
+    slopes = np.full(BANDS - 1, STARTING_SLOPE)
+    for _ in range(NEWTON_STEPS):
+        shares = shown * np.exp(design @ slopes)
+        shares /= shares.sum(axis=1, keepdims=True)
+        expected = clicks @ shares
+        spread = np.diag(expected) - (shares.T * clicks) @ shares
+        gradient = design.T @ (observed - expected) - precision @ (slopes - STARTING_SLOPE)
+        step = np.linalg.solve(design.T @ spread @ design + precision, gradient)
+        slopes += step / max(1.0, 2 * np.abs(step).max())
+        if np.abs(step).max() < 0.01:
+            break
+    return np.asarray(np.minimum.accumulate(np.exp(design @ slopes)))

@@ -90,12 +90,11 @@ class Reader:
     ) -> None:
         columns = *_PAGE, feedback.c.item_id, feedback.c.type, feedback.c.dwell_ms
         events = select(*columns).where(ITS_REQUEST, *chosen, *self._usable())
-        responses = []
-        for event in read_all(connection, events, _Event):
-            if event.item_id in (shown := event.shown_ids()):
-                rank = event.page_offset + shown.index(event.item_id) + 1
-                reaction = reaction_to(event.type, event.dwell_ms)
-                responses.append(Response(event, event.item_id, rank, reaction))
+        responses = [
+            Response(event, event.item_id, reaction_to(event.type, event.dwell_ms))
+            for event in read_all(connection, events, _Event)
+            if event.item_id in event.shown_ids()
+        ]
         if responses:
             self._count_searches(connection, statistics, {one.page.seq for one in responses})
             statistics.count_responses(responses)

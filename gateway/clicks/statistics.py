@@ -11,6 +11,7 @@ from gateway.clicks.keys import pair_keys, search_key
 from gateway.clicks.pages import Page, Response, voter_key
 from gateway.clicks.position_bias import BANDS, PositionBias, band_of
 from gateway.clicks.reactions import WORTH, Reaction
+from gateway.clicks.recent import Recent
 from gateway.clicks.table import Rows, Table
 from gateway.storage.units import DAY_S
 from policies.clicks import Evidence
@@ -25,14 +26,13 @@ DEEPEST_PLACE = 50
 
 MOST_PAIRS = 2**19
 MOST_BALLOTS = 2**18
-PAIRS_FITTED = 20_000
 # The position bias is fitted anew when the clicks have grown by this share, or this many have come.
 REFIT_GROWTH = 0.1
 REFIT_CLICKS = 20_000
 
-# Counts are kept by band of rank, so that a better estimate of the bias also corrects the past.
-SHOWN, CLICKED, SHORT = slice(0, BANDS), slice(BANDS, 2 * BANDS), 2 * BANDS
-COUNTS = 2 * BANDS + 1
+# Impressions are kept by band of rank, so that a better estimate of the bias corrects the past too.
+SHOWN, CLICKED, SHORT = slice(0, BANDS), BANDS, BANDS + 1
+COUNTS = BANDS + 2
 PAIR = np.dtype([("key", "u8"), ("claim", "f4"), ("counts", "f4", COUNTS)])
 # When room runs out, a pair with a click is kept before one with this many impressions.
 CLAIM_OF_CLICK = 20
@@ -48,6 +48,7 @@ class Statistics:
         self._pairs = Table(PAIR, most_pairs)
         self._views = Ballots(most_ballots)
         self._votes = Ballots(most_ballots)
+        self._recent = Recent()
         self._totals = np.zeros(COUNTS)
         self._epoch = time.time()
         self._last_heard = 0.0
@@ -63,7 +64,7 @@ class Statistics:
         keys = pair_keys(search_key(search.locale, search.query), ids)
         counts = self._pairs.get(np.array(keys, np.uint64))["counts"] * self._fading()
         looks = (counts[:, SHOWN] * self.bias.by_band).sum(axis=1)
-        columns = looks, counts[:, CLICKED].sum(axis=1), counts[:, SHORT]
+        columns = looks, counts[:, CLICKED], counts[:, SHORT]
         return list(map(Evidence, *(column.tolist() for column in columns)))
 
     def count_pages(self, pages: Sequence[Page]) -> None:
@@ -81,14 +82,16 @@ class Statistics:
         voters = [voter_key(page.shopper) if page.shopper else 0 for page in pages]
         views["voter"] = np.repeat(np.array(voters, np.uint64), sizes)
         views["claim"] = np.repeat([page.time for page in pages], sizes)
-        views["grade"], views["column"], views["worth"] = -bands, SHOWN.start + bands, 1
+        views["grade"], views["column"], views["worth"] = -bands, bands, 1
+        seqs = np.repeat([page.seq for page in pages], sizes)
+        self._recent.add_impressions(seqs, views["pair"], bands)
         standing, replaced = self._views.cast(views[views["voter"] != 0])
         self._tally(np.concatenate([views[views["voter"] == 0], standing]), replaced)
 
     def count_responses(self, responses: Sequence[Response]) -> None:
         """It does no harm to give one twice."""
-        bands = band_of([response.rank for response in responses]).tolist()
-        votes = np.array(list(map(_vote, responses, bands)), BALLOT)
+        votes = np.array(list(map(_vote, responses)), BALLOT)
+        self._recent.add_clicks([one.page.seq for one in responses], votes["pair"])
         self._tally(*self._votes.cast(votes))
         self._last_heard = float(votes["claim"].max(initial=self._last_heard))
         self._responses += len(responses)
@@ -124,25 +127,20 @@ class Statistics:
         rows = self._pairs.get(keys)
         rows["key"] = keys
         rows["counts"] = counts = _changed(rows["counts"], changes)
-        reactions = counts[:, CLICKED.start :].sum(axis=1)
+        reactions = counts[:, CLICKED] + counts[:, SHORT]
         rows["claim"] = counts[:, SHOWN].sum(axis=1) + CLAIM_OF_CLICK * reactions
         self._pairs.put(rows)
         self._totals = _changed(self._totals, changes.sum(axis=0))
         self._calibrate()
 
     def _refit(self) -> None:
-        slots = self._pairs.slots.reshape(-1)
-        busiest = slots[
-            np.argpartition(slots["claim"], -min(PAIRS_FITTED, len(slots)))[-PAIRS_FITTED:]
-        ]
-        counts = busiest["counts"].astype(np.float64) * self._fading()
-        self.bias = PositionBias.fit(counts[:, SHOWN], counts[:, CLICKED])
+        self.bias = self._recent.position_bias()
         self._responses_fitted = self._responses
         self._calibrate()
 
     def _calibrate(self) -> None:
         looks = self._totals[SHOWN] @ self.bias.by_band
-        self.click_rate = float(self._totals[CLICKED].sum() / looks) if looks else 0.0
+        self.click_rate = float(self._totals[CLICKED] / looks) if looks else 0.0
 
 
 def _changed(counts: Rows, changes: Rows) -> Rows:
@@ -151,10 +149,10 @@ def _changed(counts: Rows, changes: Rows) -> Rows:
     return np.where(changed > 1e-5 * counts, changed, 0)
 
 
-def _vote(response: Response, band: int) -> tuple[float, ...]:
-    page, item, _, reaction = response
+def _vote(response: Response) -> tuple[float, ...]:
+    page, item, reaction = response
     (pair,) = pair_keys(search_key(page.locale, page.query), [item])
     voter = voter_key(page.shopper or f"request {page.seq}")
     if reaction is Reaction.SHORT_CLICK:
         return 0, voter, pair, page.time, reaction, SHORT, 1
-    return 0, voter, pair, page.time, reaction, CLICKED.start + band, WORTH[reaction]
+    return 0, voter, pair, page.time, reaction, CLICKED, WORTH[reaction]

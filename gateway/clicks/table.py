@@ -48,7 +48,7 @@ class Table:
     def pop(self, chosen: NDArray[np.bool_]) -> Rows:
         """Remove the rows that a mask over `slots` chooses."""
         chosen = chosen & (self.slots["key"] != 0)
-        rows = self.slots[chosen]
+        rows: Rows = self.slots[chosen]
         self.slots[chosen] = np.zeros((), rows.dtype)
         return rows
 

@@ -29,9 +29,11 @@ RANK_DECAY = 0.2
 FIRST_PAGE = 10
 
 # What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
-HALF_EXPLORING_CLICKS = 200
+HALF_EXPLORING_CLICKS = 500
 WILSON_DEVIATIONS = 1.5
 MOST_DEVIATIONS = 2.0
+# Exploring multiplies an estimate by at most this, which keeps irrelevant items off a good page.
+MOST_OPTIMISM = 3
 ANONYMOUS_DRAW_S = 1800
 
 _DEVIATIONS = [
@@ -86,7 +88,7 @@ class Clicks(Stage):
 
 
 def _priors(scores: Sequence[float]) -> list[float]:
-    """They fall along the ranking, so that no evidence means no change, and average 1 at its top."""
+    """They average 1 on the first page, and only fall, so that no evidence means no change."""
     best = scores[0] or 1.0
     priors = [
         (PRIOR_FLOOR + (1 - PRIOR_FLOOR) * sqrt(score / best)) * rank**-RANK_DECAY
@@ -98,11 +100,11 @@ def _priors(scores: Sequence[float]) -> list[float]:
 
 
 def _appeal(evidence: Evidence, prior: float, click_rate: float, deviations: float) -> float:
-    """Wilson's score bound for a rate. At a random normal deviation it is close to a posterior draw."""
+    """Wilson's score bound for a rate. At a random deviation it is close to a posterior draw."""
     clicks = PRIOR_CLICKS * prior + evidence.clicks
     due = PRIOR_CLICKS + evidence.looks * click_rate + evidence.short_clicks
     half = deviations / 2
-    return (half + sqrt(clicks + half * half)) ** 2 / due
+    return min((half + sqrt(clicks + half * half)) ** 2, MOST_OPTIMISM * clicks) / due
 
 
 def _seed(context: Context) -> int:

@@ -1,0 +1,171 @@
+"""From the log and the feedback table to the evidence, on both databases."""
+
+import gc
+import itertools
+import time
+import weakref
+
+import pytest
+
+from gateway.clicks import reader
+from gateway.clicks.learning import ClickLearning
+from gateway.storage.feedback import FeedbackStore
+from gateway.storage.request_log import RequestLog
+from gateway.storage.units import DAY_S
+from policies.clicks import Evidence, NoClicks
+from policies.policy import Policy
+from policies.search import Search
+from tests.gateway.storage.support import click, entry
+
+LEARNING = Policy.model_validate({"pipelines": {"default": {"stages": [{"type": "clicks"}]}}})
+PLAIN = Policy.model_validate({"pipelines": {"default": {}}})
+IDS = ["a", 7, "c"]
+
+
+def about(*values):
+    return pytest.approx(values, abs=0.01)
+
+
+class Worker:
+    def __init__(self, database, tenant="acme"):
+        self.learning = ClickLearning(database)
+        self.statistics = self.learning.statistics_for(tenant, LEARNING)
+
+    async def evidence(self, item="a", query="red backpack", locale=None):
+        await self.learning.catch_up()
+        return self.statistics.evidence(Search(query=query, locale=locale), [item])[0]
+
+
+class Traffic:
+    def __init__(self, log, feedback):
+        self.log, self.feedback = log, feedback
+        self._ids = map(str, itertools.count())
+
+    async def search(self, times=1, **changes):
+        """The last request's id."""
+        for request_id in itertools.islice(self._ids, times):
+            self.log.add(entry(request_id, **{"ids": IDS} | changes))
+        await self.log.flush()
+        return request_id
+
+    async def click(self, request_id, tenant="acme", **changes):
+        await self.feedback.add(tenant, [click(request_id, **changes)], 30)
+
+
+@pytest.fixture
+async def traffic(database, started):
+    return Traffic(await started(RequestLog(database)), await started(FeedbackStore(database)))
+
+
+@pytest.fixture
+async def worker(database):
+    worker = Worker(database)
+    await worker.learning.catch_up()
+    return worker
+
+
+async def test_evidence_is_kept_by_tenant_locale_and_normalised_query(traffic, worker, database):
+    other = Worker(database, "other")
+    request = await traffic.search(3, query=" RED  Backpack", locale="en_GB")
+    await traffic.click(request)
+    await traffic.click(request, tenant="other", id=7)
+    assert await worker.evidence(locale="en-gb") == about(3, 1, 0)
+    assert await worker.evidence("7", locale="en-GB") == about(3 * 2**-0.7, 0, 0)
+    assert await worker.evidence(locale="nl") == Evidence()
+    assert await worker.evidence(query="blue", locale="en-GB") == Evidence()
+    assert await other.evidence(7, locale="en-GB") == Evidence()
+
+
+async def test_only_what_was_shown_counts_and_at_its_rank_in_the_whole_list(traffic, worker):
+    await traffic.click(await traffic.search(shown=0))
+    request = await traffic.search(shown=2, offset=9)
+    for item in ("c", "never served"):
+        await traffic.click(request, id=item)
+    assert await worker.evidence() == Evidence()
+    await traffic.click(request)
+    assert await worker.evidence() == about(10**-0.7, 1, 0)
+    assert await worker.evidence("c") == await worker.evidence("never served") == Evidence()
+
+
+async def test_an_event_may_come_before_its_request(traffic, worker):
+    await traffic.click("0")
+    assert await worker.evidence() == Evidence()
+    assert await traffic.search() == "0"
+    assert await worker.evidence() == about(1, 1, 0)
+
+
+@pytest.mark.parametrize("who", ["user_id", "session_id"])
+async def test_one_shopper_counts_once_across_requests(traffic, worker, who):
+    for _ in range(3):
+        request = await traffic.search(**{who: "x"})
+        await traffic.click(request)
+        await traffic.click(request)
+        assert await worker.evidence() == about(1, 1, 0)
+    await traffic.click(await traffic.search(**{who: "y"}))
+    assert await worker.evidence() == about(2, 2, 0)
+
+
+async def test_the_most_telling_reaction_stands(traffic, worker):
+    request = await traffic.search()
+    for event, expected in [
+        ({}, (1, 0)),
+        ({"dwell_ms": 800}, (0, 1)),
+        ({"dwell_ms": 60_000}, (1, 0)),
+        ({"type": "cart"}, (2, 0)),
+        ({"type": "purchase"}, (4, 0)),
+        ({"dwell_ms": 800}, (4, 0)),
+    ]:
+        await traffic.click(request, **event)
+        assert await worker.evidence() == about(1, *expected)
+
+
+async def test_old_evidence_fades(traffic, worker):
+    await traffic.click(await traffic.search(time=time.time() - 14 * DAY_S))
+    assert await worker.evidence() == about(0.5, 0.5, 0)
+    assert not worker.statistics.hearing
+
+
+async def test_impressions_wait_for_feedback_and_an_outage_is_left_out(traffic, worker):
+    await traffic.search(150)
+    assert await worker.evidence() == Evidence()
+    await traffic.click("9")
+    assert await worker.evidence() == about(10, 1, 0)
+    await traffic.click(await traffic.search(150))
+    assert await worker.evidence() == about(10 + 1 + reader.QUIET_SEARCHES, 2, 0)
+    await traffic.click("105")  # The missing feedback is sent after all.
+    await traffic.click("198")
+    assert await worker.evidence() == about(300, 4, 0)
+
+
+async def test_a_restart_rebuilds_the_same_evidence(traffic, worker, database, monkeypatch):
+    monkeypatch.setattr(reader, "EVENT_ROWS", 3)
+    for number in range(12):
+        who = {"user_id": number % 4} if number % 3 else {}
+        request = await traffic.search((5, 99, 130)[number % 3], ids=IDS[number % 2 :], **who)
+        await traffic.click(request, id="c", type=("click", "cart")[number % 5 == 0])
+        await worker.learning.catch_up()
+    restarted = Worker(database)
+    assert (await worker.evidence("c")).clicks > 5
+    for item in IDS:
+        assert await restarted.evidence(item) == about(*await worker.evidence(item))
+
+
+async def test_an_erased_user_leaves_no_evidence(traffic, worker):
+    await traffic.click(await traffic.search(user_id="stays"))
+    await traffic.click(await traffic.search(user_id="goes"), type="purchase")
+    assert await worker.evidence() == about(2, 5, 0)
+    await traffic.feedback.erase("acme", "goes")
+    assert await worker.evidence() == about(1, 1, 0)
+
+
+async def test_only_policies_that_use_statistics_have_them(database):
+    learning = ClickLearning(database)
+    assert isinstance(learning.statistics_for("acme", PLAIN), NoClicks)
+    statistics = learning.statistics_for("acme", LEARNING)
+    capturing = Policy.model_validate({"pipelines": {"default": {}}, "log": {"capture": 0.1}})
+    assert learning.statistics_for("acme", capturing) is statistics
+    await learning.catch_up()
+    held = weakref.ref(statistics)
+    del statistics
+    gc.collect()
+    assert held() is None

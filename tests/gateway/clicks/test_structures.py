@@ -1,0 +1,79 @@
+import random
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.clicks import InProcess, simulate
+from gateway.clicks.pages import Page, Response
+from gateway.clicks.position_bias import PositionBias
+from gateway.clicks.reactions import Reaction
+from gateway.clicks.spans import Spans
+from gateway.clicks.statistics import Statistics
+from gateway.clicks.table import Table
+from policies.search import Search
+
+ROW = np.dtype([("key", "u8"), ("claim", "f8")])
+
+
+def page(seq, query, ids="[1, 2, 3]"):
+    return Page(seq, time.time(), query, None, f"user {seq}", None, 0, 3, ids)
+
+
+@given(st.lists(st.dictionaries(st.integers(1, 300), st.integers(1, 9), max_size=80), max_size=6))
+def test_a_table_with_room_is_a_dict(batches):
+    table, expected = Table(ROW, 2**12), {}
+    for batch in batches:
+        table.put(np.array(list(batch.items()), ROW))
+        expected |= batch
+    claims = table.get(np.arange(1, 301, dtype=np.uint64))["claim"]
+    assert claims.tolist() == [expected.get(key, 0) for key in range(1, 301)]
+
+
+@given(st.lists(st.tuples(st.integers(1, 60), st.integers(0, 6))), st.integers(1, 70))
+def test_spans_are_a_set(runs, number):
+    spans, missing = Spans(), set(range(1, number + 1))
+    for first, more in runs:
+        spans.add(first, first + more)
+        missing -= set(range(first, first + more + 1))
+    first, last = spans.gap_up_to(number)
+    assert last == max(missing, default=0)
+    assert set(range(first, last + 1)) <= missing
+    assert first - 1 not in missing
+
+
+def test_a_flood_of_distinct_queries_does_not_displace_a_clicked_item():
+    statistics = Statistics(most_pairs=256, most_ballots=256)
+    statistics.count_responses([Response(page(1, "kept"), "2", Reaction.CLICK)])
+    flood = [page(seq, f"query {seq}") for seq in range(2, 2000)]
+    statistics.count_pages(flood)
+    assert statistics.evidence(Search(query="kept"), [2])[0].clicks == pytest.approx(1)
+    kept = [statistics.evidence(Search(query=one.query), [1, 2, 3]) for one in flood]
+    assert 100 < sum(item.looks > 0 for items in kept for item in items) <= 256
+
+
+def test_an_order_that_never_changes_says_nothing_about_position():
+    bands = np.tile(np.arange(4), 500)
+    bias = PositionBias.fit(bands.astype(np.uint64), bands, bands == 0)
+    assert bias.by_band == pytest.approx(PositionBias.starting().by_band)
+
+
+@pytest.mark.parametrize(
+    ("model", "low", "high"), [("position", 0.07, 0.16), ("cascade", 0.16, 0.6)]
+)
+async def test_the_stage_learns_the_order_and_the_bias_while_it_moves_items(model, low, high):
+    luck = random.Random(0)
+    queries = [
+        {
+            "query": f"query {number}",
+            "candidates": [{"label": luck.randrange(4)} for _ in range(15)],
+            "scored": [(index, 0.9 - index / 50) for index in range(15)],
+        }
+        for number in range(60)
+    ]
+    learner = InProcess()
+    history = await simulate(learner, queries, model, searches=80, seed=0, rate=1.5)
+    assert history[-1] > history[0] + 0.15
+    assert low < learner.statistics.bias.at(10) < high
