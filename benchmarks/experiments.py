@@ -1,7 +1,7 @@
 """Experiments: false winners, searches needed, what a shadow adds, and a long report.
 
 python -m benchmarks.experiments equal [--runs 1000] [--users 2000]
-python -m benchmarks.experiments shoppers FILE [--runs 10]
+python -m benchmarks.experiments shoppers FILE interleave|split [--runs 5]
 python -m benchmarks.experiments shadow
 python -m benchmarks.experiments report [--requests 1000000]
 """
@@ -10,9 +10,12 @@ import asyncio
 import random
 import tempfile
 import time
-from itertools import count
+from collections import Counter, defaultdict
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from statistics import median, quantiles
+from typing import Literal
 
 import msgspec
 from cyclopts import App
@@ -21,7 +24,9 @@ from benchmarks.datasets import read_queries
 from benchmarks.equal_pipelines import SCENARIOS, names_a_winner
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 from benchmarks.shoppers import Shoppers
+from gateway.experiments.analysis import analyse, effect_of
 from gateway.experiments.notes import Note, Work
+from gateway.experiments.scorecard import Scorecard
 from gateway.storage.feedback import Event
 from gateway.storage.log_entries import Enrolment, Entry
 from tests.shop import ids, opened
@@ -29,8 +34,8 @@ from tests.shop import ids, opened
 app = App()
 
 PAGE = 10
-LOOK_EVERY_SEARCHES = 50
-MOST_SEARCHES = 30_000
+LOOK_EVERY_SEARCHES = 100
+MOST_SEARCHES = 300_000
 
 
 def scored_by(provider):
@@ -56,54 +61,85 @@ def equal(runs: int = 1000, users: int = 2000):
 
 
 @app.command
-async def shoppers(file: Path, runs: int = 10):
-    """The local model against input order, through the gateway, with labels from 0 to 3."""
-    queries = read_queries(file)
-    trials = {f"{mode}-{run}": mode for mode in ("split", "interleave") for run in range(runs)}
+async def shoppers(file: Path, mode: Literal["interleave", "split"], runs: int = 5):
+    """The local model against input order, on queries with labels from 0 to 3."""
+    queries, names = read_queries(file), [f"interleave-{run}" for run in range(runs)]
+    stage = {"type": "score", "providers": ["local"], "fields": ["title"]}
     policy = {
         "deadline_ms": 600_000,
-        "pipelines": {"default": {}, "local": scored_by("local")},
+        "pipelines": {"default": {}, "local": {"stages": [stage]}},
         "experiments": [
-            {"name": name, "mode": mode, "variant": "local", "when": f"locale == '{name}'"}
-            for name, mode in trials.items()
+            {"name": name, "mode": "interleave", "variant": "local", "when": f"locale == '{name}'"}
+            for name in names
         ],
     }
-    policy["pipelines"]["local"]["stages"][0]["fields"] = ["title"]
     with tempfile.TemporaryDirectory() as folder:
         async with opened(Path(folder), policy) as shop:
-            for mode in ("split", "interleave"):
-                ends = [await _until_decided(shop, f"{mode}-{n}", queries, n) for n in range(runs)]
-                needed = sorted(report.samples for report in ends)
-                right = sum(report.verdict == "variant" for report in ends)
-                print(f"{mode}: the model won {right} of {runs}, after a median of", end=" ")
-                print(f"{median(needed):,.0f} searches: {needed}", flush=True)
+            if mode == "interleave":
+                ends = [await _interleaved(shop, name, queries, n) for n, name in enumerate(names)]
+            else:
+                pages = [
+                    [(await _search(shop, query, pipeline=name))[1] for name in policy["pipelines"]]
+                    for query in queries
+                ]
+                ends = [_split(pages, seed) for seed in range(runs)]
+    needed = sorted(searches for _, searches in ends)
+    print(f"{Counter(verdict for verdict, _ in ends)}, median {median(needed):,.0f}: {needed}")
 
 
-async def _until_decided(shop, name, queries, seed):
+def _visitors(chance):
     """Half of the searches are by a user who has been before."""
-    chance, clicking, users = random.Random(name), Shoppers(seed=seed), 0
+    users = 0
+    while True:
+        returning = users and chance.random() < 0.5
+        yield chance.randrange(users) if returning else users
+        users += not returning
+
+
+async def _search(shop, query, **rest):
+    """The answer, and the labels of its page."""
+    labels = {one["id"]: one["label"] for one in query["candidates"]}
+    sent = [{"id": one["id"], "title": one["fields"]["title"]} for one in query["candidates"]]
+    answer = await shop.rank(query["query"], sent, top_n=PAGE, **rest)
+    return answer, [labels[item] for item in ids(answer)]
+
+
+def _trial(shop, name):
+    return shop.gateway.experiments.contests(shop.gateway.tenants.by_name["shop"])[name].trial
+
+
+async def _interleaved(shop, name, queries, seed):
+    """Every search and click goes through the gateway and its log."""
+    chance, clicking = random.Random(name), Shoppers(seed=seed)
+    visitors = _visitors(chance)
     while True:
         events = []
-        for _ in range(LOOK_EVERY_SEARCHES):
-            returning = users and chance.random() < 0.5
-            user, users = (chance.randrange(users), users) if returning else (users, users + 1)
+        for user in islice(visitors, LOOK_EVERY_SEARCHES):
             query = chance.choice(queries)
-            labels = {one["id"]: one["label"] for one in query["candidates"]}
-            sent = [
-                {"id": one["id"], "title": one["fields"]["title"]} for one in query["candidates"]
-            ]
-            answer = await shop.rank(
-                query["query"], sent, user={"id": user}, locale=name, top_n=PAGE
-            )
-            page = ids(answer)
+            answer, labels = await _search(shop, query, user={"id": user}, locale=name)
             events += [
-                Event(request_id=answer["request_id"], id=page[place], type="click")
-                for place in clicking.clicks([labels[item] for item in page])
+                Event(request_id=answer["request_id"], id=ids(answer)[place], type="click")
+                for place in clicking.clicks(labels)
             ]
         await shop.gateway.feedback.add("shop", events, 30)
-        report = await shop.gateway.experiment_report(shop.gateway.tenants.by_name["shop"], name)
+        await shop.gateway.request_log.flush()
+        report = shop.gateway.database.read_sync(partial(analyse, trial=_trial(shop, name)))
         if report.verdict != "undecided" or report.samples >= MOST_SEARCHES:
-            return report
+            return report.verdict, report.samples
+
+
+def _split(pages, seed):
+    """An arm always serves the same page for a query, so clicks go straight to the scorecard."""
+    chance, clicking = random.Random(f"split-{seed}"), Shoppers(seed=seed)
+    visitors, card = _visitors(chance), Scorecard(interleaved=False)
+    arms = defaultdict(lambda: chance.random() < 0.5)
+    while True:
+        for user in islice(visitors, 10 * LOOK_EVERY_SEARCHES):
+            clicked = clicking.clicks(chance.choice(pages)[arms[user]])
+            card.add_split(user, arms[user], [(place, "click", None) for place in clicked])
+        verdict = effect_of(card.estimate("clicks")).verdict
+        if verdict != "undecided" or card.searches >= MOST_SEARCHES:
+            return verdict, card.searches
 
 
 @app.command
@@ -199,7 +235,7 @@ async def _fill(folder, policy, requests):
     page = [f"sku-{number}" for number in range(PAGE)]
     async with opened(folder, policy) as shop:
         gateway = shop.gateway
-        version = gateway.experiments.contests(gateway.tenants.by_name["shop"])["try"].trial.version
+        version = _trial(shop, "try").version
         for batch in range(0, requests, 5000):
             clicks = []
             for number in range(batch, min(batch + 5000, requests)):

@@ -19,7 +19,8 @@ LONGEST_WAIT_S = 5.0
 DRAIN_S = 2.0
 TICK_S = 0.004
 BUSY_SHARE = 0.5
-"""Nothing starts after a tick for more of which the event loop was at work."""
+"""Nothing starts while the event loop works, or waits for a core, for more of its time."""
+SMOOTHING = 0.2
 
 log = structlog.get_logger()
 
@@ -41,6 +42,7 @@ class Background:
         self._waiting: deque[Chore] = deque()
         self._running: dict[asyncio.Task[None], Chore] = {}
         self._bytes = 0
+        self._load = 0.0
         self._dispatcher: asyncio.Task[None] | None = None
 
     @property
@@ -83,8 +85,10 @@ class Background:
             now = time.monotonic()
             while self._waiting and now - self._waiting[0].queued > LONGEST_WAIT_S:
                 self._drop_first("overloaded")
-            calm = time.thread_time() - worked < BUSY_SHARE * (now - began)
-            if calm and len(self._running) < MOST_RUNNING:
+            elapsed = max(now - began, TICK_S)
+            load = max(time.thread_time() - worked, elapsed - TICK_S) / elapsed
+            self._load += SMOOTHING * (load - self._load)
+            if max(load, self._load) < BUSY_SHARE and len(self._running) < MOST_RUNNING:
                 self._start_one()
         self._dispatcher = None
 

@@ -1,7 +1,7 @@
 """Reports for a server, worked out where they cannot slow its requests.
 
 A long report in a thread would keep taking the GIL from the event loop. So it runs this module as
-a process of its own, at the lowest priority.
+a process of its own, at a low priority.
 """
 
 import asyncio
@@ -21,6 +21,7 @@ from gateway.storage.experiment_reader import has_more_than
 
 MOST_REQUESTS_IN_A_THREAD = 5000
 PATIENCE_S = 600
+NICENESS = 10
 
 Errand = tuple[Trial, str, str | None]
 """With the data folder and the database's URL."""
@@ -56,7 +57,7 @@ class Reporter:
             )
             try:
                 if sys.platform != "win32":
-                    os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+                    os.setpriority(os.PRIO_PROCESS, process.pid, _low_priority())
                 errand = msgspec.json.encode((trial, *self._where))
                 output, _ = await asyncio.wait_for(process.communicate(errand), PATIENCE_S)
             except TimeoutError:
@@ -68,6 +69,11 @@ class Reporter:
         if process.returncode:
             raise StorageUnavailable("the report's process failed")
         return ExperimentReport.model_validate_json(output)
+
+
+def _low_priority() -> int:
+    """The very lowest would never finish on a busy machine."""
+    return os.getpriority(os.PRIO_PROCESS, 0) + NICENESS
 
 
 def _analyse(connection: Connection, trial: Trial) -> ExperimentReport:
