@@ -39,6 +39,8 @@ LABEL_WORDS = {
     for word in spellings.split()
 }
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
+TOTALS = ("total", "totals", "grandtotal", "sum")
+MOSTLY = 0.75
 TRUTHS = {"true": True, "false": False}
 LARGEST_EXACT = 2**53
 
@@ -57,6 +59,8 @@ def read_sheet(
     """Each query's first line, and its record."""
     sheet = Sheet(path, lines, REQUIRED, OPTIONAL)
     rows = list(sheet)
+    if rows and not rows[-1].cells.get("id") and heading_key(rows[-1].cells["query"]) in TOTALS:
+        rows.pop()
     labels = _numbers(sheet, rows, "label", LABEL_WORDS)
     positions, scores, frequencies = (
         _numbers(sheet, rows, column, {}) for column in ("position", "score", "frequency")
@@ -103,7 +107,8 @@ def _by_query(sheet: Sheet, rows: list[Row]) -> Collection[list[Row]]:
             message = f"line {group[0].line} gives this id to another query"
             raise sheet.mistake(row.line, "query_id", message)
         group.append(row)
-    return groups.values()
+    # A query that nobody has begun to judge says nothing, and neither does a note under the table.
+    return [group for group in groups.values() if any(cells["label"] for _, cells in group)]
 
 
 def _field_names(headings: list[str], named: Collection[str]) -> dict[str, str]:
@@ -150,7 +155,9 @@ def _typed(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, object]:
     """The values of those of a column's texts that are not text. None stands for a blank."""
     texts = _texts(rows, heading)
     values: dict[str, object] = {}
-    numbers = sheet.numbers(heading, texts)
+    numeric = {text: line for text, line in texts.items() if is_number(text)}
+    # One "#DIV/0!" must not turn every price into text.
+    numbers = sheet.numbers(heading, numeric) if len(numeric) >= MOSTLY * len(texts) else None
     if numbers and all(abs(number) < LARGEST_EXACT for number in numbers.values()):
         values |= {text: int(one) if one.is_integer() else one for text, one in numbers.items()}
     elif all(text.casefold() in TRUTHS for text in texts):
@@ -160,4 +167,4 @@ def _typed(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, object]:
             with suppress(msgspec.DecodeError):
                 values[text] = msgspec.json.decode(text, type=list[str | int | float])
         return values
-    return dict.fromkeys(cells[heading] for _, cells in rows) | values
+    return {cells[heading]: None for _, cells in rows if cells[heading] not in texts} | values

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Floats, Matrix
@@ -26,6 +27,8 @@ VECTOR_DROPOUT = 0.5
 """The vectors outnumber the features, and would otherwise be learned by heart."""
 
 
+# BLAS threads spin while they wait for each other, which on a busy machine is most of the time.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def fit_network(
     data: Dataset, searches: NDArray[np.bool_], embeddings: Embeddings, loss: Loss
 ) -> Network:

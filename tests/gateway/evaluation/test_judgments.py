@@ -38,6 +38,7 @@ def line(*candidates, **rest):
     [
         CLEAN,
         CLEAN + "red bag,7,0,Blue bag,20,false,\n",
+        CLEAN + "Exported on Monday\nTotal,,5,,1319.5,,\n",
         "Spring judgments\r\n\r\n"
         "Search Term;SKU;ESCI label;Product Title;PRICE;In Stock;Tags;Position;Relevance\r\n"
         "red bag;7;I;Blue bag;20,00;FALSE;;2;0\r\n"
@@ -66,6 +67,11 @@ def test_a_rating_is_the_label_only_where_there_is_no_other(tmp_path):
     assert (query.labels, query.request.candidates[0].fields) == ([1], {"rating": 4.5})
     [query] = read(tmp_path, "query,rating\nbag,2\n")
     assert (query.labels, query.request.candidates[0].fields) == ([2], {})
+
+
+def test_one_stray_cell_leaves_the_others_numbers(tmp_path):
+    [query] = read(tmp_path, "query,label,price\nq,1,#DIV/0!\nq,0,2\nq,0,3\nq,0,4.5\n")
+    assert [item.fields["price"] for item in query.request.candidates] == ["#DIV/0!", 2, 3, 4.5]
 
 
 def test_a_file_sorted_by_label_is_called_out(tmp_path, capsys):

@@ -1,0 +1,132 @@
+import asyncio
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from benchmarks.shoppers import Shoppers
+from gateway.storage.feedback import Event
+from gateway.training.ltr.from_clicks import clicked_examples
+from tests.server import write_config
+from tests.shop import ids, opened, policy
+
+SCORE = {"type": "score", "providers": ["lexical"]}
+LTR = {"type": "ltr", "model": "../model.json"}
+THINGS = ["bag", "shoe", "lamp", "mug", "desk", "coat", "sofa", "bike"]
+
+
+def search(chance):
+    """Gold members want the dear items among those that match, and others the cheap ones."""
+    thing, tier = chance.choice(THINGS), chance.choice(["gold", "plain"])
+    candidates = []
+    for number in range(8):
+        title, price = chance.choice([thing, thing, "gift card"]), chance.randint(1, 100)
+        label = int(title == thing and (price > 50) == (tier == "gold"))
+        fields = {"title": title, "offer": {"price": price}}
+        candidates.append({"id": number, "fields": fields, "label": label})
+    query = f"{thing} {chance.randrange(20)}"
+    return {"query": query, "user": {"attributes": {"tier": tier}}, "candidates": candidates}
+
+
+def write_judgments(path, relabel=None):
+    chance = random.Random(0)
+    searches = [search(chance) for _ in range(120)]
+    for candidate in (one for each in searches for one in each["candidates"] if relabel):
+        candidate["label"] = relabel(candidate, chance)
+    path.write_text("\n".join(map(json.dumps, searches)))
+
+
+def about_in(printed):
+    return json.JSONDecoder().raw_decode(printed)[0]
+
+
+def best_for(tier, run, tmp_path):
+    offers = {"card": ("gift card", 90), "cheap": ("bag", 10), "dear": ("bag", 90)}
+    candidates = [{"id": k, "title": t, "offer": {"price": p}} for k, (t, p) in offers.items()]
+    body = {"query": "bag 1", "user": {"attributes": {"tier": tier}}, "candidates": candidates}
+    (tmp_path / "request.json").write_text(json.dumps(body))
+    return ids(json.loads(run("rank", "request.json", "--config", ".")[1]))[0]
+
+
+@pytest.mark.parametrize(
+    "options", [(), ("--ranker", "neural"), ("--ranker", "neural", "--loss", "pointwise")]
+)
+def test_a_policy_can_name_its_model_before_it_is_trained(run, tmp_path, options):
+    write_judgments(tmp_path / "judged.jsonl")
+    write_config(tmp_path, shop=policy(SCORE, LTR))
+    assert run("check", "--config", ".")[0] == 1
+
+    train = ("train", "ltr", "judged.jsonl", "--config", ".", "--out", "model.json", "--json")
+    code, printed = run(*train, *options)
+    about = about_in(printed)
+    assert (code, about["verdict"]) == (0, "better")
+    assert about["importance"]["item.offer.price (number)"] > 0.1
+    assert run("check", "--config", ".")[0] == 0
+    assert [best_for(tier, run, tmp_path) for tier in ("gold", "plain")] == ["dear", "cheap"]
+
+
+def test_no_gain_is_said_plainly_and_replaces_no_model(run, tmp_path):
+    write_judgments(tmp_path / "judged.jsonl", lambda one, _: one["fields"]["title"] in THINGS)
+    write_config(tmp_path, shop=policy(SCORE))
+    (tmp_path / "model.json").write_text("in service")
+    train = ("train", "ltr", "judged.jsonl", "--config", ".", "--out", "model.json")
+    assert "No gain" in run(*train)[1]
+    assert (tmp_path / "model.json").read_text() == "in service"
+    assert "do not serve it" in run(*train, "--force")[1]
+    assert json.loads((tmp_path / "model.json").read_text())["format"] == 1
+
+
+def test_too_little_to_learn_from_is_explained(run, tmp_path):
+    write_config(tmp_path, shop=policy(SCORE))
+    (tmp_path / "judged.csv").write_text("query,title,label\nbag,Bag,1\nbag,Lamp,0\n")
+    options = ("--config", ".", "--out", "model.json")
+    assert "found 1; judge more" in run("train", "ltr", "judged.csv", *options)[1]
+    assert "capture" in run("train", "ltr", *options)[1]
+    assert not (tmp_path / "model.json").exists()
+
+
+async def click(shop, answer, items):
+    events = [{"request_id": answer["request_id"], "id": item, "type": "click"} for item in items]
+    await shop.gateway.feedback.add("shop", [Event.model_validate(one) for one in events], 30)
+
+
+def test_it_learns_from_clicks_on_captured_requests(run, tmp_path):
+    async def serve():
+        chance, shoppers = random.Random(0), Shoppers(chances=(0.05, 0.9))
+        async with opened(tmp_path, policy(SCORE, log={"capture": 1})) as shop:
+            clicking = []
+            for body in (search(chance) for _ in range(500)):
+                labels = [candidate.pop("label") for candidate in body["candidates"]]
+                answer = await shop.rank(**body)
+                places = shoppers.clicks([labels[item] for item in ids(answer)])
+                clicking += [(answer, [ids(answer)[place] for place in places])] * bool(places)
+            await asyncio.gather(*(click(shop, *one) for one in clicking))
+
+    asyncio.run(serve())
+    options = ("--config", ".", "--out", "model.json", "--json")
+    write_config(tmp_path, shop=policy(SCORE | {"name": "renamed"}))
+    assert "had other stages (score:lexical)" in run("train", "ltr", *options)[1]
+
+    write_config(tmp_path, shop=policy(SCORE, LTR))
+    assert about_in(run("train", "ltr", *options)[1])["verdict"] == "better"
+    assert [best_for(tier, run, tmp_path) for tier in ("gold", "plain")] == ["dear", "cheap"]
+
+
+async def test_examples_hold_only_what_was_known_when_they_were_served(open_shop):
+    shop = await open_shop(policy(SCORE, {"type": "clicks"}, log={"capture": 1}))
+    gateway = shop.gateway
+    for user in ("ann", "bo", "bo"):
+        answer = await shop.rank("bag", ["bag", "lamp", "mug"], user={"id": user})
+        await click(shop, answer, [2])
+        await gateway.request_log.flush()
+        await gateway.clicks.catch_up()
+
+    left_out = Counter()
+    later, first = gateway.database.read_sync(
+        lambda connection: list(clicked_examples(connection, "shop", ["score:lexical"], left_out))
+    )
+    assert left_out.total() == 1, "one shopper's repeated click counts once"
+    assert first.scene.observed.clicks[2].clicks == 0 < later.scene.observed.clicks[2].clicks
+    assert first.outcome.gains[:2] == [0, 0]
+    assert first.outcome.gains[2] > 1.5, "a click at rank 3 is worth more than one at the top"
