@@ -2,7 +2,8 @@
 
 python -m benchmarks.clicks learn esci.jsonl     # The stage and its statistics, in process.
 python -m benchmarks.clicks served esci.jsonl    # A real server, with POST /v1/feedback.
-python -m benchmarks.clicks speed
+python -m benchmarks.clicks speed                # The stage's time.
+    python -m benchmarks.clicks log                  # Reading a long log.
 """
 
 import asyncio
@@ -20,13 +21,20 @@ from cyclopts import App
 
 from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.shoppers import MODELS, Shoppers, chances_for
+from gateway.clicks.learning import ClickLearning
 from gateway.clicks.pages import Page, Response
 from gateway.clicks.reactions import Reaction
 from gateway.clicks.statistics import Statistics
+from gateway.insights.quality import search_quality
+from gateway.storage.database import Database
+from gateway.storage.feedback import FeedbackStore
+from gateway.storage.request_log import RequestLog
 from policies.context import Context, Services
+from policies.policy import Policy
 from policies.ranking import Item
 from policies.search import Search, User
 from policies.stages.clicks import Clicks
+from tests.gateway.storage.support import click, entry
 from tests.server import Server
 from tests.shop import opened, policy
 
@@ -221,6 +229,34 @@ async def speed():
             await run_stage(learner.stage, learner.statistics, search, ranking)
             times.append(time.perf_counter() - began)
         print(f"{size} candidates: median {median(times) * 1000:.2f} ms")
+
+
+@app.command
+async def log(*, searches: int = 100_000):
+    """Rebuilding the statistics, and the report, on an SQLite log with a click on every search."""
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database.at(Path(folder))
+        requests, feedback = RequestLog(database), FeedbackStore(database)
+        await feedback.start()
+        for first in range(0, searches, 5000):
+            numbers = range(first, min(first + 5000, searches))
+            for n in numbers:
+                page = {"ids": list("abcdefghij"), "query": f"query {n % 5000}", "user_id": n // 3}
+                requests.add(entry(str(n), **page))
+            await requests.flush()
+            await feedback.add("acme", [click(str(n)) for n in numbers], 30)
+        await feedback.close()
+
+        learning, began = ClickLearning(database), time.perf_counter()
+        statistics = learning.statistics_for("acme", Policy(**policy({"type": "clicks"})))
+        await learning.catch_up()
+        clicks = statistics.evidence(Search(query="query 0"), ["a"])[0].clicks
+        took = time.perf_counter() - began
+        print(f"rebuild: {took:.1f} s; {clicks:.0f} of {searches // 5000} clicks on one item")
+        began = time.perf_counter()
+        await database.report(lambda connection: search_quality(connection, "acme", by="locale"))
+        print(f"report: {time.perf_counter() - began:.1f} s")
+        await database.close()
 
 
 if __name__ == "__main__":

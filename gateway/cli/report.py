@@ -10,6 +10,8 @@ from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, 
 from gateway.experiments.analysis import analyse
 from gateway.experiments.display import show_experiment
 from gateway.experiments.trial import Trial
+from gateway.insights.display import show_quality
+from gateway.insights.quality import search_quality
 from policies.errors import BadRequest
 from policies.expansion.query_map import described
 from policies.language.references import unknown
@@ -22,14 +24,17 @@ def command(
     config: ConfigFolder = None,
     data: DataFolder = DEFAULT_DATA,
     tenant: TenantName = None,
+    by: str | None = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how experiments stand. It needs no model, no key and no running server.
+    """Show experiments and search quality. It needs no model, no key and no running server.
 
     Parameters
     ----------
     name
-        An experiment's. Default: all of the tenant's.
+        An experiment's. Default: all of the tenant's, and its search quality.
+    by
+        Break quality down by locale, pipeline, provider, policy_version or a request attribute.
     """
     loaded, tenant = config_of_one(config, tenant)
     policy, settings = loaded.policies[tenant], loaded.settings
@@ -40,10 +45,12 @@ def command(
     chosen = [experiments[name]] if name else policy.experiments
     trials = [Trial.of(tenant, policy, one, settings.providers) for one in chosen]
     reports = [database.read_sync(partial(analyse, trial=trial)) for trial in trials]
+    quality = None if name else database.read_sync(partial(search_quality, tenant=tenant, by=by))
 
     if as_json:
         dumps = [report.model_dump(mode="json") for report in reports]
-        whole = {"tenant": tenant, "experiments": dumps}
+        whole: dict[str, object] = {"tenant": tenant, "experiments": dumps}
+        whole |= {"quality": quality.model_dump(mode="json")} if quality else {}
         whole |= {"query_map": msgspec.to_builtins(policy.query_map())} if policy.expansion else {}
         print(json.dumps(dumps[0] if name else whole, indent=2))
         return
@@ -51,6 +58,8 @@ def command(
         show_experiment(report)
         print()
     if not reports:
-        print("The policy has no experiments.")
+        print("The policy has no experiments.\n")
+    if quality:
+        show_quality(quality)
     if not name and (lines := described(policy.query_map())):
         print("", *lines, sep="\n")

@@ -33,7 +33,7 @@ HALF_EXPLORING_CLICKS = 500
 WILSON_DEVIATIONS = 1.5
 MOST_DEVIATIONS = 2.0
 # Exploring multiplies an estimate by at most this, which keeps irrelevant items off a good page.
-MOST_OPTIMISM = 3
+MOST_OPTIMISM = 2.5
 ANONYMOUS_DRAW_S = 1800
 
 _DEVIATIONS = [

@@ -1,0 +1,1 @@
+"""Search quality, as shoppers' clicks tell it."""
