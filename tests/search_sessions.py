@@ -3,11 +3,15 @@
 Intents come ten to a department, whose products shoppers confuse. Demand falls off with rank.
 """
 
+import csv
 import random
+from datetime import UTC, datetime
 from itertools import accumulate
 from typing import NamedTuple
 
 from gateway.training.expansion.events import Event
+from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.trainer import train
 
 NAMED = [("sneakers", "tekkies", "sportschoenen"), ("bicycle", "pushbike", "fiets")]
 DEPARTMENT, PRODUCTS = 10, 30
@@ -110,3 +114,44 @@ def hits(model, simulation, kinds=PLANTED):
         for query, kind in simulation.kinds.items()
         if kind in kinds
     }
+
+
+def write_sessions(path, events):
+    with path.open("w", newline="") as stream:
+        csv.writer(stream).writerows(
+            [
+                ("user", "time", "locale", "query", "product"),
+                *((e.user, datetime.fromtimestamp(e.time, UTC), *e[3:]) for e in events),
+            ]
+        )
+
+
+def searched(query, kind, users=12, locale="en-US"):
+    """Different users, who each click one of three products of a kind."""
+    return [
+        Event(f"shopper {query} {locale} {n}", "", 1.8e9, locale, query, f"{kind}-{n % 3}")
+        for n in range(users)
+    ]
+
+
+def small_shop():
+    """Without noise, so that every right answer is plain."""
+    kinds = {
+        "shoe": [("sneakers", 60), ("running shoes",), ("tekkies", 6)],
+        "bike": [("bicycle", 60), ("pushbike", 6), ("fiets", 3, "nl"), ("fahrrad", 9, "de-DE")],
+        "legs": [("trousers",), ("pants", 30)],
+        "briefs": [("underwear",), ("pants", 12, "en-GB")],
+        "phone": [("iphone 14",), ("apple phone",)],
+        "seat": [("sofa",), ("couch",)],
+        "brolly": [("umbrella",)],
+    }
+    return [
+        event
+        for kind, queries in kinds.items()
+        for query, *rest in queries
+        for event in searched(query, kind, *rest)
+    ]
+
+
+def trained(events, sort_words=False):
+    return train(sessions_of(events), sort_words)[0].saved()
