@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -81,6 +82,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--labelled", help="also compare nDCG@10 on this JSON Lines file")
     labelled = parser.parse_args().labelled
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that both servers are stopped.
     with opensearch() as url, Server(args=["--config", CONFIG]) as gateway:
         shop = Shop(url, gateway.url)
         hits, reranked = show(shop)
