@@ -20,7 +20,7 @@ from providers.local.cpu import allowed_cores
 T = TypeVar("T")
 
 NICENESS = 5
-RUN_S = 0.012
+RUN_S = 0.016
 """Longer runs are a little more efficient, but others wait for them, and a deadline wastes them."""
 RECHECK_S = 0.005
 """How often an idle thread looks whether the deadline of overdue work has moved."""
@@ -88,7 +88,8 @@ class _FairQueue:
         level = min(map(_used, self.tenants.values()), default=0.0)
         tenant = self.tenants.setdefault(work.tenant, _Tenant(level))
         work.used = min(map(_used, tenant.waiting), default=0.0)
-        tenant.waiting.append(work)
+        # Of equals the newest goes first: the oldest might not finish its run in time.
+        tenant.waiting.insert(0, work)
 
     def discard(self, work: Work[Any]) -> None:
         tenant = self.tenants.get(work.tenant)
@@ -100,8 +101,7 @@ class _FairQueue:
     def next(self) -> Work[Any] | None:
         now = time.monotonic()
         for tenant in sorted(self.tenants.values(), key=_used):
-            # Of equals the newest goes first: the oldest might not finish its run in time.
-            for work in sorted(tenant.waiting[::-1], key=_used):
+            for work in sorted(tenant.waiting, key=_used):
                 if work.unstarted and work.deadline() > now:
                     return work
         return None

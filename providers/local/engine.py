@@ -10,7 +10,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from providers.local.cpu import int8_weight_limit
-from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel
+from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, blaming
 from providers.local.store import kept, key_of
 from providers.local.tokens import Encoded, Tokens
 
@@ -23,6 +23,15 @@ EXPORTED_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 SMOOTHING = 0.05
 
 Output = NDArray[np.float32]
+
+onnxruntime.disable_telemetry_events()
+# With one arena for all models, scratch memory grows only with the number of threads.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    onnxruntime.OrtArenaCfg({}),
+)
 
 
 class Engine:
@@ -41,9 +50,11 @@ class Engine:
             write_graph(files, folder / GRAPH, weight_limit, classify=pairs)
 
         built = files.weights.name == SAFETENSORS
-        graph = kept("graphs", self.revision, build) / GRAPH if built else files.weights
-        self.tokens = Tokens(files.folder / "tokenizer.json", _window(files, pairs), pairs=pairs)
-        self._session = _open(graph)
+        with blaming(vocabulary := files.folder / "tokenizer.json"):
+            self.tokens = Tokens(vocabulary, _window(files, pairs), pairs=pairs)
+        with blaming(files.weights):
+            graph = kept("graphs", self.revision, build) / GRAPH if built else files.weights
+            self._session = _open(graph)
         self._pairs = pairs
         self._forward = self._run_built if built else self._run_exported
         # Only whole numbers sum alike however many rows a product has.
@@ -104,8 +115,8 @@ def _effort(tokens: Any) -> Any:
 
 
 def _open(graph: Path) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # It would keep a plan for every length.
     options.log_severity_level = 3

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,17 @@ ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
 
 class UnusableModel(ProviderError):
     """The message goes on from the model's name: "has no tokenizer.json"."""
+
+
+@contextmanager
+def blaming(file: Path) -> Iterator[None]:
+    """Name the file in a failure to load it. The libraries that read them raise bare Exceptions."""
+    try:
+        yield
+    except (UnusableModel, OSError):
+        raise
+    except Exception as error:
+        raise UnusableModel(f"has a damaged or unsupported {file.name}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -136,7 +148,5 @@ def _can_build(config: dict[str, Any]) -> bool:
 
 def _read_json(path: Path) -> Any:
     """An empty mapping if there is no such file."""
-    try:
+    with blaming(path):
         return json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError as error:
-        raise UnusableModel(f"has a {path.name} that is not valid JSON: {error}") from error

@@ -55,10 +55,8 @@ class LocalModel(Provider):
                 f"the model {model} could not be read or stored ({error}); {CACHE_ENV} and "
                 "HF_HOME choose the folders that are written to"
             ) from error
-        except Exception as error:  # The libraries that read the files share no narrower class.
-            raise ProviderError(
-                f"the model {model} has a damaged or unsupported file: {error!r}"
-            ) from error
+        except Exception as error:
+            raise ProviderError(f"the model {model} failed its trial run: {error}") from error
         self.revision = self.engine.revision
 
     def predict_seconds(self, job: Job) -> float | None:

@@ -1,0 +1,211 @@
+"""The local model through HTTP against sentence-transformers: speed, quality, memory and start-up.
+
+python -m benchmarks.local_model --data DIR [--queries N]
+
+DIR holds any of esci.jsonl, trec_dl19.jsonl and movies.jsonl, in the format of datasets.py.
+"""
+
+import argparse
+import asyncio
+import json
+import math
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
+from benchmarks.harness import Server, made_up_texts
+from benchmarks.peers.environments import install
+from providers.base import Job
+from providers.local.cores import Cores
+from providers.local.cross_encoder import LocalSettings
+from providers.local.embedding import EmbeddingSettings
+from providers.local.store import CACHE_ENV
+from providers.settings import Resources
+
+MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+QUICK_MODEL = "cross-encoder/ms-marco-MiniLM-L2-v2"
+MULTILINGUAL_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+CASCADE_DEPTH = 20
+DATA = {
+    "ESCI titles": ("esci.jsonl", "title"),
+    "TREC DL19 passages": ("trec_dl19.jsonl", "text"),
+    "Movie titles": ("movies.jsonl", "title"),
+}
+PAIRS_PER_TURN = 300
+"""The engines take turns, so that a slow minute on the machine slows them all."""
+SETTLE_S = 0.2
+"""The peers' threads spin for a while after their work."""
+WARM_UP = ("warm up", made_up_texts(40, 30))
+LONG_PASSAGES = ("long passages", made_up_texts(20, 600))
+AWKWARD_TEXTS = ["Größe 42 — 红色背包 🎒 рюкзак", "<b>A &amp; B</b>", *LONG_PASSAGES[1][:2]]
+
+
+class Peer:
+    def __init__(self, mode, model):
+        python = install("st-tuned" if mode == "tuned" else "st-default") / "python"
+        script = Path(__file__).parent / "peers/st_worker.py"
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [python, script, mode, model],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+        )
+
+    def ask(self, query, texts):
+        print(json.dumps({"query": query, "texts": texts}), file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            self._log.seek(0)
+            raise SystemExit(f"The peer failed:\n{self._log.read()}")
+        return json.loads(line)
+
+    def rank(self, query, texts):
+        answer = self.ask(query, texts)
+        return order_by(answer["outputs"]), answer["seconds"]
+
+    def close(self):
+        self._process.communicate()
+        self._log.close()
+
+
+class Gateway(Server):
+    """Scores with each (model, depth) in turn."""
+
+    def __init__(self, *models, env=None):
+        providers = {f"m{n}": {"type": "local", "model": m} for n, (m, _) in enumerate(models)}
+        stages = [
+            {"type": "score", "name": name, "providers": [name], "depth": depth}
+            for name, (_, depth) in zip(providers, models, strict=True)
+        ]
+        policy = {"deadline_ms": 60_000, "pipelines": {"default": {"stages": stages}}}
+        super().__init__({"providers": providers}, {"shop": policy}, env=env)
+
+    def rank(self, query, texts):
+        began = time.perf_counter()
+        answer = super().rank(query, texts)
+        seconds = time.perf_counter() - began
+        if answer["meta"]["degraded"] or answer["meta"]["cache"]["hits"]:
+            raise SystemExit(f"The gateway did not score every pair afresh: {answer['meta']}")
+        return [result["index"] for result in answer["results"]], seconds
+
+    def peak_mb(self):
+        """Each process's highest resident memory, summed."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.pids)
+        return sum(int(text.split("VmHWM:")[1].split()[0]) for text in statuses) * 1024 / 1e6
+
+
+def race(title, queries, field, engines):
+    pairs = sum(len(query["candidates"]) for query in queries)
+    turn = math.ceil(PAIRS_PER_TURN * len(queries) / pairs)
+    answers = {name: [] for name in engines}
+    for start in range(0, len(queries), turn):
+        for name, engine in engines.items():
+            time.sleep(SETTLE_S)
+            for query in queries[start : start + turn]:
+                answers[name].append(engine.rank(query["query"], texts_of(query, field)))
+
+    speed = {name: pairs / sum(seconds for _, seconds in answers[name]) for name in engines}
+    print(f"\n{title}: {len(queries)} queries, {pairs} pairs")
+    print(f"{'':16}{'pairs/s':>9}{'x default':>11}{'x tuned':>9}{'nDCG@10':>9}")
+    for name in engines:
+        quality = mean_ndcg(queries, [order for order, _ in answers[name]])
+        default, tuned = (speed[name] / speed[peer] for peer in ("default peer", "tuned peer"))
+        print(f"{name:16}{speed[name]:9.0f}{default:11.2f}{tuned:9.2f}{quality:9.4f}", flush=True)
+
+
+def compare_speed(datasets):
+    with ExitStack() as stack:
+        gateway = stack.enter_context(Gateway((MODEL, 10_000)))
+        cascade = stack.enter_context(Gateway((QUICK_MODEL, 10_000), (MODEL, CASCADE_DEPTH)))
+        engines = {
+            "default peer": stack.enter_context(closing(Peer("default", MODEL))),
+            "tuned peer": stack.enter_context(closing(Peer("tuned", MODEL))),
+            "gateway": gateway,
+        }
+        for engine in (*engines.values(), cascade):
+            engine.rank(*WARM_UP)
+        for title, (queries, field) in datasets.items():
+            long_lists = len(queries[0]["candidates"]) >= 3 * CASCADE_DEPTH
+            race(title, queries, field, engines | ({"cascade": cascade} if long_lists else {}))
+        print(f"\nThe cascade is {QUICK_MODEL}, then the full model on its top {CASCADE_DEPTH}.")
+        print(f"Peak resident memory after all of these: {gateway.peak_mb():.0f} MB")
+
+
+def measure_starts():
+    print("\nStart-up, and peak resident memory after passages that fill the window")
+    with tempfile.TemporaryDirectory() as cache:
+        for start in ("first start, building the graph", "warm start"):
+            with Gateway((MODEL, 10_000), env={CACHE_ENV: cache}) as gateway:
+                gateway.rank(*LONG_PASSAGES)
+                print(f"{start:34}{gateway.ready_after_s:6.2f} s{gateway.peak_mb():6.0f} MB")
+
+
+async def outputs_of(settings, samples):
+    """The logits or vectors for all of the samples, in this process."""
+    with closing(Cores()) as cores:
+        provider = settings.build(Resources(cores))
+        await provider.start()
+        outputs = []
+        for query, texts in samples:
+            if settings.type == "embedding":
+                outputs.extend(await provider.embed(texts, tenant="shop"))
+            else:
+                scores = await provider.score(Job(query, [(("text", t),) for t in texts], math.inf))
+                outputs.extend(math.log(score / (1 - score)) for score in scores.values)
+    return np.array(outputs)
+
+
+def compare_outputs(datasets):
+    samples = [("red backpack", AWKWARD_TEXTS)] + [
+        (query["query"], texts_of(query, field)[:8])
+        for queries, field in datasets.values()
+        for query in queries[:3]
+    ]
+    print("\nGreatest difference from sentence-transformers, in a logit or a vector's component")
+    print(f"{'':46}{'float32':>9}{'int8':>9}")
+    for settings in (
+        LocalSettings(type="local", model=MODEL),
+        LocalSettings(type="local", model=MULTILINGUAL_MODEL),
+        EmbeddingSettings(type="embedding", model=EMBEDDING_MODEL),
+    ):
+        mode = "embed" if settings.type == "embedding" else "default"
+        with closing(Peer(mode, settings.model)) as peer:
+            theirs = np.concatenate([peer.ask(*sample)["outputs"] for sample in samples])
+        print(f"{settings.model:46}", end="")
+        for precision in ("float32", "int8"):
+            ours = outputs_of(settings.model_copy(update={"precision": precision}), samples)
+            print(f"{np.abs(asyncio.run(ours) - theirs).max():9.1e}", end="")
+        print(flush=True)
+
+
+def main():
+    parts = {
+        "speed": compare_speed,
+        "starts": lambda _: measure_starts(),
+        "agreement": compare_outputs,
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True, help="the folder of labelled queries")
+    parser.add_argument("--queries", type=int, help="use only this many queries from each file")
+    parser.add_argument("--only", choices=parts, help="run one part")
+    options = parser.parse_args()
+    datasets = {
+        title: (read_queries(options.data / name, options.queries), field)
+        for title, (name, field) in DATA.items()
+        if (options.data / name).exists()
+    }
+    if not datasets:
+        parser.error(f"{options.data} holds none of {', '.join(n for n, _ in DATA.values())}")
+    for name in [options.only] if options.only else parts:
+        parts[name](datasets)
+
+
+if __name__ == "__main__":
+    main()
