@@ -62,6 +62,9 @@ class Report:
     def warn(self, code: str, message: str) -> None:
         self.warnings[Notice(code, message)] = None
 
+    def warn_of_missing(self, reader: str, field_name: str) -> None:
+        self.warn("missing_field", f'{reader} reads "{field_name}", which no candidate has')
+
     @property
     def cost_usd(self) -> float | None:
         costs = [attempt.cost_usd for _, attempt in self.attempts]

@@ -59,7 +59,7 @@ class Condition:
         report = context.report
         for name in self._required:
             if items and not present(context.candidates, [name]):
-                report.warn("missing_field", f'{owner} reads "{name}", which no candidate has')
+                report.warn_of_missing(owner, name)
         variables = self._variables(context.search, context.pipeline)
         verdicts: list[Verdict] = []
         seen: dict[str, Verdict] = {}  # Items often agree in the few fields that are read.

@@ -80,8 +80,7 @@ async def _limited(ranking: Ranking, limits: list[Limit], context: Context) -> R
     """Fill each position with the best item that every limit allows there."""
     for rule in limits:
         if ranking and not present(context.candidates, [rule.field]):
-            message = f'{rule.label} reads "{rule.field}", which no candidate has'
-            context.report.warn("missing_field", message)
+            context.report.warn_of_missing(rule.label, rule.field)
     quotas = [_Quota(rule, await rule.matching(ranking, context)) for rule in limits]
     placed: Ranking = []
     deferred: dict[Item, Limit] = {}

@@ -33,3 +33,6 @@ class Stage(Settings, ABC):
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         """What is wrong with it, given the labels of the stages before it."""
         return ()
+
+    def warn_of_missing(self, name: str, context: Context) -> None:
+        context.report.warn_of_missing(f'stage "{self.label}"', name)

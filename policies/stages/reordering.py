@@ -73,10 +73,6 @@ class Reordering(Stage):
             for document in documents
         ]
 
-    def warn_of_missing(self, name: str, context: Context) -> None:
-        message = f'stage "{self.label}" reads "{name}", which no candidate has'
-        context.report.warn("missing_field", message)
-
 
 def _reach(ranking: Ranking) -> int:
     providers = [item.provider for item in ranking]

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from prompts.templates import check_template
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
 from policies.context import Context
@@ -13,6 +12,7 @@ from policies.fields import TEXT_FIELDS, documents_of, readable
 from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import Item, Ranking, by_score, rearranged, stacked
 from policies.stages.base import Stage
+from prompts.templates import check_template
 from providers.base import Job, Scores
 from providers.resilience.attempts import Terms
 from providers.resilience.guard import Guard
@@ -97,8 +97,7 @@ class Score(Stage):
         found = readable(context.candidates, every_name, self.label)
         for name in chosen or ():
             if name not in found:
-                message = f'stage "{self.label}" reads "{name}", which no candidate has'
-                context.report.warn("missing_field", message)
+                self.warn_of_missing(name, context)
         offers = {
             names: self._offer(head, [name for name in names if name in found], context)
             for names in dict.fromkeys(wanted)
