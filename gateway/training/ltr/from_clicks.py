@@ -17,10 +17,10 @@ from policies.ltr.scene import FORMAT, Scene, Stored
 from policies.search import normalised
 
 # The latest searches are read until one of these is reached, which bounds time and memory.
-MOST_SEARCHES = 60_000
-MOST_CANDIDATES = 2_000_000
-MOST_ROWS = 700_000
-SEARCHES_FOR_BIAS = 200_000
+MOST_SEARCHES = 40_000
+MOST_CANDIDATES = 1_250_000
+MOST_ROWS = 400_000
+SEARCHES_FOR_BIAS = 100_000
 ITEMS_FOR_BIAS = 2_000_000
 
 DEEPEST_RANK = 50
@@ -40,7 +40,7 @@ def clicked_examples(
 
     `left_out` counts the other searches that had feedback, by the reason.
     """
-    bias = PositionBias.from_log(_latest(connection, tenant))
+    bias = PositionBias.from_log(reversed(list(_latest(connection, tenant))))
     seen = bias.at(range(1, DEEPEST_RANK + 1)).clip(LEAST_SEEN).tolist()
     votes: set[int] = set()
     searches = candidates = rows = 0
