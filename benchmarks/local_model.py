@@ -31,7 +31,7 @@ MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 QUICK_MODEL = "cross-encoder/ms-marco-MiniLM-L2-v2"
 MULTILINGUAL_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-CASCADE_DEPTH = 20
+CASCADE_DEPTH = 30
 DATA = {
     "ESCI titles": ("esci.jsonl", "title"),
     "TREC DL19 passages": ("trec_dl19.jsonl", "text"),

@@ -1,6 +1,7 @@
 """The threads on which every local model of a process runs, and whose turn it is on them."""
 
 import asyncio
+import atexit
 import math
 import os
 import sys
@@ -146,9 +147,8 @@ class Cores:
                 raise _stopped()
             self._queue_of(work).add(work)
             self._changed.notify(len(work.unstarted))
-        while len(self._threads) < self.count:
-            self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
-            self._threads[-1].start()
+        if not self._threads:
+            self._start_threads()
         try:
             await work.done
         finally:
@@ -173,6 +173,13 @@ class Cores:
                 _finish(work, _stopped())
         for thread in self._threads:
             thread.join()
+        atexit.unregister(self.close)
+
+    def _start_threads(self) -> None:
+        atexit.register(self.close)  # A run that outlasts the interpreter aborts the process.
+        for _ in range(self.count):
+            self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
+            self._threads[-1].start()
 
     def _queue_of(self, work: Work[Any]) -> _FairQueue:
         return self._background if work.background else self._live

@@ -44,6 +44,20 @@ asyncio.run(CrossEncoder(LocalSettings(type="local"), None).start())""")
     assert not loaded & {"onnx", "huggingface_hub", "torch"}
 
 
+def test_a_process_may_end_in_the_middle_of_a_run(default_model):
+    assert "onnxruntime" in modules_loaded_by("""
+import asyncio
+from providers.local.cores import Cores
+from providers.local.cross_encoder import CrossEncoder, LocalSettings
+from tests.providers.local.jobs import job
+async def main():
+    model = CrossEncoder(LocalSettings(type="local"), Cores())
+    await model.start()
+    scoring = asyncio.create_task(model.score(job("bag", *["red bag"] * 5000)))
+    await asyncio.wait([scoring], timeout=0.1)
+asyncio.run(main())""")
+
+
 async def test_simultaneous_starts_build_one_graph(start, folder, builds):
     write_model(folder)
     models = await asyncio.gather(*(start(folder) for _ in range(4)))
