@@ -39,7 +39,7 @@ def search_quality(
     """
     searches = read_searches(connection, tenant, start, end, by)
     rows = searches.rows
-    commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[:MOST_LISTED] if by else []
+    commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[: MOST_LISTED if by else 0]
     telling = _telling(rows)
     return SearchQuality(
         tenant=tenant,

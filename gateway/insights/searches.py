@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import log2
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -36,8 +37,23 @@ SEARCH = np.dtype(
     ]
 )
 
-_Search = tuple[int, float, str, str | None, str | None, int, int]
-_Event = tuple[int, str, str, str, float | None]
+
+class _Search(NamedTuple):
+    seq: int
+    at: float
+    query: str
+    value: str | None
+    shopper: str | None
+    offset: int
+    shown: int
+
+
+class _Event(NamedTuple):
+    seq: int
+    ids: str
+    item: str
+    kind: str
+    dwell_ms: float | None
 
 
 @dataclass
@@ -75,7 +91,7 @@ def read_searches(
         kept = c.expires + 0 > time.time(), or_(c.shown > 0, c.ids == "[]")
         theirs: defaultdict[int, list[_Event]] = defaultdict(list)
         for event in read_all(connection, events.where(ITS_REQUEST, *window), _Event):
-            theirs[event[0]].append(event)
+            theirs[event.seq].append(event)
         batch = [
             (
                 at,
@@ -114,7 +130,7 @@ def _ndcg(events: list[_Event], offset: int, shown: int) -> float:
     worth = worth_by_item(
         LoggedEvent(item, kind, 0, dwell, None) for *_, item, kind, dwell in events
     )
-    ids = list(map(str, msgspec.json.decode(events[0][1])[:shown]))
+    ids = list(map(str, msgspec.json.decode(events[0].ids)[:shown]))
     gains = {offset + ids.index(item): gain for item, gain in worth.items() if gain and item in ids}
     ideal = _dcg(dict(enumerate(sorted(gains.values(), reverse=True))))
     return _dcg(gains) / ideal if ideal else 0.0
