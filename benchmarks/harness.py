@@ -16,9 +16,10 @@ from tests.server import Server
 
 __all__ = ["Client", "Reply", "Server", "VendorProcess", "made_up_texts"]
 
-WORDS = """red blue green small large wooden steel leather cotton kids travel kitchen garden
+VOCABULARY = """red blue green small large wooden steel leather cotton kids travel kitchen garden
 school office gift set mug bag lamp chair towel bottle candle jacket backpack with for and
-soft strong light classic modern waterproof handmade pockets lid handle zip""".split()
+soft strong light classic modern waterproof handmade pockets lid handle zip"""
+WORDS = VOCABULARY.split()
 
 
 def made_up_texts(count, words, seed=0):
