@@ -1,11 +1,17 @@
 """Who is calling, and whether they may."""
 
 import math
+import re
 from typing import Any
 
 from litestar import Request
-from litestar.exceptions import NotAuthorizedException, TooManyRequestsException
+from litestar.exceptions import (
+    NotAuthorizedException,
+    PermissionDeniedException,
+    TooManyRequestsException,
+)
 
+from gateway.config.review import is_loopback
 from gateway.runtime import Gateway
 from gateway.tenants import Tenant
 
@@ -24,14 +30,51 @@ def key_of(request: AnyRequest) -> str:
 
 
 def tenant_of(request: AnyRequest) -> Tenant:
-    key = key_of(request)
-    if tenant := gateway_of(request).tenants.with_key(key):
+    key, tenants = key_of(request), gateway_of(request).tenants
+    if tenants.keyless and _is_browser(request):
+        refuse_other_sites(request)
+    if tenant := tenants.with_key(key):
         return tenant
     problem = "This key is no tenant's" if key else "The key is missing"
     raise NotAuthorizedException(
         f"{problem}; send a tenant's key as `Authorization: Bearer KEY`.",
         headers={"WWW-Authenticate": "Bearer"},
     )
+
+
+def _is_browser(request: AnyRequest) -> bool:
+    """A GET under a rebound name has only `Accept-Language` to tell by.
+
+    Node's fetch sends that too, but with a lone `Sec-Fetch-Mode`, which no page can forge.
+    """
+    names = {name for name, _ in request.scope["headers"]}
+    return (
+        b"origin" in names
+        or b"sec-fetch-site" in names
+        or (b"accept-language" in names and b"sec-fetch-mode" not in names)
+    )
+
+
+def refuse_other_hosts(request: AnyRequest) -> None:
+    """Any site can point its own name at 127.0.0.1, and so become the same origin."""
+    if not is_loopback(re.sub(r":\d+$", "", request.headers.get("host", "")).lower()):
+        raise PermissionDeniedException(
+            "Without keys, a browser is served only at localhost or 127.0.0.1; "
+            "use that address, or configure keys."
+        )
+
+
+def refuse_other_sites(request: AnyRequest) -> None:
+    """Where no key is needed, every page that is open in the user's browser could call."""
+    refuse_other_hosts(request)
+    headers = request.headers
+    origin = headers.get("origin")
+    if headers.get("sec-fetch-site", "none") not in ("none", "same-origin") or (
+        origin is not None and origin.partition("://")[2] != headers["host"]
+    ):
+        raise PermissionDeniedException(
+            "Without keys, other sites' pages may not call the gateway; call it from your backend."
+        )
 
 
 def is_admin(request: AnyRequest) -> bool:

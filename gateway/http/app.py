@@ -10,6 +10,7 @@ from litestar import Litestar
 
 from gateway.collector import exempt_start_up
 from gateway.config.loading import Config
+from gateway.console.routes import console
 from gateway.http.compat.routes import rerank
 from gateway.http.docs.routes import documenting
 from gateway.http.errors import error_response
@@ -68,7 +69,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                     task.cancel()
 
     app = Litestar(
-        [*ROUTES, *documenting(ROUTES)],
+        [*ROUTES, *documenting(ROUTES), console],
         lifespan=[running],
         exception_handlers={Exception: error_response},
         openapi_config=None,

@@ -1,0 +1,1 @@
+"""The web console: a playground, traffic, experiments and search quality."""

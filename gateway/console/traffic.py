@@ -1,0 +1,98 @@
+"""The figures of the traffic page."""
+
+import asyncio
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+from gateway.runtime import Gateway
+from gateway.storage.usage_report import Dimension
+from gateway.telemetry.monitor import Monitor
+from gateway.tenants import Tenant
+from providers.allowances import Budget
+from providers.resilience.guard import Guard
+from providers.settings import RemoteSettings
+
+MOST_DAYS_BY_THE_HOUR = 2
+
+
+async def traffic_of(
+    gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int
+) -> dict[str, Any]:
+    """The last so many days, up to the end of this hour or day in UTC."""
+    step: Dimension = "hour" if days <= MOST_DAYS_BY_THE_HOUR else "day"
+    hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+    end = hour + timedelta(hours=1) if step == "hour" else hour.replace(hour=0) + timedelta(days=1)
+    start = end - timedelta(days=days)
+    usage = partial(gateway.ledger.usage, tenant=tenant.name, start=start, end=end)
+    over_time, by_pipeline, by_provider, budgets, scraped = await asyncio.gather(
+        usage(group_by=[step]),
+        usage(group_by=["pipeline"]),
+        usage(group_by=["provider"]),
+        gateway.ledger.spend(_budgets(tenant)),
+        monitor.scrape(),
+    )
+    samples = await asyncio.to_thread(_samples, scraped)
+    spent = {group.provider: group for group in by_provider.groups}
+    return {
+        "step": step,
+        "usage": over_time,
+        "pipelines": by_pipeline.groups,
+        "budgets": budgets,
+        "providers": [
+            _health(guard, tenant, samples) | {"usage": spent.get(name)}
+            for name, guard in sorted(tenant.services.providers.items())
+        ],
+        "log_dropped": _total(samples, "request_log_dropped_total"),
+    }
+
+
+def _budgets(tenant: Tenant) -> list[Budget]:
+    caps = {
+        f"provider:{name}": guard.settings.budget_usd
+        for name, guard in sorted(tenant.services.providers.items())
+        if isinstance(guard.settings, RemoteSettings)
+    } | {
+        f"experiment:{tenant.name}/{one.name}": one.budget_usd for one in tenant.policy.experiments
+    }
+    return [*tenant.budgets, *(Budget(scope, cap) for scope, cap in caps.items() if cap)]
+
+
+def _samples(scraped: bytes) -> list[Sample]:
+    """A scrape speaks for all the workers, where a guard knows only its own."""
+    families = text_string_to_metric_families(scraped.decode())
+    return [sample for family in families for sample in family.samples]
+
+
+def _matching(samples: list[Sample], name: str, **labels: str) -> list[Sample]:
+    name = f"rerank_{name}"
+    return [one for one in samples if one.name == name and labels.items() <= one.labels.items()]
+
+
+def _total(samples: list[Sample], name: str, **labels: str) -> float:
+    return sum(one.value for one in _matching(samples, name, **labels))
+
+
+def _health(guard: Guard, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
+    total = partial(_total, samples, provider=guard.name)
+    if not guard.settings.enabled:
+        state = "disabled"
+    elif not total("provider_ready"):
+        state = "failed" if guard.start_failure else "starting"
+    else:
+        state = "breaker_open" if total("breaker_open") else "ready"
+    attempts = _matching(samples, "attempts_total", provider=guard.name, tenant=tenant.name)
+    outcomes = Counter({one.labels["outcome"]: int(one.value) for one in attempts})
+    answers = total("attempt_seconds_count", outcome="ok")
+    return {
+        "name": guard.name,
+        "type": guard.settings.type,
+        "state": state,
+        "start_failure": guard.start_failure,
+        "outcomes": outcomes.most_common(),
+        "mean_ms": 1000 * total("attempt_seconds_sum", outcome="ok") / answers if answers else None,
+    }

@@ -1,0 +1,117 @@
+"""Candidates that someone pastes or uploads: JSON, a spreadsheet's rows, or a title a line."""
+
+from io import StringIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import policies
+from gateway.evaluation.judgment_sheets import (
+    OPTIONAL,
+    TOTALS,
+    _field_names,
+    _numbers,
+    _typed,
+    fields_named,
+)
+from gateway.json_reader import read_object
+from gateway.parsing import validate
+from gateway.ranking.request import RankRequest
+from gateway.ranking.search_responses import SOURCES
+from gateway.spreadsheets import SEPARATORS, Sheet, heading_key, open_text
+from policies.errors import BadRequest, Mistakes
+from policies.fields import TEXT_FIELDS
+from policies.policy import Policy
+
+DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
+TEXT_HEADINGS = [f"{prefix}{name}" for name in TEXT_FIELDS for prefix in ("", "product_", "item_")]
+
+
+def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
+    """The candidates as `/v1/rank` takes them, and the query if it was a whole request."""
+    try:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "upload")
+            path.write_bytes(saved)
+            with open_text(path) as stream:
+                text = stream.read()
+        is_json = text.lstrip().startswith(("[", "{"))
+        sent = _from_json(text) if is_json else {"candidates": _from_rows(text, policy)}
+    except Mistakes as error:
+        first = error.mistakes[0]
+        parts = first.line and f"line {first.line}", first.place, first.message
+        raise BadRequest(": ".join(filter(None, parts))) from None
+    request = validate(RankRequest, {"query": ""} | sent)
+    if not request.candidates:
+        raise BadRequest("There are no products in it; give JSON, CSV, or one title a line.")
+    return {
+        "query": request.query,
+        "candidates": [
+            {
+                "id": str(item.id),  # JavaScript would round a long number.
+                "fields": item.fields,
+                "score": item.first_score,
+                "ranks": item.ranks,
+                "embedding": item.embedding,
+            }
+            for item in request.candidates
+        ],
+    }
+
+
+def _from_json(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("["):
+        return read_object(f'{{"candidates":{text}}}'.encode())
+    sent = read_object(text.encode())
+    return sent if sent.keys() & set(SOURCES) else {"search_response": sent}
+
+
+def _from_rows(text: str, policy: Policy) -> list[Any]:
+    scored = [
+        name
+        for pipeline in policy.pipelines.values()
+        for stage in pipeline.stages
+        if stage.type == "score"
+        for name in stage.fields or ()
+    ]
+    required = {"title": list(dict.fromkeys([*TEXT_HEADINGS[1:], *scored]))}
+    optional = {column: OPTIONAL[column] for column in ("id", "score")}
+    try:
+        sheet = Sheet(Path(), StringIO(text, newline=""), required, optional)
+    except Mistakes:
+        titles = [line.strip() for line in text.splitlines() if line.strip()]
+        if _is_table(titles):
+            raise
+        return [{"title": title} for title in titles]
+    return _products(sheet, policy)
+
+
+def _is_table(lines: list[str]) -> bool:
+    """In a title, a comma has a space after it."""
+    tight = [line.replace(", ", "") for line in lines]
+    return any(2 * sum(mark in line for line in tight) > len(lines) for mark in SEPARATORS)
+
+
+def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
+    rows = list(sheet)
+    if rows and heading_key(next(filter(None, rows[-1].cells.values()), "")) in TOTALS:
+        rows.pop()
+    text_heading = sheet.headings["title"]
+    names = _field_names([text_heading, *sheet.others], fields_named(policy))
+    columns = [("title", names.pop(text_heading), dict[str, object]())] + [
+        (heading, name, {} if name in TEXT_FIELDS else dict(_typed(sheet, rows, heading)))
+        for heading, name in names.items()
+    ]
+    scores = _numbers(sheet, rows, "score", {})
+    return [
+        {
+            "id": cells.get("id") or None,
+            "score": scores.get(cells.get("score", "")),
+            "fields": {
+                name: value
+                for column, name, values in columns
+                if (cell := cells[column]) and (value := values.get(cell, cell)) is not None
+            },
+        }
+        for _, cells in rows
+    ]
