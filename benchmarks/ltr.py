@@ -122,6 +122,7 @@ def _with_model_in(folder, stages):
 
 
 async def time_stage(folder):
+    """In processor time, which other programs on the machine do not add to."""
     async with shop(folder / "trial", *_with_model_in(folder, [SCORE, LTR])) as (_, tenant):
         stage = tenant.policy.pipelines["default"].stages[-1]
         matching = Extractor([one for one in stage.model.features if one.kind == "text"])
@@ -132,13 +133,13 @@ async def time_stage(folder):
                 run = await run_pipeline(tenant, request, "default", Occasion())
                 ranking, scores = run.context.trail[1]
                 run.context.stage_scores = dict(scores)
-                times = [time.perf_counter()]
+                times = [time.thread_time()]
                 await stage.run(ranking, run.context)
-                times.append(time.perf_counter())
+                times.append(time.thread_time())
                 scene = scene_of(ranking, scores, run.context)
-                times.append(time.perf_counter())
+                times.append(time.thread_time())
                 matching.matrix(scene)
-                times.append(time.perf_counter())
+                times.append(time.thread_time())
                 for durations, start, end in zip(
                     (whole, capture, text), times, times[1:], strict=False
                 ):
