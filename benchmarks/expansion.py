@@ -1,7 +1,7 @@
 """Query expansion on simulated sessions: what it finds, what it costs, and what `expand` gains.
 
 python -m benchmarks.expansion planted [--events 1000000] [--intents 500]
-python -m benchmarks.expansion training [--events 1000000] [--intents 20000] [--log]
+python -m benchmarks.expansion training [--events 1000000] [--intents 200000] [--log]
 python -m benchmarks.expansion scoring esci.jsonl
 """
 
@@ -44,7 +44,7 @@ print(f"{seconds:.0f} s of CPU, {used.ru_maxrss / 1024:.0f} MB", file=sys.stderr
 
 
 @app.command
-def planted(*, events: int = 1_000_000, intents: int = 500, seed: int = 7):
+def planted(*, events: int = 1_000_000, intents: int = 500, seed: int = 11):
     """The share of planted queries with one of the same intent among their top three."""
     simulation = simulate(events, intents, seed)
     model = Model(train(sessions_of(simulation.events))[0].saved())
@@ -94,7 +94,7 @@ def fill_log(folder, events):
 
 
 @app.command
-def training(*, events: int = 1_000_000, intents: int = 20_000, log: bool = False):
+def training(*, events: int = 1_000_000, intents: int = 200_000, log: bool = False):
     """Time and memory of `train expansion`, and then of look-ups in its model."""
     simulation = simulate(events, intents)
     with tempfile.TemporaryDirectory() as scratch:
@@ -138,11 +138,15 @@ def wordings_of(query, chance):
 
 
 def labelled_sessions(queries, wordings, chance):
-    """Clicks follow the labels. Narrower and broader queries lead to the same products too."""
+    """Clicks follow the labels. Narrower, reworded and broader queries get such clicks too."""
     for query, its in zip(queries, wordings, strict=True):
         titles = [word for title in texts_of(query, "title") for word in title.split()[:6]]
-        related = [f"{its['ordinary']} {word}" for word in chance.sample(titles, 4)]
-        related.append(its["ordinary"].split()[-1])
+        own = its["ordinary"].split()
+        related = [f"{its['ordinary']} {word}" for word in chance.sample(titles, 2)]
+        related += [
+            its["ordinary"].replace(chance.choice(own), word) for word in chance.sample(titles, 2)
+        ]
+        related.append(own[-1])
         for text in [its["ordinary"]] * 100 + related * 20 + [its["slang"], its["misspelt"]] * 10:
             user = str(chance.random())
             for candidate in chance.sample(query["candidates"], 10):

@@ -23,14 +23,14 @@ def expanded(search: Search, model: Model, most: int, documents: Sequence[Docume
         return search.query
     texts = (text[:CHARACTERS_READ] for one in documents[:DOCUMENTS_READ] for _, text in one)
     theirs, used = set(words(" ".join(texts))), set(words(search.query))
-    if used <= theirs:
+    if not (missing := used - theirs):
         return search.query
+    close = (one.query for one in found.expansions if one.score >= LEAST_SCORE)
     added = []
-    for other in [
-        found.spelling,
-        *(one.query for one in found.expansions if one.score >= LEAST_SCORE),
-    ]:
-        if (new := set(words(other)) - used) and new <= theirs:
+    for other in [found.spelling, *close]:
+        its = set(words(other))
+        # It must put the documents' words in place of a missing one, not merely add to the query.
+        if missing - its and (new := its - used) and new <= theirs:
             added.append(other)
             used |= new
     return " ".join([search.query, *added[:most]])

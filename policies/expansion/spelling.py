@@ -85,12 +85,15 @@ class Speller(Struct):
 
     def readings(self, word: str) -> list[str]:
         """What may have been meant, the likeliest first. A known word means itself."""
+        near = self.near(word)
+        return [word] if word in near else near
+
+    def near(self, word: str) -> list[str]:
+        """The known words within a slip of it, the commonest first, or else itself."""
         if not _correctable(word):
             return [word]
-        near = [self.words[at] for at in sorted(set(self.index.find(_shortened(word))))]
-        if word in near:
-            return [word]
-        return [known for known in near if _is_slip(word, known)] or [word]
+        found = [self.words[at] for at in sorted(set(self.index.find(_shortened(word))))]
+        return [known for known in found if known == word or _is_slip(word, known)] or [word]
 
 
 def _correctable(word: str) -> bool:

@@ -10,6 +10,7 @@ from gateway.training.expansion.drawing import draw_map
 from gateway.training.expansion.neighbours import nearest
 from gateway.training.expansion.senses import LEAST_USERS, LEAST_VISITORS, Sense, keys_to, senses_of
 from gateway.training.expansion.sessions import Ints, Sessions
+from gateway.training.expansion.slips import lean_on_spelling
 from gateway.training.expansion.vectors import Pairs, Vectors, vectors_of
 from policies.errors import BadRequest
 from policies.expansion.model import MOST_EXPANSIONS, MOST_LANGUAGES, ROW, Contents
@@ -47,7 +48,9 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
     suggestions = [senses[at].shown_as or "" for at in leading]
     frequencies = [senses[at].frequency for at in leading]
 
-    rows = _rows(vectors, np.bincount(pairs.sense), shared, suggestion_of)
+    speller, evidence = Speller.of(suggestions, frequencies), np.bincount(pairs.sense)
+    lean_on_spelling(vectors, senses, evidence, speller, sort_words)
+    rows = _rows(vectors, evidence, shared, suggestion_of)
     rows["frequency"] = [sense.frequency for sense in senses]
     contents = Contents(
         sort_words,
@@ -55,7 +58,7 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
         rows.tobytes(),
         suggestions,
         *_languages(senses, suggestion_of),
-        Speller.of(suggestions, frequencies),
+        speller,
         draw_map(suggestions, frequencies, vectors[leading]),
     )
     expanded = np.flatnonzero(rows["percents"][:, 0])

@@ -14,7 +14,7 @@ SEED = 0
 DIMENSIONS = 64
 PAIRS_READ = 2_000_000
 """Over all epochs: a small log is read many times, and a large one a few."""
-EPOCHS = 8, 100
+EPOCHS = 3, 100
 LEARNING_RATE = 0.1
 RETRY_WEIGHT = 0.5
 CENTRING = 0.9

@@ -181,3 +181,9 @@ def test_cells_find_nearly_what_comparing_everything_finds(monkeypatch):
     vectors = unit(chance.normal(size=(200, 64)).repeat(10, 0) + chance.normal(0, 0.4, (2000, 64)))
     places, _ = neighbours.nearest(vectors, vectors, 5)
     assert (places == np.argsort(-vectors @ vectors.T)[:, :5]).mean() > 0.95
+
+
+@pytest.mark.parametrize(("clicks", "meant"), [(1, "sneakers"), (5, "sofa")])
+def test_spelling_outweighs_a_stray_click_but_not_several(clicks, meant):
+    model = Model(trained(small_shop() + searched("speakers", "seat", clicks)))
+    assert meant in expansions(model, "speakers")[:2]
