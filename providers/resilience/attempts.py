@@ -50,5 +50,7 @@ class Tab:
     fallback_s: float | None = None
     """How quickly the next provider should answer. None if there is no next."""
     attempts: list[Attempt] = field(default_factory=list)
+    called: bool = False
+    """Whether any call has left for a remote provider."""
     timed_out: bool = False
     """Set before the job is cancelled for lateness, as opposed to its callers leaving."""

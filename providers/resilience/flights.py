@@ -6,10 +6,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import structlog
+
 from providers.base import Job, Scores
 from providers.errors import ProviderError
 from providers.resilience.attempts import Attempt, Tab
 from providers.resilience.guard import LATE, Guard
+
+log = structlog.get_logger()
 
 
 class Landing(NamedTuple):
@@ -24,7 +28,9 @@ class _Flight:
     job: Job
     tab: Tab
     task: asyncio.Task[Scores | None]
+    began: float
     callers: int = 0
+    ended: bool = False
 
 
 class Flights:
@@ -36,9 +42,10 @@ class Flights:
     async def share(self, key: Hashable, guard: Guard, job: Job, tab: Tab) -> Landing:
         deadline, joined = job.deadline, time.monotonic()
         flight = self._flights.get(key)
-        if flight is None:
+        # Were all to join it, one hung call would hold a popular query for as long as it is asked.
+        if flight is None or (guard.provider.remote and joined - flight.began > deadline - joined):
             task = asyncio.create_task(_fly(guard, job, tab))
-            flight = self._flights[key] = _Flight(job, tab, task)
+            flight = self._flights[key] = _Flight(job, tab, task, joined)
         flight.job.deadline = max(flight.job.deadline, deadline)
         flight.callers += 1
         try:
@@ -69,9 +76,11 @@ class Flights:
     def _leave(self, key: Hashable, flight: _Flight) -> bool:
         """End the flight if it is over or has no callers left. True for the caller who ends it."""
         flight.callers -= 1
-        if self._flights.get(key) is not flight or (flight.callers and not flight.task.done()):
+        if flight.ended or (flight.callers and not flight.task.done()):
             return False
-        del self._flights[key]
+        if self._flights.get(key) is flight:
+            del self._flights[key]
+        flight.ended = True
         flight.task.cancel()
         return True
 
@@ -81,6 +90,10 @@ async def _fly(guard: Guard, job: Job, tab: Tab) -> Scores | None:
         return await guard.score(job, tab)
     except ProviderError:
         return None  # The tab tells why.
+    except Exception as error:  # A fault of ours calls for the fallback too.
+        log.exception("provider crashed", provider=guard.name)
+        tab.attempts.append(Attempt(guard.name).end("error", f"failed with {type(error).__name__}"))
+        return None
 
 
 def _progress(job: Job) -> Scores | None:

@@ -111,10 +111,14 @@ class Guard:
                 breaker.failed(str(error), waited)
             if not isinstance(error, CallWithheld):
                 self._report(job, error.outcome, str(error))
+            elif not tab.called:
+                breaker.withheld()
             raise
         except asyncio.CancelledError:
             if any(attempt.outcome == "ok" for attempt in tab.attempts):
                 breaker.succeeded()
+            elif not tab.called:  # It waited for the ledger, a rate limit or a free place.
+                breaker.withheld()
             elif tab.timed_out:
                 breaker.failed(LATE, job.deadline - started)
                 self._report(job, "timeout", LATE)

@@ -71,6 +71,7 @@ class Meter:
             # Assume the worst until a reply says otherwise: vendors bill abandoned calls too.
             self._bill(attempt, job, None)
             self.in_flight += 1
+            tab.called = True
             sent = time.monotonic()
             try:
                 scores = await self._score(job)

@@ -115,6 +115,19 @@ async def test_the_first_caller_leaving_does_not_fail_the_others(shop_on, vendor
     assert vendor.calls["cohere"] == 1
 
 
+async def test_one_hung_call_does_not_hold_a_popular_query(shop_on, vendor):
+    shop = await shop_on(cohere={})
+    vendor.behave("hang", times=1)
+    asked = []
+    for _ in range(15):
+        asked.append(asyncio.create_task(shop.rank(QUERY, TEXTS, deadline_ms=1000)))
+        await asyncio.sleep(0.1)
+    answers = await asyncio.gather(*asked)
+    assert (answers[0]["meta"]["degraded"], answers[-1]["meta"]["degraded"]) == (True, False)
+    assert sum(answer["meta"]["cost_usd"] for answer in answers) == 0.004
+    assert vendor.calls["cohere"] == 2
+
+
 async def test_a_failing_cache_is_a_miss(shop_on, monkeypatch):
     async def fail(*_, **__):
         raise ConnectionError

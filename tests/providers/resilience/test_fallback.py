@@ -5,7 +5,7 @@ import pytest
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
 from tests.server import eventually
-from tests.shop import ids, outcomes
+from tests.shop import ids, outcomes, policy
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
 QUERY = "red backpack"
@@ -115,6 +115,47 @@ def test_impatient_callers_do_not_open_the_breaker_for_patient_ones():
     circuit.admit(allowance_s=2.0)
     with pytest.raises(BreakerOpen):
         circuit.admit(allowance_s=0.06)
+
+
+def test_an_impatient_probe_leaves_a_patient_caller_its_turn():
+    circuit = breaker.Breaker()
+    for _ in range(5):
+        circuit.failed("server error")
+    circuit.failed("late", timed_out_after_s=0.05)
+    circuit.admit(allowance_s=2.0)
+    with pytest.raises(BreakerOpen):
+        circuit.admit(allowance_s=60)
+
+
+async def test_a_tenant_over_its_budget_does_not_use_up_the_probes(open_shop, vendor, monkeypatch):
+    monkeypatch.setattr(breaker, "PROBE_INTERVAL_S", 0.5)
+    written = policy({"type": "score", "providers": ["cohere"]})
+    providers = {"cohere": vendor.settings("cohere", retries=0)}
+    shop = await open_shop(written, providers, broke=written | {"budget_usd": {"day": 0}})
+    vendor.behave("status", times=5)
+    for _ in range(5):
+        await shop.rank(QUERY, TEXTS)
+    await asyncio.sleep(0.5)
+    assert outcomes(await shop.rank(QUERY, TEXTS, tenant="broke")) == [("cohere", "budget")]
+    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("cohere", "ok")]
+
+
+async def test_a_slow_ledger_does_not_open_a_providers_breaker(shop_on, monkeypatch):
+    shop = await shop_on({"budget_usd": {"day": 1}}, cohere={})
+    with monkeypatch.context() as patch:
+        patch.setattr(shop.gateway.ledger, "reserve", lambda *_, **__: asyncio.Event().wait())
+        await asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=300) for n in range(8)))
+    await asyncio.sleep(0)
+    assert not shop.gateway.tenants.by_name["shop"].services.providers["cohere"].breaker.is_open()
+
+
+async def test_a_crash_outside_the_call_falls_back_and_is_not_remembered(shop_on, monkeypatch):
+    shop = await shop_on(jina={}, tei={})
+    jina = shop.gateway.tenants.by_name["shop"].services.providers["jina"].provider
+    with monkeypatch.context() as patch:
+        patch.setattr(jina, "split", lambda _: 1 / 0)
+        assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "error"), ("tei", "ok")]
+    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "ok")]
 
 
 async def test_requests_that_a_provider_rejects_do_not_open_its_breaker(shop_on, vendor):
