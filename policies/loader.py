@@ -50,6 +50,8 @@ def _includes(written: object) -> list[str]:
 
 def _rules_in(path: Path, scope: Scope) -> tuple[BaseRule, ...]:
     source = Source(path)
+    if source.data is None:
+        raise Mistakes([source.mistake((), "the file is empty; write [] for no rules")])
     if isinstance(source.data, list):
         source.nest_under("rules")
     return source.parse(RuleFile, scope).rules

@@ -26,6 +26,10 @@ from providers.schema import Milliseconds, Settings
 
 log = structlog.get_logger()
 
+# What a rule's condition takes for each item. One that reads scores cannot run in batches.
+CONDITION_S = 3e-6
+CONDITION_ON_SCORES_S = 10e-6
+
 AnyStage = Annotated[
     Blend | Clicks | Diversify | Fuse | Ltr | Personalize | Score,
     Field(discriminator="type"),
@@ -65,10 +69,13 @@ class Pipeline(Settings):
         rules = [rule for rule in rules if rule.applies(context)]
         filters = [rule for rule in rules if isinstance(rule, Filter)]
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
-        early = [rule for rule in filters if not rule.where.reads_scores]
+        early = [rule for rule in filters if not rule.where.reads_only_scores]
         late = [rule for rule in filters if rule.where.reads_scores]
 
         ranking, hidden = await filtered(list(context.candidates), early, context)
+        if rules:
+            time_left = max(context.deadline - time.monotonic(), 0)
+            context.deadline -= min(len(ranking) * _seconds_an_item(rules), time_left * 3 / 4)
         context.trail = [(ranking, {})] if ranking else []
         for stage in self.stages if ranking else ():
             ranking = await _run(stage, ranking, context)
@@ -77,6 +84,15 @@ class Pipeline(Settings):
         ranking = await moved(ranking, rules, context)
         settle_scores(ranking)
         return Ranked(ranking, hidden + irrelevant)
+
+
+def _seconds_an_item(rules: Sequence[BaseRule]) -> float:
+    """What must be kept for the rules that run after the stages."""
+    return sum(
+        CONDITION_ON_SCORES_S if rule.where.reads_scores else CONDITION_S
+        for rule in rules
+        if rule.where and (rule.where.reads_scores or not isinstance(rule, Filter))
+    )
 
 
 async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:

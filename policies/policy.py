@@ -52,7 +52,7 @@ class CompatSettings(Settings):
 class RuleFile(Settings):
     """Rules that several tenants include."""
 
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule, ...] = ()
 
 
 class Policy(Settings):

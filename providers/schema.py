@@ -29,8 +29,12 @@ class Settings(BaseModel):
         return {
             key: value
             for key, value in written.items()
-            if value is not None or key not in fields or fields[key].default not in ((), {})
+            if value is not None or key not in fields or not _is_section(fields[key].default)
         }
+
+
+def _is_section(default: object) -> bool:
+    return default in ((), {}) or isinstance(default, Settings)
 
 
 def _listed(value: object) -> object:

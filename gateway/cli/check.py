@@ -5,7 +5,12 @@ from dataclasses import asdict
 
 from gateway.cli.options import AsJson, ConfigFolder
 from gateway.config.loading import load_config
-from gateway.config.review import open_tenants, unreachable_timeouts, unset_secrets
+from gateway.config.review import (
+    open_tenants,
+    shared_key_variables,
+    unreachable_timeouts,
+    unset_secrets,
+)
 
 
 def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
@@ -17,6 +22,7 @@ def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
     mistakes = [
         *loaded.all_mistakes(),
         *open_tenants(loaded, loaded.policies),
+        *shared_key_variables(loaded),
         *unreachable_timeouts(loaded),
     ]
     warnings = list(unset_secrets(loaded))

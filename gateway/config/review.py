@@ -67,18 +67,36 @@ def open_tenants(
         yield config.locate(tenant, (), f'tenant "{tenant}" has no keys, so it {reason}; {fix}')
 
 
+def unset_key(config: Config, tenant: str, policy: Policy) -> Iterator[Mistake]:
+    if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
+        message = f"set the environment variable {policy.api_keys_env[0]} to the tenant's key"
+        yield config.locate(tenant, ("api_keys_env",), message)
+
+
+def shared_key_variables(config: Config) -> Iterator[Mistake]:
+    """What can be told of shared keys without having them."""
+    owners = {config.settings.admin_key_env: "the admin"}
+    for tenant, policy in config.policies.items():
+        for variable in dict.fromkeys(policy.api_keys_env):
+            if variable in owners:
+                yield _shared_key(config, tenant, variable, owners[variable])
+            owners[variable] = f'tenant "{tenant}"'
+
+
+def _shared_key(config: Config, tenant: str, variable: str, owner: str) -> Mistake:
+    message = f"{variable} holds the key of {owner}; give each a key of its own"
+    return config.locate(tenant, ("api_keys_env",), message)
+
+
 def key_mistakes(config: Config, policies: Mapping[str, Policy]) -> Iterator[Mistake]:
     """Keys that are missing, or that would open more than one door."""
     owners = {secret(config.settings.admin_key_env): "the admin"}
     for tenant, policy in policies.items():
         keys = {key: variable for variable in policy.api_keys_env if (key := secret(variable))}
-        if policy.api_keys_env and not keys:
-            message = f"set the environment variable {policy.api_keys_env[0]} to the tenant's key"
-            yield config.locate(tenant, ("api_keys_env",), message)
+        yield from unset_key(config, tenant, policy)
         for key, variable in keys.items():
             if key in owners:
-                message = f"{variable} holds the key of {owners[key]}; give each a key of its own"
-                yield config.locate(tenant, ("api_keys_env",), message)
+                yield _shared_key(config, tenant, variable, owners[key])
             owners[key] = f'tenant "{tenant}"'
 
 

@@ -25,9 +25,9 @@ from policies.pipeline import Ranked
 from policies.ranking import Ranking
 from providers.allowances import Budget
 
-# The stages stop this long before the deadline, to leave time for the rules and the answer.
+# The stages stop this long before the deadline, to leave time for the answer.
 CLOSING_S = 0.008
-CLOSING_PER_ITEM_AND_RULE_S = 3e-6
+CLOSING_PER_ITEM_S = 3e-6
 
 
 @dataclass(slots=True)
@@ -130,8 +130,7 @@ def context_for(
     policy = tenant.policy
     allowed_ms = policy.deadline_ms_of(pipeline)
     allowed_s = min(allowed_ms, request.deadline_ms or allowed_ms) / 1000
-    workload = len(request.candidates) * (1 + len(policy.rules))
-    closing_s = min(CLOSING_S + workload * CLOSING_PER_ITEM_AND_RULE_S, allowed_s / 4)
+    closing_s = min(CLOSING_S + len(request.candidates) * CLOSING_PER_ITEM_S, allowed_s / 4)
     return Context(
         search=request,
         candidates=[item.unranked() for item in request.candidates],

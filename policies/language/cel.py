@@ -33,6 +33,9 @@ _ARITHMETIC = {
 }
 _MIXED = [(_Type.INT, _Type.DOUBLE), (_Type.DOUBLE, _Type.INT)]
 _LARGEST_EXACT_FLOAT = 2**53
+_MIXED_NUMBERS = re.compile(
+    r"no matching overload .* '\((bool, )?(int, (list\()?double|double, (list\()?int)\)"
+)
 
 
 @cache
@@ -60,6 +63,18 @@ def _environment(about_items: bool) -> cel.Env:
     )
 
 
+def _compile(source: str, about_items: bool) -> cel.Expression:
+    environment = _environment(about_items)
+    try:
+        return environment.compile(source)
+    except RuntimeError as error:
+        # The type checker refuses to compare 39.5 with 2, though the runtime does it well.
+        complaints = re.findall(r"<input>:.*", str(error)) or [str(error)]
+        if others := [one for one in complaints if not _MIXED_NUMBERS.search(one)]:
+            raise RuntimeError(others[0]) from None
+        return environment.compile(source, disable_check=True)
+
+
 class Failure(str):
     """Why an expression has no value."""
 
@@ -75,7 +90,7 @@ class Program:
     def __init__(self, source: str, *, about_items: bool) -> None:
         """Raises ValueError, saying what to change."""
         try:
-            self._expression = _environment(about_items).compile(source)
+            self._expression = _compile(source, about_items)
         except RuntimeError as error:
             names = REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {})
             raise ValueError(_explain(str(error), source, names)) from None
@@ -102,7 +117,7 @@ class Program:
 
 def _over_items(source: str) -> cel.Expression | None:
     try:
-        return _environment(True).compile(f"item.all.map(item, {source}\n)")
+        return _compile(f"item.all.map(item, {source}\n)", about_items=True)
     except RuntimeError:  # It was already nested as deeply as the parser allows.
         return None
 
@@ -141,7 +156,12 @@ def _explain(error: str, source: str, variables: Iterable[str]) -> str:
             return f'"{name}" can be read only in `where`'
         if re.search(rf"\b{name}\s*\(", source):
             return f'unknown function "{name}"; see the list in docs/rules.md'
-        return unknown("name", name, [*variables, "true", "false"])
+        if hyphenated := re.search(rf"\.(\w+(-\w+)*-{name})\b", source):
+            return f'a name with a hyphen goes in brackets, like item["{hyphenated[1]}"]'
+        owner = "item" if "item" in variables else "attributes"
+        hint = f' (a field is {owner}.{name}; text goes in quotes, "{name}")'
+        stands_alone = not re.search(rf"\b{name}\.\w+\b(?!\()", source)
+        return unknown("name", name, [*variables, "true", "false"]) + hint * stands_alone
     habits = [advice for habit, advice in _HABITS.items() if re.search(habit, source, re.I)]
     advice = f"; use {' and '.join(habits)}" if habits and reason.startswith("Syntax") else ""
     return f"{reason.removesuffix(' [INVALID_ARGUMENT]')} at character {column}{advice}"

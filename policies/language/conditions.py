@@ -12,11 +12,15 @@ from policies.language.reading import (
     hopeless_parts,
     only,
     paths_read,
+    paths_read_as_ids,
     paths_read_as_lists,
+    paths_read_as_numbers,
     unwrapped,
+    with_text_ids,
 )
 from policies.ranking import Item
 from policies.search import Search
+from policies.values import number_of
 
 Verdict = bool | None
 
@@ -34,15 +38,16 @@ class Condition:
         paths = paths_read(source)
         self._request_paths = [path for path in paths if path[0] not in ITEM_VARIABLES]
         self._lists = paths_read_as_lists(source)
+        self._numbers = paths_read_as_numbers(source)
+        self._ids = paths_read_as_ids(source)
         self._reads_whole_item = ("item",) in paths
         item_paths = {path[1:]: guarded for path, guarded in paths.items() if path[0] == "item"}
         self._fields = sorted({path[0] for path in item_paths if path})
         self._required = [
-            ".".join(path)
-            for path, guarded in item_paths.items()
-            if path and not guarded and path != ("id",)
+            path for path, guarded in item_paths.items() if path and not guarded and path != ("id",)
         ]
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
+        self.reads_only_scores = self.reads_scores and not (item_paths or self._request_paths)
 
     @classmethod
     def parse(cls, written: object, *, about_items: bool) -> Self:
@@ -57,9 +62,12 @@ class Condition:
 
     async def of_items(self, items: Sequence[Item], context: Context, owner: str) -> list[Verdict]:
         report = context.report
-        for name in self._required:
-            if items and not present(context.candidates, [name]):
-                report.warn_of_missing(owner, name)
+        for path in self._required if items else ():
+            # A flat key "brand.name" is no brand with a name in it.
+            for name in dict.fromkeys([path[0], ".".join(path)]):
+                if not present(context.candidates, [name]):
+                    report.warn_of_missing(owner, name)
+                    break
         variables = self._variables(context.search, context.pipeline)
         verdicts: list[Verdict] = []
         seen: dict[str, Verdict] = {}  # Items often agree in the few fields that are read.
@@ -94,11 +102,15 @@ class Condition:
             for item in items
         ]
         for name in self._fields:
+            # Feeds often send numbers as text, and "0" == 0 would be false without a word.
+            is_number = ("item", name) in self._numbers
             for item, row in zip(items, rows, strict=True):
                 value = str(item.id) if name == "id" else lookup(item.fields, name)
                 value = (
                     self._converted(value, name) if type(value) in (list, dict) else to_cel(value)
                 )
+                if is_number and type(value) is str and (number := number_of(value)) is not None:
+                    value = number
                 if value is not None:
                     row[name] = value
         return rows
@@ -116,6 +128,8 @@ class Condition:
             "user": vars(search.user) | {"context": search.user.context or None},
             "pipeline": pipeline,
         }
+        for path in self._ids:
+            everything = with_text_ids(everything, path)
         variables: dict[str, Any] = to_cel(only(everything, self._request_paths))
         return variables
 

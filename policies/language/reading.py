@@ -27,6 +27,9 @@ _LIST_BEFORE = re.compile(r"(\bin[\s(]+|\b(size|greatest|least)\(\s*|\]\s*([=!]=
 _LIST_AFTER = re.compile(
     r"[\s)]*(\[|([=!]=|\+)\s*\[|\.\s*(all|exists|exists_one|filter|join|map|size)\s*\()"
 )
+_NUMBER_AFTER = re.compile(r"\s*[=!]=\s*-?\d")
+_ID_BEFORE = re.compile(r"\bitem\.id\s*([=!]=|in\b)\s*$")
+_ID_AFTER = re.compile(r"\s*[=!]=\s*item\.id\b")
 
 
 def paths_read(source: str) -> dict[Path, bool]:
@@ -50,6 +53,36 @@ def paths_read_as_lists(source: str) -> set[Path]:
             or _LIST_AFTER.match(source, access.end())
         )
     }
+
+
+def paths_read_as_numbers(source: str) -> set[Path]:
+    """Those that are only ever tested for equality with a number."""
+    accesses = [access for access in _ACCESS.finditer(source) if access["root"]]
+    otherwise = [
+        one for one in accesses if not (one["has"] or _NUMBER_AFTER.match(source, one.end()))
+    ]
+    return {_path_of(one) for one in accesses if not one["has"]} - set(map(_path_of, otherwise))
+
+
+def paths_read_as_ids(source: str) -> set[Path]:
+    """Those that `item.id` is compared with, or looked for in."""
+    return {
+        _path_of(access)
+        for access in _ACCESS.finditer(source)
+        if access["root"]
+        and (_ID_BEFORE.search(source, 0, access.start()) or _ID_AFTER.match(source, access.end()))
+    }
+
+
+def with_text_ids(value: Any, path: Path) -> Any:
+    """A copy in which the whole numbers at this path are strings, as ids are."""
+    if path:
+        if isinstance(value, dict) and path[0] in value:
+            return value | {path[0]: with_text_ids(value[path[0]], path[1:])}
+        return value
+    if isinstance(value, list):
+        return [with_text_ids(one, ()) for one in value]
+    return str(value) if type(value) is int else value
 
 
 def _path_of(access: re.Match[str]) -> Path:

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import YAMLError
 
 from policies.errors import Mistake, Mistakes
 from policies.language.references import Place, Scope, unknown
@@ -18,18 +17,25 @@ Model = TypeVar("Model", bound=BaseModel)
 
 # The keys by which a stage, a provider or a rule says what kind it is.
 TAGS = ("type", "action")
+_LAST_RESORT = "save it as UTF-8 text, and put odd values in 'single quotes'"
 
 
 class _Constructor(SafeConstructor):
-    """Leaves times and zero-padded ids as written, for their settings to judge."""
+    """Leaves times, and ids like 007 or 12_34, as written, for their settings to judge."""
 
     def whole_number(self, node: ScalarNode) -> Any:
-        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+        return int(node.value) if re.fullmatch(r"0|-?[1-9]\d*", node.value) else node.value
+
+    def text(self, node: ScalarNode) -> str:
+        """JSON writers escape an emoji in two halves, which YAML would keep apart."""
+        written: str = self.construct_yaml_str(node)
+        return written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 _Constructor.yaml_constructors = SafeConstructor.yaml_constructors | {
     "tag:yaml.org,2002:timestamp": _Constructor.construct_yaml_str,
     "tag:yaml.org,2002:int": _Constructor.whole_number,
+    "tag:yaml.org,2002:str": _Constructor.text,
 }
 
 
@@ -44,7 +50,7 @@ class Source:
             self.data: Any = self._root and yaml.constructor.construct_document(self._root)
         except OSError as error:
             raise Mistakes([Mistake(path, 1, "", f"cannot read it: {error.strerror}")]) from None
-        except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        except Exception as error:  # The library lets all sorts escape on malformed values.
             raise Mistakes([_syntax_mistake(path, error)]) from None
 
     def nest_under(self, key: str) -> None:
@@ -92,9 +98,11 @@ def _syntax_mistake(path: Path, error: Exception) -> Mistake:
     problem = str(getattr(error, "problem", None) or getattr(error, "reason", type(error).__name__))
     mark = getattr(error, "problem_mark", None)
     if mark is None:
-        return Mistake(path, 1, "", f"cannot read it as YAML ({problem}); save it as UTF-8 text")
+        return Mistake(path, 1, "", f"cannot read it as YAML ({problem}); {_LAST_RESORT}")
     if "'\\t'" in problem:
         message = "YAML does not allow tabs here; indent with spaces"
+    elif "\xa0".encode() in b"".join(path.read_bytes().splitlines()[max(mark.line - 1, 0) :][:2]):
+        message = "this line or the one above has a no-break space; type ordinary spaces"
     elif "duplicate key" in problem:
         message = f"{problem.partition(' with value')[0]}; keep one of the two"
     else:
@@ -124,6 +132,8 @@ def _describe(error: ErrorDetails, model: type[BaseModel]) -> Iterator[str]:
         yield "expected keys with values here" + _example(keys_at(model, place))
     elif kind in ("tuple_type", "list_type"):
         yield "expected a list here: [a, b], or one line starting with - for each entry"
+    elif kind == "string_type" and isinstance(error["input"], int | float):
+        yield "expected text here; put it in quotes"
     elif kind == "string_pattern_mismatch":
         yield "use letters, digits, spaces and . : / _ - only"
     elif kind == "too_short":

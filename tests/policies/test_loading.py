@@ -3,6 +3,7 @@ import json
 import jsonschema_rs
 import pytest
 
+from gateway.cli import check
 from gateway.config.loading import load_config
 from gateway.config.settings import GatewaySettings
 from policies.policy import Policy
@@ -88,6 +89,14 @@ rules:
         (rule("action: hide, where: 'item.id == 7'"), "compare as strings"),
         (rule("action: hide, where: 'user.age < 18'"), "user.attributes"),
         (rule("action: hide, where: 'size(query)'"), "true or false"),
+        (rule("action: hide, where: 'stock == 0'"), "item.stock"),
+        (rule("action: hide, where: 'item.kind == wine'"), 'in quotes, "wine"'),
+        (rule("action: hide, where: 'item.sale-price > 1'"), 'item["sale-price"]'),
+        (rule("action: hide, where: 'double(item.a) < 2 && query > 1'"), "(string, int)"),
+        (rule("action: pin, id: 12E3, position: 1"), "put it in quotes"),
+        ("deadline_ms:\xa05\nrules: []", "no-break space"),
+        ("deadline_ms: !!bool x", "cannot read it as YAML"),
+        ("%YAML 1.3\n---\n{}", "cannot read it as YAML"),
         (rule("action: hide, when: 'item.a', where: 'true'"), "only in `where`"),
     ],
 )
@@ -138,6 +147,7 @@ def version_of(folder, saved):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         f"---\n# My policy\n\n{CLEAN}\n\nroutes:\n# none yet\n".encode(),
+        f"{CLEAN}cache:\n#  ttl_s: 0\n".encode(),
         CLEAN.replace("[local]", "local").replace("400", '"400"').encode(),
         CLEAN.replace("26T00", "26 00").encode(),
     ],
@@ -157,6 +167,20 @@ def test_included_rules_follow_the_tenants_own_and_have_lines_too(tmp_path, head
 
     shared.write_text(f"{heading}- {{action: berry, where: item.old}}")
     assert mistakes_in(tmp_path, written)[0].startswith("shared.yaml:2: rules[0]: unknown action")
+
+
+def test_a_shared_file_may_have_every_rule_commented_out_but_not_be_empty(tmp_path):
+    shared = tmp_path / "shared.yaml"
+    shared.write_text("rules:\n# - {action: bury, where: item.old}")
+    assert mistakes_in(tmp_path, "include: ../shared.yaml") == []
+    shared.write_text("")
+    assert "write []" in mistakes_in(tmp_path, "include: ../shared.yaml")[0]
+
+
+def test_check_finds_two_tenants_with_one_key_variable(tmp_path, capsys):
+    copied = "api_keys_env: [SHOP_KEY]"
+    assert check.command(config=write_config(tmp_path, a=copied, b=copied)) == 1
+    assert 'b.yaml:1: api_keys_env: SHOP_KEY holds the key of tenant "a"' in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

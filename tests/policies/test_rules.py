@@ -2,7 +2,9 @@ from datetime import datetime
 
 import pytest
 
-from gateway.ranking.run import Occasion
+from gateway.parsing import validate
+from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion, run_pipeline
 from tests.shop import ids, policy, warning_codes
 
 
@@ -59,6 +61,11 @@ async def test_an_unknown_age_can_be_treated_as_too_young(order, user, expected)
         ("item.price * 2 > 79", "b"),
         ("item.price * 0.5 == 19.5", "a"),
         ("item.price == 39.0", "a"),
+        ("item.price * 0.5 > 19 && item.price / 2.0 < 20 && item.was * 0.5 == 30", "a"),
+        ("double(item.price) in [39, 40]", "a"),
+        ("math.round(item.price * 1.0) == 40", "b"),
+        ("item.price > (has(item.extra) ? 39 : 39.5)", "b"),
+        ('string(int(item.was * 100000)) == "6000000"', "a"),
         ("item.price in [39, 40]", "a"),
         ("(item.was - item.price) / item.was > 0.3", "a"),
         ("item.was % 2 == 1", "b"),
@@ -90,6 +97,57 @@ async def test_values_that_python_finds_equal_are_still_told_apart(order):
     assert await order(rules, items(flag=[1, True, 1.0, "true"])) == "b"
     rules = [{"action": "keep", "where": 'item.seller == "acme"'}]
     assert await order(rules, items(seller=["acme\0 clone", "acme"])) == "b"
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["item.id in user.attributes.bought", "item.id == attributes.at", "attributes.at == item.id"],
+)
+async def test_ids_in_the_request_compare_as_strings_too(open_shop, where):
+    shop = await open_shop(policy(rules=[{"action": "hide", "where": where}]))
+    for sent in (1234567, "1234567"):
+        request = {"attributes": {"at": sent}, "user": {"attributes": {"bought": [5, sent]}}}
+        answer = await shop.rank("q", [{"id": 1234567}, {"id": "1234567"}, {"id": 2}], **request)
+        assert ids(answer) == [2]
+
+
+async def test_a_number_sent_as_text_equals_that_number(order):
+    stocks = items(stock=["0", ["0.0"], "3", "plenty"])
+    assert await order([{"action": "hide", "where": "item.stock == 0"}], stocks) == "cd"
+    both = 'item.stock == 7 || item.stock == "3"'
+    assert await order([{"action": "keep", "where": both}], stocks) == "c"
+
+
+async def test_a_flat_key_with_a_dot_does_not_pass_for_a_nested_one(open_shop):
+    shop = await open_shop(policy(rules=[{"action": "hide", "where": 'item.brand.name == "A"'}]))
+    assert warning_codes(await shop.rank("q", [{"brand.name": "A"}])) == ["missing_field"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"action": "hide", "where": "item.stock == 0 || relevance < 0.1"},
+        {"action": "keep", "where": "relevance >= 0.1 && item.stock > 0"},
+    ],
+)
+async def test_what_is_dropped_whatever_its_score_is_not_sent(open_shop, vendor, rule):
+    written = policy({"type": "score", "providers": ["jina"]}, rules=[rule])
+    shop = await open_shop(written, {"jina": vendor.settings("jina")})
+    answer = await shop.rank("red", items(stock=[0, 1], title=["red hat", "red bag"]))
+    assert (ids(answer), vendor.requests[0].documents) == (["b"], ["red bag"])
+
+
+async def test_time_is_kept_only_for_rules_that_will_need_it(open_shop):
+    async def kept_s(rule):
+        tenant = (await open_shop(policy(rules=[rule] * 100))).gateway.tenants.by_name["shop"]
+        request = validate(RankRequest, {"query": "q", "candidates": items(n=range(50))})
+        run = await run_pipeline(tenant, request, "default", Occasion())
+        return round(run.occasion.arrived + 30 - run.context.deadline, 3)
+
+    bury = {"action": "bury", "where": "item.n == 1"}
+    assert await kept_s({"action": "pin", "id": "a", "position": 1}) == 0.008
+    assert await kept_s(bury | {"when": 'query == "other"'}) == 0.008
+    assert 0.008 < await kept_s(bury) < await kept_s(bury | {"where": "relevance < 0.1"})
 
 
 async def test_absent_fields_and_failing_conditions_are_named(open_shop):
@@ -170,6 +228,17 @@ async def test_pins_compare_ids_as_strings(open_shop):
     rules = "rules: [{action: pin, id: 007, position: 1}, {action: pin, id: '7', position: 2}]"
     shop = await open_shop(f"pipelines: {{default: {{}}}}\n{rules}")
     assert ids(await shop.rank("q", [{"id": 1}, {"id": 7}, {"id": "007"}])) == ["007", 7, 1]
+
+
+@pytest.mark.parametrize("written", ["123_456", "0x1F", "+44"])
+async def test_an_id_that_yaml_could_read_as_a_number_stays_as_written(open_shop, written):
+    rules = f"rules: [{{action: pin, id: {written}, position: 1}}]"
+    shop = await open_shop(f"pipelines: {{default: {{}}}}\n{rules}")
+    assert ids(await shop.rank("q", [{"id": 1}, {"id": written}])) == [written, 1]
+
+
+async def test_an_emoji_escaped_by_a_json_writer_is_one_character(order):
+    assert await order([{"action": "hide", "where": 'item.n == "🎁"'}], items(n=["🎁", "x"])) == "b"
 
 
 @pytest.mark.parametrize(
