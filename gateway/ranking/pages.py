@@ -12,7 +12,7 @@ from gateway.tenants import Tenant
 from policies.context import Report
 from policies.pipeline import Ranked
 from policies.ranking import Item, Ranking, settle_scores
-from policies.rules.filters import filtered
+from policies.rules.filters import Hidden, filtered
 from policies.rules.schema import Filter
 from providers.resilience.store import Store
 
@@ -29,6 +29,8 @@ class Order(msgspec.Struct, array_like=True):
     provider: str | None
     degraded: bool
     slots: list[Slot]
+    hidden: list[Slot]
+    """Scored and then hidden. Without its relevance, no filter would hide such an item again."""
     served: int
     """How far down it pages have been cut."""
     participation: Participation | None
@@ -50,6 +52,7 @@ class Pages:
             report.provider,
             report.degraded,
             _slots(run.ranked.ranking),
+            _scored(run.ranked.hidden),
             _end(request, len(run.ranked.ranking)),
             run.participation and run.participation.inherited(),
         )
@@ -89,6 +92,7 @@ class Pages:
             if item in visible or position < order.served
         ]
         end = _end(request, len(places))
+        order.hidden = list(dict.fromkeys(order.hidden + _scored(hidden)))
         order.slots, order.served = [slot for slot, _ in places], max(order.served, end)
         await self._store.put(key, _pack(order), TTL_S)
         page = [item for _, item in places[request.offset : end] if item and item in visible]
@@ -115,11 +119,23 @@ def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]
         places.append((slot, sent))
     placed = {item for _, item in places}
     new = [item for item in candidates if item not in placed]
+    hidden = {slot[0]: slot for slot in order.hidden}
+    for item in new:
+        if known := hidden.get(str(item.id)):
+            _, _, item.relevance, item.provider = known
     return [*places, *zip(_slots(new), new, strict=True)]
 
 
 def _slots(items: Ranking) -> list[Slot]:
     return [(str(item.id), item.score, item.relevance, item.provider) for item in items]
+
+
+def _scored(hidden: list[Hidden]) -> list[Slot]:
+    return [
+        (str(item.id), None, item.relevance, item.provider)
+        for item, _ in hidden
+        if item.relevance is not None
+    ]
 
 
 def _end(request: RankRequest, size: int) -> int:

@@ -50,3 +50,15 @@ async def test_an_order_serves_only_its_own_tenant_and_query(shop, change):
     second = await page(shop, 2, first, catalogue()[::-1], **change)
     assert ids(second) == [5, 4, 3]
     assert warning_codes(second) == ["page_expired"]
+
+
+async def test_what_was_hidden_for_its_relevance_stays_hidden(open_shop, vendor):
+    rules = [{"action": "hide", "where": "relevance < 0.5"}]
+    written = policy({"type": "score", "providers": ["jina"]}, rules=rules)
+    shop = await open_shop(written, {"jina": vendor.settings("jina")})
+    texts = ["red a", "blue", "red b", "red c", "green", "red d"]
+    first = await shop.rank("red", texts, top_n=3)
+    second = await page(shop, 2, first, texts, "red")
+    again = await page(shop, 2, second, texts, "red")
+    assert (ids(first), ids(second), ids(again)) == ([0, 2, 3], [5], [5])
+    assert (again["meta"]["total"], again["meta"]["hidden"]) == (4, 2)
