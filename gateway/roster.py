@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 
 from gateway.config.loading import Config, load_config
-from gateway.config.review import key_mistakes, open_tenants
+from gateway.config.review import key_mistakes, open_tenants, unset_key
 from gateway.config.watch import Snapshot, next_edit
 from gateway.tenants import Tenant, Tenants
 from policies.context import Services
@@ -71,6 +71,9 @@ class Roster:
                 log.exception("reload failed; the last good configuration stays")
 
     async def _reload(self, config: Config, host: str) -> None:
+        for name, policy in list(config.policies.items()):
+            if unset := list(unset_key(config, name, policy)):
+                config.refuse(name, unset)
         before, tenants = self.tenants, self._staff(config)
         policies = {name: tenant.policy for name, tenant in tenants.by_name.items()}
         unsafe = [*open_tenants(config, policies, host), *key_mistakes(config, policies)]
@@ -78,11 +81,14 @@ class Roster:
             config.mistakes.setdefault(None, []).extend(unsafe)
             config.settings, config.policies = self.config.settings, self.config.policies
             tenants = before
+
+        held = _guards_of(before)
+        new = _guards_of(tenants) - held
+        await asyncio.wait([asyncio.create_task(_start(new))], timeout=LONGEST_START_S)
+        working = [self._working(tenant, config) for tenant in tenants.by_name.values()]
+        tenants = Tenants(working, config.settings.admin_key_env)
         for mistake in config.all_mistakes():
             log.error("edit refused; the last good version stays", mistake=str(mistake))
-
-        needed, held = _guards_of(tenants), _guards_of(before)
-        await asyncio.wait([asyncio.create_task(_start(needed - held))], timeout=LONGEST_START_S)
         self.config, self.tenants = config, tenants
         for name, tenant in tenants.by_name.items():
             if (
@@ -90,8 +96,23 @@ class Roster:
                 or before.by_name[name].policy.version != tenant.policy.version
             ):
                 log.info("policy loaded", tenant=name, policy_version=tenant.policy.version)
-        for guard in held - needed:
+        for guard in (held | new) - _guards_of(tenants):
             self._retiring[guard] = asyncio.create_task(self._retire(guard, before))
+
+    def _working(self, tenant: Tenant, config: Config) -> Tenant:
+        """The tenant as it was, if it worked and an edit gave it a provider that cannot start."""
+        old = self.tenants.by_name.get(tenant.name)
+        if old is None or _failing(old) or not (failing := _failing(tenant)):
+            return tenant
+        advice = "mend that, and save this file again"
+        config.refuse(
+            tenant.name,
+            [
+                config.locate(None, ("providers", one.name), f"{one.start_failure}; {advice}")
+                for one in failing
+            ],
+        )
+        return replace(old, stale=True)
 
     def _staff(self, config: Config) -> Tenants:
         """The tenants of a configuration. One whose file has mistakes stays as it was."""
@@ -107,11 +128,19 @@ class Roster:
             guards = {provider: guard_for(provider) for provider in policy.providers_used()}
             return Tenant(name, policy, self._make_services(name, policy, guards))
 
+        def kept_up(old: Guard) -> Guard:
+            """A tenant's mistake must not shield it from `enabled: false` or a lower cap."""
+            new = guard_for(old.name) if old.name in config.settings.providers else old
+            lost_price = old.settings.known_price() and not new.settings.known_price()
+            return new if new.fingerprint == old.fingerprint and not lost_price else old
+
+        def as_it_was(old: Tenant) -> Tenant:
+            guards = {name: kept_up(guard) for name, guard in old.services.providers.items()}
+            return replace(old, services=replace(old.services, providers=guards), stale=True)
+
         current = [tenant(name, policy) for name, policy in config.policies.items()]
         stale = [
-            replace(old, stale=True)
-            for name, old in self.tenants.by_name.items()
-            if name in config.mistakes
+            as_it_was(old) for name, old in self.tenants.by_name.items() if name in config.mistakes
         ]
         return Tenants(current + stale, config.settings.admin_key_env)
 
@@ -130,6 +159,10 @@ def _guards_of(tenants: Tenants) -> set[Guard]:
         for guard in tenant.services.providers.values()
         if guard.settings.enabled
     }
+
+
+def _failing(tenant: Tenant) -> list[Guard]:
+    return [guard for guard in tenant.services.providers.values() if guard.start_failure]
 
 
 async def _start(guards: Iterable[Guard]) -> None:

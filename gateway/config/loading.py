@@ -1,6 +1,6 @@
 """Read a configuration folder. Each file stands or falls by itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +32,10 @@ class Config:
     def all_mistakes(self) -> list[Mistake]:
         return list(dict.fromkeys(one for found in self.mistakes.values() for one in found))
 
+    def refuse(self, tenant: str, mistakes: Sequence[Mistake]) -> None:
+        self.policies.pop(tenant, None)
+        self.mistakes.setdefault(tenant, []).extend(mistakes)
+
     def locate(self, tenant: str | None, place: Place, message: str) -> Mistake:
         source = self.sources.get(tenant)
         return source.mistake(place, message) if source else Mistake(None, 0, "", message)
@@ -59,8 +63,7 @@ def load_config(folder: Path | None, last_good: GatewaySettings | None = None) -
         try:
             _load_tenant(path, Scope(providers, path.parent, files=config.files), config)
         except Mistakes as error:
-            config.policies.pop(path.stem, None)
-            config.mistakes.setdefault(path.stem, []).extend(error.mistakes)
+            config.refuse(path.stem, error.mistakes)
     return config
 
 

@@ -32,6 +32,6 @@ async def next_edit(folder: Path, files: Collection[Path], known: Snapshot) -> S
 def _state(path: Path) -> tuple[int, int, int] | None:
     try:
         status = path.stat()
-    except OSError:
+    except (OSError, ValueError):  # The second is for a name that no file can have.
         return None
     return status.st_ino, status.st_ctime_ns, status.st_size

@@ -4,7 +4,7 @@ from threading import Event
 import pytest
 
 from tests.server import Server, eventually, write_config
-from tests.shop import ids, policy, warning_codes
+from tests.shop import ids, outcomes, policy, warning_codes
 
 KEYS = {"A_KEY": "key-a", "B_KEY": "key-b"}
 CANDIDATES = [{"id": name, "title": name} for name in "xyz"]
@@ -80,3 +80,25 @@ def test_an_edit_cannot_open_a_tenant_to_strangers(server, unsafe):
     eventually(lambda: mistakes(server))
     assert status(server, None) == 401
     assert ranked(server)["meta"]["tenant"] == "a"
+
+
+def test_a_tenant_that_waits_for_its_key_holds_up_no_other(server):
+    write_config(server.config, b=pinning("z", "UNSET_KEY"), a=pinning("y"))
+    eventually(lambda: ids(ranked(server))[0] == "y" and mistakes(server) == 1)
+
+
+def test_a_provider_that_cannot_start_replaces_none_and_one_can_always_be_disabled(server, vendor):
+    hosted = vendor.settings("jina")
+    scored = pinning("x", "A_KEY", {"type": "score", "providers": ["main"]})
+    write_config(server.config, {"providers": {"main": hosted}}, a=scored)
+    eventually(lambda: ranked(server)["meta"]["provider"])
+
+    (server.config / "no-model").mkdir()
+    write_config(server.config, {"providers": {"main": {"type": "local", "model": "no-model"}}})
+    eventually(lambda: mistakes(server))
+    answer = ranked(server)
+    assert (answer["meta"]["degraded"], warning_codes(answer)) == (False, ["stale_policy"])
+    eventually(lambda: "providers.main" in server.log)
+
+    write_config(server.config, {"providers": {"main": hosted | {"enabled": False}}}, a="oops: 1")
+    eventually(lambda: outcomes(ranked(server)) == [("main", "skipped")])
