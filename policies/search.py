@@ -35,7 +35,7 @@ class User(Sent):
     session_id: TextId | None = None
     context: str = ""
     """What the user is like, in words, for an LLM and for `personalize`."""
-    liked: list[str] = Field(default_factory=list)
+    liked: list[str] = Field(default_factory=list, fail_fast=True)
     """Titles of items that the user liked recently, latest first."""
     attributes: dict[str, Any] = Field(default_factory=dict)
     """For conditions to read."""

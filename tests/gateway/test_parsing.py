@@ -1,0 +1,17 @@
+import pytest
+
+from gateway.parsing import validate
+from gateway.ranking.request import RankRequest
+from policies.errors import BadRequest
+
+
+@pytest.mark.parametrize(
+    ("wrong", "told"),
+    [
+        ({"user": {"liked": [1] * 5000}}, r"^user.liked\[0\]: should be a valid string$"),
+        (dict.fromkeys(map(str, range(5000)), 1), "has 5,002 keys; it takes query"),
+    ],
+)
+def test_thousands_of_mistakes_are_not_gone_through(wrong, told):
+    with pytest.raises(BadRequest, match=told):
+        validate(RankRequest, {"query": "q", "candidates": [], **wrong})
