@@ -27,8 +27,8 @@ from providers.schema import Milliseconds, Settings
 log = structlog.get_logger()
 
 # What a rule's condition takes for each item. One that reads scores cannot run in batches.
-CONDITION_S = 3e-6
-CONDITION_ON_SCORES_S = 10e-6
+CONDITION_S = 4e-6
+CONDITION_ON_SCORES_S = 15e-6
 
 AnyStage = Annotated[
     Blend | Clicks | Diversify | Fuse | Ltr | Personalize | Score,

@@ -27,7 +27,7 @@ from providers.allowances import Budget
 
 # The stages stop this long before the deadline, to leave time for the answer.
 CLOSING_S = 0.008
-CLOSING_PER_ITEM_S = 3e-6
+CLOSING_PER_ITEM_S = 5e-6
 
 
 @dataclass(slots=True)
