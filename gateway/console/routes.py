@@ -6,6 +6,7 @@ Handlers import what they need when first called, so a console that nobody opens
 import asyncio
 import html
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -132,6 +133,7 @@ async def traffic(
 async def quality(
     request: AnyRequest, by: Annotated[str | None, QueryParameter(max_length=200)] = None
 ) -> dict[str, Any]:
+    await asyncio.to_thread(import_module, "gateway.console.quality")  # Too slow for the loop.
     from gateway.console.quality import quality_of
 
     return await quality_of(gateway_of(request), _tenant(request), by or None)

@@ -4,10 +4,7 @@ import asyncio
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
-
-from prometheus_client.parser import text_string_to_metric_families
-from prometheus_client.samples import Sample
+from typing import Any, NamedTuple
 
 from gateway.runtime import Gateway
 from gateway.storage.usage_report import Dimension
@@ -18,6 +15,12 @@ from providers.resilience.guard import Guard
 from providers.settings import RemoteSettings
 
 MOST_DAYS_BY_THE_HOUR = 2
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    value: float
 
 
 async def traffic_of(
@@ -64,8 +67,10 @@ def _budgets(tenant: Tenant) -> list[Budget]:
 
 def _samples(scraped: bytes) -> list[Sample]:
     """A scrape speaks for all the workers, where a guard knows only its own."""
+    from prometheus_client.parser import text_string_to_metric_families  # Slow, so in the thread.
+
     families = text_string_to_metric_families(scraped.decode())
-    return [sample for family in families for sample in family.samples]
+    return [Sample(*sample[:3]) for family in families for sample in family.samples]
 
 
 def _matching(samples: list[Sample], name: str, **labels: str) -> list[Sample]:

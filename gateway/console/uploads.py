@@ -1,6 +1,7 @@
 """Candidates that someone pastes or uploads: JSON, a spreadsheet's rows, or a title a line."""
 
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +17,7 @@ from gateway.evaluation.judgment_sheets import (
 )
 from gateway.json_reader import read_object
 from gateway.parsing import validate
+from gateway.ranking.candidates import MAX_CANDIDATES
 from gateway.ranking.request import RankRequest
 from gateway.ranking.search_responses import SOURCES
 from gateway.spreadsheets import SEPARATORS, Sheet, heading_key, open_text
@@ -24,6 +26,7 @@ from policies.fields import TEXT_FIELDS
 from policies.policy import Policy
 
 DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
+EXACT_DIGITS = 15  # JavaScript would round a longer id.
 TEXT_HEADINGS = [f"{prefix}{name}" for name in TEXT_FIELDS for prefix in ("", "product_", "item_")]
 
 
@@ -39,7 +42,7 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
         sent = _from_json(text) if is_json else {"candidates": _from_rows(text, policy)}
     except Mistakes as error:
         first = error.mistakes[0]
-        parts = first.line and f"line {first.line}", first.place, first.message
+        parts = f"line {first.line}" if first.line else "", first.place, first.message
         raise BadRequest(": ".join(filter(None, parts))) from None
     request = validate(RankRequest, {"query": ""} | sent)
     if not request.candidates:
@@ -48,7 +51,7 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
         "query": request.query,
         "candidates": [
             {
-                "id": str(item.id),  # JavaScript would round a long number.
+                "id": str(item.id) if len(str(item.id)) > EXACT_DIGITS else item.id,
                 "fields": item.fields,
                 "score": item.first_score,
                 "ranks": item.ranks,
@@ -92,8 +95,14 @@ def _is_table(lines: list[str]) -> bool:
     return any(2 * sum(mark in line for line in tight) > len(lines) for mark in SEPARATORS)
 
 
+def _is_product(cells: dict[str, str]) -> bool:
+    """A lone cell that is no title is a note or a unit."""
+    return bool(cells["title"]) or sum(map(bool, cells.values())) > 1
+
+
 def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
-    rows = list(sheet)
+    filled = (row for row in sheet if _is_product(row.cells))
+    rows = list(islice(filled, MAX_CANDIDATES + 2))  # Too many, even if the last is a total.
     if rows and heading_key(next(filter(None, rows[-1].cells.values()), "")) in TOTALS:
         rows.pop()
     text_heading = sheet.headings["title"]

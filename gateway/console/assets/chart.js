@@ -20,7 +20,7 @@ export function chart({ title, times, series, format, formatTime, range, height 
   let [x, current] = [() => 0, times.length - 1];
 
   function draw(width) {
-    const slot = (width - MARGIN.left - MARGIN.right) / times.length;
+    const slot = Math.max(width - MARGIN.left - MARGIN.right, 0) / times.length;
     const span = times.at(-1) - times[0];
     x = (at) => MARGIN.left + slot / 2 + (span && ((times[at] - times[0]) / span) * slot * (times.length - 1));
     const y = (value) => {

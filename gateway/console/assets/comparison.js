@@ -61,6 +61,7 @@ function header(side, at) {
   const { pipeline, answer, error } = side;
   const title = h("h2", {}, h("span", { class: `letter side-${at}` }, "AB"[at]), nameOf(side),
     h("small", {}, pipeline.name ? [...pipeline.stages, "rules"].join(" → ") : "as the search engine sent it"));
+  const columns = h("span", { class: "columns" }, `relevance · move from ${at ? "A" : "input order"}`);
   if (error) return h("header", {}, title, notice("bad", prose(error.message)));
   if (!pipeline.name) return h("header", {}, title, h("p", { class: "facts" }, chip(plural(answer.meta.total, "item")), chip("no scoring"), chip("no rules")));
   const { meta } = answer;
@@ -73,7 +74,8 @@ function header(side, at) {
       meta.cache.hits > 0 && chip(`${percent(meta.cache.hits / (meta.cache.hits + meta.cache.misses))} cached`),
       meta.truncated > 0 && chip(`${meta.truncated} truncated`),
       meta.hidden > 0 && chip(`${meta.hidden} hidden`),
-      meta.degraded && chip("degraded", "bad")),
+      meta.degraded && chip("degraded", "bad"),
+      columns),
     troubles.map(({ provider, outcome, detail }) => notice("warn", `${provider}: ${words(outcome)}`, detail && ` (${detail})`)),
     meta.warnings.length > 0 && h("details", { class: "notice warn" }, h("summary", {}, plural(meta.warnings.length, "warning")),
       h("ul", {}, meta.warnings.map(({ message }) => h("li", {}, sentence(message))))));
@@ -133,10 +135,14 @@ function drawRibbons(ribbons, lists) {
     const box = item.querySelector("summary").getBoundingClientRect();
     return [item.dataset.index, { at, y: box.top + box.height / 2 - top }];
   })));
-  fill(ribbons, [...right].filter(([index]) => left.has(index)).map(([index, to]) => {
+  fill(ribbons, height > 0 && left.size > 0 && [...right].map(([index, to]) => {
     const from = left.get(index);
+    if (!from) { // It rises from below what A shows.
+      const x = width * (0.15 + (0.6 * to.at) / right.size);
+      return svg("path", { d: `M${x} ${height}C${x} ${to.y} ${x} ${to.y} ${width} ${to.y}`, "data-index": index, class: "up risen" });
+    }
     const d = `M0 ${from.y}C${width / 2} ${from.y} ${width / 2} ${to.y} ${width} ${to.y}`;
-    return height > 0 && svg("path", { d, "data-index": index, class: ["down", "", "up"][Math.sign(from.at - to.at) + 1] });
+    return svg("path", { d, "data-index": index, class: ["down", "", "up"][Math.sign(from.at - to.at) + 1] });
   }));
 }
 

@@ -22,13 +22,13 @@ export function experiments(tenant) {
   return [
     heading("Experiments", "Is the other pipeline worth its latency and price? A verdict holds however often you look."),
     h("div", { class: "stack" }, reports.length ? reports : h("div", { class: "card" }, emptyState("No experiments yet",
-      "Add one to the tenant's policy file. Start with `shadow`, which shoppers never see, then use `interleave` or `split` to learn which pipeline they prefer.", EXAMPLE))),
+      "Add one to the tenant's policy file (`rerank-gateway init` writes a first one). Start with `shadow`, which shoppers never see, then use `interleave` or `split` to learn which pipeline they prefer.", EXAMPLE))),
   ];
 }
 
 function verdictOf({ verdict, mode, samples, metric, control, variant, agreement }) {
   if (!samples) return ["", "Waiting for traffic"];
-  if (mode === "shadow") return ["", `“${variant.pipeline}” would change ${percent(1 - (agreement?.identical_rate ?? 1))} of pages`];
+  if (mode === "shadow") return ["", `“${variant.pipeline}” would change ${Math.round(100 * (1 - (agreement?.identical_rate ?? 1)))}% of pages`];
   if (verdict === "undecided") return ["", "No winner so far"];
   return verdict === "variant" ? ["good", `“${variant.pipeline}” wins on ${metric}`] : ["warn", `“${control.pipeline}” stays ahead on ${metric}`];
 }
@@ -54,7 +54,7 @@ function report(one) {
   ];
 }
 
-const differenceIn = (metric) => (value) => (metric === "revenue" || value == null ? signed(value) : `${signed(100 * value)} pts`);
+const differenceIn = (metric) => (value) => (metric === "revenue" || value == null ? signed(value) : `${signed(+(100 * value).toFixed(Math.abs(value) < 0.01 ? 2 : 1))} pts`);
 
 function interval({ history, metric, variant }) {
   const title = `The lead of “${variant.pipeline}” on ${metric}`;
@@ -63,13 +63,14 @@ function interval({ history, metric, variant }) {
   }
   // The first intervals are so wide that they would flatten the rest.
   const settled = history.slice(Math.floor(history.length / 4)).flatMap(({ low, high, difference }) => [low, high, difference]);
+  const margin = Math.max(...settled.map(Math.abs)) / 10;
   const times = history.map(({ time }) => Date.parse(time));
   return [
     h("h3", {}, title),
     h("p", { class: "lead" }, "There is a winner once the whole band is clear of zero."),
     chart({
       title, times, height: 230,
-      range: [Math.min(0, ...settled), Math.max(0, ...settled)],
+      range: [Math.min(-margin, ...settled), Math.max(margin, ...settled)],
       format: differenceIn(metric),
       formatTime: times.at(-1) - times[0] > WEEK_MS ? day : moment,
       series: [

@@ -11,11 +11,11 @@ export const count = number({ maximumFractionDigits: 0 });
 export const compact = number({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = number({ style: "percent", maximumFractionDigits: 1 });
 export const decimal = number({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
-export const signed = number({ signDisplay: "exceptZero", maximumSignificantDigits: 3 });
+export const signed = number({ signDisplay: "exceptZero", maximumFractionDigits: 3 });
 
 const cents = number({ style: "currency", currency: "USD" });
 const fractions = number({ style: "currency", currency: "USD", maximumSignificantDigits: 2 });
-export const dollars = known((usd) => (usd > 0 && usd < 0.01 ? fractions : cents)(usd));
+export const dollars = known((usd) => (usd > 0 && usd < 0.09 ? fractions : cents)(usd));
 export const cost = (usd) => (usd == null ? "unknown" : dollars(usd));
 export const milliseconds = known((ms) => `${ms < 10 ? +ms.toFixed(1) : count(ms)} ms`);
 

@@ -30,6 +30,7 @@ export async function playground(tenant) {
   const load = loader(results);
 
   const compare = () => load(async () => {
+    if (draft.unread) await products.use(draft.pasted);
     const candidates = draft.own ?? demo;
     const request = requestOf(draft, candidates);
     const sides = [];
@@ -57,6 +58,7 @@ export async function playground(tenant) {
   };
   const set = (values) => Object.entries(values).forEach(([name, value]) => (inputs[name].value = draft[name] = value));
   const shopper = shopperFields(input);
+  shopper.open = Boolean(draft.context || draft.user || draft.request || draft.locale);
   const suggestions = h("div", { class: "suggestions", hidden: Boolean(draft.own) }, h("span", {}, "Try"),
     SUGGESTIONS.map((suggestion) => h("button", {
       type: "button",
@@ -69,8 +71,7 @@ export async function playground(tenant) {
   const products = productFields(tenant, draft, demo, input, (query) => {
     if (query) set({ query });
     suggestions.hidden = Boolean(draft.own);
-    compareIfFree();
-  });
+  }, compareIfFree);
   const options = pipelines.map(({ name, free }) => [name, name ? `${name}${free ? "" : " (paid)"}` : "input order"]);
   const picker = (letter, at) => h("label", { class: "picker" },
     h("span", { class: `letter side-${at}` }, h("span", { class: "unseen" }, "Pipeline "), letter),
@@ -84,9 +85,9 @@ export async function playground(tenant) {
       input("input", "query", { type: "search", "aria-label": "Query", placeholder: "What would a shopper type?", dir: "auto" }),
       picker("A", 0), picker("B", 1), h("button", { class: "primary" }, "Compare")),
     suggestions,
-    h("div", { class: "extras" }, shopper, products));
+    h("div", { class: "extras" }, shopper, products.element));
   compareIfFree();
-  return [heading("Playground", "See how two pipelines rank one search, and why. Shoppers and reports never see these runs."), form, status, results];
+  return [heading("Playground", "See how two pipelines rank one search, and why. These runs never reach shoppers, experiments or learning."), form, status, results];
 }
 
 function shopperFields(input) {
@@ -97,34 +98,34 @@ function shopperFields(input) {
     h("label", {}, "Request's attributes", input("textarea", "request", { rows: 2, placeholder: "page: search" }))));
 }
 
-function productFields(tenant, draft, demo, input, changed) {
+function productFields(tenant, draft, demo, input, changed, onChosen) {
   const [summary, problem] = [h("summary"), h("div")];
   const summarise = () => fill(summary, "Products: ", draft.own ? `your own ${draft.own.length}` : `the demo catalogue of ${plural(demo.length, "item")}`);
 
   async function use(saved) {
-    try {
-      const read = saved === null ? {} : await ask("candidates", { tenant: tenant.name }, saved);
-      draft.own = read.candidates ?? null;
-      fill(problem);
-      summarise();
-      changed(read.query);
-    } catch (error) {
-      fill(problem, notice("bad", prose(error.message)));
-    }
+    const read = saved === null ? {} : await ask("candidates", { tenant: tenant.name }, saved);
+    Object.assign(draft, { own: read.candidates ?? null, unread: false });
+    fill(problem);
+    summarise();
+    changed(read.query);
   }
 
+  const choose = (saved) => use(saved).then(onChosen, (error) => fill(problem, notice("bad", prose(error.message))));
   const upload = async ({ target }) => {
-    if (target.files[0]) await use(target.files[0]);
+    if (target.files[0]) await choose(target.files[0]);
     target.value = "";
   };
-  return h("details", {}, summarise(), h("div", { class: "fields single" },
-    h("label", {}, "Paste rows from a spreadsheet, JSON, or one title a line",
+  // Someone who pastes and then presses Compare means what they pasted.
+  const oninput = ({ target }) => (draft.unread = target.value.trim() !== "");
+  const element = h("details", {}, summarise(), h("div", { class: "fields single" },
+    h("label", { oninput }, "Paste rows from a spreadsheet, JSON, or one title a line",
       input("textarea", "pasted", { rows: 4, placeholder: "id,title,price\nsku-1,Red school backpack,39" })),
     h("div", { class: "actions" },
-      h("button", { type: "button", onclick: () => use(draft.pasted) }, "Use these"),
+      h("button", { type: "button", onclick: () => choose(draft.pasted) }, "Use these"),
       h("label", { class: "button" }, "Upload a file", h("input", { type: "file", class: "unseen", onchange: upload })),
-      h("button", { type: "button", class: "plain", onclick: () => use(null) }, "Use the demo catalogue")),
+      h("button", { type: "button", class: "plain", onclick: () => choose(null) }, "Use the demo catalogue")),
     problem));
+  return { element, use };
 }
 
 function requestOf({ query, locale, context, user, request }, candidates) {

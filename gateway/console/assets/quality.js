@@ -52,7 +52,7 @@ function nothingYet({ weeks }, retention_days) {
 
 function latest(weeks) {
   const [week, before] = [weeks.at(-1), weeks.at(-2)];
-  const change = week.ndcg != null && before?.ndcg != null && `${signed(+(week.ndcg - before.ndcg).toFixed(3))} on the week of ${day(before.monday)}`;
+  const change = week.ndcg != null && before?.ndcg != null && `${signed(week.ndcg - before.ndcg)} on the week of ${day(before.monday)}`;
   return tiles(
     ["Click nDCG", decimal(week.ndcg), change || "1 means the chosen items came first"],
     ["Searches", count(week.searches), `in the week of ${day(week.monday)}`],

@@ -53,10 +53,10 @@ function figures({ step, usage, pipelines, budgets, providers, log_dropped }) {
 function totals(usage) {
   const unpriced = usage.unpriced_calls > 0 && `${plural(usage.unpriced_calls, "call")} had no known price`;
   return tiles(
-    ["Requests", count(usage.requests), `${plural(usage.calls, "call")} to providers`],
+    ["Requests", count(usage.requests), `${plural(usage.calls, "remote call")}`],
     ["Median latency", milliseconds(usage.latency_ms.p50), `95% within ${milliseconds(usage.latency_ms.p95)}`],
     ["Cache hits", percent(hitRate(usage)), "of the items scored"],
-    ["Degraded", percent(degradedRate(usage)), `${plural(usage.degraded, "request")} got second best`],
+    ["Degraded", percent(degradedRate(usage)), `${plural(usage.degraded, "request")}`],
     ["Spend", spend(usage), unpriced || `${dollars((1000 * usage.known_cost_usd) / usage.requests)} per 1,000 requests`]);
 }
 
@@ -90,7 +90,7 @@ function budgetsCard(budgets) {
     const share = cap_usd ? spent_usd / cap_usd : 1;
     const owner = { tenant: "This tenant", provider: `Provider ${name}, all tenants`, experiment: `Experiment ${name.slice(name.indexOf("/") + 1)}` }[kind];
     return h("li", {},
-      h("b", {}, owner), h("span", {}, `${dollars(spent_usd)} of ${dollars(cap_usd)} this ${period}`),
+      h("b", {}, owner), h("span", {}, `${dollars(spent_usd)} of ${dollars(cap_usd)} ${period === "day" ? "today" : `this ${period}`}`),
       meter(share, share >= 0.99 ? "bad" : share >= NEARLY_SPENT ? "warn" : ""),
       h("small", {}, `${percent(share)} used · resets ${moment(resets_at)}`));
   })));
@@ -108,9 +108,9 @@ function providersCard(providers) {
     [name, type !== name && h("small", {}, ` ${type}`)],
     [chip(...STATES[state]), start_failure && h("small", {}, ` ${start_failure}`)],
     outcomes.length ? outcomes.map(([outcome, times]) => chip(`${count(times)} ${words(outcome)}`, ["ok", "cached"].includes(outcome) ? "" : "warn")) : "–",
-    milliseconds(mean_ms), count(usage?.calls ?? 0), usage ? spend(usage) : dollars(0),
+    milliseconds(mean_ms), count(usage?.calls), usage ? spend(usage) : dollars(0),
   ]);
   return card("Providers", "State, outcomes and answer time cover this server's workers since it started. Calls and spend cover the period.", rows.length
-    ? table(["Provider", "State", "Outcomes", "Mean answer", "Calls", "Spend"], rows, 3)
+    ? table(["Provider", "State", "Outcomes", "Mean answer", "Remote calls", "Spend"], rows, 3)
     : emptyState("No pipeline uses a provider", "Add a `score` stage to the policy."));
 }

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.browser import CHROMIUM, chromium, sign_in
 from tests.gateway.console.support import ADMIN_KEY, MARKUP, MARKUP_TENANT, SEARCH, SHOP_KEY
+from tests.server import eventually, write_config
 
 expect.set_options(timeout=30_000)
 
@@ -49,6 +50,19 @@ def test_the_playground_opens_on_the_demo_catalogue(page, keyless):
     first.locator("summary").press("Enter")
     expect(first.get_by_role("rowheader", name="After score")).to_be_visible()
 
+    page.get_by_text("Products: the demo catalogue").click()
+    page.get_by_label("Paste rows").fill("White cup\nRed wine glass")
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator(".side-1 .product b")).to_have_text(["Red wine glass", "White cup"])
+
+
+def test_a_refused_edit_is_shown_as_text(page, keyless):
+    write_config(keyless.config, shop={"rules": [{"name": MARKUP, "action": MARKUP}]})
+    eventually(lambda: keyless.client.get("/readyz").json()["config_mistakes"])
+    page.goto(f"{keyless.url}/console#experiments")
+    expect(page.locator("#mistakes")).to_contain_text("shop.yaml")
+    expect(page.locator("#mistakes")).to_contain_text("<img src=x")
+
 
 def test_signing_in_and_out_spends_nothing(page, locked, paid_vendor):
     paid_vendor.reset()
@@ -65,7 +79,8 @@ def test_signing_in_and_out_spends_nothing(page, locked, paid_vendor):
     expect(page.get_by_text("cost $0.002")).to_be_visible()
     paid_vendor.behave("status", status=400, times=1)
     page.get_by_role("button", name="Compare").click()
-    expect(page.locator(".side-1 header")).to_contain_text("scored by lexicaldegradedcohere: error")
+    expect(page.locator(".side-1 header")).to_contain_text("scored by lexicaldegraded")
+    expect(page.locator(".side-1 .notice")).to_contain_text("cohere: error")
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Admin key")).to_be_visible()
@@ -102,7 +117,7 @@ def test_reports_show_one_tenant_at_a_time(page, locked):
 
     open_console(page, locked, "traffic")
     expect(page.locator(".tiles b").first).to_have_text("21")
-    expect(page.locator(".budgets")).to_contain_text("of $5.00 this day")
+    expect(page.locator(".budgets")).to_contain_text("of $5.00 today")
     expect(page.get_by_role("row", name="cohere")).to_contain_text("Ready")
     page.get_by_role("link", name="Experiments").click()
     expect(page.locator(".verdict")).to_contain_text("No winner so far")

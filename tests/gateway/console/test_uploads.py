@@ -23,6 +23,7 @@ def products(saved):
     "saved",
     [
         'id,title,price\na,"Sac à dos, red",1239.5\nb,Mug,8\n',
+        'id,title,price\n,,$\na,"Sac à dos, red",1239.5\nb,Mug,8\nChecked on Monday',
         "\ufeffStock\r\nSKU;Product Title;PRICE\r\na;Sac à dos, red;1.239,50\r\n;;\r\nb;Mug;8",
         "id\ttitle\tprice\na\tSac à dos, red\t€1,239.50\nb\tMug\t8\nTotal\t\t1247.5".encode(
             "utf-16"
@@ -38,10 +39,14 @@ def test_every_form_gives_the_same_products(saved):
     assert products(saved) == [("a", BAG), ("b", MUG)]
 
 
+def test_a_long_id_is_kept_from_rounding():
+    assert products('[{"id": 9007199254740993}]') == [("9007199254740993", {})]
+
+
 def test_a_title_a_line():
     assert products("Bag, red\n\n Mug, blue \n") == [
-        ("0", {"title": "Bag, red"}),
-        ("1", {"title": "Mug, blue"}),
+        (0, {"title": "Bag, red"}),
+        (1, {"title": "Mug, blue"}),
     ]
 
 
@@ -49,6 +54,7 @@ def test_a_title_a_line():
     ("saved", "cause"),
     [
         (" \n", "no products"),
+        pytest.param("title\n" + "Mug\n" * 10_001, "at most 10,000", id="too many"),
         (
             "code,label\na,Bag\nb,Mug",
             'no header row was found; add one with these columns: "title"',
