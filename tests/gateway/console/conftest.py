@@ -21,7 +21,7 @@ def locked(paid_vendor):
         "budget_usd": {"day": 5},
         "cache": {"ttl_s": 0},
         "pipelines": {"default": scored_by("cohere", "lexical"), "words": scored_by("lexical")},
-        "rules": [{"name": "sold-out", "action": "hide", "where": f"item.brand == '{MARKUP}'"}],
+        "rules": [{"name": MARKUP, "action": "hide", "where": f"item.brand == '{MARKUP}'"}],
         "experiments": [{"name": "try", "mode": "split", "variant": "words"}],
     }
     other = {"api_keys_env": "OTHER_KEY", "pipelines": {"default": scored_by("lexical")}}

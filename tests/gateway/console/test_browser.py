@@ -94,7 +94,7 @@ def test_markup_and_formulas_stay_text(page, locked):
     products = [{"title": "=1+1", MARKUP: MARKUP}, {"id": MARKUP, "title": MARKUP, "brand": MARKUP}]
     file = {"name": "p.json", "mimeType": "text/plain", "buffer": json.dumps(products).encode()}
     page.get_by_label("Upload a file").set_input_files(file)
-    expect(page.locator(".side-1 footer li")).to_have_text(f"{MARKUP}sold-out")
+    expect(page.locator(".side-1 footer li")).to_have_text(MARKUP * 2)
     expect(page.locator(".toolbar strong")).to_have_text(f"“{MARKUP}”")
 
     with page.expect_download() as download:
@@ -104,7 +104,7 @@ def test_markup_and_formulas_stay_text(page, locked):
         ("A", "'=1+1", ""),
         ("A", MARKUP, ""),
         ("B", "'=1+1", ""),
-        ("B", MARKUP, "sold-out"),
+        ("B", MARKUP, MARKUP),
     ]
 
 

@@ -28,7 +28,7 @@ def test_input_order_has_no_stages_and_no_rules(locked):
     search = SEARCH | {"candidates": [{"title": "mug", "brand": MARKUP}, "red bag"]}
     assert ids(call(locked, "rank", search).json()) == [0, 1]
     ruled = call(locked, "rank", search | {"pipeline": "words"}).json()
-    assert (ids(ruled), ruled["hidden"][0]["rule"]) == ([1], "sold-out")
+    assert (ids(ruled), ruled["hidden"][0]["rule"]) == ([1], MARKUP)
 
 
 def test_bad_calls_name_their_cause(locked):
