@@ -121,7 +121,7 @@ class Context:
                 )
         except (ProviderError, TimeoutError) as error:
             known = error if isinstance(error, ProviderError) else ProviderTimeout("out of time")
-            attempt.end(known.outcome, str(known))
+            attempt.fail(known)
             self.report.degraded = True
             return None
         attempt.end("ok")

@@ -49,7 +49,7 @@ def timestamp_of(value: object) -> float | None:
         moment: datetime | None = datetime.fromisoformat(text)
     except ValueError:
         moment = _written_out(text.removesuffix(".0"))
-    return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 def _single(value: object) -> object:

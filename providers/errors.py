@@ -36,8 +36,11 @@ class ProviderError(Exception):
         retry_after_s: float | None = None,
         billed: bool = False,
         usage: Usage | None = None,
+        limit_of: str | None = None,
     ) -> None:
         super().__init__(message)
+        self.limit_of = limit_of
+        """The scope whose budget or cap in the gateway refused the call, if one did."""
         self.retry_after_s = retry_after_s
         self.usage = usage
         self.billed = billed or usage is not None

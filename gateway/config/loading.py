@@ -75,6 +75,16 @@ def tenant_files(folder: Path) -> list[Path]:
     )
 
 
+class _AnyName(dict[str, None]):
+    """Stands for providers that cannot be read, so that no policy is blamed for naming one."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> None:
+        return None
+
+
 def _load_gateway(
     folder: Path, config: Config, last_good: GatewaySettings | None
 ) -> Mapping[str, ProviderSettings | None]:
@@ -92,7 +102,9 @@ def _load_gateway(
             # Its providers' names still serve to find the mistakes in the policies.
             written = config.sources[None].data if None in config.sources else None
             names = written.get("providers") if isinstance(written, dict) else None
-            return dict.fromkeys([*BUILT_IN, *map(str, names if isinstance(names, dict) else ())])
+            if not isinstance(names, dict):
+                return _AnyName()
+            return dict.fromkeys([*BUILT_IN, *map(str, names)])
     return config.settings.providers
 
 

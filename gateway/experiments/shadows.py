@@ -17,8 +17,6 @@ from providers.resilience.fallback import Scorer
 from providers.resilience.store import BoundedMemory, Store
 
 CACHE_BYTES = 16 * 2**20
-# What the providers say when they keep their connections and their rate for live traffic.
-_YIELDED = ("its connections are needed", "its rate_limit is")
 
 _json = msgspec.json.Encoder().encode
 
@@ -70,7 +68,8 @@ class Shadows:
 
 
 def _has_yielded(report: Report) -> bool:
-    return any(str(attempt.detail).startswith(_YIELDED) for _, attempt in report.attempts)
+    """Whether a provider kept its connections or its rate for live traffic."""
+    return any(attempt.limit_of for _, attempt in report.attempts)
 
 
 def _scores_locally(tenant: Tenant, pipeline: str) -> bool:

@@ -17,8 +17,6 @@ from policies.errors import BadRequest
 from policies.experiments import Experiment
 from providers.allowances import Budget
 
-_OTHER_BUDGETS = ("the budget of tenant:", "the budget of provider:")
-
 
 class Timed(NamedTuple):
     run: Run
@@ -78,11 +76,11 @@ class Contest:
             run = await run_pipeline(tenant, request, self.trial.variant, occasion, report)
         except BadRequest:
             run, report.degraded = None, True
-        refusals = [str(one.detail) for _, one in report.attempts if one.outcome == "budget"]
-        if any(scope in refusal for refusal in refusals):
+        refusals = {one.limit_of for _, one in report.attempts if one.outcome == "budget"}
+        if scope in refusals:
             # No cap is renewed sooner. Trying again earlier would enrol control users alone.
             self._paused_until = period_around("hour", time.time())[1]
         # A live variant that meets the tenant's or a provider's cap does what it would if shipped.
-        ours = caps and not all(one.startswith(_OTHER_BUDGETS) for one in refusals)
+        ours = caps and refusals & {scope, None}  # None: the ledger could not tell whose.
         over_budget = bool(ours or (refusals and occasion.background))
         return Challenge(run, _work(report, began), report, over_budget)

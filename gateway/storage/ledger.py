@@ -171,7 +171,8 @@ class SqlLedger:
                 purpose = "background work" if background else "this call"
                 raise OverBudget(
                     f"the budget of {scope} for this {period} (${cap_usd:g}) "
-                    f"has too little left for {purpose}"
+                    f"has too little left for {purpose}",
+                    limit_of=scope,
                 )
             if account not in accounts:
                 accounts.append(account)

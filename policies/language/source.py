@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.tokens import TagToken
 
 from policies.errors import Mistake, Mistakes
 from policies.language.references import Place, Scope, unknown
@@ -46,12 +47,20 @@ class Source:
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Constructor
         try:
-            self._root: Node | None = yaml.compose(path.read_bytes())
+            saved = path.read_bytes()
+            self._root: Node | None = yaml.compose(saved)
             self.data: Any = self._root and yaml.constructor.construct_document(self._root)
         except OSError as error:
             raise Mistakes([Mistake(path, 1, "", f"cannot read it: {error.strerror}")]) from None
         except Exception as error:  # The library lets all sorts escape on malformed values.
             raise Mistakes([_syntax_mistake(path, error)]) from None
+        # YAML takes the ! of a bare `! item.gift` for a tag and drops it, reversing the condition.
+        if lost := [
+            Mistake(path, token.start_mark.line + 1, "", "YAML would drop this !; add 'quotes'")
+            for token in yaml.scan(saved)
+            if isinstance(token, TagToken) and token.value[1] == "!"
+        ]:
+            raise Mistakes(lost)
 
     def nest_under(self, key: str) -> None:
         """Treat the whole document as the value of one key."""

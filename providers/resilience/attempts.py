@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from providers.allowances import Budget
-from providers.errors import Outcome
+from providers.errors import Outcome, ProviderError
 
 
 @dataclass(slots=True)
@@ -20,12 +20,18 @@ class Attempt:
     cost_usd: float | None = 0.0
     estimated: bool = False
     detail: str | None = None
+    limit_of: str | None = None
+    """As in `ProviderError`."""
     started: float = field(default_factory=time.monotonic)
     ended: float | None = None
 
     def end(self, outcome: Outcome, detail: str | None = None) -> "Attempt":
         self.outcome, self.detail, self.ended = outcome, detail, time.monotonic()
         return self
+
+    def fail(self, error: ProviderError) -> "Attempt":
+        self.limit_of = error.limit_of
+        return self.end(error.outcome, str(error))
 
     @property
     def seconds(self) -> float:

@@ -55,7 +55,7 @@ class Scorer:
                 scoring.scores = await self._ask(guard, job, tab, scoring)
             except ProviderError as error:
                 attempt = Attempt(guard.name, started=began)
-                scoring.attempts.append(attempt.end(error.outcome, str(error)))
+                scoring.attempts.append(attempt.fail(error))
             if scoring.scores is not None:
                 scoring.choice = choice
                 break

@@ -67,7 +67,8 @@ class Flights:
             if scores is not None:
                 own.end("partial" if scores.partial else "cached")
             elif finished:
-                own.end(flight.tab.attempts[-1].outcome, flight.tab.attempts[-1].detail)
+                last = flight.tab.attempts[-1]
+                own.end(last.outcome, last.detail).limit_of = last.limit_of
             else:
                 own.end("timeout", LATE)
             attempts = [own]

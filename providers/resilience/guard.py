@@ -101,7 +101,7 @@ class Guard:
         try:
             breaker.admit(min(job.deadline - started, timeout_s))
         except CallWithheld as refusal:
-            tab.attempts.append(Attempt(self.name).end(refusal.outcome, str(refusal)))
+            tab.attempts.append(Attempt(self.name).fail(refusal))
             raise
         try:
             scores = await self._score_in_parts(job, tab)

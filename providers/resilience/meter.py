@@ -30,6 +30,7 @@ class Meter:
         limiter: RateLimiter,
     ) -> None:
         self._name = name
+        self._scope = f"provider:{name}"
         self._provider = provider
         self._ledger = ledger
         self._limiter = limiter
@@ -52,7 +53,7 @@ class Meter:
             else:
                 scores = await self._call_remote(self._remote, job, tab, attempt)
         except ProviderError as error:
-            attempt.end(error.outcome, str(error))
+            attempt.fail(error)
             raise
         except asyncio.CancelledError:
             attempt.end("timeout" if tab.timed_out else "cancelled")
@@ -64,7 +65,7 @@ class Meter:
         self, settings: RemoteSettings, job: Job, tab: Tab, attempt: Attempt
     ) -> Scores:
         if job.background and 2 * self.in_flight >= settings.max_concurrency:
-            raise CallWithheld("its connections are needed for live traffic")
+            raise CallWithheld("its connections are needed for live traffic", limit_of=self._scope)
         async with self._places:
             await self._keep_rate(settings, job)
             reservation = await self._reserve(settings, job, tab)
@@ -112,15 +113,16 @@ class Meter:
             raise OverRateLimit("not called, as it asked for a pause", retry_after_s=wait)
         if settings.rate_limit and (
             wait := await self._limiter.take(
-                f"provider:{self._name}", settings.rate_limit, background=job.background
+                self._scope, settings.rate_limit, background=job.background
             )
         ):
-            raise OverRateLimit(f"its rate_limit is {settings.rate_limit}", retry_after_s=wait)
+            message = f"its rate_limit is {settings.rate_limit}"
+            raise OverRateLimit(message, retry_after_s=wait, limit_of=self._scope)
 
     async def _reserve(self, settings: RemoteSettings, job: Job, tab: Tab) -> Reservation | None:
         budgets = list(tab.terms.budgets)
         if settings.budget_usd:
-            budgets.append(Budget(f"provider:{self._name}", settings.budget_usd))
+            budgets.append(Budget(self._scope, settings.budget_usd))
         if not budgets or self._price is None or self._price.free:
             return None
         amount = self._price.of(self._provider.greatest_usage(job)) or 0.0

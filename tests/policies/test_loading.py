@@ -79,6 +79,8 @@ rules:
             "never applies",
         ),
         (rule("action: Hide, where: 'true'"), 'did you mean "hide"'),
+        (rule("action: hide, where: ! item.active"), "would drop this !"),
+        (rule("action: hide, where: !item.active"), "'single quotes'"),
         (rule("action: boost, where: 'true'"), 'add "by"'),
         (rule("""action: hide, where: 'query.contains("Gift")'"""), 'write "gift"'),
         (rule("""action: hide, where: 'query in ["a", "b "]'"""), 'write "b"'),
@@ -121,6 +123,8 @@ def test_policies_are_checked_even_when_the_gateway_file_is_wrong(tmp_path):
     wrong_type, wrong_name = mistakes_in(tmp_path, stages, gateway)
     assert wrong_type.startswith("gateway.yaml:2:")
     assert '"bog"' in wrong_name
+    [unreadable] = mistakes_in(tmp_path, stages, "providers: {big: {type: local}")
+    assert unreadable.startswith("gateway.yaml:")
 
 
 def test_a_budget_needs_a_price(tmp_path):
