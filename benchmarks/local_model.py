@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -88,9 +89,14 @@ class Gateway(Server):
         super().__init__({"providers": providers}, {"shop": policy}, env=env)
 
     def rank(self, query, texts):
-        began = time.perf_counter()
-        answer = super().rank(query, texts)
-        seconds = time.perf_counter() - began
+        # httpx would add a millisecond or two of its own, which the peers do not pay.
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.connect()
+            began = time.perf_counter()
+            body = json.dumps({"query": query, "candidates": texts}).encode()
+            connection.request("POST", "/v1/rank", body)
+            answer = json.load(connection.getresponse())
+            seconds = time.perf_counter() - began
         if answer["meta"]["degraded"] or answer["meta"]["cache"]["hits"]:
             raise SystemExit(f"The gateway did not score every pair afresh: {answer['meta']}")
         return [result["index"] for result in answer["results"]], seconds

@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Self
 
 from gateway.clicks.learning import ClickLearning
 from gateway.config.loading import Config
 from gateway.config.settings import secret
+from gateway.experiments.analysis import analyse
 from gateway.experiments.conductor import Conductor
 from gateway.experiments.report import ExperimentReport
-from gateway.experiments.reporter import Reporter
+from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD, LongReports
 from gateway.ranking.pages import Pages
 from gateway.roster import Roster
 from gateway.storage.database import Database
+from gateway.storage.experiment_reader import has_more_than
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
@@ -69,7 +72,7 @@ class Gateway:
         self._scorer = Scorer(ScoreCache(scores))
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
-        self._reporter = Reporter(self.database, data, secret(settings.database_url_env))
+        self.long_reports = LongReports(data, secret(settings.database_url_env))
         self.roster = Roster(config, self._guard, self._services)
         self._closing = AsyncExitStack()
 
@@ -93,7 +96,7 @@ class Gateway:
                 stack.push_async_callback(part.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.roster.close)
-            stack.push_async_callback(self._reporter.close)
+            stack.push_async_callback(self.long_reports.close)
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.roster.start()).cancel)
@@ -106,7 +109,10 @@ class Gateway:
     async def experiment_report(self, tenant: Tenant, name: str) -> ExperimentReport:
         """Includes what this worker has yet to write."""
         await asyncio.gather(self.request_log.flush(), self.experiments.shadow_log.flush())
-        return await self._reporter.report(self.experiments.contests(tenant)[name].trial)
+        trial = self.experiments.contests(tenant)[name].trial
+        is_long = partial(has_more_than, key=trial.key, count=MOST_REQUESTS_IN_A_THREAD)
+        run = self.long_reports.run if await self.database.report(is_long) else self.database.report
+        return await run(partial(analyse, trial=trial))
 
     def _guard(self, name: str, settings: ProviderSettings) -> Guard:
         return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)

@@ -2,6 +2,7 @@ from contextlib import AsyncExitStack
 from itertools import count
 
 import pytest
+import structlog
 from hypothesis import settings
 
 from tests.mock_vendor import MockVendor
@@ -27,3 +28,10 @@ async def open_shop(tmp_path):
 def vendor():
     with MockVendor() as mock:
         yield mock
+
+
+@pytest.fixture(autouse=True)
+def _default_logs():
+    """A command that runs in the test's process sets the level of logs for all of it."""
+    yield
+    structlog.reset_defaults()

@@ -16,7 +16,7 @@ from tests.server import Server
 
 ROOT = Path(__file__).parents[1].resolve()
 PACKAGES = ("gateway", "policies", "providers", "prompts")
-PAGES = ("/docs", "/openapi.json", "/metrics")
+PAGES = ("/docs", "/openapi.json", "/metrics", "/console")
 
 
 def run(*command):

@@ -18,9 +18,9 @@ from gateway.evaluation.display import show
 from gateway.evaluation.expansions import grade_expansions, show_grades
 from gateway.evaluation.exports import write_by_query, write_runs
 from gateway.evaluation.forecast import MaxCost, Yes, agree_to, forecast
-from gateway.evaluation.judgment_sheets import fields_named
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
+from gateway.sheet_fields import fields_named
 from policies.errors import BadRequest
 from policies.policy import DEFAULT, Policy
 

@@ -7,19 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import policies
-from gateway.evaluation.judgment_sheets import (
-    OPTIONAL,
-    TOTALS,
-    _field_names,
-    _numbers,
-    _typed,
-    fields_named,
-)
+from gateway.evaluation.judgment_sheets import OPTIONAL
 from gateway.json_reader import read_object
 from gateway.parsing import validate
 from gateway.ranking.candidates import MAX_CANDIDATES
 from gateway.ranking.request import RankRequest
 from gateway.ranking.search_responses import SOURCES
+from gateway.sheet_fields import TOTALS, field_names, field_reader, fields_named, numbers_in
 from gateway.spreadsheets import SEPARATORS, Sheet, heading_key, open_text
 from policies.errors import BadRequest, Mistakes
 from policies.fields import TEXT_FIELDS
@@ -106,21 +100,15 @@ def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
     if rows and heading_key(next(filter(None, rows[-1].cells.values()), "")) in TOTALS:
         rows.pop()
     text_heading = sheet.headings["title"]
-    names = _field_names([text_heading, *sheet.others], fields_named(policy))
-    columns = [("title", names.pop(text_heading), dict[str, object]())] + [
-        (heading, name, {} if name in TEXT_FIELDS else dict(_typed(sheet, rows, heading)))
-        for heading, name in names.items()
-    ]
-    scores = _numbers(sheet, rows, "score", {})
+    names = field_names([text_heading, *sheet.others], fields_named(policy))
+    names = {"title": names.pop(text_heading), **names}
+    fields_of = field_reader(sheet, rows, names, text_column="title")
+    scores = numbers_in(sheet, rows, "score", {})
     return [
         {
             "id": cells.get("id") or None,
             "score": scores.get(cells.get("score", "")),
-            "fields": {
-                name: value
-                for column, name, values in columns
-                if (cell := cells[column]) and (value := values.get(cell, cell)) is not None
-            },
+            "fields": fields_of(cells),
         }
         for _, cells in rows
     ]

@@ -29,7 +29,7 @@ _read_result = msgspec.json.Decoder(ShadowResult).decode
 
 
 def analyse(connection: Connection, trial: Trial) -> ExperimentReport:
-    """Takes seconds for a million requests. A server calls it through `Reporter`."""
+    """Takes seconds for a million requests. A server calls it through `LongReports`."""
     tally = _Tally(trial)
     report = (_shadow if trial.mode == "shadow" else _live)(connection, trial, tally)
     report.warnings = list(caveats(report, trial))

@@ -31,7 +31,7 @@ def key_of(request: AnyRequest) -> str:
 
 def tenant_of(request: AnyRequest) -> Tenant:
     key, tenants = key_of(request), gateway_of(request).tenants
-    if tenants.keyless and _is_browser(request):
+    if tenants.keyless and is_browser(request):
         refuse_other_sites(request)
     if tenant := tenants.with_key(key):
         return tenant
@@ -42,7 +42,7 @@ def tenant_of(request: AnyRequest) -> Tenant:
     )
 
 
-def _is_browser(request: AnyRequest) -> bool:
+def is_browser(request: AnyRequest) -> bool:
     """A GET under a rebound name has only `Accept-Language` to tell by.
 
     Node's fetch sends that too, but with a lone `Sec-Fetch-Mode`, which no page can forge.

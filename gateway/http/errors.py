@@ -22,6 +22,7 @@ class Error(Struct):
 _MEANINGS = {
     400: "The request is wrong. The message names the field and the fix.",
     401: "The key is missing or unknown.",
+    403: "The gateway has no keys, and a page of another site called it from a browser.",
     404: "There is no such thing.",
     413: "The body is larger than 32 MB.",
     429: "The tenant's rate limit is reached. `Retry-After` says when to come back.",

@@ -32,7 +32,7 @@ class Expansions(Struct):
     status_code=200,
     summary="Expand a query",
     operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
-    responses=documented_errors(400, 401, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 503),
     security=NEEDS_KEY,
 )
 async def expand(request: AnyRequest) -> Expansions:

@@ -20,7 +20,7 @@ Whose = Annotated[str | None, QueryParameter(description="With the admin key: wh
 @get(
     "/v1/experiments/{name:path}",
     summary="An experiment's report",
-    responses=documented_errors(400, 401, 404, 503),
+    responses=documented_errors(400, 401, 403, 404, 503),
     security=NEEDS_KEY,
 )
 async def experiment(

@@ -40,7 +40,7 @@ CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type"
     status_code=202,
     summary="Report clicks, carts and purchases",
     operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
-    responses=documented_errors(400, 401, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 503),
     security=NEEDS_KEY,
 )
 async def feedback(request: AnyRequest) -> Accepted:
@@ -56,7 +56,7 @@ async def feedback(request: AnyRequest) -> Accepted:
     status_code=200,
     summary="Erase a user",
     operation_class=taking(Erasure, {"A user": {"id": "u1"}}),
-    responses=documented_errors(400, 401, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 503),
     security=NEEDS_KEY,
 )
 async def erase(request: AnyRequest) -> Erased:

@@ -6,7 +6,15 @@ from litestar import Request, Response, get
 from litestar.exceptions import NotAuthorizedException
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from gateway.http.access import AnyRequest, gateway_of, is_admin, key_of
+from gateway.config.review import is_loopback
+from gateway.http.access import (
+    AnyRequest,
+    gateway_of,
+    is_admin,
+    is_browser,
+    key_of,
+    refuse_other_sites,
+)
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY
 from gateway.runtime import Gateway
@@ -19,7 +27,7 @@ PROMETHEUS_TEXT = "text/plain; version=0.0.4"
     "/metrics",
     summary="Prometheus metrics",
     media_type="text/plain",
-    responses=documented_errors(401),
+    responses=documented_errors(401, 403),
     security=NEEDS_KEY,
 )
 async def metrics(request: AnyRequest) -> Response[bytes]:
@@ -29,6 +37,8 @@ async def metrics(request: AnyRequest) -> Response[bytes]:
             "Metrics need the admin key; send it as `Authorization: Bearer KEY`.",
             headers={"WWW-Authenticate": "Bearer"},
         )
+    if not is_admin(request) and is_loopback(request.app.state.launch.host) and is_browser(request):
+        refuse_other_sites(request)
     return Response(await request.app.state.monitor.scrape(), media_type=PROMETHEUS_TEXT)
 
 

@@ -48,7 +48,7 @@ EXAMPLES = {
     status_code=200,
     summary="Rank candidates",
     operation_class=taking(RankRequest, EXAMPLES),
-    responses=documented_errors(400, 401, 413, 429, 503),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
     security=NEEDS_KEY,
 )
 async def rank(request: AnyRequest) -> Answer:

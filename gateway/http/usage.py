@@ -25,7 +25,7 @@ GroupBy = Annotated[
 @get(
     "/v1/usage",
     summary="Requests and spend",
-    responses=documented_errors(400, 401, 503),
+    responses=documented_errors(400, 401, 403, 503),
     security=NEEDS_KEY,
 )
 async def usage(

@@ -61,8 +61,12 @@ def deep(levels):
 NETWORK = {
     "type": "neural",
     "embeddings": {"provider": "embedding", "model": "other/model", "fields": ["title"]},
-    "centres": [0, 0], "spreads": [1, 1], "hidden": [[1]] * 5,
-    "biases": [0], "output": [1], "offset": 0,
+    "centres": [0, 0],
+    "spreads": [1, 1],
+    "hidden": [[1]] * 5,
+    "biases": [0],
+    "output": [1],
+    "offset": 0,
 }
 
 

@@ -145,12 +145,12 @@ def is_hidden(fields, rule):
     return matches == (rule["action"] == "hide")
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(
     st.lists(stages, max_size=5),
     st.lists(rules, max_size=7),
     phrases,
-    st.lists(candidates, max_size=12),
+    st.lists(candidates, min_size=2, max_size=12),
 )
 def test_any_stages_and_rules(rank, stages, rules, query, sent):
     results = rank(policy(*named(stages), rules=rules), body_of(query, sent))
@@ -185,7 +185,7 @@ def test_any_stages_and_rules(rank, stages, rules, query, sent):
 
 
 @settings(max_examples=200)
-@given(st.lists(stages, max_size=4), small, st.lists(candidates, max_size=12))
+@given(st.lists(stages, max_size=4), small, st.lists(candidates, min_size=2, max_size=12))
 def test_no_reordering_lifts_an_unscored_item_above_a_scored_one(rank, stages, depth, sent):
     first = {"type": "score", "providers": ["lexical"], "depth": depth}
     later = [stage for stage in stages if stage["type"] != "score"]

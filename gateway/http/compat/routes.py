@@ -58,7 +58,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[RerankErr
     status_code=200,
     summary="Rerank as Cohere, Jina or TEI would",
     operation_class=taking(Rerank, EXAMPLES, reads=USER_HEADERS, sets=HEADERS),
-    responses=documented_errors(400, 401, 413, 429, 503, shape=RerankError),
+    responses=documented_errors(400, 401, 403, 413, 429, 503, shape=RerankError),
     security=NEEDS_KEY,
     exception_handlers={Exception: _error_response},
 )

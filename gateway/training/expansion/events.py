@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from gateway.clicks.reactions import shown_with_worth
-from gateway.evaluation.judgment_sheets import BLANKS
+from gateway.sheet_fields import BLANKS
 from gateway.spreadsheets import open_sheet
 from gateway.storage.log_reader import read_requests
 from gateway.training.expansion.times import DateOrder, TimeColumn

@@ -82,7 +82,8 @@ def test_any_key_or_an_open_address_locks_it(tmp_path, monkeypatch, gateway, pol
 @pytest.mark.parametrize("headers", OTHER_SITES)
 def test_other_sites_cannot_use_a_keyless_gateway(keyless, headers):
     assert statuses(keyless, headers) == {403}
-    assert keyless.client.get("/v1/usage", headers=headers).status_code == 403
+    for path in ("/v1/usage", "/metrics"):
+        assert keyless.client.get(path, headers=headers).status_code == 403
     for path in ("/v1/rank", "/v2/rerank", "/v1/feedback", "/v1/users/erase"):
         assert keyless.client.post(path, json=SEARCH, headers=headers).status_code == 403
 

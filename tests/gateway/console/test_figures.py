@@ -53,5 +53,5 @@ async def test_a_long_log_gives_the_same_quality_in_a_process(open_shop, monkeyp
     assert short["report"].groups[0].weeks[0].ndcg == 0.6309
 
     monkeypatch.setattr(quality, "MOST_REQUESTS_IN_A_THREAD", 0)
-    monkeypatch.setattr(quality, "search_quality", None)
+    monkeypatch.setattr("gateway.insights.quality.WEEK_S", None)  # Only another process has it.
     assert await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale") == short
