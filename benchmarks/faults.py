@@ -85,9 +85,12 @@ async def faults(vendor):
     gateway = {"providers": providers, "admin_key_env": "ADMIN_KEY"}
     with Server(gateway, {"shop": shop}, env=KEYS | {"ADMIN_KEY": "admin"}) as server:
         await send(1000)
+        vendor.behave("status")  # So that every provider has been in use before the first reading.
+        await send(200)
+        vendor.behave("ok")
         print("  before:", await at_rest())
         # Enough good answers that the breakers seldom spare a request the wait.
-        modes = {"ok": 6, "hang": 2, "drip": 2, "reset": 1, "status": 1, "nonsense": 1}
+        modes = {"ok": 24, "hang": 2, "drip": 2, "reset": 1, "status": 1, "nonsense": 1}
         vendor.behave("mix", mix=modes | {"throttle": 0.2}, retry_after=0.05)
         replies = await send(5000)
         attempts = [one for reply in replies for one in reply.body["meta"]["attempts"]]

@@ -1,8 +1,9 @@
 """The gateway's own cost beside LiteLLM's proxy, on an instant mock upstream.
 
-python -m benchmarks.overhead [--seconds 10] [--only NAME]
+python -m benchmarks.overhead [--rounds 5] [--only NAME]
 
 Needs Linux, wrk and two cores: each server has one, and wrk and the mock share the other.
+The servers take turns, so that a slow minute on the machine slows them all.
 """
 
 import argparse
@@ -11,8 +12,10 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import httpx
@@ -22,6 +25,7 @@ from benchmarks.peers.environments import install
 from tests.server import eventually, free_port
 
 KEY = "sk-benchmark-0123456789"
+SECONDS_A_TURN = 4
 DOCUMENTS = made_up_texts(100, words=73)
 SERVER_CORE, CLIENT_CORE = (["taskset", "-c", str(n)] for n in sorted(os.sched_getaffinity(0))[:2])
 
@@ -57,19 +61,19 @@ def wrk(url, body, connections, seconds):
         script.flush()
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
         printed = subprocess.check_output([*CLIENT_CORE, "wrk", *options, "-s", script.name, url])
-    requests, micros, median, errors = map(int, re.search(rb"RESULT (.*)", printed)[1].split())
+    requests, micros, middle, errors = map(int, re.search(rb"RESULT (.*)", printed)[1].split())
     assert not errors, printed.decode()
-    return requests, requests / micros * 1e6, median / 1000
+    return requests, requests / micros * 1e6, middle / 1000
 
 
-def measure(url, body, seconds, vendor, calls_upstream=True):
-    wrk(url, body, 8, 1)
-    _, _, median_ms = wrk(url, body, 1, max(seconds // 3, 1))
+def measure(vendor, url, body, calls_upstream):
+    _, _, median_ms = wrk(url, body, 1, 1)
     vendor.reset()
-    requests, per_second, _ = wrk(url, body, 64, seconds)
+    requests, per_second, _ = wrk(url, body, 64, SECONDS_A_TURN)
     calls = sum(vendor.state()["calls"].values())
     # A gateway that answered without asking upstream would look fast.
     assert calls >= requests if calls_upstream else calls == 0, (calls, requests)
+    time.sleep(64 / per_second + 0.2)  # For the requests that wrk left behind.
     return Figures(median_ms, per_second)
 
 
@@ -148,33 +152,40 @@ CASES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
-    arguments = parser.parse_args()
-    seconds, body = arguments.seconds, rerank("cohere")
-    print(f"{len(DOCUMENTS)} documents, {len(json.dumps(body)) / 1000:.0f} kB")
+    arguments, body = parser.parse_args(), rerank("cohere")
+    print(f"{len(DOCUMENTS)} documents, {len(json.dumps(body)) / 1000:.0f} kB; medians of rounds")
 
-    with VendorProcess(CLIENT_CORE) as vendor:
-        direct = vendor.settings("cohere")["base_url"] + "/v2/rerank"
-        mock = measure(direct, body, max(seconds // 3, 1), vendor)
-        with litellm(vendor) as url:
-            peer = measure(f"{url}/v2/rerank", body, seconds, vendor)
+    with VendorProcess(CLIENT_CORE) as vendor, litellm(vendor) as peer, gateway(vendor) as server:
+        cases = {
+            "the mock alone": (vendor.settings("cohere")["base_url"] + "/v2/rerank", body, True),
+            "LiteLLM": (f"{peer}/v2/rerank", body, True),
+        }
+        for name, (path, *rest) in CASES.items():
+            if arguments.only in name:
+                cases[name] = (server.url + path, *rest)
+        for url, its_body, _ in cases.values():
+            wrk(url, its_body, 8, 1)
+        rounds = [
+            {name: measure(vendor, *case) for name, case in cases.items()}
+            for _ in range(arguments.rounds)
+        ]
 
-        def show(name, figures, upstream_ms=mock.median_ms):
-            added = (figures.median_ms - upstream_ms) / (peer.median_ms - mock.median_ms)
-            print(
-                f"{name:24} {figures.per_second:6.0f} a second "
-                f"({figures.per_second / peer.per_second:4.1f} x LiteLLM)  "
-                f"median {figures.median_ms:5.2f} ms (adds {added:.2f} of what LiteLLM adds)"
-            )
-
-        show("the mock alone", mock)
-        show("LiteLLM", peer)
-        with gateway(vendor) as server:
-            for name, (path, body, calls_upstream) in CASES.items():
-                if arguments.only in name:
-                    figures = measure(server.url + path, body, seconds, vendor, calls_upstream)
-                    show(name, figures, mock.median_ms * calls_upstream)
+    figures = {
+        name: Figures(*map(median, zip(*(one[name] for one in rounds), strict=True)))
+        for name in cases
+    }
+    mock, litellm_ = figures["the mock alone"], figures["LiteLLM"]
+    for name, (median_ms, per_second) in figures.items():
+        calls_upstream = cases[name][-1]
+        added = (median_ms - mock.median_ms * calls_upstream) / (
+            litellm_.median_ms - mock.median_ms
+        )
+        print(
+            f"{name:24} {per_second:6.0f} a second ({per_second / litellm_.per_second:4.1f} x)  "
+            f"median {median_ms:5.2f} ms (adds {added:.2f} of what LiteLLM adds)"
+        )
 
 
 if __name__ == "__main__":

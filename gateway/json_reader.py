@@ -134,9 +134,7 @@ class JsonReader:
     def _parse(self, chunks: list[bytes], still_open: bytes) -> None:
         head = self._open[:-1].replace(b"{", _REOPEN_OBJECT) + self._open[-1:]
         text = b"".join([head, *chunks, still_open[::-1].translate(_CLOSERS)])
-        piece = _decode(text, self._parsed_to - len(head))
-        if not isinstance(piece, dict):
-            raise BadRequest("The body should be a JSON object, in braces.")
+        piece = _decode_object(text, self._parsed_to - len(head))
         if self._containers:
             self._graft(piece)
         containers = [self._containers[0] if self._containers else piece]
@@ -172,6 +170,12 @@ def _open_after(open_before: bytes, parts: list[Marks]) -> bytes:
     return open_before[:lowest] + bytes(opened)
 
 
+def _decode_object(text: bytes, offset: int) -> dict[str, Any]:
+    if not isinstance(decoded := _decode(text, offset), dict):
+        raise BadRequest("The body should be a JSON object, in braces.")
+    return decoded
+
+
 def _decode(text: bytes, offset: int) -> object:
     text = text.removeprefix(b"\xef\xbb\xbf")
     try:
@@ -189,7 +193,11 @@ def _decode(text: bytes, offset: int) -> object:
 
 
 def read_object(body: bytes) -> dict[str, Any]:
-    """All at once, for where nothing else waits."""
+    """All at once: for a small body, or where nothing else waits."""
+    if len(body) <= PIECE_BYTES:
+        openings = np.count_nonzero(np.frombuffer(body, np.uint8) | _AS_BRACE == _BRACE)
+        if openings <= MAX_DEPTH:  # It cannot be too deep, and its lists are counted once parsed.
+            return _decode_object(body, 0)
     reader = JsonReader(piece_bytes=MAX_BYTES)
     reader.feed(body)
     return reader.finish()

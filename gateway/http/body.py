@@ -1,7 +1,7 @@
 """Reading a request's body, and noticing when its sender has gone."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ from litestar.exceptions import ServiceUnavailableException
 
 from gateway.collector import allow_full_collections
 from gateway.http.access import AnyRequest
-from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge
+from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
 from policies.errors import BadRequest
 
 MAX_BYTES_IN_FLIGHT = 2 * MAX_BYTES
@@ -18,7 +18,7 @@ LARGE_BYTES = 4 * PIECE_BYTES
 COLLECTABLE_BYTES = 8 * 2**20
 LONGEST_UPLOAD_S = 60
 # Most requests are over by then, and are spared the cost of being watched.
-WATCH_AFTER_S = 0.05
+WATCH_AFTER_S = 0.2
 
 
 class LargeBodies:
@@ -64,25 +64,34 @@ async def read_json(request: AnyRequest) -> dict[str, Any]:
     announced = int(request.headers.get("content-length", 0))
     if announced > MAX_BYTES:
         raise TooLarge
-    reader, more, unread = JsonReader(), True, b""
     try:
         async with asyncio.timeout(LONGEST_UPLOAD_S):
-            while more:
-                message = await request.receive()
-                if message["type"] != "http.request":
-                    raise BadRequest("The connection closed before the body ended.")
-                unread, more = unread + message["body"], message.get("more_body", False)
-                if more and 0 < announced <= PIECE_BYTES:
-                    continue  # A small body is quicker to read in one go.
-                for start in range(0, len(unread), PIECE_BYTES):
-                    reader.feed(unread[start : start + PIECE_BYTES])
-                    if reader.size > LARGE_BYTES:
-                        _large_bodies.hold(reader, max(reader.size, announced))
-                        await asyncio.sleep(0)
-                unread = b""
+            if 0 < announced <= PIECE_BYTES:
+                return read_object(b"".join([chunk async for chunk in _chunks(request)]))
+            return await _read_in_pieces(request, announced)
     except TimeoutError:
         raise BadRequest(f"The body did not arrive within {LONGEST_UPLOAD_S} s.") from None
+
+
+async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
+    reader = JsonReader()
+    async for chunk in _chunks(request):
+        for start in range(0, len(chunk), PIECE_BYTES):
+            reader.feed(chunk[start : start + PIECE_BYTES])
+            if reader.size > LARGE_BYTES:
+                _large_bodies.hold(reader, max(reader.size, announced))
+                await asyncio.sleep(0)
     return reader.finish()
+
+
+async def _chunks(request: AnyRequest) -> AsyncIterator[bytes]:
+    more = True
+    while more:
+        message = await request.receive()
+        if message["type"] != "http.request":
+            raise BadRequest("The connection closed before the body ended.")
+        more = message.get("more_body", False)
+        yield message["body"]
 
 
 @contextmanager
