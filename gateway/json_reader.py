@@ -194,10 +194,13 @@ def _decode(text: bytes, offset: int) -> object:
 
 def read_object(body: bytes) -> dict[str, Any]:
     """All at once: for a small body, or where nothing else waits."""
-    if len(body) <= PIECE_BYTES:
-        openings = np.count_nonzero(np.frombuffer(body, np.uint8) | _AS_BRACE == _BRACE)
-        if openings <= MAX_DEPTH:  # It cannot be too deep, and its lists are counted once parsed.
-            return _decode_object(body, 0)
+    if len(body) <= PIECE_BYTES and _openings(body) <= MAX_DEPTH:
+        return _decode_object(body, 0)  # It cannot be too deep, and its lists are counted later.
     reader = JsonReader(piece_bytes=MAX_BYTES)
     reader.feed(body)
     return reader.finish()
+
+
+def _openings(body: bytes) -> int:
+    """Counted up to just past the limit. `replace` searches many times faster than `count`."""
+    return sum(len(body) - len(body.replace(mark, b"", MAX_DEPTH + 1)) for mark in (b"[", b"{"))

@@ -74,8 +74,8 @@ def documents_of(items: Sequence[Item], names: Sequence[str]) -> list[Document]:
     """Each item's text in these fields. An item with none gets an empty document."""
     documents: list[Document] = [()] * len(items)
     for name in names:
-        parts = [((name, text),) if text else () for text in _texts(items, name)]
-        documents = list(map(operator.add, documents, parts))
+        parts: list[Document] = [((name, text),) if text else () for text in _texts(items, name)]
+        documents = list(map(operator.add, documents, parts)) if any(documents) else parts
     return documents
 
 

@@ -1,6 +1,6 @@
 """Run one pipeline for one request. Serving, experiments and the commands all come through here."""
 
-import os
+import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -151,8 +151,9 @@ def context_for(
 
 
 def _new_request_id() -> str:
-    # Ids in time order keep the log's index compact.
-    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    # Ids in time order keep the log's index compact. They are no secret, and `os.urandom` would
+    # give up the GIL.
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
 
 
 def _milliseconds(seconds: float) -> float:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
@@ -141,7 +142,7 @@ class Score(Stage):
         if len(values) < len(offered):
             message = f"{guard.name} scored {len(values)} of {len(offered)} candidates"
             report.warn("partial", f"{message}; the rest follow in their order")
-        rest = [item for item in ranking if item not in values]
+        rest = list(filterfalse(values.__contains__, ranking))
         if guard.provider.orders_only:
             return rearranged(ranking, self._ordered(values) + rest)
         for item, value in values.items():

@@ -70,15 +70,15 @@ class Scorer:
         key = key_of(guard, job, digests)
         entry = await self._cache.read(key, ttl_s)
         known = entry.scores
-        missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
-        if not missing:
+        if known and not (remembered := entry.read(digests)).partial:
             scoring.attempts.append(cached.end("cached"))
             scoring.cache_hits = len(digests)
-            return entry.read(digests)
+            return remembered
         if job.deadline <= time.monotonic():
             raise CallWithheld("no time was left")
 
         hits = sum(digest in known for digest in digests) if known else 0
+        missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
         sent = tuple(missing)
         if len(sent) < len(digests):
             job = job.part(list(missing.values()))
