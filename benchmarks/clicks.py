@@ -3,7 +3,7 @@
 python -m benchmarks.clicks learn esci.jsonl     # The stage and its statistics, in process.
 python -m benchmarks.clicks served esci.jsonl    # A real server, with POST /v1/feedback.
 python -m benchmarks.clicks speed                # The stage's time.
-    python -m benchmarks.clicks log                  # Reading a long log.
+python -m benchmarks.clicks log                  # Reading a long log.
 """
 
 import asyncio

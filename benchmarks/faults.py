@@ -17,6 +17,7 @@ import uvloop
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 
 DEADLINE_MS = 300
+IDLE_S = 6
 KEYS = {"BUSY_KEY": "busy", "QUIET_KEY": "quiet"}
 _numbers = count()
 
@@ -91,7 +92,8 @@ async def faults(vendor):
         print("  before:", await at_rest())
         # Enough good answers that the breakers seldom spare a request the wait.
         modes = {"ok": 24, "hang": 2, "drip": 2, "reset": 1, "status": 1, "nonsense": 1}
-        vendor.behave("mix", mix=modes | {"throttle": 0.2}, retry_after=0.05)
+        modes["throttle"] = 0.2
+        vendor.behave("mix", mix=modes, retry_after=0.05)
         replies = await send(5000)
         attempts = [one for reply in replies for one in reply.body["meta"]["attempts"]]
         print(f"  {sum(is_whole(reply, 8) for reply in replies)} of 5000 complete and in order")
@@ -108,9 +110,10 @@ async def faults(vendor):
             await asyncio.sleep(0.05)
         print(f"  first provider in use {time.monotonic() - recovered:.1f} s after it recovered")
         print("  after: ", await at_rest())
-
-
-IDLE_S = 6
+        for _ in range(2):  # A leak would go on growing.
+            vendor.behave("mix", mix=modes, retry_after=0.05)
+            await send(5000)
+            print("  after 5000 more:", await at_rest())
 
 
 async def overload(_):

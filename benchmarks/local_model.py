@@ -32,7 +32,7 @@ MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 QUICK_MODEL = "cross-encoder/ms-marco-MiniLM-L2-v2"
 MULTILINGUAL_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-CASCADE_DEPTH = 30
+CASCADE_DEPTH = 20
 DATA = {
     "ESCI titles": ("esci.jsonl", "title"),
     "TREC DL19 passages": ("trec_dl19.jsonl", "text"),
@@ -138,7 +138,7 @@ def compare_speed(datasets):
         for engine in (*engines.values(), cascade):
             engine.rank(*WARM_UP)
         for title, (queries, field) in datasets.items():
-            long_lists = len(queries[0]["candidates"]) >= 3 * CASCADE_DEPTH
+            long_lists = len(queries[0]["candidates"]) >= 5 * CASCADE_DEPTH
             race(title, queries, field, engines | ({"cascade": cascade} if long_lists else {}))
         print(f"\nThe cascade is {QUICK_MODEL}, then the full model on its top {CASCADE_DEPTH}.")
         print(f"Peak resident memory after all of these: {gateway.peak_mb():.0f} MB")

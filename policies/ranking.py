@@ -1,5 +1,6 @@
 """A ranking is a list of items, best first. These functions keep its scores in step with it."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -21,7 +22,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
     """Read them with `policies.fields.lookup`."""
     first_score: float | None = None
     ranks: dict[str, float] | None = None
-    embedding: Sequence[float] | None = None
+    embedding: "array[float] | None" = None
 
     score: float | None = None
     """On 0 to 1. After each stage it never rises along the ranking, None aside."""

@@ -1,6 +1,5 @@
 """How alike items are, and an order that avoids likeness. Import it only where it is used."""
 
-import struct
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -42,12 +41,11 @@ class VectorLikeness:
 
     @classmethod
     async def as_sent(cls, items: Ranking, size: int, pace: Pace) -> Self:
-        # Several times quicker than numpy's own conversion of lists.
-        pack, nothing = struct.Struct(f"{size}d").pack, [0.0] * size
+        nothing = array("d", [0.0] * size)
         vectors = np.empty((len(items), size), np.float32)
         done = 0
         async for batch in pace.batches(items, NUMBERS_A_BATCH // size + 1):
-            packed = b"".join([pack(*(item.embedding or nothing)) for item in batch])
+            packed = b"".join([item.embedding or nothing for item in batch])
             rows = np.frombuffer(packed).reshape(-1, size)
             with np.errstate(over="ignore"):  # Such a vector comes out as zeros.
                 lengths = np.sqrt(np.vecdot(rows, rows))

@@ -49,7 +49,9 @@ def timestamp_of(value: object) -> float | None:
         moment: datetime | None = datetime.fromisoformat(text)
     except ValueError:
         moment = _written_out(text.removesuffix(".0"))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+    if moment is None:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _single(value: object) -> object:

@@ -49,7 +49,7 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
                 "fields": item.fields,
                 "score": item.first_score,
                 "ranks": item.ranks,
-                "embedding": item.embedding,
+                "embedding": item.embedding and item.embedding.tolist(),
             }
             for item in request.candidates
         ],

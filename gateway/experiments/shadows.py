@@ -18,7 +18,7 @@ from providers.resilience.store import BoundedMemory, Store
 
 CACHE_BYTES = 16 * 2**20
 
-_json = msgspec.json.Encoder().encode
+_json = msgspec.json.Encoder(enc_hook=bytes).encode  # The hook is for embeddings.
 
 
 class Shadows:

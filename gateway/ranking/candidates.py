@@ -1,5 +1,9 @@
 """Candidates as callers send them: strings, flat objects, or objects with `fields`."""
 
+import struct
+from array import array
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -27,7 +31,8 @@ class Candidate(BaseModel):
     embedding: list[float] | None = None
 
 
-_RANKS = dict[str, Annotated[float, msgspec.Meta(ge=1)] | None]
+_number = partial(msgspec.convert, type=float)
+_ranks = partial(msgspec.convert, type=dict[str, Annotated[float, msgspec.Meta(ge=1)] | None])
 _RARE = {"score", "ranks", "embedding"}
 
 
@@ -58,9 +63,9 @@ def _item(index: int, sent: object) -> Item:
         raise BadRequest(f"candidates[{index}].id: should be a string or a whole number")
     item = Item(item_id, index, sent)
     if sent and not _RARE.isdisjoint(sent):
-        item.first_score = _take(sent, index, "score", float, "a number")
-        item.embedding = _take(sent, index, "embedding", list[float], "a list of numbers") or None
-        if ranks := _take(sent, index, "ranks", _RANKS, 'places from 1 up, like {"bm25": 1}'):
+        item.first_score = _take(sent, index, "score", _number, "a number")
+        item.embedding = _take(sent, index, "embedding", _vector, "a list of numbers") or None
+        if ranks := _take(sent, index, "ranks", _ranks, 'places from 1 up, like {"bm25": 1}'):
             item.ranks = {name: rank for name, rank in ranks.items() if rank is not None}
     if fields is not None:
         if not isinstance(fields, dict):
@@ -69,11 +74,18 @@ def _item(index: int, sent: object) -> Item:
     return item
 
 
-def _take(sent: dict[str, Any], index: int, key: str, kind: Any, described: str) -> Any:
+def _vector(sent: Any) -> "array[float]":
+    """Packing checks the numbers, and leaves them a quarter of the size and ready for numpy."""
+    return array("d", struct.pack(f"{len(sent)}d", *sent))
+
+
+def _take(
+    sent: dict[str, Any], index: int, key: str, read: Callable[[Any], Any], described: str
+) -> Any:
     value = sent.pop(key, None)
     try:
-        return None if value is None else msgspec.convert(value, kind)
-    except (msgspec.ValidationError, OverflowError):
+        return None if value is None else read(value)
+    except (msgspec.ValidationError, OverflowError, TypeError, struct.error):
         raise BadRequest(
             f"candidates[{index}].{key}: should be {described}; "
             f'a field of your own named "{key}" goes inside `fields`'

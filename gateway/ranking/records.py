@@ -83,6 +83,7 @@ def _features(run: Run) -> bytes | None:
 
 
 def _as_sent(item: Item) -> dict[str, Any]:
-    extras = {"score": item.first_score, "ranks": item.ranks, "embedding": item.embedding}
+    embedding = item.embedding and item.embedding.tolist()
+    extras = {"score": item.first_score, "ranks": item.ranks, "embedding": embedding}
     sent = {key: value for key, value in extras.items() if value is not None}
     return {"id": item.id, "fields": item.fields, **sent}

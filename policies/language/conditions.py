@@ -26,6 +26,7 @@ Verdict = bool | None
 
 ITEMS_A_CALL = 50
 """The runtime's `map` slows with the square of its list's length."""
+_TAKEN_AS_SENT = {float, bool, type(None)}
 
 
 class Condition:
@@ -87,11 +88,14 @@ class Condition:
             # One call for all is several times quicker, but one missing field would fail it.
             whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
             together = self._program.run_on_each(whole, variables) if whole else None
-            answers = iter(together or ())
-            verdicts += [
-                next(answers) if together and len(row) >= size else alone(item, row)
-                for item, row in zip(batch, rows, strict=True)
-            ]
+            if together and len(together) == len(batch):
+                verdicts += together
+            else:
+                answers = iter(together or ())
+                verdicts += [
+                    next(answers) if together and len(row) >= size else alone(item, row)
+                    for item, row in zip(batch, rows, strict=True)
+                ]
             await context.breathe()
         return verdicts
 
@@ -102,18 +106,30 @@ class Condition:
             for item in items
         ]
         for name in self._fields:
-            # Feeds often send numbers as text, and "0" == 0 would be false without a word.
-            is_number = ("item", name) in self._numbers
-            for item, row in zip(items, rows, strict=True):
-                value = str(item.id) if name == "id" else lookup(item.fields, name)
-                value = (
-                    self._converted(value, name) if type(value) in (list, dict) else to_cel(value)
-                )
-                if is_number and type(value) is str and (number := number_of(value)) is not None:
-                    value = number
+            for row, value in zip(rows, self._column(items, name), strict=True):
                 if value is not None:
                     row[name] = value
         return rows
+
+    def _column(self, items: Sequence[Item], name: str) -> list[Any]:
+        if name == "id":
+            sent: list[Any] = [str(item.id) for item in items]
+        elif "." in name:
+            sent = [lookup(item.fields, name) for item in items]
+        else:
+            sent = [item.fields.get(name) for item in items]
+        kinds = set(map(type, sent))
+        if kinds <= _TAKEN_AS_SENT:
+            return sent
+        values = (
+            [self._converted(v, name) for v in sent]
+            if kinds & {list, dict}
+            else list(map(to_cel, sent))
+        )
+        # Feeds often send numbers as text, and "0" == 0 would be false without a word.
+        if ("item", name) in self._numbers and not kinds.isdisjoint((str, list)):
+            return [v if type(v) is not str or (n := number_of(v)) is None else n for v in values]
+        return values
 
     def _converted(self, value: object, *path: str) -> Any:
         return to_cel(unwrapped(value, self._lists, ("item", *path)))

@@ -23,6 +23,10 @@ T = TypeVar("T")
 NICENESS = 5
 RUN_S = 0.016
 """Longer runs are a little more efficient, but others wait for them, and a deadline wastes them."""
+MOST_JOINED = 4
+"""Every run reads all the weights from memory, so runs are joined while nobody is in a hurry."""
+HURRY = 8
+"""A joined run takes at most one part in this many of the time to the nearest deadline."""
 RECHECK_S = 0.005
 """How often an idle thread looks whether the deadline of overdue work has moved."""
 
@@ -49,6 +53,8 @@ class Work(Generic[T]):
     results: dict[int, T] = field(default_factory=dict, init=False)
     """By item. It grows while the work runs."""
     unstarted: deque[Run] = field(init=False)
+    planned: int = field(init=False)
+    """How many runs there were at first."""
     used: float = field(default=0.0, init=False)
     done: asyncio.Future[None] = field(init=False)
 
@@ -141,6 +147,7 @@ class Cores:
         Cancelling returns at once, and drops the runs that have not started.
         """
         work.unstarted = plan_runs(work.seconds, self.count)
+        work.planned = len(work.unstarted)
         work.done = asyncio.get_running_loop().create_future()
         with self._changed:
             if self._closed:
@@ -198,7 +205,7 @@ class Cores:
                 self._changed.wait(RECHECK_S if overdue else None)
             if self._closed or work is None:
                 return False
-            run, queue = work.unstarted.popleft(), self._queue_of(work)
+            run, queue = self._take_run(work), self._queue_of(work)
             queue.charge(work, run.seconds)  # In advance, so that the next core serves another.
             self._background_places -= work.background
         began = time.perf_counter()
@@ -214,6 +221,17 @@ class Cores:
         if failure or len(work.results) == len(work.seconds):
             _finish(work, failure)
         return True
+
+    def _take_run(self, work: Work[Any]) -> Run:
+        """Towards the end of the work runs are single again, so that the cores finish together."""
+        nearest = min(each.deadline() for each in self._all_work()) - time.monotonic()
+        share = math.ceil(len(work.unstarted) / (self.count + 0.5))
+        if work.planned <= self.count * MOST_JOINED:  # One run for each core will do.
+            share = min(math.ceil(work.planned / self.count), len(work.unstarted))
+        count = 1 if work.background else min(share, MOST_JOINED, nearest / (HURRY * RUN_S))
+        runs = [work.unstarted.popleft() for _ in range(max(int(count), 1))]
+        items = range(runs[0].items.start, runs[-1].items.stop)
+        return Run(items, sum(run.seconds for run in runs))
 
     def _next(self) -> Work[Any] | None:
         return self._live.next() or (self._background.next() if self._background_places else None)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import time
 
 import pytest
@@ -134,7 +135,14 @@ async def test_every_drop_is_counted_after_a_restart(tmp_path, vendor, paid, mon
             assert ids(await search(shop)) == AS_SENT
         await until(lambda: vendor.calls)
         await shop.gateway.request_log.flush()
-        assert len(await shop.gateway.database.read(lambda c: list(read_requests(c, "shop")))) == 20
+        assert (
+            len(
+                await shop.gateway.database.read(
+                    lambda c: list(read_requests(c, "shop", captured=True))
+                )
+            )
+            == 20
+        )
     async with opened(tmp_path, policy, paid) as shop:
         report = await report_of(shop)
     assert (report.samples, report.dropped, report.pending) == (0, 20, 0)
@@ -193,3 +201,18 @@ async def test_nothing_starts_while_the_loop_or_the_cores_are_busy(monkeypatch):
     monkeypatch.setattr(background, "LONGEST_WAIT_S", 0)
     await runner.drain(20)
     assert ran == ["remote", "overloaded"]
+
+
+async def test_a_request_with_embeddings_is_shadowed_and_captured(open_shop):
+    experiment = {"name": "e", "mode": "shadow", "control": "default", "variant": "other"}
+    pipelines = {"default": {}, "other": {"stages": [{"type": "diversify", "provider": None}]}}
+    shop = await open_shop(
+        {"pipelines": pipelines, "experiments": [experiment | {"sample": 1}], "log": {"capture": 1}}
+    )
+    answer = await shop.rank("q", [{"title": "a", "embedding": [0.1, n]} for n in range(3)])
+    assert answer["meta"]["experiment"] == {"name": "e", "arm": "control"}
+    await shop.gateway.request_log.flush()
+    [logged] = await shop.gateway.database.read(
+        lambda c: list(read_requests(c, "shop", captured=True))
+    )
+    assert json.loads(logged.capture)["candidates"][2]["embedding"] == [0.1, 2]

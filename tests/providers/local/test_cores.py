@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from providers.errors import ProviderUnavailable
 from providers.local import cores as module
 from providers.local import cpu
-from providers.local.cores import RUN_S, Cores, Work, plan_runs
+from providers.local.cores import MOST_JOINED, RUN_S, Cores, Work, plan_runs
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def turns(open_cores, monkeypatch):
             clock.now += cost * len(items)
             return items
 
-        return Work(compute, [RUN_S] * 40, tenant, **options)
+        return Work(compute, [RUN_S] * 40, tenant, deadline=lambda: 0.1, **options)
 
     async def turns(*works):
         cores, gate = open_cores(1), Gate()
@@ -73,6 +73,24 @@ def turns(open_cores, monkeypatch):
 async def test_tenants_share_equally_and_then_their_requests_do(turns):
     order = await turns(*(turns.work(name, "busy") for name in "abcd"), turns.work("q", "quiet"))
     assert Counter(order[:40]) == {"q": 20, "a": 5, "b": 5, "c": 5, "d": 5}
+
+
+@pytest.mark.parametrize(
+    ("deadline", "background", "expected"),
+    [(60, False, [4, 4, 1]), (0.3, False, [2, 2, 2, 2, 1]), (60, True, [1] * 9)],
+)
+async def test_runs_are_joined_unless_someone_could_be_kept_waiting(
+    open_cores, monkeypatch, deadline, background, expected
+):
+    monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=float, monotonic=float))
+    sizes = []
+
+    def compute(items):
+        sizes.append(len(items))
+        return items
+
+    await open_cores(1).run(Work(compute, [RUN_S] * 9, "shop", background, lambda: deadline))
+    assert sizes == expected
 
 
 async def test_shares_are_of_time(turns):
@@ -109,7 +127,7 @@ async def test_cancelling_waits_for_no_run_and_drops_the_rest(open_cores):
     assert not gate.work.results
     gate.opened.set()
     await cores.run(Work(list, [RUN_S] * 5, "gate"))
-    assert gate.work.results == {0: 0}
+    assert list(gate.work.results) == list(range(MOST_JOINED))
 
 
 async def test_a_failure_fails_its_own_work_only(open_cores):

@@ -6,7 +6,7 @@ pipelines:
     stages:
       - {type: score, name: shortlist, providers: [quick, lexical]}
       # If this stage fails, the shortlist's order stands.
-      - {type: score, providers: [local], depth: 30}
+      - {type: score, providers: [local], depth: 20}
 
 rules:
   - {name: sold-out, action: hide, where: 'has(item.stock) && item.stock == 0'}
