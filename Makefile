@@ -33,6 +33,7 @@ $(BIN)/pip:
 
 .venv/.serving: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .
+	$(BIN)/python -m compileall -q gateway policies providers prompts
 	touch $@
 
 .venv/.developing: pyproject.toml | $(BIN)/pip

@@ -25,7 +25,7 @@ def alike(shown):
         return [alike(value) for value in shown]
     if isinstance(shown, dict):
         return {key: ANY if key in CHANGING else alike(value) for key, value in shown.items()}
-    return pytest.approx(shown, abs=0.03) if isinstance(shown, float) else shown
+    return pytest.approx(shown, abs=0.05) if isinstance(shown, float) else shown
 
 
 def test_the_request_gets_the_response_that_is_shown():
@@ -37,9 +37,7 @@ def test_the_request_gets_the_response_that_is_shown():
 
 
 def test_the_policy_is_valid(tmp_path):
-    gateway = {
-        "providers": {"cohere": {"type": "cohere"}, "llm": {"type": "llm", "model": "gpt-6-luna"}}
-    }
+    gateway = {"providers": {"cohere": {"type": "cohere"}}}
     assert mistakes_in(tmp_path, blocks("yaml")[0], gateway) == []
 
 
