@@ -11,6 +11,7 @@ from litestar import Litestar
 from gateway.collector import exempt_start_up
 from gateway.config.loading import Config
 from gateway.console.routes import console
+from gateway.http.body import finishing_bodies
 from gateway.http.compat.routes import rerank
 from gateway.http.docs.routes import documenting
 from gateway.http.errors import error_response
@@ -75,7 +76,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
         openapi_config=None,
         logging_config=None,
     )
-    app.asgi_handler = observed(app.asgi_handler)
+    app.asgi_handler = observed(finishing_bodies(app.asgi_handler))
     return app
 
 

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from litestar import Request
 from litestar.exceptions import ServiceUnavailableException
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.collector import allow_full_collections
 from gateway.http.access import AnyRequest
@@ -17,8 +19,10 @@ LARGE_BYTES = 4 * PIECE_BYTES
 # With more than this in flight, a full garbage collection would be a long pause.
 COLLECTABLE_BYTES = 8 * 2**20
 LONGEST_UPLOAD_S = 60
+LONGEST_DISCARD_S = 0.05
 # Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.2
+_ALL_READ = "body_all_read"
 
 
 class LargeBodies:
@@ -91,7 +95,43 @@ async def _chunks(request: AnyRequest) -> AsyncIterator[bytes]:
         if message["type"] != "http.request":
             raise BadRequest("The connection closed before the body ended.")
         more = message.get("more_body", False)
+        request.scope["state"][_ALL_READ] = not more
         yield message["body"]
+
+
+def finishing_bodies(app: ASGIApp) -> ASGIApp:
+    """The server drops a connection whose body was left unread, as by a 401 or a 429, and the
+    client's next request on it would fail. So read the rest, or say that the connection ends."""
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_after_reading(message: Message) -> None:
+            if (
+                message["type"] == "http.response.start"
+                and message["status"] >= 400
+                and not await _finish_reading(Request(scope, receive))
+            ):
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
+            await send(message)
+
+        await app(scope, receive, send_after_reading)
+
+    return handle
+
+
+async def _finish_reading(request: AnyRequest) -> bool:
+    if _ALL_READ in (state := request.scope["state"]):  # Reading has ended, or was given up.
+        return bool(state[_ALL_READ])
+    if "transfer-encoding" in request.headers:
+        return False
+    if int(request.headers.get("content-length", 0)) > LARGE_BYTES:
+        return False
+    try:
+        async with asyncio.timeout(LONGEST_DISCARD_S):
+            async for _ in _chunks(request):
+                pass
+    except (TimeoutError, BadRequest):
+        return False
+    return True
 
 
 @contextmanager

@@ -135,14 +135,7 @@ async def test_every_drop_is_counted_after_a_restart(tmp_path, vendor, paid, mon
             assert ids(await search(shop)) == AS_SENT
         await until(lambda: vendor.calls)
         await shop.gateway.request_log.flush()
-        assert (
-            len(
-                await shop.gateway.database.read(
-                    lambda c: list(read_requests(c, "shop", captured=True))
-                )
-            )
-            == 20
-        )
+        assert len(await shop.gateway.database.read(lambda c: list(read_requests(c, "shop")))) == 20
     async with opened(tmp_path, policy, paid) as shop:
         report = await report_of(shop)
     assert (report.samples, report.dropped, report.pending) == (0, 20, 0)

@@ -123,6 +123,16 @@ def test_ranking_needs_a_tenants_key(server, key):
     assert "Bearer" in response.json()["message"]
 
 
+@pytest.mark.parametrize("path", ["/v1/rank", "/v2/rerank", "/nowhere"])
+@pytest.mark.parametrize("size", [10, 100_000, 2_000_000])
+def test_a_refusal_does_not_fail_the_next_request(server, path, size):
+    for _ in range(30):
+        response = server.client.post(path, content=b" " * size)
+        assert response.status_code in (401, 404)
+        assert server.client.get("/healthz").status_code == 200
+    assert size < 2_000_000 or response.headers["connection"] == "close"
+
+
 def test_routes_choose_the_pipeline_unless_the_request_does(server):
     gold = {"attributes": {"tier": "gold"}}
     chosen = [

@@ -45,6 +45,8 @@ async def test_a_budget_of_n_calls_allows_n(ledger, cap, price, calls):
 
 async def test_processes_migrate_together_and_share_a_budget_and_a_key(spawn):
     outputs = [(await process.stdout.read()).split() for process in await spawn("spend_all", 3)]
+    # One can give up while another still holds the last call's worth, so a fourth comes after.
+    outputs += [(await process.stdout.read()).split() for process in await spawn("spend_all", 1)]
     assert sum(int(calls) for calls, _ in outputs) == 1000
     assert len({hashed for _, hashed in outputs}) == 1
 
