@@ -2,6 +2,7 @@
 
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 
 from cyclopts import App, Parameter
 
@@ -32,6 +33,8 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # Queries can hold what a terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:])
     except (BadRequest, MissingExtra, Mistakes, StorageUnavailable) as error:

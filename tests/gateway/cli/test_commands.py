@@ -1,9 +1,11 @@
 import json
+import os
 import socket
+import subprocess
 
 import pytest
 
-from tests.server import write_config
+from tests.server import COMMAND, write_config
 from tests.shop import ids, policy
 
 PIN = {"action": "pin", "id": 1, "position": 1, "from": "2099-01-01T00:00:00Z"}
@@ -60,6 +62,15 @@ def test_a_wrong_command_says_what_to_do(run, tmp_path, arguments, advice):
     code, printed = run(*arguments)
     assert code == 1
     assert advice in printed
+
+
+def test_a_terminal_that_knows_only_ascii_is_still_told_the_mistake(tmp_path):
+    write_config(tmp_path, shop="délai: 5")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [*COMMAND, "check", "--config", tmp_path], env=ascii_only, capture_output=True
+    )
+    assert rb'unknown key "d\xe9lai"' in done.stdout
 
 
 def test_serve_refuses_to_leave_loopback_without_keys(run):
