@@ -20,7 +20,7 @@ from sqlalchemy import text
 from gateway.storage.database import Database
 from gateway.storage.feedback import Event, FeedbackStore
 from gateway.storage.ledger import SqlLedger
-from gateway.storage.log_reader import Cursor, read_requests, tail
+from gateway.storage.log_reader import read_requests
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import Entry, RequestLog
@@ -152,11 +152,6 @@ async def reading(database, log, events):
     started = time.perf_counter()
     rows, joined = await database.report(stream)
     print(f"read {rows} requests with {joined} events: {time.perf_counter() - started:.1f} s")
-    last = "SELECT (SELECT max(seq) FROM requests) - 500, (SELECT max(seq) FROM feedback) - 500"
-    cursor = Cursor(*database.read_sync(lambda c: c.execute(text(last)).one()))
-    await per_call(
-        "tail 500 rows and 500 events", lambda: database.read(lambda c: tail(c, cursor)), 5
-    )
 
 
 async def main(options):

@@ -1,7 +1,6 @@
 """Reads the request log, joined with its feedback.
 
-Each function takes a connection: call `read_requests` inside `Database.report` or `read_sync`,
-and `tail` inside `Database.read`.
+Call `read_requests` inside `Database.report` or `read_sync`.
 """
 
 import struct
@@ -13,7 +12,7 @@ from math import inf, isnan
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Row, and_, func, null, select, tuple_
+from sqlalchemy import Connection, and_, null, select, tuple_
 
 from gateway.storage.log_entries import Enrolment
 from gateway.storage.tables import feedback, requests
@@ -62,7 +61,7 @@ class LoggedRequest(msgspec.Struct, gc=False):
     _capture: bytes | None
     _features: bytes | None
     events: Sequence[LoggedEvent] = ()
-    """In the order of arrival. Only `read_requests` fills this in."""
+    """In the order of arrival."""
 
     @property
     def ids(self) -> list[str]:
@@ -95,18 +94,13 @@ class LoggedRequest(msgspec.Struct, gc=False):
 
 
 class Cursor(NamedTuple):
-    """A place in the log. The default is its beginning."""
+    """A place in the log. The default is its beginning.
+
+    Writers take a lock, so a row never becomes visible after one with a higher number.
+    """
 
     request: int = 0
     event: int = 0
-
-
-class Tail(NamedTuple):
-    requests: list[LoggedRequest]
-    feedback: list[tuple[LoggedRequest, LoggedEvent]]
-    """Each event comes once, as soon as both it and its request are stored."""
-    cursor: Cursor
-    more: bool
 
 
 _WHOLE = [requests.c[name.lstrip("_")] for name in LoggedRequest.__struct_fields__[:-1]]
@@ -166,37 +160,6 @@ def read_requests(
         if len(page) < page_rows:
             return
         after = (page[-1].time, page[-1].seq)
-
-
-def tail(connection: Connection, cursor: Cursor, limit: int = PAGE_ROWS) -> Tail:
-    """What all tenants have added since `cursor`.
-
-    Writers take a lock, so a row never becomes visible after one with a higher number.
-    """
-    newer = select(*_UNCAPTURED).where(requests.c.seq > cursor.request).order_by(requests.c.seq)
-    added = [LoggedRequest(*row) for row in connection.execute(newer.limit(limit)).all()]
-    numbers = select(feedback.c.seq).where(feedback.c.seq > cursor.event).order_by(feedback.c.seq)
-    count, last_event = connection.execute(
-        select(func.count(), func.max(numbers.limit(limit).subquery().c.seq))
-    ).one()
-    reached = Cursor(added[-1].seq if added else cursor.request, last_event or cursor.event)
-
-    # The additions make each join start from the side that is new.
-    rows: list[Row[Any]] = []
-    if added and cursor.event:
-        new_requests = requests.c.seq.between(cursor.request + 1, reached.request)
-        rows += _joined(connection, new_requests, feedback.c.seq + 0 <= cursor.event)
-    if count:
-        new_events = feedback.c.seq.between(cursor.event + 1, reached.event)
-        rows += _joined(connection, new_events, requests.c.seq + 0 <= reached.request)
-    split = len(_UNCAPTURED)
-    pairs = [(LoggedRequest(*row[:split]), LoggedEvent(*row[split:])) for row in rows]
-    return Tail(added, pairs, reached, more=limit in (len(added), count))
-
-
-def _joined(connection: Connection, *conditions: ColumnElement[bool]) -> Sequence[Row[Any]]:
-    pairs = select(*_UNCAPTURED, *_EVENT).where(ITS_REQUEST, *conditions)
-    return connection.execute(pairs.order_by(feedback.c.seq + 0)).all()
 
 
 def _events_of(

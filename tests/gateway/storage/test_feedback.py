@@ -6,10 +6,11 @@ from pydantic import ValidationError
 
 from gateway.storage import erasure
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.log_reader import Cursor, tail
+from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
 from gateway.storage.tables import feedback
 from tests.gateway.storage.support import click, entry, logged, rows_in
+from tests.gateway.storage.tail import tail
 
 
 @pytest.fixture

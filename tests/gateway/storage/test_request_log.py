@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from gateway.storage import log_reader, request_log, retention
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.log_reader import Cursor, read_requests, tail
+from gateway.storage.log_reader import Cursor, read_requests
 from gateway.storage.request_log import Enrolment, RequestLog
 from gateway.storage.sql import storable
 from gateway.storage.tables import feedback, requests
 from tests.gateway.storage.support import click, entry, eventually, logged, rows_in
+from tests.gateway.storage.tail import tail
 
 
 @pytest.fixture
