@@ -57,3 +57,7 @@ class Search(Sent):
 def normalised(query: str) -> str:
     """The form under which a query is learned from: one letter case, width and spacing."""
     return " ".join(unicodedata.normalize("NFKC", query[:1000]).casefold().split())
+
+
+def normalised_locale(locale: str | None) -> str:
+    return (locale or "")[:64].strip().lower().replace("_", "-")

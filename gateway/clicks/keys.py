@@ -4,14 +4,9 @@ from collections.abc import Iterable
 
 from xxhash import xxh3_64_intdigest
 
-from gateway.storage.log_entries import LONGEST_LOCALE
 from gateway.storage.sql import storable
 from policies.ranking import ItemId
-from policies.search import normalised
-
-
-def normalised_locale(locale: str | None) -> str:
-    return (locale or "")[:LONGEST_LOCALE].lower().replace("_", "-")
+from policies.search import normalised, normalised_locale
 
 
 def search_key(locale: str | None, query: str) -> int:

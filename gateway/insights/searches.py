@@ -12,14 +12,13 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection, func, null, or_, select
 
-from gateway.clicks.keys import normalised_locale
 from gateway.clicks.reactions import worth_by_item
 from gateway.clicks.table import Rows
 from gateway.storage.bulk_read import read_all
 from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent
 from gateway.storage.tables import feedback, requests
 from policies.fields import lookup
-from policies.search import normalised
+from policies.search import normalised, normalised_locale
 
 WINDOW_ROWS = 2000
 COLUMNS = ("locale", "pipeline", "provider", "policy_version")

@@ -15,11 +15,10 @@ from policies.expansion.spelling import (
     Speller,
     keys_of,
     language_of,
-    locale_of,
     sorted_words,
 )
 from policies.model_files import Versioned, read_model
-from policies.search import normalised
+from policies.search import normalised, normalised_locale
 
 FORMAT = 1
 MOST_EXPANSIONS = 20
@@ -92,7 +91,7 @@ class Model:
 
     def find(self, query: str, locale: str | None = None) -> Found:
         """What is known of the query, or else of its nearest known spelling."""
-        query, locale = normalised(query), locale_of(locale)
+        query, locale = normalised(query), normalised_locale(locale)
         if len(query) > LONGEST_QUERY:
             return Found(query, 0, [])
         if found := self._known(query, locale):

@@ -24,10 +24,6 @@ def hash_of(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace"))
 
 
-def locale_of(written: str | None) -> str:
-    return (written or "").strip().lower().replace("_", "-")[:35]
-
-
 def language_of(locale: str) -> str:
     return locale.partition("-")[0]
 

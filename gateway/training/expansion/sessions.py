@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.training.expansion.events import Event
-from policies.expansion.spelling import LONGEST_QUERY, locale_of
-from policies.search import normalised
+from policies.expansion.spelling import LONGEST_QUERY
+from policies.search import normalised, normalised_locale
 
 Ints = NDArray[np.int64]
 
@@ -56,7 +56,7 @@ def _paired(
     person = _people(table[:, 0], table[:, 1])
     order = np.lexsort((time, person))
     person, time, (locale, query, product) = person[order], time[order], table[order, 2:].T
-    locale_names, locale = _merged(map(locale_of, locales), locale)
+    locale_names, locale = _merged(map(normalised_locale, locales), locale)
     query_names, query = _merged(map(normalised, queries), query)
 
     begins = _changes(person) | (person == 0) | (np.diff(time, prepend=time[:1]) >= IDLE_S)
