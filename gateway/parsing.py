@@ -12,15 +12,9 @@ from policies.language.source import keys_at
 Model = TypeVar("Model", bound=BaseModel)
 
 MISTAKES_TOLD = 5
-# Each unknown key makes an error, and a million of those would stall every other request.
-MOST_KEYS = 1000
 
 
 def validate(model: type[Model], sent: object) -> Model:
-    if isinstance(sent, dict) and len(sent) > MOST_KEYS:
-        raise BadRequest(
-            f"The body has {len(sent):,} keys; it takes {', '.join(keys_at(model, ()))}."
-        )
     try:
         return model.model_validate(sent)
     except ValidationError as error:

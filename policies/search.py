@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+# Each unknown key makes an error, and a million of those would stall every other request.
+MOST_KEYS = 1000
+
 
 class Sent(BaseModel):
     """A part of a request. A null is the same as leaving its key out."""
@@ -16,9 +19,12 @@ class Sent(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, sent: object) -> object:
-        if isinstance(sent, dict):
-            return {key: value for key, value in sent.items() if value is not None}
-        return sent
+        if not isinstance(sent, dict):
+            return sent
+        if len(sent) > MOST_KEYS:
+            known = ", ".join(cls.model_fields)
+            raise ValueError(f"the object has {len(sent):,} keys; it takes {known}")
+        return {key: value for key, value in sent.items() if value is not None}
 
 
 def _as_text(value: object) -> object:

@@ -16,7 +16,7 @@ from policies.search import Sent, TextId
 
 
 class Feedback(Sent):
-    events: Annotated[list[Event], Field(max_length=MAX_EVENTS)]
+    events: Annotated[list[Event], Field(max_length=MAX_EVENTS, fail_fast=True)]
 
 
 class Accepted(Struct):
@@ -60,7 +60,7 @@ async def feedback(request: AnyRequest) -> Accepted:
     security=NEEDS_KEY,
 )
 async def erase(request: AnyRequest) -> Erased:
-    """Removes the user from the request log, captures and feedback."""
+    """Removes the user from the request log, captures, feedback and shadow results."""
     tenant = tenant_of(request)
     user_id = validate(Erasure, await read_json(request)).id
     return Erased(await gateway_of(request).feedback.erase(tenant.name, user_id))

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, exists, func, select
 
 from gateway.storage.database import Database, StorageUnavailable
@@ -19,6 +19,7 @@ from gateway.storage.repeater import Repeater
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
 from gateway.storage.units import DAY_S, timestamp
+from policies.search import Sent
 
 MAX_EVENTS = 10_000
 """The most events that one call should carry."""
@@ -43,10 +44,8 @@ _Key = Annotated[str, _id(256), BeforeValidator(_as_text), AfterValidator(storab
 _ItemId = Annotated[str, _id(4096), BeforeValidator(_as_text), AfterValidator(storable)]
 
 
-class Event(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+class Event(Sent):
+    model_config = ConfigDict(frozen=True, strict=False)
 
     request_id: _Key
     """From the answer in which the item was served."""
@@ -100,14 +99,14 @@ class FeedbackStore:
         except TimeoutError:
             raise StorageUnavailable(f"feedback was not stored within {WAIT_S:g} s") from None
 
-    async def unmatched(self, tenant: str, *, since: float = 0, until: float | None = None) -> int:
-        """How many events received in that time belong to no logged request.
+    async def unmatched(self, tenant: str, *, since: float) -> int:
+        """How many events received since then belong to no logged request.
 
-        By default the last minute is left out, since those requests may still be queued.
+        The last minute is left out, since those requests may still be queued.
         """
         orphans = select(func.count()).where(
             feedback.c.tenant == tenant,
-            feedback.c.received.between(since, until or time.time() - MATCH_WITHIN_S),
+            feedback.c.received.between(since, time.time() - MATCH_WITHIN_S),
             ~exists().where(ITS_REQUEST).correlate(feedback),
         )
         return await self._database.report(lambda c: c.execute(orphans).scalar_one())

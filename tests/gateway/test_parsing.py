@@ -10,6 +10,7 @@ from policies.errors import BadRequest
     [
         ({"user": {"liked": [1] * 5000}}, r"^user.liked\[0\]: should be a valid string$"),
         (dict.fromkeys(map(str, range(5000)), 1), "has 5,002 keys; it takes query"),
+        ({"user": dict.fromkeys(map(str, range(5000)), 1)}, "^user: .* 5,000 keys; it takes id"),
     ],
 )
 def test_thousands_of_mistakes_are_not_gone_through(wrong, told):

@@ -4,13 +4,15 @@ import time
 import pytest
 from pydantic import ValidationError
 
+from gateway.http.feedback import Feedback
+from gateway.parsing import validate
 from gateway.storage import erasure
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
-from gateway.storage.tables import feedback
+from gateway.storage.shadow_log import ShadowEntry, ShadowLog
+from gateway.storage.tables import feedback, shadows
+from policies.errors import BadRequest
 from tests.gateway.storage.support import click, entry, logged, rows_in
-from tests.gateway.storage.tail import tail
 
 
 @pytest.fixture
@@ -39,6 +41,15 @@ def test_a_bad_event_names_its_field(field, value, message):
     assert [error["loc"] for error in refusal.value.errors()] == [(field,)]
 
 
+@pytest.mark.parametrize(
+    ("keys", "told"), [(1, r'^events\[0\].0: unknown key "0"[^[]*$'), (5000, "5,003 keys")]
+)
+def test_only_the_first_bad_event_is_gone_through(keys, told):
+    event = click("r1").model_dump(exclude_none=True) | dict.fromkeys(map(str, range(keys)), 1)
+    with pytest.raises(BadRequest, match=told):
+        validate(Feedback, {"events": [event] * 10})
+
+
 async def test_an_event_id_counts_once_in_each_tenant(database, store):
     twice = [click("r1", event_id=1), click("r1", event_id="1")]
     await asyncio.gather(*(store.add(name, twice, 30) for name in ["acme", "other"] * 20))
@@ -53,18 +64,16 @@ async def test_concurrent_calls_share_commits(database, store, monkeypatch):
     assert (await rows_in(database, feedback), len(commits)) == (200, 1)
 
 
-async def test_an_early_event_is_joined_later_and_a_stray_one_counted(database, store):
+async def test_an_early_event_is_joined_later_and_a_stray_one_counted(database, store, monkeypatch):
     log = RequestLog(database)
     await store.add("acme", [click("r1", id="a\0"), click("\0", event_id="\0")], 30)
-    before = await database.read(lambda c: tail(c, Cursor()))
     log.add(entry("r1", ids=["a\0"], relevance=[1.0]))
     await log.flush()
-    after = await database.read(lambda c: tail(c, before.cursor))
-    ((request, event),) = after.feedback
-    assert (before.feedback, request.ids) == ([], [event.id])
-    assert await store.unmatched("acme") == 0
-    assert await store.unmatched("acme", until=time.time()) == 1
-    assert await store.unmatched("other", until=time.time()) == 0
+    (request,) = await logged(database)
+    assert [event.id for event in request.events] == request.ids
+    assert await store.unmatched("acme", since=0) == 0
+    monkeypatch.setattr("gateway.storage.feedback.MATCH_WITHIN_S", 0)
+    assert [await store.unmatched(name, since=0) for name in ("acme", "other")] == [1, 0]
 
 
 async def test_times_are_utc_and_never_in_the_future(database, store):
@@ -80,22 +89,21 @@ async def test_times_are_utc_and_never_in_the_future(database, store):
 
 async def test_erasure_reaches_stored_and_queued_rows_of_one_user(database, store, monkeypatch):
     monkeypatch.setattr(erasure, "BATCH_ROWS", 1)
-    log = RequestLog(database)
+    log, shadow_log = RequestLog(database), ShadowLog(database)
     log.add(entry("stored", user_id=7, capture=b"{}"))
     log.add(entry("stored too", user_id="7"))
     log.add(entry("neighbour", user_id="8"))
     log.add(entry("namesake", user_id="7", tenant="other"))
-    await log.flush()
+    for request_id, user_id in [("stored", "7"), ("neighbour", "8")]:
+        shadow_log.add(ShadowEntry("acme", request_id, user_id, time.time(), 30, "{}"))
+    await asyncio.gather(log.flush(), shadow_log.flush())
     log.add(entry("queued", user_id="7"))
+    shadow_log.add(ShadowEntry("acme", "stored too", "7", time.time(), 30, "{}"))
     await store.add("acme", [click("stored"), click("queued"), click("neighbour")], 30)
 
     assert await store.erase("acme", "7") == 2
     log.add(entry("afterwards", user_id="7"))
-    await log.flush()
+    await asyncio.gather(log.flush(), shadow_log.flush())
     assert [row.request_id for row in await logged(database)] == ["neighbour", "afterwards"]
     assert len(await logged(database, "other")) == 1
-    assert await rows_in(database, feedback) == 1
-
-    await store.add("acme", [click("stored"), click("queued")], 30)
-    news = await database.read(lambda c: tail(c, Cursor()))
-    assert [request.request_id for request, _ in news.feedback] == ["neighbour"]
+    assert (await rows_in(database, feedback), await rows_in(database, shadows)) == (1, 1)
