@@ -14,6 +14,7 @@ from policies.errors import BadRequest
 from policies.language.references import unknown
 
 DIMENSIONS = get_args(Dimension)
+PARAMETERS = ("from", "to", "group_by")
 
 From = Annotated[str | None, QueryParameter(name="from", description="A date or a time, in UTC.")]
 To = Annotated[str | None, QueryParameter(description="Likewise. A date includes that whole day.")]
@@ -33,13 +34,17 @@ async def usage(
 ) -> UsageReport:
     """For today (UTC) unless a range is given. The admin key spans all tenants."""
     tenant = None if is_admin(request) else tenant_of(request).name
+    for name in request.query_params:
+        if name not in PARAMETERS:
+            raise BadRequest(unknown("parameter", name, PARAMETERS))
     dimensions = [name.strip() for names in group_by or () for name in names.split(",") if name]
     for name in dimensions:
         if name not in DIMENSIONS:
             raise BadRequest(f"group_by: {unknown('dimension', name, DIMENSIONS)}")
-    since, until = _moment("from", start), _moment("to", to)
-    if until and until < (since or datetime.combine(datetime.now(UTC), time(), UTC)):
-        raise BadRequest("to: is before `from`, which is today unless you give it")
+    today = datetime.combine(datetime.now(UTC), time(), UTC)
+    since, until = _moment("from", start) or today, _moment("to", to) or today + timedelta(days=1)
+    if until <= since:
+        raise BadRequest("to: should be after `from`; each is today unless you give it")
     return await gateway_of(request).ledger.usage(
         tenant=tenant, start=since, end=until, group_by=cast(list[Dimension], dimensions)
     )

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 
 from gateway.storage.sql import lock, upsert
 from gateway.storage.tables import leases
+from gateway.storage.units import Term
 from gateway.storage.usage import recorded_spend
 
 UNBUDGETED = 0
@@ -21,14 +22,6 @@ UNBUDGETED = 0
 ACTIVE_S = 1.0
 IDLE_S = 10.0
 RECONCILE_S = 60.0
-
-
-class Term(NamedTuple):
-    """One period of one budget."""
-
-    scope: str
-    starts: int
-    ends: int
 
 
 class Lease(NamedTuple):
@@ -152,13 +145,13 @@ def grant_claims(connection: Connection, worker: int, claims: Sequence[Claim]) -
         return []
     lock(connection, "leases")
     stored = read_leases(connection, [claim.term for claim in claims])
+    recorded = recorded_spend(connection, [claim.term for claim in claims if claim.reconcile])
     grants, changed = [], []
     for claim in claims:
         holders = stored[claim.term]
         before = holders.pop(worker, None)
         others = sum(lease.leased for lease in holders.values())
-        recorded = recorded_spend(connection, *claim.term) if claim.reconcile else 0
-        if (missing := recorded - others - claim.kept) > 0:
+        if (missing := recorded[claim.term] - others - claim.kept) > 0:
             earlier = holders.get(UNBUDGETED, Lease()).leased + missing
             changed.append(_row(claim.term, UNBUDGETED, Lease(earlier, earlier)))
             others += missing

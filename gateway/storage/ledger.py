@@ -12,13 +12,14 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection
 
 from gateway.storage.database import Database
-from gateway.storage.leases import Account, Grant, Lease, Term, grant_claims, read_leases
+from gateway.storage.leases import Account, Grant, Lease, grant_claims, read_leases
 from gateway.storage.repeater import Repeater
 from gateway.storage.sql import storable, upsert
 from gateway.storage.tables import usage
 from gateway.storage.units import (
     HOUR_S,
     Period,
+    Term,
     call_nanos,
     dollars,
     nanos,
@@ -132,11 +133,12 @@ class SqlLedger:
         own = {term: Lease(a.leased, a.spent) for term, a in self._accounts.items()}
 
         def read(connection: Connection) -> list[BudgetSpend]:
-            stored = read_leases(connection, [term for term, _, _ in caps])
+            terms = [term for term, _, _ in caps]
+            stored, recorded = read_leases(connection, terms), recorded_spend(connection, terms)
             spends = []
             for term, period, cap_usd in caps:
                 held = (stored[term] | {self._worker: own.get(term, Lease())}).values()
-                spent = max(sum(lease.spent for lease in held), recorded_spend(connection, *term))
+                spent = max(sum(lease.spent for lease in held), recorded[term])
                 spends.append(
                     BudgetSpend(
                         scope=term.scope,
@@ -223,11 +225,11 @@ class SqlLedger:
             self._synced = asyncio.Event()
 
     def _accounts_in_use(self, now: float) -> list[Account]:
-        in_use = []
+        in_use, current = [], set(self._current.values())
         for term, account in list(self._accounts.items()):
             if not account.at_rest(now):
                 in_use.append(account)
-            elif account in self._current.values():
+            elif account in current:
                 account.others = None
             else:
                 del self._accounts[term]

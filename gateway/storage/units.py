@@ -1,7 +1,7 @@
 """Money as integers, so that sums are exact, and the calendar periods that it is counted in."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Period = Literal["hour", "day", "month"]
 
@@ -10,6 +10,14 @@ DAY_S = 86_400
 
 # Far above any real call. It keeps a vendor's nonsense from overflowing a 64-bit sum.
 _DEAREST_CALL_USD = 10_000.0
+
+
+class Term(NamedTuple):
+    """One period of one budget."""
+
+    scope: str
+    starts: int
+    ends: int
 
 
 def nanos(usd: float) -> int:

@@ -2,13 +2,14 @@
 
 import secrets
 from bisect import bisect_left
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
-from gateway.storage.units import call_nanos, period_around
+from gateway.storage.units import Term, call_nanos, period_around
 from providers.allowances import Charge
 
 UsageRow = dict[str, Any]
@@ -80,12 +81,18 @@ class UsageBuffer:
         return row
 
 
-def recorded_spend(connection: Connection, scope: str, starts: int, ends: int) -> int:
-    """What the saved figures say that a scope has spent. They do not tell experiments apart."""
-    kind, _, name = scope.partition(":")
-    if kind not in ("tenant", "provider"):
-        return 0
-    total = select(func.sum(usage.c.cost)).where(
-        usage.c[kind] == name, usage.c.hour >= starts, usage.c.hour < ends
-    )
-    return int(connection.scalar(total) or 0)
+def recorded_spend(connection: Connection, terms: Iterable[Term]) -> Counter[Term]:
+    """What the saved figures say was spent in each term. They do not tell experiments apart."""
+    alike = defaultdict(list)
+    for scope, starts, ends in terms:
+        kind, _, name = scope.partition(":")
+        if kind in ("tenant", "provider"):
+            alike[kind, starts, ends].append(name)
+    spent: Counter[Term] = Counter()
+    for (kind, starts, ends), names in alike.items():
+        totals = select(usage.c[kind], func.sum(usage.c.cost)).where(
+            usage.c[kind].in_(names), usage.c.hour >= starts, usage.c.hour < ends
+        )
+        for name, total in connection.execute(totals.group_by(usage.c[kind])).all():
+            spent[Term(f"{kind}:{name}", starts, ends)] = int(total)
+    return spent

@@ -11,6 +11,10 @@ from sqlalchemy import Connection, func, literal_column, select
 from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
 from gateway.storage.units import DAY_S, dollars
 from gateway.storage.usage import LATENCY_COUNTERS, UsageRow
+from policies.errors import BadRequest
+
+# Writing out an answer holds up the event loop, and a year of hours may be millions of groups.
+MOST_GROUPS = 10_000
 
 Dimension = Literal["tenant", "pipeline", "provider", "day", "hour"]
 
@@ -79,6 +83,7 @@ def usage_report(
         .where(usage.c.hour >= query.starts, usage.c.hour < query.ends)
         .where(usage.c.id.not_in([row["id"] for row in own_rows]))
         .group_by(*dimensions)
+        .limit(MOST_GROUPS + 1)
     )
     if query.tenant is not None:
         stored = stored.where(usage.c.tenant == query.tenant)
@@ -95,6 +100,11 @@ def usage_report(
         total.update(counts)
         if query.group_by:
             groups[tuple(row[name] for name in query.group_by)].update(counts)
+    if len(groups) > MOST_GROUPS:
+        raise BadRequest(
+            f"group_by: that makes more than {MOST_GROUPS:,} groups; "
+            "ask for a shorter range or fewer dimensions"
+        )
     return UsageReport(
         start=datetime.fromtimestamp(query.starts, UTC),
         end=datetime.fromtimestamp(query.ends, UTC),

@@ -179,8 +179,9 @@ def test_tenants_have_their_own_pipelines_rate_limits_and_usage(server):
     ]
     assert len(usage(KEYS["ADMIN"]).json()["groups"]) == 2
     assert usage(bolt, "from=2020-01-01&to=2020-01-31").json()["requests"] == 0
-    assert usage(bolt, "from=yesterday").status_code == 400
-    assert usage(bolt, "group_by=colour").status_code == 400
+    empty = ("from=2020-01-02&to=2020-01-01", "from=9000-01-01", "to=2020-01-01")
+    for wrong in (*empty, "from=yesterday", "group_by=colour", "start=2020-01-01"):
+        assert usage(bolt, wrong).status_code == 400
 
 
 def test_feedback_is_accepted_and_a_user_can_be_erased(server):

@@ -4,12 +4,15 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlalchemy import event
 
-from gateway.storage import leases
+from gateway.storage import leases, usage_report
 from gateway.storage import ledger as ledger_module
-from gateway.storage.leases import Account, Grant, Term
+from gateway.storage.leases import Account, Grant
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.tables import feedback
+from gateway.storage.units import Term
+from policies.errors import BadRequest
 from providers.allowances import Charge
 from providers.errors import OverBudget
 from tests.gateway.storage.support import budget, call, eventually, exhaust, rows_in
@@ -145,6 +148,18 @@ async def test_a_new_budget_counts_earlier_spend_once(worker, clock):
     assert await exhaust(await worker(), budget(day=1.2), 0.1) == 2
 
 
+async def test_many_budgets_take_no_more_queries_than_a_few(database, worker):
+    earlier, ledger, statements = await worker(), await worker(), []
+    for number in range(50):
+        earlier.record(Charge(f"t{number}", "default", "cohere", number))
+    await earlier.close()
+    event.listen(database._engine, "after_cursor_execute", lambda *_: statements.append(1))
+    budgets = [one for n in range(50) for one in budget(f"tenant:t{n}", day=99)]
+    assert await call(ledger, budgets, 1)
+    assert [one.spent_usd for one in await ledger.spend(budgets)] == list(range(1, 51))
+    assert len(statements) < 50
+
+
 async def test_periods_roll_over(ledger, clock):
     caps = budget(hour=0.2, month=0.4)
     late = await ledger.reserve(caps, 0.1)
@@ -254,6 +269,17 @@ async def test_usage_is_filtered_and_grouped_alike_before_and_after_saving(worke
     await check(ledger)
     await ledger.close()
     await check(await worker())
+
+
+async def test_a_report_of_too_many_groups_is_refused(worker, monkeypatch):
+    monkeypatch.setattr(usage_report, "MOST_GROUPS", 2)
+    earlier, ledger = await worker(), await worker()
+    for tenant in "abc":
+        count(earlier, tenant)
+    await earlier.close()
+    assert len((await ledger.usage(group_by=["day"])).groups) == 1
+    with pytest.raises(BadRequest, match="more than 2 groups"):
+        await ledger.usage(group_by=["tenant"])
 
 
 async def test_latency_percentiles_come_close(ledger):
