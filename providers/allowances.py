@@ -57,11 +57,12 @@ def _valid_rate(rate: str) -> str:
     import limits  # Slow to import, and most configurations set no rate.
 
     try:
-        valid = limits.parse(rate).amount > 0
+        first, *others = limits.parse_many(rate)
+        valid = first.amount > 0 and not others
     except ValueError:
         valid = False
     if not valid:
-        raise ValueError("write a rate like 200/second, 1000/minute or 50000/day")
+        raise ValueError("write one rate, like 200/second, 1000/minute or 50000/day")
     return rate
 
 

@@ -3,12 +3,14 @@ import itertools
 import time
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 from structlog.testing import capture_logs
 
 from gateway.storage import rate_windows
 from gateway.storage.errors import StorageMisconfigured
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
+from providers.allowances import Rate
 from tests.gateway.storage.support import eventually
 
 
@@ -74,6 +76,12 @@ async def test_memory_stands_in_for_redis_until_it_recovers(redis, started, faul
         return await admitted(limits, "8/hour", 10, str(next(scopes))) == 8
 
     await eventually(shared_again)
+
+
+@pytest.mark.parametrize("rate", ["200", "0/second", "10/second, 100/minute", "9/hour; 99/day"])
+def test_a_rate_that_would_not_be_kept_is_refused(rate):
+    with pytest.raises(ValidationError, match="write one rate"):
+        TypeAdapter(Rate).validate_python(rate)
 
 
 def test_a_bad_redis_url_is_explained():
