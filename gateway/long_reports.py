@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from gateway.storage.database import Database, Work
 from gateway.storage.errors import StorageUnavailable
+from gateway.telemetry.logs import configure_logs, log_crashes
 
 T = TypeVar("T")
 
@@ -65,6 +66,8 @@ class LongReports:
 
 
 def _main() -> None:
+    configure_logs()
+    log_crashes()
     work, data, url = pickle.load(sys.stdin.buffer)
     pickle.dump(Database.at(data, url).read_sync(work), sys.stdout.buffer)
 

@@ -51,6 +51,17 @@ fail()
         assert "in fail\nafter KeyError" in line["exception"]
 
 
+def test_a_long_report_fails_in_the_same_way(tmp_path):
+    (line,) = logged(f"""
+import contextlib, operator, pathlib
+from gateway.long_reports import LongReports, StorageUnavailable
+reports = LongReports(pathlib.Path({str(tmp_path)!r}), None)
+with contextlib.suppress(StorageUnavailable):
+    asyncio.run(reports.run(operator.attrgetter(SECRET)))
+""")
+    assert line["exception"].startswith("AttributeError\n")
+
+
 def test_libraries_join_in_once_and_their_debugging_stays_out():
     lines = logged("""
 from huggingface_hub.utils import logging as hub
