@@ -55,7 +55,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         self._log = root / "log"
-        self._env = os.environ | (env or {})
+        self._env = os.environ | {"TMPDIR": str(root)} | (env or {})
         self._command = [*prefix, *COMMAND, "serve", "--port", self.port, "--data", self.data]
         self._command += [*args, *(["--config", self.config] if self.config else [])]
 

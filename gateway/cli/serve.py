@@ -5,8 +5,6 @@ import socket
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import structlog
@@ -27,6 +25,7 @@ from gateway.config.settings import secret
 from gateway.http.app import Launch, create_app
 from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
+from gateway.telemetry.board import board_folder
 from gateway.telemetry.logs import configure_logs, log_crashes
 from gateway.telemetry.tracing import wants_traces
 from policies.errors import BadRequest, Mistakes
@@ -63,8 +62,8 @@ def command(
         log.warning("check the configuration", mistake=str(warning))
     log.info("serving", url=f"http://{host}:{port}", tenants=list(loaded.policies), data=str(data))
     log_crashes()
-    with TemporaryDirectory(prefix="rerank-gateway-") if workers > 1 else nullcontext() as board:
-        launch = replace(launch, board=Path(board) if board else None)
+    with board_folder() if workers > 1 else nullcontext() as board:
+        launch = replace(launch, board=board)
         supervise(partial(_worker_app, launch, loaded if FORKS else None), address, port, workers)
 
 
@@ -85,8 +84,8 @@ def _free_address(host: str, port: int) -> str:
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         socket.create_server(address, family=family).close()
-    except OSError as error:
-        reason = str(error.strerror).partition(" (")[0]
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", "that is no host's name").partition(" (")[0]
         raise BadRequest(
             f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
         ) from None

@@ -4,15 +4,20 @@ A dead worker's last posting stays, so no counter ever falls.
 """
 
 import os
+import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 import msgspec
 
 from gateway.telemetry.metrics import Series
 
 FORGOTTEN_AFTER_S = 10.0
+ABANDONED_AFTER_S = 60.0
+PREFIX = "rerank-gateway-metrics-"
 
 
 class Posting(msgspec.Struct):
@@ -33,6 +38,17 @@ class Posting(msgspec.Struct):
 
 
 _unpack = msgspec.msgpack.Decoder(Posting).decode
+
+
+@contextmanager
+def board_folder() -> Iterator[Path]:
+    """A new one. Those that killed servers left behind are removed: every posting touches one."""
+    for folder in Path(gettempdir()).glob(f"{PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_S:
+                shutil.rmtree(folder)
+    with TemporaryDirectory(prefix=PREFIX) as name:
+        yield Path(name)
 
 
 class Board:

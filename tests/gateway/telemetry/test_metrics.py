@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from gateway.telemetry.board import PREFIX, Board, board_folder
 from gateway.telemetry.metrics import FAMILIES
 from tests.mock_vendor import MockVendor
 from tests.server import Server, eventually, write_config
@@ -108,6 +109,18 @@ def test_trouble_shows(server, mock):
 
     write_config(server.config, shop="deadline_ms: soon")
     eventually(lambda: scrape(server)("config_mistakes") == 1)
+
+
+def test_a_start_removes_the_folders_of_killed_servers_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    killed, live, foreign = tmp_path / f"{PREFIX}a", tmp_path / f"{PREFIX}b", tmp_path / "other"
+    for folder in (killed, live, foreign):
+        Board(folder).post(b"")
+        os.utime(folder, (0, 0))
+    Board(live).post(b"")
+    with board_folder():
+        assert len(list(tmp_path.iterdir())) == 3
+    assert set(tmp_path.iterdir()) == {live, foreign}
 
 
 def test_the_manual_lists_every_metric():
