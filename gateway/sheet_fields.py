@@ -1,7 +1,7 @@
 """A spreadsheet's columns as candidates' fields: their names, numbers, truths and lists."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -10,8 +10,6 @@ from gateway.spreadsheets import Row, Sheet, heading_key, is_number
 from policies.fields import TEXT_FIELDS
 from policies.policy import Policy
 
-# A column under one of these never becomes a field, even beside the one that is the label.
-LABEL_HEADINGS = ("esci_label", "judgment", "judgement", "relevance", "rel", "grade")
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 TOTALS = ("total", "totals", "grandtotal", "sum")
 MOSTLY = 0.75
@@ -25,6 +23,32 @@ def fields_named(policy: Policy) -> set[str]:
     lists = re.findall(r'"fields?":(\[[^]]*\]|"[^"]*")', written)
     named = {name for found in lists for name in re.findall(r'"([^"]+)"', found)}
     return named | set(re.findall(r"\bitem\.(\w+)", written))
+
+
+def item_rows(rows: Iterable[Row], key: str) -> list[Row]:
+    """Without notes, units under the header, or totals at the end. Items fill the column `key`."""
+    kept = [row for row in rows if row.cells[key] or not _is_note(row.cells)]
+    if kept and _are_units(kept[0].cells, key):
+        del kept[0]
+    if kept and _are_totals(kept[-1].cells, key):
+        del kept[-1]
+    return kept
+
+
+def _is_note(cells: Mapping[str, str]) -> bool:
+    first, *rest = cells.values()
+    return not (any(rest) or is_number(first))
+
+
+def _are_units(cells: Mapping[str, str], key: str) -> bool:
+    return not (cells[key] or cells.get("id") or re.search(r"\d", "".join(cells.values())))
+
+
+def _are_totals(cells: Mapping[str, str], key: str) -> bool:
+    """A product or a query may be called "Total" too. It has an id, or other words."""
+    first, *rest = [text for text in cells.values() if text.casefold() not in BLANKS] or [""]
+    is_item = cells[key] and (cells.get("id") or any(map(str.isalpha, "".join(rest))))
+    return heading_key(first) in TOTALS and not is_item
 
 
 def field_reader(
@@ -52,8 +76,6 @@ def field_names(headings: list[str], named: Collection[str]) -> dict[str, str]:
     keys = {heading: heading_key(heading) for heading in headings}
     names = {}
     for heading, key in keys.items():
-        if key in map(heading_key, LABEL_HEADINGS):
-            continue
         bare = re.sub("^(product|item|document|doc)", "", key)
         if key not in known and bare in known and bare not in keys.values():
             key = bare

@@ -1,12 +1,10 @@
 """CSV and TSV, read as spreadsheets save them and written so that they open safely."""
 
 import csv
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from io import TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -16,10 +14,11 @@ from policies.errors import Mistake, Mistakes
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the other headings that it goes by, the likeliest first."""
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t,;|"  # A single column is read with the first, so that its commas stay text.
 LINES_SEARCHED = 100
 LONGEST_CELL = 32 * 2**20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+NOT_UTF_8 = 'the file is not UTF-8 text; save it as UTF-8, which Excel calls "CSV UTF-8"'
 
 _NUMBER = (
     r"[+-]?(?:(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d+)?|[{mark}]\d+)"
@@ -43,12 +42,11 @@ def mistake(path: Path, line: int, place: str, message: str) -> Mistakes:
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """A file that a person saved, with or without a byte-order mark."""
-    with path.open("rb") as saved:
+    with path.open(encoding="utf-8-sig", newline="") as text:
         try:
-            yield TextIOWrapper(saved, json.detect_encoding(saved.peek(4)), newline="")
+            yield text
         except UnicodeError:
-            advice = 'save it as UTF-8 text, which Excel calls "CSV UTF-8"'
-            raise mistake(path, 0, "", f"the file is not Unicode text; {advice}") from None
+            raise mistake(path, 0, "", NOT_UTF_8) from None
 
 
 class Row(NamedTuple):
@@ -66,7 +64,7 @@ class Sheet:
         csv.field_size_limit(LONGEST_CELL)
         self.path = path
         head = list(islice(lines, LINES_SEARCHED))
-        self._skipped, self.separator = _find_header(path, head, required)
+        self._skipped, self.separator = _find_header(path, head, required, optional)
         self._reader = csv.reader(
             chain(head[self._skipped :], lines),
             delimiter=self.separator,
@@ -149,8 +147,14 @@ def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
     return places
 
 
-def _find_header(path: Path, head: Sequence[str], required: Columns) -> tuple[int, str]:
-    """How many lines stand above the header, and the separator."""
+def _find_header(
+    path: Path, head: Sequence[str], required: Columns, optional: Columns
+) -> tuple[int, str]:
+    """How many lines stand above the header, and the separator.
+
+    It is the first line with the most wanted columns, as a note above it may have a few.
+    """
+    fits: dict[tuple[int, str], tuple[int, ...]] = {}
     nearest: dict[str, int] = {}
     line = 0
     for skipped, text in enumerate(head):
@@ -158,9 +162,11 @@ def _find_header(path: Path, head: Sequence[str], required: Columns) -> tuple[in
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
             places = _places(cells, required)
             if len(places) == len(required):
-                return skipped, separator
-            if len(places) > len(nearest):
+                fits[skipped, separator] = len(_places(cells, optional)), -skipped, len(cells)
+            elif len(places) > len(nearest):
                 nearest, line = places, skipped + 1
+    if fits:
+        return max(fits, key=fits.__getitem__)
     missing = "; ".join(
         f'"{name}"' + (f" (or {', '.join(synonyms)})" if synonyms else "")
         for name, synonyms in required.items()
@@ -200,6 +206,7 @@ def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]
 def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    # Where semicolons separate cells, a spreadsheet starts a new one at each of them.
-    cell = re.sub(r'([;\t])(?=[ "]*[=+@-])', r"\1'", cell)
+    # Where semicolons separate cells, a spreadsheet starts a new one at each of them, and
+    # at each line break, since it no longer sees the quotes around the text.
+    cell = re.sub(r'([;\t\r\n])(?=[ "]*[=+@-])', r"\1'", cell)
     return f"'{cell}" if cell.lstrip(" ").startswith(FORMULA_STARTS) else cell

@@ -3,7 +3,6 @@
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import policies
@@ -13,13 +12,14 @@ from gateway.parsing import validate
 from gateway.ranking.candidates import MAX_CANDIDATES
 from gateway.ranking.request import RankRequest
 from gateway.ranking.search_responses import SOURCES
-from gateway.sheet_fields import TOTALS, field_names, field_reader, fields_named, numbers_in
-from gateway.spreadsheets import SEPARATORS, Sheet, heading_key, open_text
+from gateway.sheet_fields import field_names, field_reader, fields_named, item_rows, numbers_in
+from gateway.spreadsheets import NOT_UTF_8, SEPARATORS, Sheet
 from policies.errors import BadRequest, Mistakes
 from policies.fields import TEXT_FIELDS
 from policies.policy import Policy
 
 DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
+ROWS_TO_SPARE = 100  # For notes, units and totals.
 EXACT_DIGITS = 15  # JavaScript would round a longer id.
 TEXT_HEADINGS = [f"{prefix}{name}" for name in TEXT_FIELDS for prefix in ("", "product_", "item_")]
 
@@ -27,13 +27,11 @@ TEXT_HEADINGS = [f"{prefix}{name}" for name in TEXT_FIELDS for prefix in ("", "p
 def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
     """The candidates as `/v1/rank` takes them, and the query if it was a whole request."""
     try:
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "upload")
-            path.write_bytes(saved)
-            with open_text(path) as stream:
-                text = stream.read()
+        text = saved.decode("utf-8-sig")
         is_json = text.lstrip().startswith(("[", "{"))
         sent = _from_json(text) if is_json else {"candidates": _from_rows(text, policy)}
+    except UnicodeError:
+        raise BadRequest(NOT_UTF_8) from None
     except Mistakes as error:
         first = error.mistakes[0]
         parts = f"line {first.line}" if first.line else "", first.place, first.message
@@ -89,16 +87,10 @@ def _is_table(lines: list[str]) -> bool:
     return any(2 * sum(mark in line for line in tight) > len(lines) for mark in SEPARATORS)
 
 
-def _is_product(cells: dict[str, str]) -> bool:
-    """A lone cell that is no title is a note or a unit."""
-    return bool(cells["title"]) or sum(map(bool, cells.values())) > 1
-
-
 def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
-    filled = (row for row in sheet if _is_product(row.cells))
-    rows = list(islice(filled, MAX_CANDIDATES + 2))  # Too many, even if the last is a total.
-    if rows and heading_key(next(filter(None, rows[-1].cells.values()), "")) in TOTALS:
-        rows.pop()
+    rows = list(islice(sheet, MAX_CANDIDATES + ROWS_TO_SPARE))
+    if len(rows) < MAX_CANDIDATES + ROWS_TO_SPARE:  # Or else there are too many in any case.
+        rows = item_rows(rows, "title")
     text_heading = sheet.headings["title"]
     names = field_names([text_heading, *sheet.others], fields_named(policy))
     names = {"title": names.pop(text_heading), **names}

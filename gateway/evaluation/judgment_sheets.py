@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from gateway.sheet_fields import LABEL_HEADINGS, TOTALS, field_names, field_reader, numbers_in
+from gateway.sheet_fields import field_names, field_reader, item_rows, numbers_in
 from gateway.spreadsheets import Row, Sheet, heading_key
 
+# A column under one of these never becomes a field, even beside the one that is the label.
+LABEL_HEADINGS = ("esci_label", "judgment", "judgement", "relevance", "rel", "grade")
 REQUIRED = {
     "query": ("query_text", "search_query", "search_term", "search", "keywords"),
     "label": (*LABEL_HEADINGS, "rating"),
@@ -38,14 +40,15 @@ def read_sheet(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each query's first line, and its record."""
     sheet = Sheet(path, lines, REQUIRED, OPTIONAL)
-    rows = list(sheet)
-    if rows and not rows[-1].cells.get("id") and heading_key(rows[-1].cells["query"]) in TOTALS:
-        rows.pop()
+    rows = item_rows(sheet, "query")
     labels = numbers_in(sheet, rows, "label", LABEL_WORDS)
     positions, scores, frequencies = (
         numbers_in(sheet, rows, column, {}) for column in ("position", "score", "frequency")
     )
-    fields_of = field_reader(sheet, rows, field_names(sheet.others, fields))
+    others = [
+        one for one in sheet.others if heading_key(one) not in map(heading_key, LABEL_HEADINGS)
+    ]
+    fields_of = field_reader(sheet, rows, field_names(others, fields))
     for group in _by_query(sheet, rows):
         line, first = group[0]
         group.sort(key=lambda row: positions.get(row.cells.get("position", ""), math.inf))

@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway.spreadsheets import open_sheet, save_csv
@@ -28,7 +28,7 @@ def read(tmp_path, saved):
         CLEAN,
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r"),
-        "query\tid\tTitle\nred bag\t007\tBag, red\ncafé\t8\tCup".encode("utf-16"),
+        "query\tid\tTitle\nred bag\t007\tBag, red\ncafé\t8\tCup",
         "sep=;\nSearch_Term;SKU;Title\nred bag;007;Bag, red\n;;\n\ncafé;8;Cup\n",
         'Judgments, "spring\n,,\n' + CLEAN,
         'query , id, Title\nred bag , 007, "Bag, red"\nquery,id,Title\ncafé,8,Cup,,\n',
@@ -52,6 +52,7 @@ def test_lines_are_counted_as_an_editor_does(tmp_path):
         ('query,id\na,1\n"b,2\nc,3\n', ":3: .* must end with one"),
         ("query,id,Size,size\n", "two columns have this heading"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
+        (CLEAN.encode("utf-16"), "CSV UTF-8"),
     ],
 )
 def test_mistakes_name_their_cause(tmp_path, saved, message):
@@ -82,15 +83,15 @@ def test_an_ambiguous_number_is_refused(tmp_path):
         sheet.numbers("price", {"5": 2, "1.234": 7})
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.text(' =+-@;,"\ta1', min_size=1))
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.text(' =+-@;,"\t\r\na1', min_size=1))
+@example("a\n=1+1")
 def test_no_exported_text_is_a_formula(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "export.csv"
-    save_csv(path, ["query", "change"], [[text, -0.5]])
-    lines = path.read_text("utf-8-sig").splitlines()
-    [[cell, number]] = csv.reader(lines[1:])
-    assert (cell.replace("'", ""), number) == (text, "-0.5")
+    save_csv(path, ["first", "later", "change"], [[text, text, -0.5]])
+    lines = path.read_bytes().decode("utf-8-sig").splitlines(keepends=True)[1:]
+    [[*texts, number]] = csv.reader(lines)
+    assert ([cell.replace("'", "") for cell in texts], number) == ([text, text], "-0.5")
     for separator in ",;\t":
-        first, *rest = next(csv.reader(lines[1:], delimiter=separator))
-        cells = [first] if separator == "," else [first, *rest]
+        cells = {cell for row in csv.reader(lines, delimiter=separator) for cell in row} - {number}
         assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells)

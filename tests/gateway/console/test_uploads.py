@@ -25,9 +25,9 @@ def products(saved):
         'id,title,price\na,"Sac à dos, red",1239.5\nb,Mug,8\n',
         'id,title,price\n,,$\na,"Sac à dos, red",1239.5\nb,Mug,8\nChecked on Monday',
         "\ufeffStock\r\nSKU;Product Title;PRICE\r\na;Sac à dos, red;1.239,50\r\n;;\r\nb;Mug;8",
-        "id\ttitle\tprice\na\tSac à dos, red\t€1,239.50\nb\tMug\t8\nTotal\t\t1247.5".encode(
-            "utf-16"
-        ),
+        "id\ttitle\tprice\na\tSac à dos, red\t€1,239.50\nb\tMug\t8\nTotal\t\t1247.5",
+        'id,title,price,score\n,,$,-\na,"Sac à dos, red",1239.5,\nb,Mug,8,\n',
+        'Name:,Spring range\nid,title,price\na,"Sac à dos, red",1239.5\nb,Mug,8\n',
         json.dumps([{"id": "a", **BAG}, {"id": "b", "fields": MUG}]),
         json.dumps({"query": "q", "candidates": [{"id": "a", **BAG}, {"id": "b", **MUG}]}),
         json.dumps(
@@ -43,11 +43,20 @@ def test_a_long_id_is_kept_from_rounding():
     assert products('[{"id": 9007199254740993}]') == [("9007199254740993", {})]
 
 
-def test_a_title_a_line():
-    assert products("Bag, red\n\n Mug, blue \n") == [
+@pytest.mark.parametrize("header", ["", "Title\n"])
+def test_a_title_a_line(header):
+    assert products(header + "Bag, red\n\n Mug, blue \n") == [
         (0, {"title": "Bag, red"}),
         (1, {"title": "Mug, blue"}),
     ]
+
+
+def test_two_headings_are_not_taken_for_one():
+    assert products("product;name\n7;Mug\n") == [(0, {"name": "Mug", "product": 7})]
+
+
+def test_a_catalogue_has_no_labels_to_leave_out():
+    assert products("title,grade\nPhone,A\n") == [(0, {"title": "Phone", "grade": "A"})]
 
 
 @pytest.mark.parametrize(

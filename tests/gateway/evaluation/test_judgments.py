@@ -54,6 +54,24 @@ def test_a_spreadsheet_gives_typed_fields_and_text_ids(tmp_path, text):
     ] == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "qid,query,label,price\n,,-,$\n1,bag,2,5\n",
+        "qid,query,label,price\n1,bag,2,5\nTotal,,2,5\nExported on Monday\n",
+        "id,query,label,price\n0,bag,2,5\nGrand Total,,2,5\n",
+    ],
+)
+def test_units_totals_and_notes_are_passed_over_whichever_column_is_first(tmp_path, text):
+    [query] = read(tmp_path, text)
+    assert (query.labels, query.request.candidates[0].fields) == ([2], {"price": 5})
+
+
+def test_a_search_for_total_is_no_total(tmp_path):
+    queries = read(tmp_path, "query,label,title\nbag,1,Bag\ntotal,2,Total Gym\n")
+    assert [query.request.query for query in queries] == ["bag", "total"]
+
+
 def test_no_label_reaches_a_ranker(tmp_path):
     flat = {"id": 1, "title": "Bag", "label": "E", "judged": True}
     [query] = read(tmp_path, line(flat, {"id": 2, "label": -1}, "Unjudged"), "judged.jsonl")
