@@ -20,6 +20,7 @@ from gateway.evaluation.exports import write_by_query, write_runs
 from gateway.evaluation.forecast import MaxCost, Yes, agree_to, forecast
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
+from gateway.ranking.run import Occasion
 from gateway.sheet_fields import fields_named
 from policies.errors import BadRequest
 from policies.policy import DEFAULT, Policy
@@ -84,7 +85,7 @@ def command(
         # A gateway for each, so that none finds another's vectors or connections ready.
         async with offline_gateway(config, data, tenant) as (_, owner):
             if name == names[0]:
-                planned = [(query.request, each) for each in names for query in queries]
+                planned = [(one.request, each, Occasion()) for each in names for one in queries]
                 agree_to(forecast(owner, planned), yes=yes, max_cost=max_cost)
             return await run_trials(owner, name, queries, allowance)
 

@@ -8,12 +8,16 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from gateway.ranking.request import RankRequest
+from gateway.ranking.run import Occasion
 from gateway.tenants import Tenant
 from policies.errors import BadRequest
 from policies.fields import TEXT_FIELDS, documents_of
 from policies.stages.score import Score
 from providers.base import Job
 from providers.resilience.guard import Guard
+
+Plan = tuple[RankRequest, str, Occasion]
+"""What to run, with the pipeline's name in the middle."""
 
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Spend without asking first.")]
 MaxCost = Annotated[
@@ -45,12 +49,12 @@ class Forecast:
         return f"Forecast for {self.runs:,} rankings: {total}."
 
 
-def forecast(tenant: Tenant, runs: Iterable[tuple[RankRequest, str]]) -> Forecast:
-    """`runs` pairs each request with a pipeline's name. The tenant's providers have started."""
+def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
+    """The tenant's providers must have started."""
     result = Forecast()
-    for request, pipeline in runs:
+    for plan in plans:
         result.runs += 1
-        for guard, job in _first_choices(tenant, request, pipeline):
+        for guard, job in _first_choices(tenant, *plan):
             provider, price = guard.provider, guard.settings.known_price()
             if price and price.free:
                 continue
@@ -84,7 +88,7 @@ def dollars(cost: float | None) -> str:
 
 
 def _first_choices(
-    tenant: Tenant, request: RankRequest, pipeline: str
+    tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
 ) -> Iterator[tuple[Guard, Job]]:
     for stage in tenant.policy.pipelines[pipeline].stages if request.query.strip() else ():
         if not isinstance(stage, Score):
@@ -94,12 +98,13 @@ def _first_choices(
                 continue
             if request.private and guard.provider.remote:
                 continue
-            names = stage.fields or guard.provider.fields or TEXT_FIELDS
+            names = occasion.fields or stage.fields or guard.provider.fields or TEXT_FIELDS
             if documents := list(
                 filter(None, documents_of(request.candidates[: stage.depth], names))
             ):
                 job = Job(request.query, documents, deadline=0, context=request.user.context)
-                job.max_tokens_per_doc = stage.max_tokens_per_doc
+                limits = filter(None, (stage.max_tokens_per_doc, occasion.max_tokens_per_doc))
+                job.max_tokens_per_doc = min(limits, default=None)
                 job.prompt = stage.prompt or stage.prompt_file
                 yield guard, job
                 break

@@ -32,7 +32,7 @@ def analyse(connection: Connection, trial: Trial) -> ExperimentReport:
     """Takes seconds for a million requests. A server calls it through `LongReports`."""
     tally = _Tally(trial)
     report = (_shadow if trial.mode == "shadow" else _live)(connection, trial, tally)
-    report.warnings = list(caveats(report, trial))
+    report.warnings = list(caveats(report, trial, tally.stand_ins))
     report.summary = summary(report)
     return report
 
@@ -45,7 +45,7 @@ class _Tally:
         self.control, self.variant = Workload(), Workload()
         self.left_out: Counter[Reason] = Counter()
         self.dropped_cost_usd = 0.0
-        self.samples = 0
+        self.samples = self.stand_ins = 0
         self._first = self._last = 0.0
 
     def count(self, at: float, note: Note) -> bool:
@@ -55,6 +55,7 @@ class _Tally:
             self.dropped_cost_usd += (note.variant and note.variant.cost_usd) or 0
             return False
         self.samples += 1
+        self.stand_ins += note.stand_in
         self._first, self._last = self._first or at, at
         if note.control:
             self.control.add(note.control)

@@ -122,8 +122,14 @@ async def _split(
         return await _control(contest, tenant, request, occasion, report)
     variant = await contest.run_variant(tenant, request, occasion)
     if not variant.run or variant.over_budget:
-        control = await run_pipeline(tenant, request, trial.control, occasion, report)
-        return _without(variant, control, trial)
+        control, work = await run_timed(tenant, request, trial.control, occasion, report)
+        _without(variant, control, trial)
+        if not variant.over_budget:
+            # Such requests count in the control's arm. Leaving them out of this one would bias it.
+            work.degraded, work.cost_usd = True, report.cost_usd
+            note = Note(variant=work, stand_in=True)
+            control.participation = Participation(trial.name, trial.version, "variant", note)
+        return control
     variant.report.warnings = report.warnings | variant.report.warnings
     note = Note(variant=variant.work)
     variant.run.participation = Participation(trial.name, trial.version, "variant", note)

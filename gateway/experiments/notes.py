@@ -33,6 +33,8 @@ class Note(msgspec.Struct, array_like=True, gc=False):
     variant: Work | None = None
     teams: str = ""
     """For each result of an interleaved page, the side that a click on it credits."""
+    stand_in: bool = False
+    """Whether the control served a split's request in place of the variant."""
 
 
 class ShadowResult(msgspec.Struct, array_like=True, gc=False):

@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import msgspec
-
+from gateway.evaluation.forecast import Plan
 from gateway.evaluation.trials import fault_of
 from gateway.experiments.comparison import DEPTH, PagePairs, Workload
 from gateway.experiments.notes import Work
 from gateway.experiments.report import Agreement, Caveat, Figures, Side
 from gateway.experiments.sides import run_timed, top_of
-from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion
+from gateway.ranking.records import read_capture
 from gateway.storage.captures import Volume
 from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.units import DAY_S
@@ -71,18 +68,18 @@ class Replay:
         self._changed = 0
         self._spent_usd = 0.0
 
-    def plan(self, logged: LoggedRequest) -> tuple[RankRequest, str]:
-        """The request and its pipeline. One that it named may be gone; then it is routed."""
-        request = validate(RankRequest, msgspec.json.decode(logged.capture or b""))
+    def plan(self, logged: LoggedRequest) -> Plan:
+        """A pipeline that the request named may be gone; then it is routed."""
+        request, occasion = read_capture(logged.capture)
         policy = self._tenant.policy
         own = request.pipeline if request.pipeline in policy.pipelines else None
-        return request, policy.route(request, self._pipeline or own, Report())
+        return request, policy.route(request, self._pipeline or own, Report()), occasion
 
     async def run(self, logged: LoggedRequest) -> float | None:
         """Returns what it cost."""
-        (request, pipeline), report = self.plan(logged), Report()
+        (request, pipeline, occasion), report = self.plan(logged), Report()
         try:
-            run, work = await run_timed(self._tenant, request, pipeline, Occasion(), report)
+            run, work = await run_timed(self._tenant, request, pipeline, occasion, report)
         except BadRequest as error:
             self._troubles["refused", f"would be refused, and are left out: {error}"] += 1
         else:

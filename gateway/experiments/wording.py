@@ -26,7 +26,7 @@ def summary(report: ExperimentReport) -> str:
     if not report.samples:
         return "No requests have been counted for this version yet."
     return " ".join(
-        filter(None, [_on_relevance(report), trade_off(report.control, report.variant)])
+        filter(None, [_on_relevance(report), _trade_off(report.control, report.variant)])
     )
 
 
@@ -42,7 +42,7 @@ def _on_relevance(report: ExperimentReport) -> str:
     return f'The {report.verdict}, "{winner.pipeline}", is better on {report.metric}.'
 
 
-def trade_off(control: Side, variant: Side) -> str:
+def _trade_off(control: Side, variant: Side) -> str:
     if not (control.latency_ms and variant.latency_ms):
         return ""
     return (
@@ -59,9 +59,13 @@ def _price(side: Side) -> str:
     return f"${cost:.2g}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
-def caveats(report: ExperimentReport, trial: Trial) -> Iterator[Caveat]:
+def caveats(report: ExperimentReport, trial: Trial, stand_ins: int) -> Iterator[Caveat]:
     for code, message in (*_about_data(report, trial), *_about_sides(report, trial)):
         yield Caveat(code=code, message=message)
+    if stand_ins:
+        cause = _REASONS["variant_refused"]
+        message = f"the control served {stand_ins:,} of the variant's requests, which {cause}"
+        yield Caveat(code="variant_refused", message=message)
 
 
 def _about_data(report: ExperimentReport, trial: Trial) -> Iterator[tuple[str, str]]:

@@ -40,7 +40,7 @@ def _owner(request: AnyRequest, asked_for: str | None) -> Tenant:
     else:
         own = tenant_of(request)
         visible = {own.name: own}
-    if asked_for is None and len(visible) > 1:
+    if not asked_for and len(visible) > 1:
         raise BadRequest(f"tenant: add ?tenant=, with one of {', '.join(visible)}")
     name = asked_for or next(iter(visible))
     if name not in visible:

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.ranking.answer import Answer
 from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Run
+from gateway.ranking.run import Occasion, Run
 from gateway.runtime import Gateway
 from gateway.storage.log_entries import Entry
 from gateway.telemetry.visits import current_visit
@@ -59,17 +59,25 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         latency_ms=meta.latency_ms,
         cache_hits=meta.cache.hits,
         cache_misses=meta.cache.misses,
-        experiment=part.logged(ids, shown=shown != 0) if part else None,
-        capture=_capture(request) if captured else None,
+        experiment=part.logged(ids, shown=request.shown != 0) if part else None,
+        capture=_capture(request, run.occasion) if captured else None,
         features=_features(run) if captured else None,
     )
 
 
-def _capture(request: RankRequest) -> bytes:
-    """The request as a body for `POST /v1/rank`, without the user's ids."""
+def read_capture(capture: bytes | None) -> tuple[RankRequest, Occasion]:
+    body = msgspec.json.decode(capture or b"")
+    occasion = Occasion(**body.pop("occasion", {}))
+    return RankRequest.model_validate(body), occasion
+
+
+def _capture(request: RankRequest, occasion: Occasion) -> bytes:
+    """The request without the user's ids, and how a drop-in caller asked for it to be scored."""
     body = request.model_dump(
         exclude={"candidates": True, "user": {"id", "session_id"}}, exclude_defaults=True
     )
+    if occasion.fields or occasion.max_tokens_per_doc:
+        body["occasion"] = {key: getattr(occasion, key) for key in ("fields", "max_tokens_per_doc")}
     return msgspec.json.encode(body | {"candidates": list(map(_as_sent, request.candidates))})
 
 

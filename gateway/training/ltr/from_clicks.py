@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.reactions import shown_with_worth
 from gateway.evaluation.measures import dcg
-from gateway.ranking.request import RankRequest
+from gateway.ranking.records import read_capture
 from gateway.storage.log_reader import LoggedRequest, read_requests
 from gateway.training.ltr.examples import Example, Outcome
 from policies.ltr.scene import FORMAT, Scene, Stored
@@ -79,7 +79,7 @@ def _scene(logged: LoggedRequest, stages: list[str]) -> Scene | str:
     if stamp.stages != stages:
         return f"its pipeline had other stages ({', '.join(stamp.stages) or 'none'})"
     observed = msgspec.json.decode(features, type=Stored).observed
-    request = RankRequest.model_validate(msgspec.json.decode(logged.capture or b""))
+    request, _ = read_capture(logged.capture)
     return Scene(request, [request.candidates[index] for index in observed.order], observed)
 
 

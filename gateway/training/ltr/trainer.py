@@ -17,6 +17,7 @@ from gateway.config.loading import Config
 from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
 from gateway.evaluation.trials import Allowance, with_progress
+from gateway.ranking.run import Occasion
 from gateway.runtime import Gateway
 from gateway.storage.database import Database
 from gateway.tenants import Tenant
@@ -80,7 +81,7 @@ class Trainer:
     ) -> ModelFile:
         async def score() -> list[Example]:
             async with self._running(self.stages) as owner:
-                planned = [(query.request, self.pipeline) for query in queries]
+                planned = [(query.request, self.pipeline, Occasion()) for query in queries]
                 agree_to(forecast(owner, planned), yes=yes, max_cost=max_cost)
                 allowance = Allowance(max_cost)
                 return await judged_examples(

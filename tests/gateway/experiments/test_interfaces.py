@@ -11,6 +11,7 @@ import httpx
 import pytest
 from sqlalchemy import select
 
+from gateway.storage.captures import volume
 from gateway.storage.database import Database
 from gateway.storage.tables import feedback
 from tests.gateway.experiments.support import CANDIDATES, QUERY, REVERSED, scored_by, trying
@@ -56,6 +57,7 @@ def run(server, *arguments, config=None, tenant="shop"):
         ("try?tenant=shop", "shop-key", 200),
         ("try?tenant=shop", "admin-key", 200),
         ("try", "admin-key", 400),
+        ("try?tenant=", "admin-key", 400),
     ],
 )
 def test_a_report_is_its_tenants_and_the_admins(server, path, key, status):
@@ -92,6 +94,22 @@ def test_replay_shows_what_an_edit_moves_and_costs(server, tmp_path):
     spend = report["projection"]
     assert (spend["requests"], spend["before_usd"], spend["after_usd"]) == (4, 0, 0.004)
     assert get(server, "try").json()["samples"] == 3
+
+
+def test_replay_scores_the_fields_that_a_drop_in_caller_chose(vendor):
+    documents = [{"title": "red bag", "colour": "blue"}, {"title": "blue bag", "colour": "red"}]
+    settings = {"providers": {"cohere": vendor.settings("cohere")}}
+    policy = {"pipelines": {"default": scored_by("cohere")}, "log": {"capture": 1}}
+    with Server(settings, {"shop": policy | {"deadline_ms": 30_000}}) as served:
+        for sent in (documents, [{"colour": "blue"}, {"colour": "red"}]):
+            body = {"query": "red", "documents": sent, "rank_fields": ["colour"]}
+            served.post("/v2/rerank", body).raise_for_status()
+        database = Database.at(served.data)
+        eventually(lambda: database.read_sync(lambda c: volume(c, "shop", 0)).requests == 2)
+        result = run(served, "replay", "--json")
+    report = json.loads(result.stdout)
+    assert (report["samples"], report["changed"], report["warnings"]) == (2, 0, [])
+    assert "about $0.004" in result.stderr
 
 
 def test_replay_takes_the_latest_requests(server):

@@ -22,6 +22,7 @@ from tests.gateway.experiments.support import (
     trying,
     user_in,
 )
+from tests.search_sessions import searched, small_shop, trained
 from tests.server import write_config
 from tests.shop import Shop, ids, mistakes_in, opened
 
@@ -185,6 +186,26 @@ async def test_a_variant_that_cannot_read_a_request_does_not_fail_it(open_shop, 
     assert "variant_refused" in codes(await report_of(shop))
 
 
+async def test_requests_that_only_the_control_can_read_count_in_both_arms(open_shop):
+    """Nobody clicks on them. If only the control bore them, an equal variant would win."""
+    variant = {"stages": [{"type": "score", "providers": ["lexical"], "fields": ["title"]}]}
+    shop = await open_shop(trying("split", variant, scored_by("lexical")))
+    for number in range(60):
+        await act(shop, (await search(shop, f"u{number}"), "i5"))
+        await search(shop, f"u{number}", candidates=["A text, with no title"])
+    report = await report_of(shop)
+    assert (report.metrics["clicks"].difference, report.verdict) == (0, "undecided")
+    assert (report.samples, report.variant.failure_rate) == (120, 0.5)
+
+
+async def test_a_variant_that_fails_a_drop_in_caller_is_held_to_it(open_shop, vendor):
+    vendor.behave("status", status=400)
+    shop = await open_shop(trying("split", scored_by("jina")), {"jina": vendor.settings("jina")})
+    await search(shop, await user_in(shop, "variant"), occasion=Occasion(needs_scores=True))
+    report = await report_of(shop)
+    assert (report.variant.samples, report.variant.failure_rate) == (1, 1)
+
+
 async def test_figures_outlive_a_restart_and_start_afresh_with_a_pipeline(tmp_path):
     async with opened(tmp_path, trying("split")) as shop:
         await arms(shop, 5)
@@ -216,6 +237,20 @@ def test_only_what_is_compared_changes_the_version(tmp_path):
         version(experiment={"mode": "interleave"}),
     ]
     assert len({version(), *edited}) == 5
+
+
+@pytest.mark.parametrize("expand", [0, 1])
+def test_a_new_expansion_model_changes_the_version_if_a_side_uses_it(tmp_path, expand):
+    variant = {"stages": [{"type": "score", "providers": ["lexical"], "expand": expand}]}
+    policy = trying("split", variant, expansion={"model": str(tmp_path / "model")})
+    versions = set()
+    for events in (small_shop(), small_shop() + searched("kicks", "shoe", 99)):
+        (tmp_path / "model").write_bytes(trained(events))
+        config = load_config(write_config(tmp_path / "config", shop=policy))
+        loaded = config.policies["shop"]
+        trial = Trial.of("shop", loaded, loaded.experiments[0], config.settings.providers)
+        versions.add(trial.version)
+    assert len(versions) == 1 + expand
 
 
 @pytest.mark.parametrize(
