@@ -5,6 +5,7 @@ python -m benchmarks.expansion training [--events 1000000] [--intents 200000] [-
 python -m benchmarks.expansion scoring esci.jsonl
 """
 
+import asyncio
 import json
 import random
 import subprocess
@@ -90,7 +91,7 @@ def fill_log(folder, events):
             if rest:
                 connection.execute(insert(table), rest)
 
-    Database.at(folder, None).run_sync(rows)
+    asyncio.run(Database.at(folder).run(rows, timeout_s=3600))
 
 
 @app.command

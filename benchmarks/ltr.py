@@ -22,6 +22,7 @@ from gateway.evaluation.measures import ndcg
 from gateway.ranking.records import log_entry
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
+from gateway.storage.database import Database
 from gateway.storage.log_entries import pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
@@ -70,13 +71,13 @@ async def write_log(folder, events):
     """Each query is ranked once, and its row of the log is copied for each further search."""
     chance, shoppers = random.Random(0), Shoppers(chances=chances_for(3, scale=5))
     async with shop(folder, SCORE) as (gateway, tenant):
-        pseudonyms, pages = gateway.database.run_sync(Pseudonyms.load), []
+        pseudonyms, pages = await gateway.database.run(Pseudonyms.load), []
         for _ in range(QUERIES):
             request, labels = search(chance, CANDIDATES)
             run = await run_pipeline(tenant, request, "default", Occasion())
             row = to_row(pack(log_entry(run, run.answer(run.page))), pseudonyms)
             pages.append((row, run.page, [labels[item.index] for item in run.page]))
-    searches, began = 0, time.time() - 86_400
+    database, searches, began = Database.at(folder / "data"), 0, time.time() - 86_400
     while events > 0:
         rows, clicks = [], []
         for row, page, labels in chance.choices(pages, k=BATCH):
@@ -87,7 +88,7 @@ async def write_log(folder, events):
             own |= {"tenant": "shop", "received": own["time"], "expires": row["expires"]}
             for place in shoppers.clicks(labels):
                 clicks.append(own | {"item_id": page[place].id, "type": "click"})
-        gateway.database.run_sync(partial(_insert, rows=rows, clicks=clicks[:events]))
+        await database.run(partial(_insert, rows=rows, clicks=clicks[:events]), timeout_s=600)
         events -= len(clicks)
     print(f"{searches:,} searches of {CANDIDATES} candidates, {CAPTURED:.0%} of them captured")
 

@@ -137,13 +137,23 @@ def add_events(connection, count):
         connection.execute(text("ANALYZE"))  # As autovacuum would within a minute.
 
 
+def bytes_a_request(connection):
+    """With indexes. The other tables are small as yet."""
+    if connection.dialect.name == "postgresql":
+        size = "pg_total_relation_size('requests')"
+    else:
+        size = "(SELECT page_count * page_size FROM pragma_page_count, pragma_page_size)"
+    return connection.scalar(text(f"SELECT {size} / count(*) FROM requests"))
+
+
 async def reading(database, log, events):
     for number in range(events // 10):
         log.add(entry(uuid.uuid4().hex))
         if number % 5000 == 0:
             await log.flush()
     await log.flush()
-    await asyncio.to_thread(database.run_sync, lambda c: add_events(c, events))
+    print(f"a logged request takes {await database.report(bytes_a_request)} bytes")
+    await database.run(lambda c: add_events(c, events), timeout_s=600)
 
     def stream(connection):
         counts = [len(request.events) for request in read_requests(connection, "acme")]

@@ -41,8 +41,10 @@ class Database:
         self._reporters = ThreadPoolExecutor(2, "database-report")
         self._migrating = threading.Lock()
         self._migrated = False
+        self._writes_fail = False
         self.available = True
-        """Whether the last piece of work to finish reached the database."""
+        """False from a failure to the next success. A database that is full, locked or read-only
+        still answers reads, so only a write makes up for a failed write."""
 
     @classmethod
     def at(cls, data_dir: Path, url: str | None = None) -> Self:
@@ -75,10 +77,6 @@ class Database:
         """Run a read that may be slow."""
         return await self._submit(self._reporters, work, timeout_s, write=False)
 
-    def run_sync(self, work: Work[T]) -> T:
-        """`run`, for commands."""
-        return self._execute(work, _Line(), write=True)
-
     def read_sync(self, work: Work[T]) -> T:
         """`report`, for commands. It holds no lock, so a running server is not disturbed."""
         return self._execute(work, _Line(), write=False)
@@ -102,10 +100,11 @@ class Database:
             if self.available:
                 log.warning("database_unavailable", reason=str(error))
             self.available = False
+            self._writes_fail |= write
             raise
-        if not self.available:
+        if not self.available and (write or not self._writes_fail):
             log.info("database_recovered")
-        self.available = True
+            self.available, self._writes_fail = True, False
         return result
 
     def _execute(self, work: Work[T], line: "_Line", *, write: bool, again: bool = True) -> T:

@@ -118,8 +118,6 @@ def read_requests(
     *,
     start: float = 0,
     end: float = inf,
-    experiment: str | None = None,
-    version: str | None = None,
     captured: bool = False,
     answered: bool = False,
     backwards: bool = False,
@@ -139,10 +137,6 @@ def read_requests(
         .order_by(*(column.desc() if backwards else column for column in order))
         .limit(page_rows)
     )
-    if experiment is not None:
-        wanted = wanted.where(requests.c.experiment == experiment)
-    if version is not None:
-        wanted = wanted.where(requests.c.experiment_version == version)
     if captured:
         wanted = wanted.where(requests.c.capture.is_not(None))
     if answered:

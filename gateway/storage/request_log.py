@@ -69,10 +69,6 @@ class RequestLog:
         self._queue.clear()
         self._report_drops()
 
-    def hash(self, tenant: str, identifier: str | int) -> str | None:
-        """A user or session id as it is stored. None until the database has first been reached."""
-        return self._pseudonyms.of(tenant, identifier) if self._pseudonyms else None
-
     def add(self, entry: Entry) -> None:
         """Never waits, and never raises."""
         if entry.retention_days <= 0:

@@ -40,7 +40,7 @@ FAMILIES = {
     "budget_leased_usd": Family("gauge", "scope period", "Set aside by workers, beyond that."),
     "breaker_open": Family("gauge", "provider", "1 if open in any worker.", max),
     "provider_ready": Family("gauge", "provider", "1 if started in every worker.", min),
-    "database_up": Family("gauge", "", "1 if the database answered during this scrape."),
+    "database_up": Family("gauge", "", "1 if the database answers, and takes writes."),
     "redis_up": Family("gauge", "", "1 if Redis answered during this scrape, and is in use."),
     "request_log_queued": Family("gauge", "", "Log entries that wait to be written."),
     "request_log_dropped": Family("counter", "", "Log entries that were lost."),

@@ -87,7 +87,7 @@ class Monitor:
             gauges["redis_up",] = int(await gateway.redis.check())
         with suppress(StorageUnavailable, TimeoutError):
             await gateway.database.read(lambda c: c.scalar(select(1)), timeout_s=PATIENCE_S)
-            gauges["database_up",] = 1
+            gauges["database_up",] = int(gateway.database.available)
             budgets = self._budgets()
             async with asyncio.timeout(PATIENCE_S):
                 for one in await gateway.ledger.spend(budgets) if budgets else ():

@@ -10,6 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from gateway.cli import serve
+from policies.errors import BadRequest
 from tests.server import Server, eventually, write_config
 from tests.shop import outcomes, policy
 
@@ -83,6 +85,11 @@ def test_a_worker_is_replaced_even_while_the_files_are_broken():
         eventually(lambda: not is_running(worker))
         assert outcomes(eventually(answers)) == [("lexical", "ok")]
         assert "Unexpected exit from worker-1" in events(server)
+
+
+def test_a_malformed_host_is_explained():
+    with pytest.raises(BadRequest, match=r"a\.\.b:80: that is no host's name"):
+        serve._free_address("a..b", 80)
 
 
 @pytest.fixture

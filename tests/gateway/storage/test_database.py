@@ -40,7 +40,8 @@ async def test_a_warm_start_does_not_import_alembic(database, spawn):
 
 
 async def test_a_newer_database_is_refused(database, tmp_path, url):
-    database.run_sync(lambda c: c.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")))
+    from_the_future = text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    await database.run(lambda c: c.execute(from_the_future))
     older = Database.at(tmp_path, url)
     with pytest.raises(StorageMisconfigured, match=r"newer release.*upgrade"):
         await older.start()
@@ -51,6 +52,21 @@ async def test_a_failed_transaction_leaves_nothing(database):
     with pytest.raises(ZeroDivisionError):
         await database.run(lambda c: (add_key(c), 1 / 0))
     assert await rows_in(database, hash_keys) == 0
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_reads_do_not_hide_that_writes_fail(database):
+    def fill(connection):
+        connection.execute(text("PRAGMA max_page_count = 1"))
+        connection.execute(insert(hash_keys).values(name="large", secret=bytes(10**6)))
+
+    with capture_logs() as logs:
+        with pytest.raises(StorageUnavailable, match="disk is full"):
+            await database.run(fill)
+        assert (await rows_in(database, hash_keys), database.available) == (0, False)
+        await database.run(add_key)
+    assert [line["event"] for line in logs] == ["database_unavailable", "database_recovered"]
+    assert database.available
 
 
 async def test_slow_reports_do_not_hold_up_writes_or_quick_reads(database):

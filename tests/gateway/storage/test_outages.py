@@ -52,7 +52,6 @@ def ride_out(started, monkeypatch):
         assert calls + (not during) == 1000  # With no lease to cover it, the charge counts too.
         assert (await rows_in(database, feedback_table), log.dropped) == (1, 0)
         assert (await ledger.SqlLedger(database).usage()).calls == 1
-        assert log.hash("acme", "u1")
         return during
 
     return scenario

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.storage import log_reader, request_log, retention
+from gateway.storage import log_reader, retention
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.log_reader import Cursor, read_requests
+from gateway.storage.log_reader import read_requests
+from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.request_log import Enrolment, RequestLog
-from gateway.storage.sql import storable
+from gateway.storage.sql import insert_new, storable
 from gateway.storage.tables import feedback, requests
 from tests.gateway.storage.support import click, entry, eventually, logged, rows_in
-from tests.gateway.storage.tail import tail
 
 
 @pytest.fixture
@@ -48,8 +48,9 @@ async def test_an_entry_is_written_by_itself_and_reads_back(database, log):
     assert (row.ids, row.relevance, row.page_offset, row.shown) == (["a", "7"], [0.5, None], 20, 1)
     assert (row.locale, row.attributes, row.cost_usd) == ("en-GB", {"page": "search"}, None)
     assert (row.experiment, row.capture, row.features) == (experiment, b'{"query": "q"}', b"[1]")
-    assert row.user_hash == log.hash("acme", "shopper-1") != log.hash("other", "shopper-1")
-    assert row.session_hash == log.hash("acme", "42")
+    hashed = (await database.run(Pseudonyms.load)).of
+    assert row.user_hash == hashed("acme", "shopper-1") != hashed("other", "shopper-1")
+    assert row.session_hash == hashed("acme", "42")
     assert "shopper-1" not in repr(row)
 
 
@@ -104,8 +105,7 @@ async def test_reading_filters_and_joins_across_pages(database, log, store, monk
     monkeypatch.setattr(log_reader, "PAGE_ROWS", 2)
     now = time.time()
     for number in range(7):
-        experiment = Enrolment("x", f"v{number // 4}", "control") if number % 2 else None
-        log.add(entry(str(number), time=now + number // 3, experiment=experiment))
+        log.add(entry(str(number), time=now + number // 3))
     log.add(entry("0", tenant="other"))
     await store.add("acme", [click("5"), click("5", id=7, type="cart")], 30)
     await store.add("other", [click("1")], 30)
@@ -116,8 +116,8 @@ async def test_reading_filters_and_joins_across_pages(database, log, store, monk
 
     assert await ids() == "0123456"
     assert await ids(start=now + 1, end=now + 2) == "345"
-    assert await ids(experiment="x") == "135"
-    assert await ids(experiment="x", version="v1") == "5"
+    assert await ids(start=now + 1, end=now + 2, backwards=True) == "543"
+    assert await ids(answered=True) == "5"
     assert await ids(captured=True) == ""
     rows = database.read_sync(lambda c: list(read_requests(c, "acme")))
     events = [(row.request_id, event.id, event.type) for row in rows for event in row.events]
@@ -139,24 +139,10 @@ async def test_expired_rows_are_hidden_then_purged(database, store, monkeypatch)
     assert (await rows_in(database, requests), await rows_in(database, feedback)) == (1, 1)
 
 
-async def test_a_tail_sees_everything_once_while_processes_write(database, spawn):
-    writers = await spawn("log_and_click", 2)
-    finished = asyncio.gather(*(process.wait() for process in writers))
-    cursor, rows, clicks = Cursor(), [], []
-    while True:
-        was_finished = finished.done()
-        news = await database.read(lambda c, at=cursor: tail(c, at, limit=7))
-        cursor = news.cursor
-        rows += [row.request_id for row in news.requests]
-        clicks += [row.request_id for row, _ in news.feedback]
-        if was_finished and not news.more:
-            break
-    assert len(set(rows)) == len(rows) == 120
-    assert sorted(clicks) == sorted(rows)
-
-
-async def test_a_tail_does_not_pass_a_row_that_commits_late(database, monkeypatch):
-    inserted, commit, insert_new = threading.Event(), threading.Event(), request_log.insert_new
+@pytest.mark.parametrize("table", [requests, feedback], ids=lambda table: table.name)
+async def test_no_row_is_seen_before_one_with_a_lower_number(database, started, monkeypatch, table):
+    """Whoever follows a table by its numbers would pass over that one for good."""
+    inserted, commit = threading.Event(), threading.Event()
 
     def linger(connection, table, rows):
         insert_new(connection, table, rows)
@@ -164,16 +150,21 @@ async def test_a_tail_does_not_pass_a_row_that_commits_late(database, monkeypatc
             inserted.set()
             commit.wait(20)
 
-    monkeypatch.setattr(request_log, "insert_new", linger)
-    slow, quick = RequestLog(database), RequestLog(database)
-    slow.add(entry("slow"))
-    quick.add(entry("quick"))
-    flushes = [asyncio.create_task(slow.flush())]
+    async def write(request_id):
+        if table is feedback:
+            await (await started(FeedbackStore(database))).add("acme", [click(request_id)], 30)
+        else:
+            log = RequestLog(database)
+            log.add(entry(request_id))
+            await log.flush()
+
+    for module in ("request_log", "feedback"):
+        monkeypatch.setattr(f"gateway.storage.{module}.insert_new", linger)
+    writes = [asyncio.create_task(write("slow"))]
     await asyncio.to_thread(inserted.wait, 20)
-    flushes.append(asyncio.create_task(quick.flush()))
-    await asyncio.wait(flushes, timeout=0.3)
-    first = await database.read(lambda c: tail(c, Cursor()))
+    writes.append(asyncio.create_task(write("quick")))
+    await asyncio.wait(writes, timeout=0.3)
+    meanwhile = await rows_in(database, table)
     commit.set()
-    await asyncio.gather(*flushes)
-    second = await database.read(lambda c: tail(c, first.cursor))
-    assert [row.request_id for row in first.requests + second.requests] == ["slow", "quick"]
+    await asyncio.gather(*writes)
+    assert (meanwhile, await rows_in(database, table)) == (0, 2)
