@@ -30,9 +30,9 @@ from tests.services import Postgres, Redis, running
 from tests.shop import opened
 
 TEXTS = made_up_texts(20, words=8)
-SEARCHES_A_SECOND = 25
+SEARCHES_A_SECOND = 50
 CALL_USD = 0.002
-BUDGET_USD = 1.6  # It runs out in the last phase.
+BUDGET_USD = 3.2  # It runs out in the last phase.
 STEP_S = 2.5
 
 
