@@ -25,6 +25,7 @@ from gateway.clicks.learning import ClickLearning
 from gateway.clicks.pages import Page, Response
 from gateway.clicks.reactions import Reaction
 from gateway.clicks.statistics import Statistics
+from gateway.collector import exempt_start_up
 from gateway.insights.quality import search_quality
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
@@ -247,12 +248,19 @@ async def log(*, searches: int = 100_000):
             await feedback.add("acme", [click(str(n)) for n in numbers], 30)
         await feedback.close()
 
-        learning, began = ClickLearning(database), time.perf_counter()
+        learning = ClickLearning(database)
         statistics = learning.statistics_for("acme", Policy(**policy({"type": "clicks"})))
-        await learning.catch_up()
+        exempt_start_up()
+        began, rebuild, pause = time.perf_counter(), asyncio.create_task(learning.catch_up()), 0
+        while not rebuild.done():
+            due = time.perf_counter() + 0.002
+            await asyncio.sleep(0.002)
+            pause = max(pause, time.perf_counter() - due)
+        await rebuild
         clicks = statistics.evidence(Search(query="query 0"), ["a"])[0].clicks
         took = time.perf_counter() - began
         print(f"rebuild: {took:.1f} s; {clicks:.0f} of {searches // 5000} clicks on one item")
+        print(f"the event loop's longest pause meanwhile: {pause * 1000:.0f} ms")
         began = time.perf_counter()
         await database.report(lambda connection: search_quality(connection, "acme", by="locale"))
         print(f"report: {time.perf_counter() - began:.1f} s")

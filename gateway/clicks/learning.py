@@ -73,6 +73,8 @@ class ClickLearning:
 
     async def catch_up(self) -> None:
         """For commands, which cannot learn as they go. The latest part of a long log must do."""
+        for statistics in self._readers:
+            statistics.serving = False
         deadline = time.monotonic() + COMMAND_WAIT_S
         with suppress(StorageUnavailable):
             while time.monotonic() < deadline:

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import msgspec
+from pydantic_core import from_json
 from xxhash import xxh3_64_intdigest
 
 from gateway.clicks.reactions import Reaction
 
-_decode_ids = msgspec.json.Decoder(list[str | int]).decode
+IDS_CHARACTERS = 8000
+"""A search without `top_n` may log 10,000 ids, and decoding many such would stall requests."""
 
 
 class Page(msgspec.Struct, array_like=True, gc=False):
@@ -22,10 +24,13 @@ class Page(msgspec.Struct, array_like=True, gc=False):
     page_offset: int
     shown: int
     ids: str
-    """JSON."""
+    """JSON, cut off after `IDS_CHARACTERS`."""
 
     def shown_ids(self) -> list[str]:
-        return list(map(str, _decode_ids(self.ids)[: self.shown]))
+        ids = from_json(self.ids, allow_partial=True, cache_strings=False)
+        if len(self.ids) == IDS_CHARACTERS:
+            del ids[-1:]  # It may be the start of a longer number.
+        return list(map(str, ids[: self.shown]))
 
     @property
     def shopper(self) -> str | None:

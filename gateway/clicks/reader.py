@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from gateway.clicks.pages import Page, Response
+from gateway.clicks.pages import IDS_CHARACTERS, Page, Response
 from gateway.clicks.reactions import reaction_to
 from gateway.clicks.spans import Spans
 from gateway.clicks.statistics import Statistics
@@ -26,7 +26,10 @@ PAGE_ROWS = 1000
 REQUEST_ROWS = 20_000
 MOST_PAST_SEARCHES = 20_000_000
 
-_PAGE = [requests.c[name] for name in Page.__struct_fields__]
+_PAGE = [
+    *(requests.c[name] for name in Page.__struct_fields__[:-1]),
+    func.substr(requests.c.ids, 1, IDS_CHARACTERS),
+]
 
 
 class _Event(Page, array_like=True, gc=False):
@@ -68,10 +71,12 @@ class Reader:
         # The additions make each join start from the side that is new.
         if new.request > old.request and old.event:
             late_rows = requests.c.seq.between(old.request + 1, new.request)
-            self._learn(connection, statistics, late_rows, feedback.c.seq + 0 <= old.event)
+            if not self._learn(connection, statistics, late_rows, feedback.c.seq + 0 <= old.event):
+                return True
         if new.event > old.event:
             events = feedback.c.seq.between(old.event + 1, new.event)
-            self._learn(connection, statistics, events, requests.c.seq + 0 <= new.request)
+            if not self._learn(connection, statistics, events, requests.c.seq + 0 <= new.request):
+                return True
         self._cursor = new
         if time.time() - self._forgot_at > HOUR_S:
             self._forgot_at = time.time()
@@ -82,33 +87,40 @@ class Reader:
         if self._began and self.has_past:
             numbers = self._past[-EVENT_ROWS:]
             events = feedback.c.seq.between(numbers[0], numbers[-1])
-            self._learn(connection, statistics, events, requests.c.seq + 0 <= self._began.request)
-            self._past = self._past[:-EVENT_ROWS]
+            earlier = requests.c.seq + 0 <= self._began.request
+            if self._learn(connection, statistics, events, earlier):
+                self._past = self._past[:-EVENT_ROWS]
 
     def _learn(
         self, connection: Connection, statistics: Statistics, *chosen: ColumnElement[bool]
-    ) -> None:
+    ) -> bool:
+        """Whether the chosen events are done with. If not, the step is to be repeated."""
         columns = *_PAGE, feedback.c.item_id, feedback.c.type, feedback.c.dwell_ms
-        events = select(*columns).where(ITS_REQUEST, *chosen, *self._usable())
+        own = feedback.c.tenant + "" == self.tenant  # Spares looking up other tenants' requests.
+        events = select(*columns).where(own, ITS_REQUEST, *chosen, *self._usable())
         responses = [
             Response(event, event.item_id, reaction_to(event.type, event.dwell_ms))
             for event in read_all(connection, events, _Event)
             if event.item_id in event.shown_ids()
         ]
-        if responses:
-            self._count_searches(connection, statistics, {one.page.seq for one in responses})
+        done = self._count_searches(connection, statistics, {one.page.seq for one in responses})
+        if done and responses:
             statistics.count_responses(responses)
+        return done
 
     def _count_searches(
         self, connection: Connection, statistics: Statistics, answered: Collection[int]
-    ) -> None:
-        earliest = min(answered)
+    ) -> bool:
+        """Whether none is left. Where clicks are few, one step's events bring 100 times as many."""
+        earliest, enough = min(answered, default=0), self._searches + PAGE_ROWS
         for latest in sorted(answered, reverse=True):
             first, last = self._counted.gap_up_to(latest)
             first = max(first, last - FARTHEST_ROWS)
             quiet = latest - last - 1
             if first > last or quiet >= QUIET_SEARCHES:
                 continue
+            if self._searches >= enough:
+                return False
             limit = min(PAGE_ROWS, latest - earliest + 1 + QUIET_SEARCHES)
             rows = select(*_PAGE).where(requests.c.seq.between(first, last), *self._usable())
             rows = rows.order_by(requests.c.seq.desc()).limit(limit)
@@ -124,6 +136,7 @@ class Reader:
                 statistics.count_pages(pages)
             self._counted.add(first, last)
             self._searches += len(pages)
+        return True
 
     def _usable(self) -> tuple[ColumnElement[bool], ...]:
         # The additions keep the planner from choosing an index on tenant or expiry.

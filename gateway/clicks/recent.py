@@ -18,29 +18,34 @@ class Recent:
     def __init__(self) -> None:
         self._shown: list[Rows] = [np.zeros(0, _ROW)]
         self._clicks: list[Rows] = [np.zeros(0, _ROW)]
+        self._earliest = 0
+        """Searches before this one are no longer among the latest."""
 
     def add_impressions(self, seqs: ArrayLike, pairs: Keys, bands: ArrayLike) -> None:
-        _add(self._shown, seqs, pairs, bands)
+        self._add(self._shown, seqs, pairs, bands)
 
-    def add_clicks(self, seqs: ArrayLike, pairs: Keys) -> None:
-        _add(self._clicks, seqs, pairs, bands=0)
+    def add_clicks(self, seqs: ArrayLike, pairs: Keys) -> int:
+        """How many of them are recent enough to count."""
+        return self._add(self._clicks, seqs, pairs, bands=0)
 
     def position_bias(self) -> PositionBias:
-        shown, clicks = _trim(self._shown), _trim(self._clicks)
+        shown, clicks = self._trim(self._shown), self._trim(self._clicks)
         clicked = np.isin(shown["pair"] + shown["seq"], clicks["pair"] + clicks["seq"])
         return PositionBias.fit(shown["pair"], shown["band"].astype(np.intp), clicked)
 
+    def _add(self, batches: list[Rows], seqs: ArrayLike, pairs: Keys, bands: ArrayLike) -> int:
+        rows = np.zeros(len(pairs), _ROW)
+        rows["seq"], rows["pair"], rows["band"] = seqs, pairs, bands
+        batches.append(rows := rows[rows["seq"] >= self._earliest])
+        if len(batches) > MOST_BATCHES or sum(map(len, batches)) > 2 * MOST_ROWS:
+            self._trim(batches)
+        return len(rows)
 
-def _add(batches: list[Rows], seqs: ArrayLike, pairs: Keys, bands: ArrayLike) -> None:
-    rows = np.zeros(len(pairs), _ROW)
-    rows["seq"], rows["pair"], rows["band"] = seqs, pairs, bands
-    batches.append(rows)
-    if len(batches) > MOST_BATCHES or sum(map(len, batches)) > 2 * MOST_ROWS:
-        _trim(batches)
-
-
-def _trim(batches: list[Rows]) -> Rows:
-    """Leave one batch, of the latest rows in order."""
-    rows = np.concatenate(batches)
-    batches[:] = [rows[np.argsort(rows["seq"], kind="stable")[-MOST_ROWS:]]]
-    return batches[0]
+    def _trim(self, batches: list[Rows]) -> Rows:
+        """Leave one batch, of the latest rows in order."""
+        rows = np.concatenate(batches)
+        rows = rows[rows["seq"] >= self._earliest]
+        batches[:] = [rows := rows[np.argsort(rows["seq"], kind="stable")[-MOST_ROWS:]]]
+        if len(rows) == MOST_ROWS:
+            self._earliest = int(rows["seq"][0])
+        return rows

@@ -55,10 +55,12 @@ class Statistics:
         self._responses = self._responses_fitted = 0
         self.bias = PositionBias.starting()
         self.click_rate = 0.0
+        self.serving = True
+        """False in a command, whose rankings no shopper answers."""
 
     @property
     def hearing(self) -> bool:
-        return time.time() - self._last_heard < SILENT_AFTER_S
+        return self.serving and time.time() - self._last_heard < SILENT_AFTER_S
 
     def evidence(self, search: Search, ids: Sequence[ItemId]) -> list[Evidence]:
         keys = pair_keys(search_key(search.locale, search.query), ids)
@@ -91,10 +93,10 @@ class Statistics:
     def count_responses(self, responses: Sequence[Response]) -> None:
         """It does no harm to give one twice."""
         votes = np.array(list(map(_vote, responses)), BALLOT)
-        self._recent.add_clicks([one.page.seq for one in responses], votes["pair"])
         self._tally(*self._votes.cast(votes))
         self._last_heard = float(votes["claim"].max(initial=self._last_heard))
-        self._responses += len(responses)
+        seqs = [one.page.seq for one in responses]
+        self._responses += self._recent.add_clicks(seqs, votes["pair"])
         unfitted = self._responses - self._responses_fitted
         if unfitted > min(REFIT_GROWTH * self._responses_fitted, REFIT_CLICKS):
             self._refit()

@@ -15,7 +15,8 @@ class Table:
     """Rows have a `key`, of which 0 marks a free slot, and a `claim` above 0 on their room.
 
     It grows up to `most_rows`; after that a new row displaces the weakest claim in its bucket.
-    One thread may write while others read.
+    One thread may write while others read. `take` and `put` copy rows whole, where an index
+    would go field by field and take several times as long.
     """
 
     def __init__(self, row: np.dtype[Any], most_rows: int) -> None:
@@ -25,15 +26,15 @@ class Table:
     def get(self, keys: Keys) -> Rows:
         """Copies. A key that is not there gets a row of zeros."""
         slots = self.slots
-        bucket, slot, found = _find(slots, keys)
-        rows = slots[bucket, slot]
-        rows[~found] = np.zeros((), rows.dtype)
+        places, found = _find(slots, keys)
+        rows: Rows = slots.take(places)
+        rows.put(np.flatnonzero(~found), np.zeros(1, rows.dtype))
         return rows
 
     def put(self, rows: Rows) -> None:
         """Add or replace rows, whose keys differ."""
-        bucket, slot, found = _find(self.slots, rows["key"])
-        self.slots[bucket[found], slot[found]] = rows[found]
+        places, found = _find(self.slots, rows["key"])
+        self.slots.put(places[found], rows.compress(found))
         waiting = np.flatnonzero(~found)
         while len(waiting):
             # One row for each bucket in a round, so that no two take the same slot.
@@ -42,7 +43,7 @@ class Table:
             if self.slots.size < self._most_rows and self.slots["key"][bucket, slot].any():
                 self._double()
             else:
-                self.slots[bucket, slot] = rows[waiting[first]]
+                self.slots.put(bucket * BUCKET_ROWS + slot, rows.take(waiting[first]))
                 waiting = np.delete(waiting, first)
 
     def pop(self, chosen: NDArray[np.bool_]) -> Rows:
@@ -56,7 +57,7 @@ class Table:
         doubled = np.zeros((2 * len(self.slots), BUCKET_ROWS), self.slots.dtype)
         for slot, column in enumerate(self.slots.T):
             rows = column[column["key"] != 0]
-            doubled[_bucket(doubled, rows["key"]), slot] = rows
+            doubled.put(_bucket(doubled, rows["key"]) * BUCKET_ROWS + slot, rows)
         self.slots = doubled
 
 
@@ -64,7 +65,8 @@ def _bucket(slots: Rows, keys: Keys) -> NDArray[np.intp]:
     return (keys & np.uint64(len(slots) - 1)).astype(np.intp)
 
 
-def _find(slots: Rows, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
+def _find(slots: Rows, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Where each key is in the flattened slots, and whether it is there at all."""
     bucket = _bucket(slots, keys)
     slot = (slots["key"][bucket] == keys[:, None]).argmax(axis=1)
-    return bucket, slot, slots["key"][bucket, slot] == keys
+    return bucket * BUCKET_ROWS + slot, slots["key"][bucket, slot] == keys

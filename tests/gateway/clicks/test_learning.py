@@ -9,7 +9,9 @@ import pytest
 
 from gateway.clicks import reader
 from gateway.clicks.learning import ClickLearning
+from gateway.clicks.statistics import Statistics
 from gateway.storage.feedback import FeedbackStore
+from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
 from gateway.storage.units import DAY_S
 from policies.clicks import Evidence, NoClicks
@@ -122,6 +124,11 @@ async def test_the_most_telling_reaction_stands(traffic, worker):
 async def test_old_evidence_fades(traffic, worker):
     await traffic.click(await traffic.search(time=time.time() - 14 * DAY_S))
     assert await worker.evidence() == about(0.5, 0.5, 0)
+
+
+async def test_commands_such_as_eval_do_not_explore(traffic, worker):
+    await traffic.click(await traffic.search())
+    assert await worker.evidence() == about(1, 1, 0)
     assert not worker.statistics.hearing
 
 
@@ -148,6 +155,41 @@ async def test_a_restart_rebuilds_the_same_evidence(traffic, worker, database, m
     assert (await worker.evidence("c")).clicks > 5
     for item in IDS:
         assert await restarted.evidence(item) == about(*await worker.evidence(item))
+
+
+async def test_a_step_stays_short_where_clicks_are_few(traffic, database, monkeypatch):
+    monkeypatch.setattr(reader, "PAGE_ROWS", 120)
+    statistics, follower = Statistics(), reader.Reader("acme")
+
+    def looks_after_each(step):
+        def looks(connection):
+            step(connection)
+            return round(statistics.evidence(Search(query="red backpack"), ["a"])[0].looks)
+
+        return [database.read_sync(looks) for _ in range(3)]
+
+    async def six_clicks():
+        for _ in range(6):
+            await traffic.click(await traffic.search(50))
+
+    await six_clicks()
+    database.read_sync(lambda connection: follower.read_new(connection, statistics, Cursor(300, 6)))
+    assert looks_after_each(lambda c: follower.read_past(c, statistics)) == [120, 240, 300]
+    await six_clicks()
+    new = looks_after_each(lambda c: follower.read_new(c, statistics, Cursor(600, 12)))
+    assert new == [420, 540, 600]
+    assert statistics.evidence(Search(query="red backpack"), ["a"])[0] == about(600, 12, 0)
+
+
+@pytest.mark.parametrize("name", [int, 'é"\\{}'.format])
+async def test_only_the_start_of_a_very_long_page_is_read(traffic, worker, name):
+    ids = [name(2**63 + number) for number in range(10_000)]
+    request = await traffic.search(ids=ids)
+    for place in (0, 200, 9999):
+        await traffic.click(request, id=ids[place])
+    assert await worker.evidence(ids[0]) == about(1, 1, 0)
+    assert await worker.evidence(ids[200]) == about(0, 1, 0)
+    assert await worker.evidence(ids[9999]) == Evidence()
 
 
 async def test_an_erased_user_leaves_no_evidence(traffic, worker):

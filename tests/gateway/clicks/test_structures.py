@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.clicks import InProcess, simulate
+from gateway.clicks import recent
 from gateway.clicks.pages import Page, Response
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.reactions import Reaction
@@ -52,6 +53,21 @@ def test_a_flood_of_distinct_queries_does_not_displace_a_clicked_item():
     assert statistics.evidence(Search(query="kept"), [2])[0].clicks == pytest.approx(1)
     kept = [statistics.evidence(Search(query=one.query), [1, 2, 3]) for one in flood]
     assert 100 < sum(item.looks > 0 for items in kept for item in items) <= 256
+
+
+def test_exploring_stops_when_feedback_does():
+    statistics, answered = Statistics(), page(1, "lamp")
+    for hours_ago, hearing in ((37, False), (35, True)):
+        answered.time = time.time() - hours_ago * 3600
+        statistics.count_responses([Response(answered, "2", Reaction.CLICK)])
+        assert statistics.hearing == hearing
+
+
+def test_only_the_latest_searches_tell_the_position_bias(monkeypatch):
+    monkeypatch.setattr(recent, "MOST_ROWS", 10)
+    latest, pairs = recent.Recent(), np.ones(30, np.uint64)
+    latest.add_impressions(range(30), pairs, 0)
+    assert latest.add_clicks([19, 20, 29], pairs[:3]) == 2
 
 
 def test_an_order_that_never_changes_says_nothing_about_position():
