@@ -6,7 +6,7 @@ from litestar import post
 from msgspec import Struct
 from pydantic import Field
 
-from gateway.http.access import AnyRequest, tenant_of
+from gateway.http.access import AnyRequest, admitted_tenant
 from gateway.http.body import read_json
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
@@ -32,11 +32,11 @@ class Expansions(Struct):
     status_code=200,
     summary="Expand a query",
     operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
-    responses=documented_errors(400, 401, 403, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
     security=NEEDS_KEY,
 )
 async def expand(request: AnyRequest) -> Expansions:
     """Queries that led shoppers to the same products, best first. None without a model."""
-    model = tenant_of(request).policy.expansion_model
+    model = (await admitted_tenant(request)).policy.expansion_model
     sent = validate(ExpandRequest, await read_json(request))
     return Expansions(model.expand(sent.query, sent.locale)[: sent.top_n] if model else [])

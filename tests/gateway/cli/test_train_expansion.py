@@ -68,9 +68,17 @@ def test_from_the_log_to_a_served_model(run, tmp_path):
         assert server.rank("a", [], "shop")["meta"]["policy_version"] != version
 
 
+def test_expanding_counts_against_the_rate_limit():
+    with Server({}, {"shop": policy(rate_limit="2/day")}) as server:
+        server.rank("lamp", [])
+        first, second = (server.post("/v1/expand", {"query": "lamp"}) for _ in range(2))
+    assert (first.status_code, second.status_code) == (200, 429)
+    assert int(second.headers["retry-after"]) > 0
+
+
 def test_a_policy_may_name_its_model_before_it_is_trained(run, tmp_path):
     write_config(tmp_path, shop=WITH_MODEL)
-    Database.at(tmp_path / "data").run_sync(lambda _: None)
+    Database.at(tmp_path / "data").read_sync(lambda _: None)
     code, printed = run("train", "expansion", "--out", "model", "--config", ".")
     assert code == 1 and "nothing to learn from" in printed
 
@@ -119,7 +127,7 @@ def test_eval_prefers_the_files_frequencies(configured, tmp_path):
 
 
 def test_report_lists_the_clusters(configured, tmp_path):
-    Database.at(tmp_path / "data").run_sync(lambda _: None)
+    Database.at(tmp_path / "data").read_sync(lambda _: None)
     assert "78  'sneakers', 'running shoes', 'tekkies'" in configured("report")[1]
     clusters = json.loads(configured("report", "--json")[1])["query_map"]["clusters"]
     assert {"name": "bicycle", "size": 4, "frequency": 78} in clusters
