@@ -1,5 +1,6 @@
 """Searches and clicks, from the gateway's log or from a spreadsheet."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +9,9 @@ from sqlalchemy import Connection
 
 from gateway.clicks.reactions import shown_with_worth
 from gateway.sheet_fields import BLANKS
-from gateway.spreadsheets import open_sheet
+from gateway.spreadsheets import Row, Sheet, open_sheet
 from gateway.storage.log_reader import read_requests
-from gateway.training.expansion.times import DateOrder, TimeColumn
+from gateway.training.expansion.times import DateOrder, seconds_of
 
 REQUIRED = {
     "user": ("user_id", "customer_id", "customer", "visitor_id", "client_id", "session_id"),
@@ -19,7 +20,12 @@ REQUIRED = {
     "product": ("product_id", "clicked_product", "item_id", "item", "sku", "asin"),
 }
 OPTIONAL = {"locale": ("language", "lang"), "session": ("session_id",), "date": ("day",)}
-NOBODY = BLANKS | {"anonymous", "guest", "(not set)"}
+NOTHING = BLANKS | {"(not set)", r"\n"}
+NOBODY = NOTHING | {"anonymous", "guest", "0", "-1"}
+
+_COLUMNS = "user", "session", "time", "date", "locale", "query", "product"
+_TIME_OF_DAY = re.compile(r"\d\d?:")
+_ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?E\+(?:09|[1-9]\d)", re.IGNORECASE)
 
 
 class Event(NamedTuple):
@@ -46,20 +52,29 @@ def events_in_log(connection: Connection, tenant: str) -> Iterator[Event]:
 
 
 def events_in_sheet(path: Path, date_order: DateOrder | None) -> Iterator[Event]:
+    rows = []
+    times: dict[str, int] = {}
     with open_sheet(path, REQUIRED, OPTIONAL) as sheet:
-        times, rows = TimeColumn(sheet, date_order), []
         sessions_only = "session" in sheet.headings["user"].casefold()
-        for line, cells in sheet:
-            product = "" if cells["product"].casefold() in BLANKS else cells["product"]
-            if cells["query"] or product:
-                times.add(line, cells["time"], cells.get("date", ""))
-                user, session = _known(cells["user"]), _known(cells.get("session", ""))
+        for row in sheet:
+            user, session, time, date, locale, query, product = (
+                _cell(sheet, row, column) for column in _COLUMNS
+            )
+            if query or product:
+                if date and _TIME_OF_DAY.match(time):
+                    time = f"{date} {time}"
+                times.setdefault(time, row.line)
                 who = ("", user) if sessions_only else (user, session)
-                rows.append((*who, cells.get("locale", ""), cells["query"], product))
-        seconds = times.seconds()
-    for (user, session, locale, query, product), time in zip(rows, seconds, strict=True):
-        yield Event(user, session, time, locale, query, product)
+                rows.append((*who, time, locale, query, product))
+        seconds = seconds_of(sheet, times, date_order)
+    for user, session, time, locale, query, product in rows:
+        yield Event(user, session, seconds[time], locale, query, product)
 
 
-def _known(identifier: str) -> str:
-    return "" if identifier.casefold() in NOBODY else identifier
+def _cell(sheet: Sheet, row: Row, column: str) -> str:
+    text = row.cells.get(column, "")
+    # Different products or people would pass for one.
+    if column != "query" and _ROUNDED.fullmatch(text):
+        advice = "export it again, and keep the column as text in a spreadsheet"
+        raise sheet.mistake(row.line, column, f'"{text}" has lost its last digits; {advice}')
+    return "" if text.casefold() in (NOBODY if column in ("user", "session") else NOTHING) else text
