@@ -63,7 +63,7 @@ def command(
     embedder
         The provider of the neural ranker's vectors. Default: embedding.
     force
-        Replace an existing model file even with a model that gained nothing.
+        Replace an existing model file even with a model that showed no gain.
     """
     if ranker == "neural":
         embedder = embedder or "embedding"
@@ -83,8 +83,8 @@ def command(
     else:
         model = trainer.from_clicks(existing_database(loaded, data))
 
-    # A server may be following this file, so it changes at once, and not for the worse.
-    written = force or not out.exists() or model.about["held_out"]["gain"]["mean"] > 0
+    # A server may be following this file, so only a model that is fit to serve replaces it.
+    written = force or not out.exists() or model.about["verdict"] == "better"
     if written:
         replace_file(out, msgspec.json.encode(model))
     if as_json:

@@ -57,7 +57,7 @@ def read_judgments(
         raise mistake(path, 0, "", f"nothing in the file is judged relevant; {advice}")
     if ordered and sorted_by_label(queries.values()):
         print(
-            f"warning: {path} lists every query's candidates best first, which gives the labels "
+            f"warning: {path} lists every query's candidates by label, which gives the labels "
             "away to input order, to ties and to training; list them in the search engine's order",
             file=sys.stderr,
         )
@@ -140,4 +140,7 @@ def _number(value: object, place: str) -> float:
 def sorted_by_label(queries: Collection[JudgedQuery]) -> bool:
     mixed = [query.labels for query in queries if len(set(query.labels)) > 1]
     too_many_for_chance = sum(map(len, mixed)) >= 30
-    return too_many_for_chance and all(labels == sorted(labels, reverse=True) for labels in mixed)
+    return too_many_for_chance and any(
+        all(labels == sorted(labels, reverse=best_first) for labels in mixed)
+        for best_first in (True, False)
+    )

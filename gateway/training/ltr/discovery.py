@@ -1,5 +1,6 @@
 """Which features some searches offer. It looks at their fields, and never at their labels."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def discover(scenes: Sequence[Scene], *, trust_order: bool = True) -> list[Featu
     of_requests = _values([request_values(scene) for scene in scenes])
     for prefix, total, found in ((ITEM, len(items), of_items), ("", len(scenes), of_requests)):
         for name, values in found.items():
-            if kind := _measurable(values):
+            if kind := _measurable(prefix + name, values):
                 sources.append((kind, prefix + name))
                 continue
             features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
@@ -79,12 +80,19 @@ def _flattened(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str,
             yield name, value
 
 
-def _measurable(values: list[Any]) -> Kind | None:
+def _measurable(name: str, values: list[Any]) -> Kind | None:
     sample = values[:: len(values) // 200 + 1]
     if sum(number_of(value) is not None for value in sample) >= MOSTLY * len(sample):
         return "number"
-    if sum(timestamp_of(value) is not None for value in sample) >= MOSTLY * len(sample):
+    others = [value for value in sample if timestamp_of(value) is None]
+    if len(others) <= (1 - MOSTLY) * len(sample):
         return "date"
+    if len(others) < len(sample) * 2 / 3:  # Two days in five could also be a month.
+        print(
+            f'warning: {name} is not used as a date, as it has "{str(others[0])[:40]}"; '
+            "write dates like 2027-03-25, in requests too",
+            file=sys.stderr,
+        )
     return None
 
 

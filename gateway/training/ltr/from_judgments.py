@@ -1,7 +1,11 @@
 """Examples from judged queries, run through the stages that come before the model."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
 
 from gateway.evaluation.judgments import JudgedQuery
 from gateway.evaluation.trials import Allowance, fault_of, with_progress
@@ -12,6 +16,14 @@ from policies.clicks import Evidence
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.stages.ltr import scene_before_model
+
+
+def shuffled(query: JudgedQuery) -> JudgedQuery:
+    """For a file in order of label, which would otherwise break ties and choose who is scored."""
+    items = random.Random(query.line).sample(query.request.candidates, len(query.labels))
+    candidates = [msgspec.structs.replace(item, index=at) for at, item in enumerate(items)]
+    request = query.request.model_copy(update={"candidates": candidates})
+    return replace(query, request=request, labels=query.labels_of(items))
 
 
 async def judged_examples(

@@ -24,7 +24,7 @@ from gateway.tenants import Tenant
 from gateway.training.ltr.discovery import discover
 from gateway.training.ltr.examples import Dataset, Example, dataset_of
 from gateway.training.ltr.from_clicks import clicked_examples
-from gateway.training.ltr.from_judgments import judged_examples
+from gateway.training.ltr.from_judgments import judged_examples, shuffled
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, held_out, importance
 from policies.errors import BadRequest
@@ -79,6 +79,9 @@ class Trainer:
     def from_judgments(
         self, queries: Sequence[JudgedQuery], *, yes: bool, max_cost: float | None
     ) -> ModelFile:
+        if by_label := sorted_by_label(queries):
+            queries = list(map(shuffled, queries))
+
         async def score() -> list[Example]:
             async with self._running(self.stages) as owner:
                 planned = [(query.request, self.pipeline, Occasion()) for query in queries]
@@ -90,7 +93,7 @@ class Trainer:
 
         examples = asyncio.run(score())
         surveyed = examples[:: len(examples) // SEARCHES_SURVEYED + 1]
-        dataset = self._dataset(surveyed, iter(examples), trust_order=not sorted_by_label(queries))
+        dataset = self._dataset(surveyed, iter(examples), trust_order=not by_label)
         return self._train(dataset, "judgments", "judge more queries")
 
     def from_clicks(self, database: Database) -> ModelFile:

@@ -77,6 +77,42 @@ def test_no_gain_is_said_plainly_and_replaces_no_model(run, tmp_path):
     assert json.loads((tmp_path / "model.json").read_text())["format"] == 1
 
 
+@pytest.mark.parametrize("best_first", [True, False])
+def test_a_file_in_order_of_label_gives_nothing_away(run, tmp_path, best_first):
+    chance = random.Random(0)
+    rows = [
+        f"query {query},{query}-{item},thing,{chance.randrange(99)},{label}\n"
+        for query in range(60)
+        for item, label in enumerate(sorted([0, 0, 0, 1, 2], reverse=best_first))
+    ]
+    (tmp_path / "judged.csv").write_text("query,id,title,price,label\n" + "".join(rows))
+    write_config(tmp_path, shop=policy(SCORE))
+    printed = run("train", "ltr", "judged.csv", "--config", ".", "--out", "model.json", "--json")[1]
+    about = about_in(printed)
+    assert about["verdict"] == "undecided"
+    assert about["held_out"]["before"]["nDCG@10"] == pytest.approx(0.67, abs=0.06)  # As by chance.
+
+
+def test_a_gain_that_may_be_luck_replaces_no_model(run, tmp_path):
+    """The cheap item always wins, but five queries are too few to be sure of it."""
+    rows = "".join(f"q{n // 8},{n},thing,{9 - n % 8},{int(n % 8 > 5)}\n" for n in range(40))
+    (tmp_path / "judged.csv").write_text(f"query,id,title,price,label\n{rows}q0,last,thing,9,0")
+    write_config(tmp_path, shop=policy(SCORE))
+    (tmp_path / "model.json").write_text("in service")
+    train = ("train", "ltr", "judged.csv", "--config", ".", "--out", "model.json", "--json")
+    about = about_in(run(*train)[1])
+    assert about["held_out"]["gain"]["mean"] > 0 and about["verdict"] == "undecided"
+    assert (tmp_path / "model.json").read_text() == "in service"
+
+
+def test_dates_that_serving_could_not_read_are_called_out(run, tmp_path):
+    rows = "".join(f"q{n // 2},Bag {n},{n + 1}/03/2027,{n % 3}\n" for n in range(28))
+    (tmp_path / "judged.csv").write_text(f"query,title,added,label\n{rows}")
+    write_config(tmp_path, shop=policy(SCORE))
+    printed = run("train", "ltr", "judged.csv", "--config", ".", "--out", "model.json")[1]
+    assert 'item.added is not used as a date, as it has "1/03/2027"' in printed
+
+
 def test_too_little_to_learn_from_is_explained(run, tmp_path):
     write_config(tmp_path, shop=policy(SCORE))
     (tmp_path / "judged.csv").write_text("query,title,label\nbag,Bag,1\nbag,Lamp,0\n")

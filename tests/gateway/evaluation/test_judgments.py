@@ -94,7 +94,7 @@ def test_one_stray_cell_leaves_the_others_numbers(tmp_path):
 
 def test_a_file_sorted_by_label_is_called_out(tmp_path, capsys):
     read(tmp_path, "query,label\n" + "".join(f"q{n},1\nq{n},0\n" for n in range(15)))
-    assert "best first" in capsys.readouterr().err
+    assert "by label" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
