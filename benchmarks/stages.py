@@ -11,7 +11,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
+
 from gateway.collector import exempt_start_up
+from gateway.json_reader import read_object
 from gateway.parsing import validate
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
@@ -58,15 +61,20 @@ DIVERSIFY = {"type": "diversify", "positions": 50, "provider": None}
 WORDS = {"type": "score", "providers": ["lexical"], "fields": ["title"]}
 LONG_TEXT = {"fields": ["title", "description"]}
 CASES = {
-    "nothing": policy(),
-    "20 rules": policy(rules=RULES),
-    "fuse, blend, diversify": policy(FUSE, BLEND, DIVERSIFY),
-    "fuse": policy(FUSE),
-    "fuse, blend": policy(FUSE, BLEND),
-    "lexical, titles": policy(WORDS),
-    "lexical, 2 kB texts": policy(WORDS | LONG_TEXT),
-    "lexical bm25, 2 kB texts": policy(WORDS | LONG_TEXT | {"providers": ["bm25"]}),
+    "nothing": (policy(), ()),
+    "20 rules": (policy(rules=RULES), ()),
+    "fuse, blend, diversify": (policy(FUSE, BLEND, DIVERSIFY), ("ranks", "embedding")),
+    "fuse": (policy(FUSE), ("ranks",)),
+    "fuse, blend": (policy(FUSE, BLEND), ("ranks",)),
+    "lexical, titles": (policy(WORDS), ()),
+    "lexical, 2 kB texts": (policy(WORDS | LONG_TEXT), ("description",)),
+    "lexical bm25, 2 kB texts": (
+        policy(WORDS | LONG_TEXT | {"providers": ["bm25"]}),
+        ("description",),
+    ),
 }
+"""Each policy, and which of the bulky keys its candidates have: no body could hold them all."""
+BULKY = {"ranks", "embedding", "description"}
 
 
 def candidates(count):
@@ -91,8 +99,16 @@ def candidates(count):
             "reviews": int(chance.lognormvariate(4, 1.5)),
             "added": added.isoformat(),
             "ranks": {"bm25": number + 1, "knn": other_rank + 1},
-            "embedding": [chance.random() - 0.5 for _ in range(DIMENSIONS)],
+            "embedding": [chance.randrange(-99, 100) / 100 for _ in range(DIMENSIONS)],
         }
+
+
+def parsed(catalogue, bulky):
+    """As the server parses it, since how its objects lie in memory affects the times."""
+    left_out = BULKY.difference(bulky)
+    sent = [{key: value for key, value in one.items() if key not in left_out} for one in catalogue]
+    body = msgspec.json.encode({"query": "w1 w2 w3", "user": USER, "candidates": sent})
+    return validate(RankRequest, read_object(body))
 
 
 async def measure(tenant, request):
@@ -113,17 +129,16 @@ async def measure(tenant, request):
 
 
 async def main():
-    exempt_start_up()  # As a worker does.
     sizes = (100, 1000, 10_000)
-    bodies = ({"query": "w1 w2 w3", "user": USER, "candidates": list(candidates(n))} for n in sizes)
-    requests = [validate(RankRequest, body) for body in bodies]
+    catalogues = [list(candidates(size)) for size in sizes]
+    exempt_start_up()  # As a worker does.
     providers = {"bm25": {"type": "lexical", "mode": "bm25"}}
     print(f"{'median ms':26}", *(f"{size:>9,}" for size in sizes), " longest hold of the loop")
-    for name, case in CASES.items():
+    for name, (case, bulky) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
             async with opened(Path(folder), case, providers) as shop:
                 tenant = shop.gateway.tenants.by_name["shop"]
-                results = [await measure(tenant, request) for request in requests]
+                results = [await measure(tenant, parsed(one, bulky)) for one in catalogues]
         print(f"{name:26}", *(f"{ms:9.2f}" for ms, _ in results), f"{results[-1][1]:9.1f}")
 
 

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from cel_expr_python import cel
@@ -33,6 +34,8 @@ _ARITHMETIC = {
 }
 _MIXED = [(_Type.INT, _Type.DOUBLE), (_Type.DOUBLE, _Type.INT)]
 _LARGEST_EXACT_FLOAT = 2**53
+_GROUP = 10
+"""The runtime's `map` slows with the square of its list's length, so items go in groups."""
 _MIXED_NUMBERS = re.compile(
     r"no matching overload .* '\((bool, )?(int, (list\()?double|double, (list\()?int)\)"
 )
@@ -99,7 +102,11 @@ class Program:
         self._over_items = _over_items(source) if about_items else None
 
     def run(self, variables: dict[str, Any]) -> bool | Failure:
-        result = self._expression.eval(data=variables)
+        try:
+            result = self._expression.eval(data=variables)
+        except RuntimeError as error:
+            too_long = "Iteration budget" in str(error)
+            return Failure(": it loops 10,000 times or more; use `in`" if too_long else error)
         value = result.value()
         if value is True or value is False:
             return value
@@ -111,13 +118,18 @@ class Program:
         """The result for each value of `item`, or None unless all are true or false."""
         if self._over_items is None:
             return None
-        values = self._over_items.eval(data=variables | {"item": {"all": items}}).plain_value()
-        return values if isinstance(values, list) and set(map(type, values)) == {bool} else None
+        groups = [items[start : start + _GROUP] for start in range(0, len(items), _GROUP)]
+        try:
+            answer = self._over_items.eval(data=variables | {"item": {"all": groups}}).plain_value()
+        except RuntimeError:  # The items' loops together ran past the runtime's limit.
+            return None
+        values = list(chain.from_iterable(answer)) if isinstance(answer, list) else []
+        return values if set(map(type, values)) == {bool} else None
 
 
 def _over_items(source: str) -> cel.Expression | None:
     try:
-        return _compile(f"item.all.map(item, {source}\n)", about_items=True)
+        return _compile(f"item.all.map(item, item.map(item, {source}\n))", about_items=True)
     except RuntimeError:  # It was already nested as deeply as the parser allows.
         return None
 
@@ -134,8 +146,22 @@ def to_cel(value: Any) -> Any:
     if kind is dict:
         return {key: to_cel(inner) for key, inner in value.items() if inner is not None}
     if kind is list:
-        return [to_cel(inner) for inner in value if inner is not None]
+        return [
+            inner if type(inner) is str and "\0" not in inner else to_cel(inner)
+            for inner in value
+            if inner is not None
+        ]
     return value
+
+
+def each_to_cel(values: list[Any]) -> list[Any]:
+    """`to_cel` of each. Values of one plain kind are spared a call apiece."""
+    kinds = set(map(type, values))
+    if kinds <= {float, bool, type(None)} or (kinds == {str} and "\0" not in "".join(values)):
+        return values
+    if kinds <= {int, float} and max(map(abs, values)) <= _LARGEST_EXACT_FLOAT:
+        return list(map(float, values))
+    return list(map(to_cel, values))
 
 
 _HABITS = {

@@ -1,32 +1,30 @@
 """Conditions: true, false, or unknown where they read something that is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PlainValidator
 
 from policies.context import Context, Report
 from policies.fields import lookup, present
-from policies.language.cel import ITEM_VARIABLES, Failure, Program, to_cel
+from policies.language.cel import ITEM_VARIABLES, Failure, Program, each_to_cel, to_cel
+from policies.language.plain import Verdict, plain
 from policies.language.reading import (
     hopeless_parts,
     only,
     paths_read,
     paths_read_as_ids,
     paths_read_as_lists,
-    paths_read_as_numbers,
+    paths_searched_for_ids,
+    readers,
     unwrapped,
     with_text_ids,
 )
 from policies.ranking import Item
 from policies.search import Search
-from policies.values import number_of
 
-Verdict = bool | None
-
-ITEMS_A_CALL = 50
-"""The runtime's `map` slows with the square of its list's length."""
-_TAKEN_AS_SENT = {float, bool, type(None)}
+ITEMS_A_TURN = 1000
+ITEMS_A_CALL = 100
 
 
 class Condition:
@@ -35,12 +33,14 @@ class Condition:
         self._program = Program(source, about_items=about_items)
         if mistakes := list(hopeless_parts(source)):
             raise ValueError("; ".join(mistakes))
+        self._plain = plain(source)
         # Handing the runtime only what is read is what keeps rules cheap on large items.
         paths = paths_read(source)
         self._request_paths = [path for path in paths if path[0] not in ITEM_VARIABLES]
         self._lists = paths_read_as_lists(source)
-        self._numbers = paths_read_as_numbers(source)
+        self._readers = readers(source)
         self._ids = paths_read_as_ids(source)
+        self._id_lists = paths_searched_for_ids(source)
         self._reads_whole_item = ("item",) in paths
         item_paths = {path[1:]: guarded for path, guarded in paths.items() if path[0] == "item"}
         self._fields = sorted({path[0] for path in item_paths if path})
@@ -62,79 +62,97 @@ class Condition:
         return _verdict(self._program.run(self._variables(search, pipeline)), report, owner)
 
     async def of_items(self, items: Sequence[Item], context: Context, owner: str) -> list[Verdict]:
-        report = context.report
         for path in self._required if items else ():
             # A flat key "brand.name" is no brand with a name in it.
             for name in dict.fromkeys([path[0], ".".join(path)]):
                 if not present(context.candidates, [name]):
-                    report.warn_of_missing(owner, name)
+                    context.report.warn_of_missing(owner, name)
                     break
-        variables = self._variables(context.search, context.pipeline)
+        variables = self._variables(context.search, context.pipeline, items)
         verdicts: list[Verdict] = []
-        seen: dict[str, Verdict] = {}  # Items often agree in the few fields that are read.
+        for start in range(0, len(items), ITEMS_A_TURN):
+            await context.breathe()
+            batch = items[start : start + ITEMS_A_TURN]
+            quick = self._plain and self._plain.verdicts(self._columns(batch), variables)
+            verdicts += quick or await self._judge_distinct(batch, variables, context, owner)
+        return verdicts
 
-        def alone(item: Item, row: dict[str, Any]) -> Verdict:
+    async def _judge_distinct(
+        self, items: Sequence[Item], variables: dict[str, Any], context: Context, owner: str
+    ) -> list[Verdict]:
+        """Items often agree in the few fields that are read, and then one is judged for all."""
+        keys = self._keys(items)
+        distinct = dict(zip(keys, items, strict=True))
+        judged = list(distinct.values())
+        verdicts: list[Verdict] = []
+        for start in range(0, len(judged), ITEMS_A_CALL):
+            await context.breathe()
+            verdicts += await self._judge(
+                judged[start : start + ITEMS_A_CALL], variables, context, owner
+            )
+        if len(judged) == len(items):
+            return verdicts
+        return list(map(dict(zip(distinct, verdicts, strict=True)).get, keys))
+
+    def _keys(self, items: Sequence[Item]) -> Sequence[Hashable]:
+        """Equal only for items between which the condition cannot tell."""
+        if self._reads_whole_item:
+            return items
+        columns = [_comparable(_sent(items, name)) for name in self._fields]
+        if self.reads_scores:
+            columns.append([(item.relevance, item.provider) for item in items])
+        if len(columns) == 1:
+            return columns[0]
+        return list(zip(*columns, strict=True)) or [None] * len(items)
+
+    async def _judge(
+        self, items: Sequence[Item], variables: dict[str, Any], context: Context, owner: str
+    ) -> Sequence[Verdict]:
+        rows, size = self._rows(items), len(self._fields)
+        # One call for all is several times quicker, but one missing field would fail it.
+        whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
+        together = self._program.run_on_each(whole, variables) if whole else None
+        if together and len(together) == len(items):
+            return together
+        answers = iter(together or ())
+        verdicts: list[Verdict] = []
+        for item, row in zip(items, rows, strict=True):
+            if together and len(row) >= size:
+                verdicts.append(next(answers))
+                continue
             own: dict[str, Any] = {"item": row}
             if self.reads_scores and item.relevance is not None:
                 own |= {"relevance": item.relevance, "provider": item.provider}
-            if (key := repr(own)) not in seen:
-                seen[key] = _verdict(self._program.run(variables | own), report, owner)
-            return seen[key]
-
-        size = len(self._fields)
-        for start in range(0, len(items), ITEMS_A_CALL):
-            batch = items[start : start + ITEMS_A_CALL]
-            rows = self._rows(batch)
-            # One call for all is several times quicker, but one missing field would fail it.
-            whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
-            together = self._program.run_on_each(whole, variables) if whole else None
-            if together and len(together) == len(batch):
-                verdicts += together
-            else:
-                answers = iter(together or ())
-                verdicts += [
-                    next(answers) if together and len(row) >= size else alone(item, row)
-                    for item, row in zip(batch, rows, strict=True)
-                ]
+            verdicts.append(_verdict(self._program.run(variables | own), context.report, owner))
             await context.breathe()
         return verdicts
 
     def _rows(self, items: Sequence[Item]) -> list[dict[str, Any]]:
         """For each item, what the condition reads of it."""
-        rows: list[dict[str, Any]] = [
-            self._converted(item.fields | {"id": str(item.id)}) if self._reads_whole_item else {}
-            for item in items
-        ]
-        for name in self._fields:
-            for row, value in zip(rows, self._column(items, name), strict=True):
+        rows: list[Any] = [self._whole(item) if self._reads_whole_item else {} for item in items]
+        for name, column in self._columns(items).items():
+            for row, value in zip(rows, column, strict=True):
                 if value is not None:
                     row[name] = value
         return rows
 
+    def _columns(self, items: Sequence[Item]) -> dict[str, list[Any]]:
+        return {name: self._column(items, name) for name in self._fields}
+
     def _column(self, items: Sequence[Item], name: str) -> list[Any]:
-        if name == "id":
-            sent: list[Any] = [str(item.id) for item in items]
-        elif "." in name:
-            sent = [lookup(item.fields, name) for item in items]
-        else:
-            sent = [item.fields.get(name) for item in items]
-        kinds = set(map(type, sent))
-        if kinds <= _TAKEN_AS_SENT:
-            return sent
-        values = (
-            [self._converted(v, name) for v in sent]
-            if kinds & {list, dict}
-            else list(map(to_cel, sent))
-        )
-        # Feeds often send numbers as text, and "0" == 0 would be false without a word.
-        if ("item", name) in self._numbers and not kinds.isdisjoint((str, list)):
-            return [v if type(v) is not str or (n := number_of(v)) is None else n for v in values]
-        return values
+        values, path = _sent(items, name), ("item", name)
+        if path not in self._lists and not {list, dict}.isdisjoint(map(type, values)):
+            values = [unwrapped(value, self._lists, path) for value in values]
+        if read := self._readers.get(path):
+            values = list(map(read, values))
+        return each_to_cel(values)
 
-    def _converted(self, value: object, *path: str) -> Any:
-        return to_cel(unwrapped(value, self._lists, ("item", *path)))
+    def _whole(self, item: Item) -> Any:
+        return to_cel(unwrapped(item.fields | {"id": str(item.id)}, self._lists, ("item",)))
 
-    def _variables(self, search: Search, pipeline: str) -> dict[str, Any]:
+    def _variables(
+        self, search: Search, pipeline: str, items: Iterable[Item] = ()
+    ) -> dict[str, Any]:
         if not self._request_paths:
             return {}
         everything = {
@@ -145,16 +163,33 @@ class Condition:
             "pipeline": pipeline,
         }
         for path in self._ids:
-            everything = with_text_ids(everything, path)
+            among = {str(item.id) for item in items} if path in self._id_lists else None
+            everything = with_text_ids(everything, path, among)
         variables: dict[str, Any] = to_cel(only(everything, self._request_paths))
         return variables
+
+
+def _sent(items: Sequence[Item], name: str) -> list[Any]:
+    if name == "id":
+        return [str(item.id) for item in items]
+    if "." in name:
+        return [lookup(item.fields, name) for item in items]
+    return [item.fields.get(name) for item in items]
+
+
+def _comparable(values: list[Any]) -> list[Hashable]:
+    """Lists and objects cannot be keys, and to Python true is 1, so those go by identity."""
+    kinds = set(map(type, values))
+    return values if kinds <= {str, int, float, type(None)} else list(map(id, values))
 
 
 def _verdict(result: bool | Failure, report: Report, owner: str) -> Verdict:
     if isinstance(result, bool):
         return result
-    if not result.is_missing_data:
-        report.warn("condition_failed", f"{owner} could not be evaluated: {result!s}")
+    told = f"{owner} could not be evaluated"
+    # Once is enough: the reason can differ from item to item.
+    if not (result.is_missing_data or any(one.message.startswith(told) for one in report.warnings)):
+        report.warn("condition_failed", f"{told}: {result!s}")
     return None
 
 

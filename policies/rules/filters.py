@@ -1,6 +1,7 @@
 """`hide` and `keep`."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from policies.context import Context
@@ -20,15 +21,17 @@ async def filtered(
     hidden: list[Hidden] = []
     for rule in filters:
         verdicts = await rule.where.of_items(ranking, context, rule.label)
-        passed, failed = [], []
-        for item, verdict in zip(ranking, verdicts, strict=True):
+        keeps = rule.action == "keep"
+        passes = {verdict: rule.holds(verdict) == keeps for verdict in (True, False, None)}
+        failed = [
+            item
+            for item, verdict in zip(ranking, verdicts, strict=True)
+            if not passes[verdict]
             # A provider's bad minute must not empty the page.
-            spared = verdict is None and rule.where.reads_scores and item.relevance is None
-            if spared or rule.holds(verdict) == (rule.action == "keep"):
-                passed.append(item)
-            else:
-                failed.append(item)
-        rule.touch(failed, context)
-        hidden += [Hidden(item, rule) for item in failed]
-        ranking = passed
+            and not (verdict is None and rule.where.reads_scores and item.relevance is None)
+        ]
+        if failed:
+            rule.touch(failed, context)
+            hidden += [Hidden(item, rule) for item in failed]
+            ranking = list(filterfalse(set(failed).__contains__, ranking))
     return ranking, hidden

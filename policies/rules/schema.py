@@ -1,13 +1,15 @@
 """The six kinds of rule, as they are written."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from policies.context import Context
 from policies.explanation import Touch
-from policies.language.conditions import Verdict, Where
+from policies.language.conditions import Where
+from policies.language.plain import Verdict
 from policies.language.references import raise_mistakes
 from policies.language.schedule import Scheduled
 from policies.ranking import Item
@@ -41,7 +43,9 @@ class BaseRule(Scheduled):
         if self.where is None:
             return list(items)
         verdicts = await self.where.of_items(items, context, self.label)
-        return [item for item, verdict in zip(items, verdicts, strict=True) if self.holds(verdict)]
+        if self.on_unknown == "match":
+            verdicts = list(map(self.holds, verdicts))
+        return list(compress(items, verdicts))
 
     def touch(self, items: Sequence[Item], context: Context) -> None:
         if context.explanation:

@@ -78,6 +78,8 @@ async def test_an_unknown_age_can_be_treated_as_too_young(order, user, expected)
         ('item.id == "a" && query == "red bag" && pipeline == "default"', "a"),
         ('!has(item.extra) && locale.startsWith("en")', "a"),
         ('item.title == "item.price"', ""),
+        ("item.price == 39 // Don't\n && item.was == 60 && item.id == 'a'", "a"),
+        ('item.title != """5" tall""" && item.was == 60 && item.id == "a"', "a"),
     ],
 )
 async def test_conditions_read_as_a_merchandiser_expects(order, where, expected):
@@ -94,7 +96,7 @@ async def test_conditions_read_as_a_merchandiser_expects(order, where, expected)
 
 async def test_values_that_python_finds_equal_are_still_told_apart(order):
     rules = [{"action": "keep", "where": "item.flag == true"}]
-    assert await order(rules, items(flag=[1, True, 1.0, "true"])) == "b"
+    assert await order(rules, items(flag=[1, True, 1.0, "yes"])) == "b"
     rules = [{"action": "keep", "where": 'item.seller == "acme"'}]
     assert await order(rules, items(seller=["acme\0 clone", "acme"])) == "b"
 
@@ -116,6 +118,47 @@ async def test_a_number_sent_as_text_equals_that_number(order):
     assert await order([{"action": "hide", "where": "item.stock == 0"}], stocks) == "cd"
     both = 'item.stock == 7 || item.stock == "3"'
     assert await order([{"action": "keep", "where": both}], stocks) == "c"
+
+
+@pytest.mark.parametrize(
+    ("where", "values"),
+    [
+        ("item.x < 3", ["2", "$2.50", "12"]),
+        ("item.x in [0, 1]", ["0", 1, "2"]),
+        ("item.x == true", ["True", True, "false"]),
+        (
+            'timestamp(item.x) > timestamp("2027-01-01T00:00:00Z")',
+            ["2027-03-01", 1_900_000_000, "5 Dec 2026"],
+        ),
+    ],
+)
+async def test_text_is_read_as_what_it_is_compared_with(order, where, values):
+    assert await order([{"action": "keep", "where": where}], items(x=values)) == "ab"
+
+
+async def test_long_loops_give_a_verdict_or_a_warning(open_shop):
+    rule = {"action": "hide", "where": "attributes.seen.exists(one, one == item.title)"}
+    shop = await open_shop(policy(rules=[rule]))
+    sent = [{"title": str(number)} for number in range(40)]
+    answer = await shop.rank("q", sent, attributes={"seen": [*["x"] * 300, "7"]})
+    assert (len(ids(answer)), warning_codes(answer)) == (39, [])
+    answer = await shop.rank("q", sent[:2], attributes={"seen": ["x"] * 10_001})
+    assert (ids(answer), warning_codes(answer)) == ([0, 1], ["condition_failed"])
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("item.id in attributes.ids", "a"),
+        ("item.id in attributes.ids && size(attributes.ids) == 2", "a"),
+        ('item.id in attributes.ids && size(attributes["i" + "ds"]) == 2', "a"),
+        ("item.parts.exists(item, item.id in attributes.ids)", "b"),
+    ],
+)
+async def test_a_list_of_ids_is_shortened_only_where_that_cannot_show(order, where, expected):
+    sent = items(parts=[[], [{"id": "z"}]])
+    rules = [{"action": "keep", "where": where}]
+    assert await order(rules, sent, attributes={"ids": ["a", "z"]}) == expected
 
 
 async def test_a_flat_key_with_a_dot_does_not_pass_for_a_nested_one(open_shop):
@@ -156,7 +199,7 @@ async def test_absent_fields_and_failing_conditions_are_named(open_shop):
         {"name": "types", "action": "hide", "where": "item.price > 10"},
         {"name": "guarded", "action": "hide", "where": "has(item.banned) && item.banned"},
     ]
-    answer = await (await open_shop(policy(rules=rules))).rank("q", items(price=["12", 5]))
+    answer = await (await open_shop(policy(rules=rules))).rank("q", items(price=["dear", 5]))
     assert ids(answer) == ["a", "b"]
     assert warning_codes(answer) == ["missing_field", "condition_failed"]
     missing, failed = (warning["message"] for warning in answer["meta"]["warnings"])
