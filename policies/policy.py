@@ -125,6 +125,10 @@ class Policy(Settings):
     def providers_used(self) -> set[str]:
         return {name for pipeline in self.pipelines.values() for name in pipeline.providers_used()}
 
+    def providers_needed(self) -> set[str]:
+        stages = (stage for pipeline in self.pipelines.values() for stage in pipeline.stages)
+        return {name for stage in stages for name in stage.providers_needed()}
+
     def budgeted(self) -> Iterator[tuple[Place, Collection[Pipeline]]]:
         """Where each budget is written, and the pipelines that spend from it."""
         if self.budget_usd:

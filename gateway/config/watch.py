@@ -1,7 +1,7 @@
 """Notice edits to the configuration."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gateway.config.loading import tenant_files
@@ -15,8 +15,10 @@ def snapshot(folder: Path, files: Collection[Path]) -> Snapshot:
     return {path: _state(path) for path in {*files, *tenant_files(folder)}}
 
 
-async def next_edit(folder: Path, files: Collection[Path], known: Snapshot) -> Snapshot:
-    """Wait until the files differ from `known` and have stopped changing.
+async def next_edit(
+    folder: Path, files: Collection[Path], known: Snapshot, is_due: Callable[[], bool]
+) -> Snapshot:
+    """Wait until the files differ from `known`, or a reload is due, and they are not changing.
 
     It polls, because file events miss swapped symlinks and network mounts, and included files
     can be anywhere.
@@ -25,7 +27,7 @@ async def next_edit(folder: Path, files: Collection[Path], known: Snapshot) -> S
     while True:
         await asyncio.sleep(INTERVAL_S)
         previous, latest = latest, await asyncio.to_thread(snapshot, folder, files)
-        if latest == previous != known:
+        if latest == previous and (latest != known or is_due()):
             return latest
 
 

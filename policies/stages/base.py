@@ -27,8 +27,12 @@ class Stage(Settings, ABC):
         """
 
     def providers_used(self) -> Collection[str]:
-        """The providers that must be running for it."""
+        """The providers that are started for it."""
         return ()
+
+    def providers_needed(self) -> Collection[str]:
+        """Those of them without which the gateway is not ready to serve."""
+        return self.providers_used()
 
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         """What is wrong with it, given the labels of the stages before it."""

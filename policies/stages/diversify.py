@@ -44,6 +44,9 @@ class Diversify(Reordering):
     def providers_used(self) -> Collection[str]:
         return [self.provider] if self.provider and not self.fields else []
 
+    def providers_needed(self) -> Collection[str]:
+        return ()  # The candidates may bring their own embeddings.
+
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
         from policies.similarity import most_marginally_relevant
 
