@@ -8,7 +8,7 @@ from gateway.experiments.background import Background
 from gateway.experiments.interleaving import interleave
 from gateway.experiments.notes import Note, Participation, Reason
 from gateway.experiments.shadows import Shadows
-from gateway.experiments.sides import Challenge, Contest, run_timed
+from gateway.experiments.sides import Challenge, Contest, count_shared_calls, run_timed
 from gateway.experiments.trial import Trial
 from gateway.ranking.candidates import MAX_CANDIDATES
 from gateway.ranking.request import RankRequest
@@ -152,6 +152,8 @@ async def _interleave(
         challenge.cancel()
     if not variant.run or variant.over_budget:
         return _without(variant, control, trial)
+    count_shared_calls(work, report, variant.report)
+    count_shared_calls(variant.work, variant.report, report)
     coins = coins_for(trial, unit_of(request), request.query)
     teams = await interleave(control, variant.run, coins)
     note = Note(control=work, variant=variant.work)

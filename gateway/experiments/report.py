@@ -101,7 +101,7 @@ class ExperimentReport(Figures):
     """Relevance, latency and cost, in words."""
     tenant: str
     version: str
-    """Changes when either pipeline does, which starts the figures afresh."""
+    """Changes when either pipeline or a model of theirs does, which starts the figures afresh."""
     status: Literal["scheduled", "running", "ended"]
     first_at: datetime | None
     last_at: datetime | None

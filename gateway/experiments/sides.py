@@ -43,6 +43,17 @@ def _work(report: Report, began: float) -> Work:
     )
 
 
+def count_shared_calls(work: Work, own: Report, other: Report) -> None:
+    """Of two sides that ask a provider the same, one pays and the other finds the scores cached.
+
+    Alone, each would have paid. This adds that to the cost of the side that did not.
+    """
+    free = {one.provider for _, one in own.attempts if one.outcome == "cached"}
+    free -= {one.provider for _, one in own.attempts if one.cost_usd != 0}
+    costs = [work.cost_usd, *(one.cost_usd for _, one in other.attempts if one.provider in free)]
+    work.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
+
+
 class Challenge(NamedTuple):
     """How the variant fared."""
 

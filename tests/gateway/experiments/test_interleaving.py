@@ -131,6 +131,17 @@ async def test_both_sides_are_paid_for_and_reported(open_shop, vendor):
     assert (report.control.cost_per_1k_usd, report.variant.cost_per_1k_usd) == (2, 5)
 
 
+async def test_a_call_that_both_sides_share_is_paid_once_and_makes_neither_look_free(
+    open_shop, vendor
+):
+    policy = trying("interleave", scored_by("cohere"), scored_by("cohere"))
+    shop = await open_shop(policy, {"cohere": vendor.settings("cohere")})
+    answers = [await search(shop, "u1") for _ in range(2)]
+    assert [answer["meta"]["cost_usd"] for answer in answers] == [0.002, 0]
+    report = await report_of(shop)
+    assert (report.control.cost_per_1k_usd, report.variant.cost_per_1k_usd) == (1, 1)
+
+
 async def test_the_variant_has_the_controls_deadline(open_shop, vendor):
     vendor.behave("hang")
     policy = trying("interleave", scored_by("jina", deadline_ms=600_000), {"deadline_ms": 100})
