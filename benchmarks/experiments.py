@@ -171,17 +171,17 @@ async def shadow(requests: int = 150, rounds: int = 2):
                                 replies[name] += await send(client, sent, name)
                             await _until_idle(server)
                         _compare(f"{fault}, {pace}", *replies.values())
-            report = _report(server, "shadowed")
+            report = _report(server)
             print(f"compared {report['samples']}, left out {report['left_out']}")
 
 
-def _report(server, key=""):
-    headers = {"authorization": f"Bearer {key}".strip()}
-    return server.client.get("/v1/experiments/try", headers=headers, timeout=600).json()
+def _report(server):
+    headers = {"authorization": "Bearer shadowed"}
+    return server.client.get("/v1/experiments/try", headers=headers).json()
 
 
 async def _until_idle(server):
-    while _report(server, "shadowed")["pending"]:  # noqa: ASYNC110
+    while _report(server)["pending"]:  # noqa: ASYNC110
         await asyncio.sleep(0.2)
 
 
@@ -193,13 +193,14 @@ def _compare(title, plain, shadowed):
 
 
 def _latency(replies):
-    cuts = quantiles([reply.ms for reply in replies], n=100)
-    return f"p50 {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms"
+    times = [reply.ms for reply in replies]
+    cuts = quantiles(times, n=100)
+    return f"p50 {cuts[49]:.2f} ms, p99 {cuts[98]:.2f} ms, slowest {max(times):.0f} ms"
 
 
 @app.command
 async def report(requests: int = 1_000_000, data: Path | None = None):
-    """A split's report, and live latency while it is worked out.
+    """Live latency while a split's report, and then the search-quality page, is worked out.
 
     Parameters
     ----------
@@ -219,13 +220,15 @@ async def report(requests: int = 1_000_000, data: Path | None = None):
             async with Client(server.url) as client:
                 sent = bodies(200, 0)
                 await client.in_turn(sent, 1)
-                print("before:", _latency(await client.at_rate(sent * 5, 200)))
-                began, during = time.monotonic(), []
-                asked = asyncio.create_task(asyncio.to_thread(_report, server))
-                while not asked.done():
-                    during += await client.at_rate(sent, 200)
-                print("during:", _latency(during))
-                print(f"{asked.result()['samples']:,} samples in {time.monotonic() - began:.0f} s")
+                print("no report:", _latency(await client.at_rate(sent * 10, 200)))
+                for path in ("/v1/experiments/try", "/console/api/quality?tenant=shop"):
+                    began, during = time.monotonic(), []
+                    ask = partial(server.client.get, path, timeout=600)
+                    asked = asyncio.create_task(asyncio.to_thread(ask))
+                    while not asked.done():
+                        during += await client.at_rate(sent, 200)
+                    asked.result().raise_for_status()
+                    print(f"{path}, {time.monotonic() - began:.0f} s:", _latency(during))
     return None
 
 

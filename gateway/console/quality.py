@@ -1,24 +1,24 @@
 """The figures of the search-quality page."""
 
 import time
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from gateway.insights.quality import WEEK_S, search_quality
+from gateway.insights.searches import has_more_than
 from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD
 from gateway.runtime import Gateway
+from gateway.storage.units import period_around
 from gateway.tenants import Tenant
 
 WEEKS = 26
 
 
 async def quality_of(gateway: Gateway, tenant: Tenant, by: str | None) -> dict[str, Any]:
-    start = time.time() - WEEKS * WEEK_S
+    # From a midnight, so that those who ask while a long report runs can share it.
+    start = period_around("day", time.time())[1] - WEEKS * WEEK_S
     await gateway.request_log.flush()
-    # The log is read in windows that hold every tenant's rows.
-    usage = await gateway.ledger.usage(start=datetime.fromtimestamp(start, UTC))
-    is_long = usage.requests > MOST_REQUESTS_IN_A_THREAD
+    is_long = await gateway.database.report(partial(has_more_than, count=MOST_REQUESTS_IN_A_THREAD))
     run = gateway.long_reports.run if is_long else gateway.database.report
     return {
         "report": await run(partial(search_quality, tenant=tenant.name, start=start, by=by)),

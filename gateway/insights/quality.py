@@ -15,7 +15,6 @@ from gateway.storage.units import DAY_S, HOUR_S
 WEEK_S = 7 * DAY_S
 FIRST_MONDAY = date(1970, 1, 5)
 FIRST_MONDAY_S = 4 * DAY_S
-FAR_FUTURE_S = 1e12
 
 MOST_LISTED = 20
 FEWEST_SEARCHES = 20
@@ -26,18 +25,13 @@ GAP_DEVIATIONS = 3
 
 
 def search_quality(
-    connection: Connection,
-    tenant: str,
-    *,
-    start: float = 0,
-    end: float = FAR_FUTURE_S,
-    by: str | None = None,
+    connection: Connection, tenant: str, *, start: float = 0, by: str | None = None
 ) -> SearchQuality:
-    """Call it inside `Database.report` or `read_sync`. Times are seconds since 1970.
+    """Call it inside `Database.report` or `read_sync`. `start` is in seconds since 1970.
 
     `by` is locale, pipeline, provider, policy_version, or the name of a request attribute.
     """
-    searches = read_searches(connection, tenant, start, end, by)
+    searches = read_searches(connection, tenant, start, by)
     rows = searches.rows
     commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[: MOST_LISTED if by else 0]
     telling = _telling(rows)

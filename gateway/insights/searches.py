@@ -63,13 +63,16 @@ class Searches:
     """`rows` refers to these two by position."""
 
 
-def read_searches(
-    connection: Connection, tenant: str, start: float, end: float, by: str | None
-) -> Searches:
+def has_more_than(connection: Connection, count: int) -> bool:
+    """Of every tenant's requests, as the log is read in windows that hold them all."""
+    return connection.scalar(select(requests.c.seq).offset(count).limit(1)) is not None
+
+
+def read_searches(connection: Connection, tenant: str, start: float, by: str | None) -> Searches:
     """Those that a shopper saw, or that had no results."""
-    during = requests.c.time >= start, requests.c.time < end
+    wanted = requests.c.tenant == tenant, requests.c.time >= start
     extent = select(func.min(requests.c.seq), func.max(requests.c.seq))
-    first, last = connection.execute(extent.where(requests.c.tenant == tenant, *during)).one()
+    first, last = connection.execute(extent.where(*wanted)).one()
     queries: dict[str, int] = {}
     groups: dict[str | None, int] = {}
     value_of = _value_reader(by)
@@ -105,7 +108,7 @@ def read_searches(
             for seq, at, query, value, who, offset, shown in read_all(
                 connection, searches.where(*window, *kept), _Search
             )
-            if start <= at < end and (shown or not offset)
+            if at >= start and (shown or not offset)
         ]
         batches.append(np.array(batch, SEARCH))
     return Searches(np.concatenate(batches), list(queries), list(groups))
