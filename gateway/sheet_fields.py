@@ -12,6 +12,7 @@ from policies.policy import Policy
 
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 TOTALS = ("total", "totals", "grandtotal", "sum")
+UNIT = re.compile(r"\D{0,7}")
 MOSTLY = 0.75
 TRUTHS = {"true": True, "false": False}
 LARGEST_EXACT = 2**53
@@ -41,7 +42,7 @@ def _is_note(cells: Mapping[str, str]) -> bool:
 
 
 def _are_units(cells: Mapping[str, str], key: str) -> bool:
-    return not (cells[key] or cells.get("id") or re.search(r"\d", "".join(cells.values())))
+    return not (cells[key] or cells.get("id")) and all(map(UNIT.fullmatch, cells.values()))
 
 
 def _are_totals(cells: Mapping[str, str], key: str) -> bool:

@@ -45,9 +45,8 @@ def read_sheet(
     positions, scores, frequencies = (
         numbers_in(sheet, rows, column, {}) for column in ("position", "score", "frequency")
     )
-    others = [
-        one for one in sheet.others if heading_key(one) not in map(heading_key, LABEL_HEADINGS)
-    ]
+    label_keys = set(map(heading_key, LABEL_HEADINGS))
+    others = [heading for heading in sheet.others if heading_key(heading) not in label_keys]
     fields_of = field_reader(sheet, rows, field_names(others, fields))
     for group in _by_query(sheet, rows):
         line, first = group[0]
