@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 BACKOFF_S = 0.025
 RESTART_AFTER_S = 10.0
+CALLS_A_TURN = 4
+"""Writing a large call takes milliseconds, so other requests run between every few."""
 LATE = "no answer before the deadline"
 
 
@@ -152,8 +154,12 @@ class Guard:
                 if not provider.needs_every_part:
                     job.so_far = lambda: provider.merge(job, parts)
 
-        calls = [asyncio.create_task(answer(*numbered)) for numbered in enumerate(plan)]
+        calls: list[asyncio.Task[None]] = []
         try:
+            for index, positions in enumerate(plan):
+                if index and not index % CALLS_A_TURN:
+                    await asyncio.sleep(0)
+                calls.append(asyncio.create_task(answer(index, positions)))
             await asyncio.gather(*calls)
         finally:
             await _abandon(calls)

@@ -87,7 +87,7 @@ class Reranker(HttpProvider[S]):
         # A job is priced just before it is sent, and fitting it once is enough.
         if self._latest and self._latest.job is job:
             return self._latest
-        query = tokens.cut(job.query, self.max_query_tokens or self.window // 2)
+        query = self._query(job)
         room = self.window - tokens.estimate_tokens(query) - SEPARATOR_TOKENS
         limit = self.document_tokens(job, room)
         most = tokens.telling_length(limit)
@@ -98,23 +98,27 @@ class Reranker(HttpProvider[S]):
         self._latest = Call(job, query, *tokens.fit(texts, limit))
         return self._latest
 
+    def _query(self, job: Job) -> str:
+        return tokens.cut(job.query, self.max_query_tokens or self.window // 2)
+
     def split(self, job: Job) -> list[Sequence[int]]:
         batches = super().split(job)
         most = self.max_call_bytes
         if most is None or len(batches[0]) * self.window * tokens.BYTES_PER_TOKEN <= most:
             return batches
-        call = self.prepare(job)
-        if call.size <= most:
-            return batches
-        query_size = len(call.query.encode())
+        # Bounds will do. Fitting every text of a huge job would hold up the event loop.
+        query_size = len(self._query(job).encode())
+        longest = self.document_tokens(job, self.window) * tokens.BYTES_PER_TOKEN
         starts, size = [0], 0
-        for position, document_size in enumerate(call.sizes):
-            pair = query_size + document_size
+        for position, document in enumerate(job.documents):
+            pair = query_size + _most_bytes(document, longest)
             if size and (size + pair > most or position - starts[-1] == self.max_documents):
                 starts.append(position)
                 size = 0
             size += pair
-        return [range(*ends) for ends in zip(starts, [*starts[1:], len(call.sizes)], strict=True)]
+        return [
+            range(*ends) for ends in zip(starts, [*starts[1:], len(job.documents)], strict=True)
+        ]
 
     def likely_usage(self, job: Job) -> Usage:
         call = self.prepare(job)
@@ -128,6 +132,14 @@ class Reranker(HttpProvider[S]):
     def searches(self, call: Call, bytes_per_token: int) -> int:
         """How many searches a call counts as, under a price per search."""
         return 1
+
+
+def _most_bytes(document: Document, longest: int) -> int:
+    """The size of its `name: text` lines, of which no more than `longest` is sent."""
+    size = 0
+    for name, text in document:
+        size += len(name.encode()) + 3 + (len(text) if text.isascii() else len(text.encode()))
+    return min(size, longest)
 
 
 def token_usage(call: Call, report: object, *path: str) -> Usage:

@@ -197,10 +197,11 @@ async def test_a_vendors_own_errors(router, start, entry, status, body, meaning,
         ({"type": "cohere"}, 1001, "bag", [1000, 1]),
         ({"type": "voyage"}, 1001, "bag", [1000, 1]),
         ({"type": "voyage"}, 12, "bag " * 25_000, [5, 5, 2]),
+        ({"type": "voyage"}, 12, "袋" * 20_000, [9, 3]),
         (TEI, 33, "bag", [32, 1]),
         (TEI | {"context_tokens": 32_000}, 12, "bag " * 25_000, [9, 3]),
     ],
-    ids=["cohere", "voyage", "voyage-tokens", "tei", "tei-bytes"],
+    ids=["cohere", "voyage", "voyage-tokens", "voyage-cjk", "tei", "tei-bytes"],
 )
 async def test_batches_respect_the_vendors_limits(start, entry, count, text, sizes):
     plan = (await start(entry)).split(job_of("bag", [text] * count))
