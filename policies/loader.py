@@ -9,6 +9,7 @@ from policies.language.references import Scope
 from policies.language.source import Source
 from policies.policy import DEFAULT, Policy, RuleFile
 from policies.rules.schema import BaseRule
+from providers.schema import listed
 
 
 def load_policy(source: Source, scope: Scope) -> Policy:
@@ -44,8 +45,8 @@ def load_policy(source: Source, scope: Scope) -> Policy:
 
 
 def _includes(written: object) -> list[str]:
-    names = written.get("include") if isinstance(written, dict) else None
-    return [name for name in (names if isinstance(names, list) else [names]) if type(name) is str]
+    names = listed(written.get("include")) if isinstance(written, dict) else None
+    return [name for name in names if type(name) is str] if isinstance(names, list) else []
 
 
 def _rules_in(path: Path, scope: Scope) -> tuple[BaseRule, ...]:

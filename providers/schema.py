@@ -37,12 +37,12 @@ def _is_section(default: object) -> bool:
     return default in ((), {}) or isinstance(default, Settings)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+def listed(value: object) -> object:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
-Several = Annotated[tuple[T, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
-"""A list of names, for which a single name may stand."""
+Several = Annotated[tuple[T, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+"""A list of names, whose brackets may be left out."""
 
 OneOrMore = Annotated[Several[T], Field(min_length=1)]
 

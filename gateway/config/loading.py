@@ -92,7 +92,9 @@ def _load_gateway(
     config.files.add(path)
     try:
         if not path.exists():
-            message = "not found; `rerank-gateway init DIR` writes a folder to start from"
+            message = (
+                "not found; give --config the folder that has it, or run `rerank-gateway init DIR`"
+            )
             raise Mistakes([Mistake(path, 0, "", message)])
         source = config.sources[None] = Source(path)
         config.settings = source.parse(GatewaySettings, Scope({}, folder))

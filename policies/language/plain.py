@@ -26,16 +26,19 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "startsWith": str.startswith,
     "endsWith": str.endswith,
     "in": operator.contains,
+    "among": lambda value, choices: value in choices,
 }
+_DECODER = json.JSONDecoder(parse_int=float, strict=False)
 _FIELD = r"item\.(?P<field>\w+)"
-_LITERAL = r'-?(?:0|[1-9]\d{0,14})(?:\.\d+)?|"[^"\\\0]*"|true|false'
-_OPERAND = rf"(?P<operand>{_LITERAL}|(?:query|locale|attributes|user)(?:\.\w+)*)"
+_LITERAL = r'-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?|"[^"\\\0]*"|true|false'
+_OPERAND = rf"(?:(?P<literal>{_LITERAL})|(?P<path>(?:query|locale|attributes|user)(?:\.\w+)*))"
 _FORMS = [
     re.compile(form)
     for form in (
         rf"{_FIELD}\s*(?P<sign>[=!]=|[<>]=?)\s*{_OPERAND}",
         rf"{_FIELD}\.(?P<sign>contains|startsWith|endsWith)\({_OPERAND}\)",
         rf"{_OPERAND}\s+(?P<sign>in)\s+{_FIELD}",
+        rf"{_FIELD}\s+in\s*\[(?P<choices>\s*(?:{_LITERAL})\s*(?:,\s*(?:{_LITERAL})\s*)*)\]",
         rf"(?P<sign>has)\({_FIELD}\)",
     )
 ]
@@ -44,12 +47,14 @@ _FORMS = [
 class Test(NamedTuple):
     field: str
     sign: str
-    operand: str = ""
+    literal: Any = None
+    path: str = ""
+    """Where the request has the operand, if that is no literal."""
 
     def verdicts(self, column: list[Any], variables: Mapping[str, Any]) -> list[Verdict] | None:
         if self.sign == "has":
             return [value is not None for value in column]
-        operand = self._operand(variables)
+        operand = _at(variables, self.path) if self.path else self.literal
         kinds = set(map(type, column))
         if not kinds <= {self._kind_wanted(operand), type(None)} or operand is None:
             return None
@@ -58,21 +63,18 @@ class Test(NamedTuple):
             return [None if value is None else holds(value, operand) for value in column]
         return list(map(holds, column, repeat(operand)))
 
-    def _operand(self, variables: Mapping[str, Any]) -> Any:
-        if re.fullmatch(_LITERAL, self.operand):
-            return _DECODER.decode(self.operand)
-        value: Any = variables
-        for key in self.operand.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
-
     def _kind_wanted(self, operand: object) -> type | None:
+        if isinstance(operand, frozenset):
+            return type(next(iter(operand)))
         if type(operand) is str:
             return list if self.sign == "in" else str
         return type(operand) if type(operand) in (float, bool) and not self.sign.isalpha() else None
 
 
-_DECODER = json.JSONDecoder(parse_int=float, strict=False)
+def _at(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 class Plain:
@@ -102,9 +104,16 @@ def plain(source: str) -> Plain | None:
 def _test(written: str) -> Test | None:
     written = written.strip()
     if flag := re.fullmatch(rf"(!?){_FIELD}", written):
-        return Test(flag["field"], "==", "false" if flag[1] else "true")
+        return Test(flag["field"], "==", not flag[1])
     found = next(filter(None, (form.fullmatch(written) for form in _FORMS)), None)
-    return Test(**found.groupdict()) if found else None
+    if found is None:
+        return None
+    parts = found.groupdict("")
+    values = _DECODER.decode(f"[{parts.get('choices') or parts.get('literal', '')}]")
+    if "choices" not in parts:
+        return Test(parts["field"], parts["sign"], next(iter(values), None), parts.get("path", ""))
+    alike = len(set(map(type, values))) == 1
+    return Test(parts["field"], "among", frozenset(values)) if alike else None
 
 
 def _both(ones: list[Verdict], others: list[Verdict]) -> list[Verdict]:

@@ -117,7 +117,8 @@ def _accesses(source: str) -> list[re.Match[str]]:
 
 
 def _follows(access: re.Match[str], pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.search(access.string, 0, access.start()))
+    # Looking back only so far keeps a condition of a thousand tests quick to read.
+    return bool(pattern.search(access.string, access.start() - 200, access.start()))
 
 
 def _precedes(access: re.Match[str], pattern: re.Pattern[str]) -> bool:

@@ -127,13 +127,15 @@ def _syntax_mistake(path: Path, error: Exception) -> Mistake:
 def _describe(error: ErrorDetails, model: type[BaseModel]) -> Iterator[str]:
     kind, place, details = error["type"], error["loc"], error.get("ctx", {})
     tag = str(details.get("discriminator", "")).strip("'")
-    if kind == "extra_forbidden":
+    if kind in ("extra_forbidden", "invalid_key") and str(place[-1]).isdecimal():
+        yield "a comma starts a new key here; write numbers like 1.5 and 1000"
+    elif kind == "extra_forbidden":
         yield unknown("key", place[-1], keys_at(model, place[:-1]))
     elif kind == "missing":
         yield f'add "{place[-1]}", which is required'
-    elif kind == "union_tag_invalid":
+    elif kind == "union_tag_invalid" and error["input"][tag] is not None:
         yield unknown(tag, details["tag"], re.findall(r"'(.*?)'", details["expected_tags"]))
-    elif kind == "union_tag_not_found":
+    elif kind in ("union_tag_invalid", "union_tag_not_found"):
         yield f'add "{tag}", in lower case, to say what kind this is'
     elif kind == "literal_error":
         yield unknown("value", error["input"], re.findall(r"'(.*?)'", details["expected"]))

@@ -81,6 +81,7 @@ class LlmSettings(HttpSettings):
 
 
 class _Prompt(NamedTuple):
+    job: Job
     text: str
     truncated: frozenset[int]
     notices: tuple[Notice, ...]
@@ -104,6 +105,7 @@ class Llm(HttpProvider[LlmSettings]):
         # Other servers may ignore OpenAI's newer name for the cap, and so write without limit.
         self._first_dialect = chat.Dialect(structured=True, legacy_cap=not settings.at_vendor())
         self._accepted: chat.Dialect | None = None
+        self._latest: _Prompt | None = None
 
     def load_sdk(self, link: "Link") -> None:
         text = templates.render(None, "", "", [""])
@@ -125,6 +127,7 @@ class Llm(HttpProvider[LlmSettings]):
     async def score(self, job: Job) -> Scores:
         self.link()
         prompt = self._prompt(job)
+        self._latest = None
         text, usage = chat.read_completion(await self._negotiate(prompt.text))
         count = len(job.documents)
         answer = answers.read_answer(text, count)
@@ -167,6 +170,9 @@ class Llm(HttpProvider[LlmSettings]):
         return body
 
     def _prompt(self, job: Job) -> _Prompt:
+        # A job is priced twice just before it is sent, and writing its prompt once is enough.
+        if self._latest and self._latest.job is job:
+            return self._latest
         query = tokens.cut(job.query, min(QUERY_TOKENS, self._room // 8))
         context = tokens.cut(job.context, min(CONTEXT_TOKENS, self._room // 4))
         cuts = {QUERY_CUT: query is not job.query, CONTEXT_CUT: context is not job.context}
@@ -181,7 +187,8 @@ class Llm(HttpProvider[LlmSettings]):
             text = templates.render(job.prompt, query, context, fitted.texts)
         except ValueError as error:
             raise RequestRejected(f"the prompt cannot be written: {error}") from None
-        return _Prompt(text, fitted.truncated, tuple(notice for notice in cuts if cuts[notice]))
+        self._latest = _Prompt(job, text, fitted.truncated, tuple(filter(cuts.get, cuts)))
+        return self._latest
 
     def split(self, job: Job) -> list[Sequence[int]]:
         # Seeded by the query, so that the same search always meets the same blocks.

@@ -59,6 +59,7 @@ FORMS = [
     *(f"item.{{field}} {sign} {{operand}}" for sign in ("==", "!=", "<", "<=", ">", ">=")),
     *(f"item.{{field}}.{name}(query)" for name in ("contains", "startsWith", "endsWith")),
     *("{operand} in item.{field}", "has(item.{field})", "item.{field}", "!item.{field}"),
+    *('item.{field} in ["a", "7"]', "item.{field} in [7, 0.5]", "item.{field} in [true]"),
 ]
 
 
@@ -72,7 +73,7 @@ async def test_plain_conditions_are_judged_as_the_runtime_judges_them(open_shop)
         )
         return form + chance.choice([" && ", " || "])
 
-    conditions = ["".join(test() for _ in range(chance.randint(1, 3)))[:-4] for _ in range(40)]
+    conditions = ["".join(test() for _ in range(chance.randint(1, 3)))[:-4] for _ in range(60)]
     assert all(map(plain, conditions)) and not plain(f"({conditions[0]})")
     boosts = [
         {"action": "boost", "by": 1, "where": where, "on_unknown": on_unknown}

@@ -66,6 +66,9 @@ rules:
         ("rules: [{action: hide", "not valid YAML"),
         ("Deadline_MS: 5", 'did you mean "deadline_ms"'),
         ("deadline_ms: 400ms", "valid number"),
+        ("budget_usd: {day: 1,000}", "a comma starts a new key"),
+        (rule("action: boost, where: 'true', by: 1,2"), "a comma starts a new key"),
+        (rule("action: , where: 'true'"), 'add "action"'),
         ("rate_limit: fast", "200/second"),
         ("pipelines: {main: {}}", 'named "default"'),
         ("pipelines: {default: {stages: [{type: score, providers: []}]}}", "at least one"),
@@ -216,3 +219,21 @@ def test_a_models_folder_starts_from_the_configuration(tmp_path):
     gateway = {"providers": {"local": {"type": "local", "model": "models/mine"}}}
     config = load_config(write_config(tmp_path, gateway, shop="{}"))
     assert config.settings.providers["local"].model == str(tmp_path / "models/mine")
+
+
+def test_a_list_may_be_written_without_brackets(tmp_path):
+    written = """\
+include: ../a.yaml, ../b.yaml
+pipelines:
+  default:
+    stages:
+      - type: score
+        providers: local, lexical
+        fields: title, brand
+"""
+    for name in "ab":
+        (tmp_path / f"{name}.yaml").write_text(f"[{{name: {name}, action: bury, where: true}}]")
+    policy = load_config(write_config(tmp_path, shop=written)).policies["shop"]
+    [stage] = policy.pipelines["default"].stages
+    assert (stage.providers, stage.fields) == (("local", "lexical"), ("title", "brand"))
+    assert [one.name for one in policy.rules] == ["a", "b"]
