@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-LONGEST_TURN_S = 0.005
+LONGEST_TURN_S = 0.001
 
 
 @dataclass(frozen=True)

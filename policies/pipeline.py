@@ -26,10 +26,6 @@ from providers.schema import Milliseconds, Settings
 
 log = structlog.get_logger()
 
-# What a rule's condition takes for each item. One that reads scores cannot run in batches.
-CONDITION_S = 4e-6
-CONDITION_ON_SCORES_S = 15e-6
-
 AnyStage = Annotated[
     Blend | Clicks | Diversify | Fuse | Ltr | Personalize | Score,
     Field(discriminator="type"),
@@ -89,13 +85,14 @@ class Pipeline(Settings):
 def _seconds_an_item(rules: Sequence[BaseRule]) -> float:
     """What must be kept for the rules that run after the stages."""
     return sum(
-        CONDITION_ON_SCORES_S if rule.where.reads_scores else CONDITION_S
+        rule.where.seconds_an_item
         for rule in rules
         if rule.where and (rule.where.reads_scores or not isinstance(rule, Filter))
     )
 
 
 async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
+    await context.breathe()
     started, earlier = time.monotonic(), len(context.report.attempts)
     try:
         ranking = await stage.run(ranking, context)
@@ -109,5 +106,4 @@ async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
     context.report.stages.append(StageRun(stage.label, started, time.monotonic(), attempts))
     if context.explanation:
         context.explanation.after_stage(stage.label, ranking)
-    await context.breathe()
     return ranking

@@ -26,6 +26,11 @@ from policies.search import Search
 ITEMS_A_TURN = 1000
 ITEMS_A_CALL = 100
 
+# What a condition takes for each item, at a slow time. One that reads scores runs item by item.
+PLAIN_S = 1e-6
+IN_BATCHES_S = 4e-6
+ONE_BY_ONE_S = 15e-6
+
 
 class Condition:
     def __init__(self, source: str, *, about_items: bool) -> None:
@@ -49,6 +54,10 @@ class Condition:
         ]
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
         self.reads_only_scores = self.reads_scores and not (item_paths or self._request_paths)
+
+    @property
+    def seconds_an_item(self) -> float:
+        return PLAIN_S if self._plain else ONE_BY_ONE_S if self.reads_scores else IN_BATCHES_S
 
     @classmethod
     def parse(cls, written: object, *, about_items: bool) -> Self:
