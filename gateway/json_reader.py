@@ -5,6 +5,7 @@ as on the event loop. So it is cut at commas into pieces. Each piece is made who
 brackets that are open around it, parsed, and grafted onto what came before.
 """
 
+import gc
 import re
 from typing import Any
 
@@ -17,6 +18,8 @@ from policies.errors import BadRequest
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 32
+MAX_KEYS = 100_000
+"""In one object. A larger one would hold the interpreter whenever its table grows."""
 PIECE_BYTES = 128 * 2**10
 
 Marks = NDArray[np.uint8]
@@ -31,6 +34,7 @@ _CONTINUED = "\0continued"
 """The key under which a piece carries on the value that the last one left open."""
 _REOPEN_OBJECT = b"{" + msgspec.json.encode(_CONTINUED) + b":"
 _REPEATED_KEY = "The body repeats a key within one object; send it once."
+_TOO_DEEP = f"The body is nested deeper than {MAX_DEPTH} levels; flatten it."
 _HALF_EMOJI = re.compile(
     rb"\\u(?:d[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\u)d[c-f]..)", re.IGNORECASE
 )
@@ -80,7 +84,7 @@ class _Scanner:
         depths = _DEPTH_CHANGE.take(marks).cumsum() + self._depth
         self._depth = int(depths[-1])
         if depths.max() > MAX_DEPTH:
-            raise BadRequest(f"The body is nested deeper than {MAX_DEPTH} levels; flatten it.")
+            raise BadRequest(_TOO_DEEP)
         commas = ((marks == _COMMA) & (depths == 2)).cumsum() + self._commas
         commas -= np.maximum.accumulate(np.where(depths < 2, commas, 0))
         self._commas = int(commas[-1])
@@ -155,6 +159,8 @@ class JsonReader:
             innermost = container is self._containers[-1]
             continued = None if innermost else piece.pop(_CONTINUED if is_object else 0)
             (container.update if is_object else container.extend)(piece)
+            if is_object and len(container) > MAX_KEYS:
+                raise BadRequest(f"An object in the body has more than {MAX_KEYS:,} keys.")
             piece = continued
 
 
@@ -194,13 +200,20 @@ def _decode(text: bytes, offset: int) -> object:
 
 def read_object(body: bytes) -> dict[str, Any]:
     """All at once: for a small body, or where nothing else waits."""
-    if len(body) <= PIECE_BYTES and _openings(body) <= MAX_DEPTH:
-        return _decode_object(body, 0)  # It cannot be too deep, and its lists are counted later.
-    reader = JsonReader(piece_bytes=MAX_BYTES)
-    reader.feed(body)
-    return reader.finish()
-
-
-def _openings(body: bytes) -> int:
-    """Counted up to just past the limit. `replace` searches many times faster than `count`."""
-    return sum(len(body) - len(body.replace(mark, b"", MAX_DEPTH + 1)) for mark in (b"[", b"{"))
+    if len(body) > PIECE_BYTES:
+        reader = JsonReader(piece_bytes=MAX_BYTES)
+        reader.feed(body)
+        return reader.finish()
+    # Scanning would take longer than parsing. A small body's lists are counted where they are read.
+    try:
+        decoded = _decode_object(body, 0)
+    except RecursionError:
+        raise BadRequest(_TOO_DEEP) from None
+    level: list[object] = [decoded]
+    for _ in range(MAX_DEPTH):
+        # The values in all of these lists and objects, without a loop in Python.
+        if not (level := gc.get_referents(*level)):
+            break
+    if any(isinstance(value, list | dict) for value in level):
+        raise BadRequest(_TOO_DEEP)
+    return decoded

@@ -1,8 +1,8 @@
 """Reading candidates' fields, and choosing the text that a provider gets to see."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from itertools import compress, count, islice, repeat
 from typing import Any
 
 from policies.errors import BadRequest
@@ -11,6 +11,9 @@ from providers.base import Document
 
 TEXT_FIELDS = ("title", "name", "text", "description")
 """What is read when a stage names no fields."""
+
+MOST_VALUES = 1000
+"""How much of a list or object is read. No model takes more, and millions would hold the loop."""
 
 ABSENT: Any = object()
 _FIELDS = operator.attrgetter("fields")
@@ -26,7 +29,7 @@ def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
     if isinstance(inner, dict):
         return lookup(inner, rest, default)
     if isinstance(inner, list):
-        found = [lookup(one, rest, ABSENT) for one in inner if isinstance(one, dict)]
+        found = [lookup(one, rest, ABSENT) for one in inner[:MOST_VALUES] if isinstance(one, dict)]
         return [value for value in found if value is not ABSENT] or default
     return default
 
@@ -36,14 +39,23 @@ def text_of(value: object) -> str:
     if isinstance(value, str):
         return "" if value.isspace() else value
     if isinstance(value, list | dict):
-        values = value.values() if isinstance(value, dict) else value
-        return ", ".join(filter(None, map(text_of, values)))
+        nested = islice(values_in(value), MOST_VALUES)
+        plain = (one for one in nested if not isinstance(one, list | dict))
+        return ", ".join(filter(None, map(text_of, plain)))
     return "" if value is None else str(value)
+
+
+def values_in(value: object) -> Iterator[object]:
+    """All that a list or object holds, at any depth, in the order in which it is written."""
+    for one in value.values() if isinstance(value, dict) else value if type(value) is list else ():
+        yield one
+        if isinstance(one, list | dict):
+            yield from values_in(one)
 
 
 def labels_of(value: object) -> set[str]:
     """A field's value as categories, such as brands or tags, whatever their letter case."""
-    values = value if isinstance(value, list) else [value]
+    values = value[:MOST_VALUES] if isinstance(value, list) else [value]
     return {text.strip().casefold() for text in map(text_of, values) if text}
 
 
@@ -70,20 +82,43 @@ def readable(items: Sequence[Item], names: Sequence[str], stage: str) -> list[st
     )
 
 
-def documents_of(items: Sequence[Item], names: Sequence[str]) -> list[Document]:
+class Documents(Sequence[Document]):
+    """Held field by field, and made as they are read. Keeping them took a tenth of the time."""
+
+    def __init__(self, columns: Mapping[str, Sequence[str]], count: int) -> None:
+        self._columns = columns
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Document]:
+        columns = self._columns
+        if columns and all(map(all, columns.values())):
+            return zip(*(zip(repeat(name), texts) for name, texts in columns.items()), strict=True)
+        return map(self.__getitem__, range(self._count))
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[position] for position in range(self._count)[at]]
+        return tuple([(name, texts[at]) for name, texts in self._columns.items() if texts[at]])
+
+
+async def documents_of(
+    items: Sequence[Item],
+    names: Sequence[str],
+    breathe: Callable[[], Awaitable[None]] | None = None,
+) -> Documents:
     """Each item's text in these fields. An item with none gets an empty document."""
-    documents: list[Document] = [()] * len(items)
+    columns = {}
     for name in names:
-        parts: list[Document] = [((name, text),) if text else () for text in _texts(items, name)]
-        documents = list(map(operator.add, documents, parts)) if any(documents) else parts
-    return documents
-
-
-def _texts(items: Sequence[Item], name: str) -> list[str]:
-    # Nearly always a plain string under a plain name, which is spared two calls.
-    return [
-        value
-        if type(value := item.fields.get(name)) is str and not value.isspace()
-        else text_of(lookup(item.fields, name))
-        for item in items
-    ]
+        # Nearly always a plain string under a plain name, which is spared the calls.
+        texts = columns[name] = [
+            value if type(value := item.fields.get(name)) is str and not value.isspace() else ""
+            for item in items
+        ]
+        for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
+            texts[position] = text_of(lookup(items[position].fields, name))
+            if breathe:
+                await breathe()
+    return Documents(columns, len(items))

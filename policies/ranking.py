@@ -1,8 +1,10 @@
 """A ranking is a list of items, best first. These functions keep its scores in step with it."""
 
+import operator
 from array import array
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Collection, Sequence
+from itertools import filterfalse
+from typing import Any
 
 import msgspec
 
@@ -37,13 +39,20 @@ class Item(msgspec.Struct, eq=False, gc=False):
 
 Ranking = list[Item]
 
+INDEX = operator.attrgetter("index")
+SCORE = operator.attrgetter("score")
+
 
 def by_score(items: Ranking, scores: Sequence[float]) -> Ranking:
     """Give the items these scores and sort by them. Ties keep their order."""
     for item, score in zip(items, scores, strict=True):
         item.score = score
-    order = sorted(range(len(items)), key=scores.__getitem__, reverse=True)
-    return [items[position] for position in order]
+    return sorted(items, key=SCORE, reverse=True)
+
+
+def without(ranking: Ranking, part: Collection[Item]) -> Ranking:
+    """The items that are not in this part of the ranking, in their order."""
+    return list(filterfalse(set(part).__contains__, ranking)) if len(part) < len(ranking) else []
 
 
 def rearranged(before: Ranking, after: Ranking) -> Ranking:
@@ -66,9 +75,9 @@ def stacked(head: Ranking, tail: Ranking) -> Ranking:
 
 def filled_scores(ranking: Ranking) -> list[float]:
     """Every item's score. Those that have none are spaced evenly between their neighbours."""
-    given = [item.score for item in ranking]
+    given = list(map(SCORE, ranking))
     if None not in given:
-        return cast(list[float], given)
+        return given
     scores: list[float] = []
     gap = 0
     for score in [*given, 0.0]:

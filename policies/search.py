@@ -7,6 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 # Each unknown key makes an error, and a million of those would stall every other request.
 MOST_KEYS = 1000
+# More than any provider reads. Megabytes of them would be hashed and compared on the event loop.
+LONGEST_QUERY = 100_000
+MOST_LIKED = 1000
 
 
 class Sent(BaseModel):
@@ -31,6 +34,10 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _cut_to(length: int) -> BeforeValidator:
+    return BeforeValidator(lambda sent: sent[:length] if isinstance(sent, str | list) else sent)
+
+
 TextId = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int)]
 """Ids compare as strings, however they are written."""
 
@@ -41,14 +48,14 @@ class User(Sent):
     session_id: TextId | None = None
     context: str = ""
     """What the user is like, in words, for an LLM and for `personalize`."""
-    liked: list[str] = Field(default_factory=list, fail_fast=True)
+    liked: Annotated[list[str], _cut_to(MOST_LIKED)] = Field(default_factory=list, fail_fast=True)
     """Titles of items that the user liked recently, latest first."""
     attributes: dict[str, Any] = Field(default_factory=dict)
     """For conditions to read."""
 
 
 class Search(Sent):
-    query: str
+    query: Annotated[str, _cut_to(LONGEST_QUERY)]
     """A blank query skips scoring; rules still run."""
     locale: str | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)

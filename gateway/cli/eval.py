@@ -86,7 +86,7 @@ def command(
         async with offline_gateway(config, data, tenant) as (_, owner):
             if name == names[0]:
                 planned = [(one.request, each, Occasion()) for each in names for one in queries]
-                agree_to(forecast(owner, planned), yes=yes, max_cost=max_cost)
+                agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
             return await run_trials(owner, name, queries, allowance)
 
     trials = {name: asyncio.run(trials_of(name)) for name in names}

@@ -1,7 +1,6 @@
 """`rerank-gateway rank`."""
 
 import asyncio
-import json
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -61,7 +60,6 @@ def _read_request(file: Path) -> RankRequest:
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
         saved = stream.read(MAX_BYTES + 1)
     try:
-        body = saved.decode(json.detect_encoding(saved)).encode()
-        return validate(RankRequest, read_object(body))
-    except (BadRequest, UnicodeError) as error:
+        return validate(RankRequest, read_object(saved))
+    except BadRequest as error:
         raise BadRequest(f"{file}: {error}") from None

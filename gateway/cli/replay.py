@@ -59,7 +59,7 @@ def command(
     async def replayed() -> ReplayReport:
         async with offline_gateway(config, data, name) as (_, owner):
             replay, allowance = Replay(owner, pipeline), Allowance(max_cost)
-            agree_to(forecast(owner, map(replay.plan, captures)), yes=yes, max_cost=max_cost)
+            agree_to(await forecast(owner, map(replay.plan, captures)), yes=yes, max_cost=max_cost)
             for logged in with_progress(captures, "Replaying"):
                 allowance.charge(await replay.run(logged))
             return replay.report(traffic)

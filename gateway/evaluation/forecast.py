@@ -1,7 +1,7 @@
 """What running requests through pipelines will cost, told before anything is spent."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -49,12 +49,12 @@ class Forecast:
         return f"Forecast for {self.runs:,} rankings: {total}."
 
 
-def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
+async def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
     """The tenant's providers must have started."""
     result = Forecast()
     for plan in plans:
         result.runs += 1
-        for guard, job in _first_choices(tenant, *plan):
+        async for guard, job in _first_choices(tenant, *plan):
             provider, price = guard.provider, guard.settings.known_price()
             if price and price.free:
                 continue
@@ -87,9 +87,9 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.6f}".rstrip("0")
 
 
-def _first_choices(
+async def _first_choices(
     tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
-) -> Iterator[tuple[Guard, Job]]:
+) -> AsyncIterator[tuple[Guard, Job]]:
     for stage in tenant.policy.pipelines[pipeline].stages if request.query.strip() else ():
         if not isinstance(stage, Score):
             continue
@@ -99,9 +99,8 @@ def _first_choices(
             if request.private and guard.provider.remote:
                 continue
             names = occasion.fields or stage.fields or guard.provider.fields or TEXT_FIELDS
-            if documents := list(
-                filter(None, documents_of(request.candidates[: stage.depth], names))
-            ):
+            every = await documents_of(request.candidates[: stage.depth], names)
+            if documents := list(filter(None, every)):
                 job = Job(request.query, documents, deadline=0, context=request.user.context)
                 limits = filter(None, (stage.max_tokens_per_doc, occasion.max_tokens_per_doc))
                 job.max_tokens_per_doc = min(limits, default=None)

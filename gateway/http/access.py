@@ -19,13 +19,21 @@ AnyRequest = Request[Any, Any, Any]
 
 
 def gateway_of(request: AnyRequest) -> Gateway:
-    gateway: Gateway = request.app.state.gateway
+    gateway: Gateway = request.app.state["gateway"]
     return gateway
+
+
+def header_of(request: AnyRequest, name: bytes) -> str:
+    """By its name in lower case; empty if it is absent. `request.headers` would decode them all."""
+    for sent, value in request.scope["headers"]:
+        if sent == name:
+            return value.decode("latin-1")
+    return ""
 
 
 def key_of(request: AnyRequest) -> str:
     """Some clients send the key with no `Bearer` before it."""
-    header = request.headers.get("authorization", "")
+    header = header_of(request, b"authorization")
     return (header[7:] if header[:7].lower() == "bearer " else header).strip()
 
 

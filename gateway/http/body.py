@@ -1,7 +1,7 @@
 """Reading a request's body, and noticing when its sender has gone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,11 +10,12 @@ from litestar.exceptions import ServiceUnavailableException
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.collector import allow_full_collections
-from gateway.http.access import AnyRequest
+from gateway.http.access import AnyRequest, gateway_of, header_of, key_of
 from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
 from policies.errors import BadRequest
 
-MAX_BYTES_IN_FLIGHT = 2 * MAX_BYTES
+MAX_BYTES_IN_FLIGHT = 3 * MAX_BYTES
+TENANT_BYTES_IN_FLIGHT = 2 * MAX_BYTES
 LARGE_BYTES = 4 * PIECE_BYTES
 # With more than this in flight, a full garbage collection would be a long pause.
 COLLECTABLE_BYTES = 8 * 2**20
@@ -29,21 +30,23 @@ class LargeBodies:
     """Caps the large bodies in one process, and keeps their millions of objects from pausing it."""
 
     def __init__(self) -> None:
-        self._sizes: dict[JsonReader, int] = {}
+        self._held: dict[JsonReader, tuple[str, int]] = {}
+        """Each body's tenant and size."""
         self._releasing: set[asyncio.Task[None]] = set()
 
-    def hold(self, reader: JsonReader, size: int) -> None:
+    def hold(self, reader: JsonReader, tenant: str, size: int) -> None:
         """Count a body until the current task, which is its request, is over."""
-        others = sum(self._sizes.values()) - self._sizes.get(reader, 0)
-        if others + size > MAX_BYTES_IN_FLIGHT:
+        held = self._held | {reader: (tenant, size)}
+        own = sum(size for owner, size in held.values() if owner == tenant)
+        if own > TENANT_BYTES_IN_FLIGHT or _total(held) > MAX_BYTES_IN_FLIGHT:
             raise ServiceUnavailableException(
                 "Too many large requests are in flight; send this one again in a moment.",
                 headers={"Retry-After": "1"},
             )
-        if reader not in self._sizes and (task := asyncio.current_task()):
+        if reader not in self._held and (task := asyncio.current_task()):
             task.add_done_callback(lambda _: self._start_releasing(reader))
-        self._sizes[reader] = size
-        allow_full_collections(others + size < COLLECTABLE_BYTES)
+        self._held = held
+        allow_full_collections(_total(held) < COLLECTABLE_BYTES)
 
     def _start_releasing(self, reader: JsonReader) -> None:
         task = asyncio.create_task(self._release(reader))
@@ -57,46 +60,63 @@ class LargeBodies:
         while pieces:
             pieces.pop()
             await asyncio.sleep(0)
-        del self._sizes[reader]
-        allow_full_collections(sum(self._sizes.values()) < COLLECTABLE_BYTES)
+        del self._held[reader]
+        allow_full_collections(_total(self._held) < COLLECTABLE_BYTES)
+
+
+def _total(held: dict[JsonReader, tuple[str, int]]) -> int:
+    return sum(size for _, size in held.values())
 
 
 _large_bodies = LargeBodies()  # One for the process, like its garbage collector.
 
 
 async def read_json(request: AnyRequest) -> dict[str, Any]:
-    announced = int(request.headers.get("content-length", 0))
+    announced = _announced_bytes(request)
     if announced > MAX_BYTES:
         raise TooLarge
     try:
         async with asyncio.timeout(LONGEST_UPLOAD_S):
             if 0 < announced <= PIECE_BYTES:
-                return read_object(b"".join([chunk async for chunk in _chunks(request)]))
+                return read_object(await _read_whole(request))
             return await _read_in_pieces(request, announced)
     except TimeoutError:
         raise BadRequest(f"The body did not arrive within {LONGEST_UPLOAD_S} s.") from None
 
 
+def _announced_bytes(request: AnyRequest) -> int:
+    return int(header_of(request, b"content-length") or 0)
+
+
+async def _read_whole(request: AnyRequest) -> bytes:
+    chunks = []
+    while (chunk := await _next_chunk(request)) is not None:
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
 async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
     reader = JsonReader()
-    async for chunk in _chunks(request):
+    tenant = gateway_of(request).tenants.with_key(key_of(request))
+    owner = tenant.name if tenant else ""  # The admin is no tenant.
+    while (chunk := await _next_chunk(request)) is not None:
         for start in range(0, len(chunk), PIECE_BYTES):
             reader.feed(chunk[start : start + PIECE_BYTES])
             if reader.size > LARGE_BYTES:
-                _large_bodies.hold(reader, max(reader.size, announced))
+                _large_bodies.hold(reader, owner, max(reader.size, announced))
                 await asyncio.sleep(0)
     return reader.finish()
 
 
-async def _chunks(request: AnyRequest) -> AsyncIterator[bytes]:
-    more = True
-    while more:
-        message = await request.receive()
-        if message["type"] != "http.request":
-            raise BadRequest("The connection closed before the body ended.")
-        more = message.get("more_body", False)
-        request.scope["state"][_ALL_READ] = not more
-        yield message["body"]
+async def _next_chunk(request: AnyRequest) -> bytes | None:
+    """None after the last."""
+    if (state := request.scope["state"]).get(_ALL_READ):
+        return None
+    message = await request.receive()
+    if message["type"] != "http.request":
+        raise BadRequest("The connection closed before the body ended.")
+    state[_ALL_READ] = not message.get("more_body", False)
+    return message["body"]
 
 
 def finishing_bodies(app: ASGIApp) -> ASGIApp:
@@ -121,14 +141,11 @@ def finishing_bodies(app: ASGIApp) -> ASGIApp:
 async def _finish_reading(request: AnyRequest) -> bool:
     if _ALL_READ in (state := request.scope["state"]):  # Reading has ended, or was given up.
         return bool(state[_ALL_READ])
-    if "transfer-encoding" in request.headers:
-        return False
-    if int(request.headers.get("content-length", 0)) > LARGE_BYTES:
+    if header_of(request, b"transfer-encoding") or _announced_bytes(request) > LARGE_BYTES:
         return False
     try:
         async with asyncio.timeout(LONGEST_DISCARD_S):
-            async for _ in _chunks(request):
-                pass
+            await _read_whole(request)
     except (TimeoutError, BadRequest):
         return False
     return True

@@ -13,6 +13,8 @@ from policies.errors import BadRequest
 from policies.ranking import Item
 
 MAX_CANDIDATES = 10_000
+MAX_DIMENSIONS = 65_536
+MAX_RANKS = 50
 TOO_MANY = f"send at most {MAX_CANDIDATES:,}; cut the list in the search engine"
 
 
@@ -32,7 +34,10 @@ class Candidate(BaseModel):
 
 
 _number = partial(msgspec.convert, type=float)
-_ranks = partial(msgspec.convert, type=dict[str, Annotated[float, msgspec.Meta(ge=1)] | None])
+_Places = dict[str, Annotated[float, msgspec.Meta(ge=1)] | None]
+_ranks = partial(msgspec.convert, type=Annotated[_Places, msgspec.Meta(max_length=MAX_RANKS)])
+_RANKS = f'at most {MAX_RANKS} places from 1 up, like {{"bm25": 1}}'
+_VECTOR = f"a list of at most {MAX_DIMENSIONS:,} numbers"
 _RARE = {"score", "ranks", "embedding"}
 
 
@@ -64,8 +69,8 @@ def _item(index: int, sent: object) -> Item:
     item = Item(item_id, index, sent)
     if sent and not _RARE.isdisjoint(sent):
         item.first_score = _take(sent, index, "score", _number, "a number")
-        item.embedding = _take(sent, index, "embedding", _vector, "a list of numbers") or None
-        if ranks := _take(sent, index, "ranks", _ranks, 'places from 1 up, like {"bm25": 1}'):
+        item.embedding = _take(sent, index, "embedding", _vector, _VECTOR) or None
+        if ranks := _take(sent, index, "ranks", _ranks, _RANKS):
             item.ranks = {name: rank for name, rank in ranks.items() if rank is not None}
     if fields is not None:
         if not isinstance(fields, dict):
@@ -76,6 +81,8 @@ def _item(index: int, sent: object) -> Item:
 
 def _vector(sent: Any) -> "array[float]":
     """Packing checks the numbers, and leaves them a quarter of the size and ready for numpy."""
+    if len(sent) > MAX_DIMENSIONS:
+        raise OverflowError
     return array("d", struct.pack(f"{len(sent)}d", *sent))
 
 

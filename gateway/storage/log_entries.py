@@ -12,6 +12,7 @@ import msgspec
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import storable
 from gateway.storage.units import DAY_S
+from policies.fields import values_in
 
 LONGEST_QUERY = 1000
 LONGEST_LOCALE = 64
@@ -128,13 +129,19 @@ def _ids_json(ids: Sequence[Any]) -> str:
 
 
 def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
-    if len(attributes) <= MOST_ATTRIBUTES and len(_mend_and_encode(attributes)) <= ATTRIBUTES_BYTES:
+    if len(attributes) <= MOST_ATTRIBUTES and _size(attributes) <= ATTRIBUTES_BYTES:
         return attributes
     kept, room = {}, ATTRIBUTES_BYTES
     for name, value in islice(attributes.items(), MOST_ATTRIBUTES):
-        if (size := len(_mend_and_encode((name, value)))) <= room:
+        if (size := _size([name, value])) <= room:
             kept[name], room = value, room - size
     return kept
+
+
+def _size(value: object) -> int:
+    """In bytes. What has too many values to fit is not written out, which could take long."""
+    values = sum(1 for _ in islice(values_in(value), ATTRIBUTES_BYTES + 1))
+    return values if values > ATTRIBUTES_BYTES else len(_mend_and_encode(value))
 
 
 def _mend_and_encode(value: object) -> bytes:

@@ -89,7 +89,7 @@ class Diversify(Reordering):
         if not self.provider:
             self.warn_of_missing("embedding", context)
             return []
-        texts = self.texts_of(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
+        texts = await self.texts_of(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
         vectors = await context.embed(self.label, self.provider, texts)
         if vectors is None:
             return []

@@ -48,7 +48,7 @@ class Personalize(Reordering):
         if not about and not liked:
             return None
         places = self._relevant_places(ranking)
-        texts = self.texts_of([ranking[place] for place in places], self.fields, context)
+        texts = await self.texts_of([ranking[place] for place in places], self.fields, context)
         places = [place for place, text in zip(places, texts, strict=True) if text]
         if len(places) < 2:
             return None

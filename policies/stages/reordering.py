@@ -65,9 +65,10 @@ class Reordering(Stage):
         context.stage_scores[self.label] = dict(zip(indices, filled_scores(head), strict=True))
         return stacked(head, ranking[reach:])
 
-    def texts_of(self, items: Ranking, names: Sequence[str], context: Context) -> list[str]:
+    async def texts_of(self, items: Ranking, names: Sequence[str], context: Context) -> list[str]:
         """What to embed for each item. Empty for one that has no text."""
-        documents = documents_of(items, readable(context.candidates, names, self.label))
+        names = readable(context.candidates, names, self.label)
+        documents = await documents_of(items, names, context.breathe)
         return [
             ". ".join(text[:LONGEST_TEXT] for _, text in document)[:LONGEST_TEXT]
             for document in documents

@@ -2,8 +2,8 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
-from itertools import filterfalse
-from typing import Annotated, Literal, NamedTuple
+from itertools import compress
+from typing import Annotated, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
@@ -11,7 +11,7 @@ from policies.context import Context
 from policies.expansion.rewriting import expanded
 from policies.fields import TEXT_FIELDS, documents_of, readable
 from policies.language.references import Place, ProviderName, TextFile
-from policies.ranking import Item, Ranking, by_score, rearranged, stacked
+from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Job, Scores
@@ -69,7 +69,7 @@ class Score(Stage):
         if not context.search.query.strip():
             return ranking
         guards = [context.services.providers[name] for name in self.providers]
-        offers = self._offers(guards, ranking[: self.depth], context)
+        offers = await self._offers(guards, ranking[: self.depth], context)
         order = [(guard, offer) for guard, offer in zip(guards, offers, strict=True) if offer.items]
         if not order:
             return ranking
@@ -91,7 +91,9 @@ class Score(Stage):
         report.degraded |= scoring.choice != 0 or scoring.scores.partial
         return self._rank(ranking, offer.items, scoring.scores, guard, context)
 
-    def _offers(self, guards: Sequence[Guard], head: Ranking, context: Context) -> list[_Offer]:
+    async def _offers(
+        self, guards: Sequence[Guard], head: Ranking, context: Context
+    ) -> list[_Offer]:
         chosen = context.fields or self.fields
         wanted = [tuple(chosen or guard.provider.fields or TEXT_FIELDS) for guard in guards]
         every_name = list(dict.fromkeys(name for names in wanted for name in names))
@@ -100,16 +102,16 @@ class Score(Stage):
             if name not in found:
                 self.warn_of_missing(name, context)
         offers = {
-            names: self._offer(head, [name for name in names if name in found], context)
+            names: await self._offer(head, [name for name in names if name in found], context)
             for names in dict.fromkeys(wanted)
         }
         return [offers[names] for names in wanted]
 
-    def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> _Offer:
-        documents = documents_of(items, names)
+    async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> _Offer:
+        documents = await documents_of(items, names, context.breathe)
         if not all(documents):
             items = [item for item, document in zip(items, documents, strict=True) if document]
-            documents = list(filter(None, documents))
+            documents = await documents_of(items, names, context.breathe)
         limits = filter(None, (self.max_tokens_per_doc, context.max_tokens_per_doc))
         query = context.search.query
         if self.expand and context.expansion:
@@ -133,25 +135,26 @@ class Score(Stage):
         report.provider = guard.name
         report.truncated.update(offered[position].index for position in scores.truncated)
         report.warnings.update(dict.fromkeys(scores.notices))
-        values = {
-            item: value
-            for item, value in zip(offered, scores.values, strict=True)
-            if value is not None
-        }
-        context.stage_scores[self.label] = {item.index: value for item, value in values.items()}
-        if len(values) < len(offered):
-            message = f"{guard.name} scored {len(values)} of {len(offered)} candidates"
+        scored, values = offered, cast(list[float], scores.values)
+        if scores.partial:
+            reached = [value is not None for value in scores.values]
+            scored, values = list(compress(offered, reached)), list(compress(values, reached))
+        if len(scored) < len(offered):
+            message = f"{guard.name} scored {len(scored)} of {len(offered)} candidates"
             report.warn("partial", f"{message}; the rest follow in their order")
-        rest = list(filterfalse(values.__contains__, ranking))
+        context.stage_scores[self.label] = dict(zip(map(INDEX, scored), values, strict=True))
+        rest = without(ranking, scored)
         if guard.provider.orders_only:
-            return rearranged(ranking, self._ordered(values) + rest)
-        for item, value in values.items():
-            item.relevance, item.provider = value, guard.name
-        return stacked(by_score(list(values), list(values.values())), rest)
+            return rearranged(ranking, self._ordered(scored, values) + rest)
+        provider = guard.name
+        for item, value in zip(scored, values, strict=True):
+            item.relevance = value
+            item.provider = provider
+        return stacked(by_score(scored, values), rest)
 
-    def _ordered(self, values: dict[Item, float]) -> Ranking:
+    def _ordered(self, items: Ranking, values: list[float]) -> Ranking:
         """Best first, except that no item rises more than `max_lift` places."""
-        waiting = [(-value, place, item) for place, (item, value) in enumerate(values.items())]
+        waiting = [(-values[place], place, item) for place, item in enumerate(items)]
         reach = len(waiting) if self.max_lift is None else self.max_lift
         eligible = sorted(waiting[:reach])
         ordered = [heapq.heappushpop(eligible, entry) for entry in waiting[reach:]]

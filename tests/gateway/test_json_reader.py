@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.json_reader import MAX_DEPTH, JsonReader
+from gateway.json_reader import MAX_DEPTH, PIECE_BYTES, JsonReader, read_object
 from policies.errors import BadRequest
 
 tricky_text = st.text('[]{},"\\aé😀\n', max_size=12)
@@ -52,6 +52,18 @@ def test_depth_is_counted_whatever_strings_hold_and_wherever_chunks_end(texts, c
     for level, text in enumerate(texts):
         nested = {text: nested} if level % 2 else [text, nested]
     assert is_refused({"a": nested}, chunk_bytes) == (len(texts) >= MAX_DEPTH)
+
+
+@pytest.mark.parametrize("padding", [0, PIECE_BYTES])
+@pytest.mark.parametrize("core", [b"[]", b"{}", b'{"b": "[["}'])
+@pytest.mark.parametrize("depth", [MAX_DEPTH, MAX_DEPTH + 1, 50_000])
+def test_small_and_large_bodies_may_be_equally_deep(depth, core, padding):
+    body = b'{"a": ' + b"[" * (depth - 2) + core + b"]" * (depth - 2) + b" " * padding + b"}"
+    if depth <= MAX_DEPTH:
+        assert read_object(body) == json.loads(body)
+    else:
+        with pytest.raises(BadRequest, match="nested deeper than 32"):
+            read_object(body)
 
 
 @pytest.mark.parametrize("chunk_bytes", [999, 10**7])

@@ -35,6 +35,25 @@ async def test_beyond_depth_items_follow_in_their_order(shop_with, vendor):
     assert not answer["meta"]["degraded"]
 
 
+async def test_nested_values_are_read_in_order_and_only_so_far(shop_with, vendor):
+    shop = await shop_with({"providers": ["tei"], "fields": ["title", "parts.name"]})
+    endless = [[]] * 999 + ["last", "unread"]
+    await shop.rank(
+        QUERY,
+        [
+            {"title": ["a", {"x": [1, None, " "], "y": "b"}, [["c"]]]},
+            {"title": endless},
+            {"parts": [{}] * 999 + [{"name": "lid"}, {"name": "unread"}]},
+        ],
+    )
+    assert vendor.requests[-1].documents == ["a, 1, b, c", "last", "lid"]
+
+
+async def test_only_the_start_of_a_huge_query_is_read(shop_with):
+    shop = await shop_with(rules=[{"action": "hide", "where": 'query.endsWith("end")'}])
+    assert ids(await shop.rank("a" * 99_997 + "end" + "less", ["mug"])) == []
+
+
 async def test_what_a_filter_drops_is_not_sent_and_takes_no_depth(shop_with, vendor):
     rules = [
         {"action": "hide", "where": "item.stock == 0"},

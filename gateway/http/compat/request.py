@@ -14,6 +14,9 @@ from policies.search import Sent, User
 
 Document = str | dict[str, Any]
 
+MOST_RANK_FIELDS = 100
+"""Each is looked for in every document."""
+
 
 def _read_documents(sent: object) -> list[Document]:
     if not isinstance(sent, list):
@@ -52,7 +55,7 @@ class Rerank(Sent):
     """How many results to return. Default: all, with hidden documents last."""
     return_documents: bool = False
     """Echo each document in its result."""
-    rank_fields: list[str] | None = None
+    rank_fields: Annotated[list[str], Field(max_length=MOST_RANK_FIELDS)] | None = None
     """The keys to score objects by, in place of the policy's `fields`."""
     max_tokens_per_doc: Annotated[int, Field(ge=1, lt=2**31)] | None = Field(
         None, validation_alias=AliasChoices("max_tokens_per_doc", "max_doc_length")

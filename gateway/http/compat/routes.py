@@ -4,7 +4,7 @@ from litestar import Response, post
 from litestar.exceptions import ServiceUnavailableException
 from msgspec import Struct
 
-from gateway.http.access import AnyRequest, admitted_tenant, gateway_of
+from gateway.http.access import AnyRequest, admitted_tenant, gateway_of, header_of
 from gateway.http.body import abandoned_on_disconnect, read_json
 from gateway.http.compat.answers import HEADERS, Reranked, TeiResult, body_of, headers_of
 from gateway.http.compat.request import Rerank
@@ -86,7 +86,7 @@ async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
 
 def _user_id(request: AnyRequest) -> str | None:
     for name in USER_HEADERS:
-        if sent := request.headers.get(name):
+        if sent := header_of(request, name.lower().encode()):
             # Read as UTF-8, it is the same id as in a JSON body.
             return sent.encode("latin-1").decode(errors="backslashreplace")
     return None

@@ -85,7 +85,7 @@ class Trainer:
         async def score() -> list[Example]:
             async with self._running(self.stages) as owner:
                 planned = [(query.request, self.pipeline, Occasion()) for query in queries]
-                agree_to(forecast(owner, planned), yes=yes, max_cost=max_cost)
+                agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
                 allowance = Allowance(max_cost)
                 return await judged_examples(
                     owner, self.pipeline, queries, allowance, self._left_out

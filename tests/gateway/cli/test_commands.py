@@ -35,7 +35,7 @@ def test_check_finds_a_timeout_that_no_deadline_allows(run, tmp_path):
     assert "UNSET_KEY" in json.loads(printed)["warnings"][0]["message"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_rank_rehearses_a_campaign(run, tmp_path, encoding):
     write_config(tmp_path, a=policy(), b=policy(rules=[PIN]))
     (tmp_path / "r.json").write_text('{"query": "é", "candidates": ["x", "y"]}', encoding=encoding)

@@ -212,6 +212,11 @@ def test_rank_fields_choose_the_text(send, vendor):
     assert vendor.requests[-1].documents == [TEXTS[0], *TEXTS[2:]]
 
 
+def test_too_many_rank_fields_are_refused(send):
+    response = send(documents=PRODUCTS, rank_fields=[f"field{n}" for n in range(101)])
+    assert (response.status_code, response.json()["message"][:12]) == (400, "rank_fields:")
+
+
 @pytest.mark.parametrize("key", ["max_tokens_per_doc", "max_doc_length"])
 def test_documents_are_cut_for_the_provider_and_echoed_whole(send, vendor, key):
     long = "backpack " * 300

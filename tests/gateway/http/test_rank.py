@@ -1,5 +1,6 @@
 import json
 import socket
+from contextlib import ExitStack
 
 import pytest
 
@@ -80,7 +81,10 @@ def test_awkward_candidates_are_ordinary_input(server):
         ({"candidates": [{"score": "high"}]}, "candidates[0].score"),
         ({"candidates": [{"score": 10**400}]}, "candidates[0].score"),
         ({"candidates": [{"ranks": {"bm25": 0}}]}, "from 1 up"),
+        ({"candidates": [{"ranks": dict.fromkeys(range(51), 1)}]}, "at most 50 places"),
         ({"candidates": [{"embedding": ["a"]}]}, "candidates[0].embedding"),
+        ({"candidates": [{"embedding": [0] * 65_537}]}, "at most 65,536 numbers"),
+        ({"user": {"attributes": dict.fromkeys(range(100_001))}}, "more than 100,000 keys"),
         ({"candidates": [{"sku": "a"}]}, "`fields`"),
         ({"candidates": ["a"] * 10_001}, "10,000"),
         ({"top_n": -1}, "top_n: should be greater"),
@@ -113,6 +117,25 @@ def test_too_large_a_body_is_refused(server, chunked):
     response = send(server, iter(parts) if chunked else b"".join(parts))
     assert response.status_code == 413
     assert "32 MB" in response.json()["message"]
+
+
+def test_one_tenants_large_bodies_leave_room_for_anothers(server):
+    def begun(key):
+        upload = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        head = f"Host: localhost\r\nAuthorization: {key}\r\nContent-Length: {32 * 2**20}"
+        upload.sendall(f"POST /v1/feedback HTTP/1.1\r\n{head}\r\n\r\n".encode() + b" " * 2**20)
+
+    def status(key):
+        return server.post("/v1/users/erase", {"id": "a" * 600_000}, key).status_code
+
+    bolt = KEYS["B_KEY"]
+    with ExitStack() as stack:
+        begun(ACME), begun(ACME)
+        eventually(lambda: status(ACME) == 503)
+        assert status(bolt) == 200
+        begun(bolt)
+        eventually(lambda: status(bolt) == 503)
+    eventually(lambda: status(ACME) == 200)
 
 
 @pytest.mark.parametrize("key", [None, "wrong", KEYS["ADMIN"], "é"])
