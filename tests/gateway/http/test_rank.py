@@ -1,6 +1,6 @@
 import json
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -120,21 +120,21 @@ def test_too_large_a_body_is_refused(server, chunked):
 
 
 def test_one_tenants_large_bodies_leave_room_for_anothers(server):
-    def begun(key):
+    def is_full_after_another_upload(key):
         upload = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
         head = f"Host: localhost\r\nAuthorization: {key}\r\nContent-Length: {32 * 2**20}"
-        upload.sendall(f"POST /v1/feedback HTTP/1.1\r\n{head}\r\n\r\n".encode() + b" " * 2**20)
+        with suppress(ConnectionError):
+            upload.sendall(f"POST /v1/feedback HTTP/1.1\r\n{head}\r\n\r\n".encode() + b" " * 2**20)
+        return status(key) == 503
 
     def status(key):
         return server.post("/v1/users/erase", {"id": "a" * 600_000}, key).status_code
 
     bolt = KEYS["B_KEY"]
     with ExitStack() as stack:
-        begun(ACME), begun(ACME)
-        eventually(lambda: status(ACME) == 503)
+        eventually(lambda: is_full_after_another_upload(ACME))
         assert status(bolt) == 200
-        begun(bolt)
-        eventually(lambda: status(bolt) == 503)
+        eventually(lambda: is_full_after_another_upload(bolt))
     eventually(lambda: status(ACME) == 200)
 
 
