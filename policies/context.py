@@ -94,6 +94,8 @@ class Context:
     report: Report = field(default_factory=Report)
     stage_scores: dict[str, dict[int, float]] = field(default_factory=dict)
     """By a stage's name, the score that it gave to each item's `index`."""
+    fell_back: set[str] = field(default_factory=set)
+    """The stages whose scores are not their first provider's."""
     trail: list[tuple[list[Item], dict[str, dict[int, float]]]] = field(default_factory=list)
     """The ranking and `stage_scores` before each stage, and after the last."""
     explanation: Explanation | None = None

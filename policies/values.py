@@ -9,7 +9,8 @@ _LONGEST = 64
 _AMOUNT = re.compile(r"(?:[A-Z]{0,3}[$€£¥₹]|[A-Z]{3})?(-?[\d.,]+)(?:[$€£¥₹%]|[A-Z]{3})?")
 _COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
-_UNIX_TIME = re.compile(r"-?\d{9,}(\.\d+)?")
+# Fourteen digits from 19 or 20 are a date and a time. As milliseconds they would be centuries off.
+_UNIX_TIME = re.compile(r"(?!(?:19|20)\d{12}$)-?\d{9,}(\.\d+)?")
 _YEAR_ONE = datetime(1, 1, 1)
 _LATEST_IN_SECONDS = 1e11
 

@@ -1,11 +1,10 @@
 """`hide` and `keep`."""
 
 from collections.abc import Iterable
-from itertools import filterfalse
 from typing import NamedTuple
 
 from policies.context import Context
-from policies.ranking import Item, Ranking
+from policies.ranking import Item, Ranking, without
 from policies.rules.schema import Filter
 
 
@@ -33,5 +32,5 @@ async def filtered(
         if failed:
             rule.touch(failed, context)
             hidden += [Hidden(item, rule) for item in failed]
-            ranking = list(filterfalse(set(failed).__contains__, ranking))
+            ranking = without(ranking, failed)
     return ranking, hidden

@@ -15,7 +15,7 @@ from policies.ltr.model import RETRAIN, Model
 from policies.ltr.rankers import Network, Trees
 from policies.ltr.scene import Scene, scene_of
 from policies.model_files import is_unread
-from policies.ranking import Ranking, by_score, stacked
+from policies.ranking import Ranking, by_score, stacked, without
 from policies.stages.base import Stage
 from policies.stages.reordering import Pace, Reordering
 
@@ -67,8 +67,8 @@ class Ltr(Reordering):
 
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
         model = self.model
-        # Without a score that it was trained on, a model would rank on what little is left.
-        if model is None or not all(stage in context.stage_scores for stage in model.stages):
+        # A model would rank on what little is left, or misread another provider's scale.
+        if model is None or set(model.stages) - (context.stage_scores.keys() - context.fell_back):
             return None
         scene = scene_of(ranking, context.stage_scores, context)
         if not scene.items:
@@ -80,8 +80,7 @@ class Ltr(Reordering):
         if raw is None:
             return None
         head = by_score(scene.items, (0.5 + np.tanh(raw / 2) / 2).tolist())
-        ranked = set(head)
-        return stacked(head, [item for item in ranking if item not in ranked])
+        return stacked(head, without(ranking, head))
 
     async def _score(
         self, model: Model, scene: Scene, context: Context, pace: Pace

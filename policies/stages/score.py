@@ -89,6 +89,8 @@ class Score(Stage):
             report.degraded = report.unscored = True
             return ranking
         report.degraded |= scoring.choice != 0 or scoring.scores.partial
+        if guard is not guards[0]:
+            context.fell_back.add(self.label)
         return self._rank(ranking, offer.items, scoring.scores, guard, context)
 
     async def _offers(

@@ -54,6 +54,12 @@ async def test_without_the_scores_it_was_trained_on_it_changes_nothing(open_shop
     assert answer["meta"]["degraded"]
 
 
+async def test_a_fallbacks_scores_are_left_as_they_are(open_shop, tmp_path):
+    off = {"first": {"type": "lexical", "enabled": False}}
+    shop = await open_shop(policy(SCORE | {"providers": ["first", "lexical"]}, ltr(tmp_path)), off)
+    assert ids(await shop.rank("red bag", BAGS)) == ["poor", "good", "unrated", "lamp"]
+
+
 def deep(levels):
     return [0, 1.0, deep(levels - 1), 0.5] if levels else 0.0
 
