@@ -103,29 +103,33 @@ def candidates(count):
         }
 
 
-def parsed(catalogue, bulky):
-    """As the server parses it, since how its objects lie in memory affects the times."""
+def body_of(catalogue, bulky):
     left_out = BULKY.difference(bulky)
     sent = [{key: value for key, value in one.items() if key not in left_out} for one in catalogue]
-    body = msgspec.json.encode({"query": "w1 w2 w3", "user": USER, "candidates": sent})
-    return validate(RankRequest, read_object(body))
+    return msgspec.json.encode({"query": "w1 w2 w3", "user": USER, "candidates": sent})
 
 
-async def measure(tenant, request):
-    """The median time of a run, and of the longest that one kept the event loop, in ms."""
-    times, holds = [], []
+async def run_once(tenant, body):
+    """The time of a run, and the longest that it kept the event loop, in ms."""
+    # Parsed anew, as in a server. Run again, only a small request stays in the CPU's cache.
+    request = validate(RankRequest, read_object(body))
+    turns = [time.perf_counter()]
+    run = asyncio.create_task(run_pipeline(tenant, request, "default", Occasion()))
+    while not run.done():
+        await asyncio.sleep(0)
+        turns.append(time.perf_counter())
+    report = run.result().context.report
+    assert not report.degraded and not report.warnings, report
+    return (turns[-1] - turns[0]) * 1000, max(map(float.__sub__, turns[1:], turns)) * 1000
+
+
+async def measure(tenant, body):
+    runs = []
     ends = time.perf_counter() + SECONDS_EACH
-    while len(times) < 3 or time.perf_counter() < ends:
-        turns = [time.perf_counter()]
-        run = asyncio.create_task(run_pipeline(tenant, request, "default", Occasion()))
-        while not run.done():
-            await asyncio.sleep(0)
-            turns.append(time.perf_counter())
-        report = run.result().context.report
-        assert not report.degraded and not report.warnings, report
-        times.append(turns[-1] - turns[0])
-        holds.append(max(map(float.__sub__, turns[1:], turns)))
-    return statistics.median(times) * 1000, statistics.median(holds) * 1000
+    while len(runs) < 5 or time.perf_counter() < ends:
+        runs.append(await run_once(tenant, body))
+        await asyncio.sleep(0)  # The loop lets go of the run, so that freeing it is not timed.
+    return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
 async def main():
@@ -138,7 +142,7 @@ async def main():
         with tempfile.TemporaryDirectory() as folder:
             async with opened(Path(folder), case, providers) as shop:
                 tenant = shop.gateway.tenants.by_name["shop"]
-                results = [await measure(tenant, parsed(one, bulky)) for one in catalogues]
+                results = [await measure(tenant, body_of(one, bulky)) for one in catalogues]
         print(f"{name:26}", *(f"{ms:9.2f}" for ms, _ in results), f"{results[-1][1]:9.1f}")
 
 
