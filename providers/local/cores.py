@@ -1,131 +1,28 @@
-"""The threads on which every local model of a process runs, and whose turn it is on them."""
+"""The threads on which every local model of a process runs."""
 
 import asyncio
 import atexit
-import math
 import os
 import sys
 import threading
 import time
-from bisect import bisect
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any
 
 from providers.errors import ProviderUnavailable
 from providers.local.cpu import allowed_cores
-
-T = TypeVar("T")
+from providers.local.fair_queue import FairQueue
+from providers.local.work import Run, Work
 
 NICENESS = 5
 RUN_S = 0.016
-"""Longer runs are a little more efficient, but others wait for them, and a deadline wastes them."""
-MOST_JOINED = 4
-"""Every run reads all the weights from memory, so runs are joined while nobody is in a hurry."""
+"""Longer runs are more efficient, but others wait for them, and a deadline wastes them."""
+UNHURRIED_RUN_S = 0.04
 HURRY = 8
-"""A joined run takes at most one part in this many of the time to the nearest deadline."""
+"""A run longer than `RUN_S` takes at most one part in this many of the time to any deadline."""
 RECHECK_S = 0.005
 """How often an idle thread looks whether the deadline of overdue work has moved."""
-
-
-def _used(share: "Work[Any] | _Tenant") -> float:
-    return share.used
-
-
-class Run(NamedTuple):
-    items: range
-    seconds: float
-
-
-@dataclass(eq=False)
-class Work(Generic[T]):
-    """Items to compute from the first onwards, a few at a time and on several threads at once."""
-
-    compute: Callable[[range], Iterable[T]]
-    seconds: Sequence[float]
-    """An estimate for each item, on one core."""
-    tenant: str
-    background: bool = False
-    deadline: Callable[[], float] = lambda: math.inf
-    results: dict[int, T] = field(default_factory=dict, init=False)
-    """By item. It grows while the work runs."""
-    unstarted: deque[Run] = field(init=False)
-    planned: int = field(init=False)
-    """How many runs there were at first."""
-    used: float = field(default=0.0, init=False)
-    done: asyncio.Future[None] = field(init=False)
-
-    def seconds_left(self) -> float:
-        return len(self.unstarted) * self.unstarted[0].seconds if self.unstarted else 0.0
-
-
-def plan_runs(seconds: Sequence[float], cores: int) -> deque[Run]:
-    """Runs of equal length, and as many for each core, so that the cores finish together."""
-    total = sum(seconds)
-    length = total / (cores * math.ceil(total / (cores * RUN_S)))
-    middles = [end - own / 2 for end, own in zip(accumulate(seconds), seconds, strict=True)]
-    runs: deque[Run] = deque()
-    start = 0
-    while start < len(seconds):
-        stop = bisect(middles, (middles[start] // length + 1) * length, start + 1)
-        runs.append(Run(range(start, stop), sum(seconds[start:stop])))
-        start = stop
-    return runs
-
-
-@dataclass(eq=False)
-class _Tenant:
-    used: float
-    waiting: list[Work[Any]] = field(default_factory=list)
-
-
-class _FairQueue:
-    """Serves the tenant that has had the least time, and its work that has had the least.
-
-    A newcomer starts level with the least served, so it has neither credit nor debt.
-    """
-
-    def __init__(self) -> None:
-        self.tenants: dict[str, _Tenant] = {}
-
-    def add(self, work: Work[Any]) -> None:
-        level = min(map(_used, self.tenants.values()), default=0.0)
-        tenant = self.tenants.setdefault(work.tenant, _Tenant(level))
-        work.used = min(map(_used, tenant.waiting), default=0.0)
-        # Of equals the newest goes first: the oldest might not finish its run in time.
-        tenant.waiting.insert(0, work)
-
-    def discard(self, work: Work[Any]) -> None:
-        tenant = self.tenants.get(work.tenant)
-        if tenant and work in tenant.waiting:
-            tenant.waiting.remove(work)
-            if not tenant.waiting:
-                del self.tenants[work.tenant]
-
-    def next(self) -> Work[Any] | None:
-        now = time.monotonic()
-        for tenant in sorted(self.tenants.values(), key=_used):
-            for work in sorted(tenant.waiting, key=_used):
-                if work.unstarted and work.deadline() > now:
-                    return work
-        return None
-
-    def charge(self, work: Work[Any], seconds: float) -> None:
-        work.used += seconds
-        if tenant := self.tenants.get(work.tenant):
-            tenant.used += seconds
-
-    def seconds_until_done(self, name: str, seconds: float) -> float:
-        """The time on one core until new work of this size ends, given everyone's fair share."""
-        left = {
-            other: [work.seconds_left() for work in tenant.waiting]
-            for other, tenant in self.tenants.items()
-        }
-        own = seconds + sum(min(seconds, rival) for rival in left.pop(name, []))
-        return own + sum(min(own, sum(rivals)) for rivals in left.values())
 
 
 class Cores:
@@ -133,27 +30,26 @@ class Cores:
         """Take a share of the cores that this process may use, as one of `workers` processes."""
         # Rounding up would exhaust a quota, and the kernel would then pause the event loop too.
         self.count = max(1, int(allowed_cores() / workers))
-        self._live = _FairQueue()
-        self._background = _FairQueue()
+        self._live = FairQueue()
+        self._background = FairQueue()
         # Background work leaves a core free, so that live work can start at once.
         self._background_places = max(1, self.count - 1)
+        self._free = self.count
         self._changed = threading.Condition(threading.Lock())
         self._threads: list[threading.Thread] = []
         self._closed = False
 
-    async def run(self, work: Work[T]) -> None:
+    async def run(self, work: Work[Any]) -> None:
         """Fill `work.results`. Past its deadline the work stands still until it is cancelled.
 
         Cancelling returns at once, and drops the runs that have not started.
         """
-        work.unstarted = plan_runs(work.seconds, self.count)
-        work.planned = len(work.unstarted)
         work.done = asyncio.get_running_loop().create_future()
         with self._changed:
             if self._closed:
                 raise _stopped()
             self._queue_of(work).add(work)
-            self._changed.notify(len(work.unstarted))
+            self._changed.notify(work.unstarted)
         if not self._threads:
             self._start_threads()
         try:
@@ -188,7 +84,7 @@ class Cores:
             self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
             self._threads[-1].start()
 
-    def _queue_of(self, work: Work[Any]) -> _FairQueue:
+    def _queue_of(self, work: Work[Any]) -> FairQueue:
         return self._background if work.background else self._live
 
     def _serve(self) -> None:
@@ -205,10 +101,10 @@ class Cores:
                 self._changed.wait(RECHECK_S if overdue else None)
             if self._closed or work is None:
                 return False
-            run, queue = self._take_run(work), self._queue_of(work)
+            run, queue = self._begin_run(work), self._queue_of(work)
             queue.charge(work, run.seconds)  # In advance, so that the next core serves another.
+            self._free -= 1
             self._background_places -= work.background
-        began = time.perf_counter()
         failure = None
         try:
             work.results.update(dict(zip(run.items, work.compute(run.items), strict=True)))
@@ -216,25 +112,25 @@ class Cores:
             failure = ProviderUnavailable(f"the local model failed with {type(error).__name__}")
             failure.__cause__ = error
         with self._changed:
+            self._free += 1
             self._background_places += work.background
-            queue.charge(work, time.perf_counter() - began - run.seconds)
+            work.end_run(run, now := time.perf_counter())
+            queue.charge(work, now - run.began - run.seconds)
         if failure or len(work.results) == len(work.seconds):
             _finish(work, failure)
         return True
 
-    def _take_run(self, work: Work[Any]) -> Run:
-        """Towards the end of the work runs are single again, so that the cores finish together."""
-        nearest = min(each.deadline() for each in self._all_work()) - time.monotonic()
-        share = math.ceil(len(work.unstarted) / (self.count + 0.5))
-        if work.planned <= self.count * MOST_JOINED:  # One run for each core will do.
-            share = min(math.ceil(work.planned / self.count), len(work.unstarted))
-        count = 1 if work.background else min(share, MOST_JOINED, nearest / (HURRY * RUN_S))
-        runs = [work.unstarted.popleft() for _ in range(max(int(count), 1))]
-        items = range(runs[0].items.start, runs[-1].items.stop)
-        return Run(items, sum(run.seconds for run in runs))
+    def _begin_run(self, work: Work[Any]) -> Run:
+        if work.background:
+            return work.begin_run(self._background_places, RUN_S, time.perf_counter())
+        nearest_s = min(each.deadline() for each in self._all_work()) - time.monotonic()
+        longest_s = min(max(nearest_s / HURRY, RUN_S), UNHURRIED_RUN_S)
+        return work.begin_run(self._free, longest_s, time.perf_counter())
 
     def _next(self) -> Work[Any] | None:
-        return self._live.next() or (self._background.next() if self._background_places else None)
+        now = time.monotonic()
+        live = self._live.next(now)
+        return live or (self._background.next(now) if self._background_places else None)
 
     def _all_work(self) -> Iterator[Work[Any]]:
         for tenant in (*self._live.tenants.values(), *self._background.tenants.values()):

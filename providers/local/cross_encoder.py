@@ -6,9 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from providers.base import Job, Provider, Scores
-from providers.local.cores import Work
 from providers.local.files import ModelFiles, UnusableModel
 from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.local.work import Work
 from providers.settings import Resources
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from providers.base import Job, Provider, Scores
-from providers.local.cores import Cores, Work
+from providers.local.cores import Cores
 from providers.local.files import ModelFiles
 from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.local.work import Work
 from providers.settings import Resources
 
 if TYPE_CHECKING:

@@ -1,8 +1,10 @@
 import asyncio
+import heapq
 import math
 import threading
 from collections import Counter
 from contextlib import ExitStack, closing
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +14,8 @@ from hypothesis import strategies as st
 from providers.errors import ProviderUnavailable
 from providers.local import cores as module
 from providers.local import cpu
-from providers.local.cores import MOST_JOINED, RUN_S, Cores, Work, plan_runs
+from providers.local.cores import RUN_S, UNHURRIED_RUN_S, Cores
+from providers.local.work import SLIVER_S, Work
 
 
 @pytest.fixture
@@ -76,11 +79,10 @@ async def test_tenants_share_equally_and_then_their_requests_do(turns):
 
 
 @pytest.mark.parametrize(
-    ("deadline", "background", "expected"),
-    [(60, False, [4, 4, 1]), (0.3, False, [2, 2, 2, 2, 1]), (60, True, [1] * 9)],
+    ("deadline", "background", "usual"), [(60, False, 40), (0.2, False, 25), (60, True, 16)]
 )
-async def test_runs_are_joined_unless_someone_could_be_kept_waiting(
-    open_cores, monkeypatch, deadline, background, expected
+async def test_runs_are_long_unless_someone_could_be_kept_waiting(
+    open_cores, monkeypatch, deadline, background, usual
 ):
     monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=float, monotonic=float))
     sizes = []
@@ -89,8 +91,8 @@ async def test_runs_are_joined_unless_someone_could_be_kept_waiting(
         sizes.append(len(items))
         return items
 
-    await open_cores(1).run(Work(compute, [RUN_S] * 9, "shop", background, lambda: deadline))
-    assert sizes == expected
+    await open_cores(1).run(Work(compute, [0.001] * 2000, "shop", background, lambda: deadline))
+    assert median(sizes) == usual
 
 
 async def test_shares_are_of_time(turns):
@@ -120,14 +122,14 @@ async def test_one_request_uses_every_core(open_cores):
 
 
 async def test_cancelling_waits_for_no_run_and_drops_the_rest(open_cores):
-    cores, gate = open_cores(1), Gate(5)
+    cores, gate = open_cores(1), Gate(4)
     task = await gate.hold(cores)
     task.cancel()
     await asyncio.wait([task])
     assert not gate.work.results
     gate.opened.set()
     await cores.run(Work(list, [RUN_S] * 5, "gate"))
-    assert list(gate.work.results) == list(range(MOST_JOINED))
+    assert list(gate.work.results) == [0, 1]
 
 
 async def test_a_failure_fails_its_own_work_only(open_cores):
@@ -160,11 +162,34 @@ async def test_predictions_count_a_fair_share_of_the_backlog(open_cores):
     gate.opened.set()
 
 
+def simulated(seconds, cores, longest_s, slowness=1):
+    """The runs that these cores make, and when each core stops."""
+    work, runs = Work(list, seconds, "shop"), []
+    busy = [(0, core, None) for core in range(cores)]
+    while work.unstarted:
+        now, core, run = heapq.heappop(busy)
+        if run:
+            work.end_run(run, now)
+        runs.append(run := work.begin_run(cores - len(work.under_way), longest_s, now))
+        heapq.heappush(busy, (now + run.seconds * slowness, core, run))
+    return runs, [stopped for stopped, *_ in busy]
+
+
 @given(st.lists(st.floats(1e-5, 0.1), min_size=1, max_size=200), st.integers(1, 16))
 def test_runs_cover_the_items_in_order_and_are_short(seconds, cores):
-    runs = plan_runs(seconds, cores)
+    runs, _ = simulated(seconds, cores, RUN_S)
     assert [item for run in runs for item in run.items] == list(range(len(seconds)))
-    assert all(math.fsum(seconds[i] for i in run.items[1:-1]) <= RUN_S for run in runs)
+    assert all(math.fsum(seconds[i] for i in run.items[1:-1]) <= RUN_S + SLIVER_S for run in runs)
+
+
+@given(
+    st.lists(st.floats(0.0005, 0.002), min_size=20, max_size=400),
+    st.integers(2, 4),
+    st.sampled_from([0.5, 1, 2]),
+)
+def test_cores_finish_together_even_if_estimates_are_off(seconds, cores, slowness):
+    _, stops = simulated(seconds, cores, UNHURRIED_RUN_S, slowness)
+    assert max(stops) - min(stops) <= (SLIVER_S + cores * max(seconds)) * slowness
 
 
 @pytest.mark.parametrize(("allowed", "workers", "count"), [(8, 2, 4), (2.5, 1, 2), (0.5, 3, 1)])
