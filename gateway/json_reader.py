@@ -5,8 +5,8 @@ as on the event loop. So it is cut at commas into pieces. Each piece is made who
 brackets that are open around it, parsed, and grafted onto what came before.
 """
 
-import gc
 import re
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gateway.ranking.candidates import MAX_CANDIDATES, TOO_MANY
 from policies.errors import BadRequest
+from policies.fields import levels_in
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 32
@@ -209,11 +210,6 @@ def read_object(body: bytes) -> dict[str, Any]:
         decoded = _decode_object(body, 0)
     except RecursionError:
         raise BadRequest(_TOO_DEEP) from None
-    level: list[object] = [decoded]
-    for _ in range(MAX_DEPTH):
-        # The values in all of these lists and objects, without a loop in Python.
-        if not (level := gc.get_referents(*level)):
-            break
-    if any(isinstance(value, list | dict) for value in level):
+    if any(islice(levels_in([decoded]), MAX_DEPTH, None)):
         raise BadRequest(_TOO_DEEP)
     return decoded

@@ -1,8 +1,9 @@
 """Reading candidates' fields, and choosing the text that a provider gets to see."""
 
+import gc
 import operator
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from itertools import compress, count, islice, repeat
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, compress, count, islice, repeat
 from typing import Any
 
 from policies.errors import BadRequest
@@ -16,6 +17,7 @@ MOST_VALUES = 1000
 """How much of a list or object is read. No model takes more, and millions would hold the loop."""
 
 ABSENT: Any = object()
+_CONTAINERS = {list, dict}
 _FIELDS = operator.attrgetter("fields")
 
 
@@ -39,18 +41,31 @@ def text_of(value: object) -> str:
     if isinstance(value, str):
         return "" if value.isspace() else value
     if isinstance(value, list | dict):
-        nested = islice(values_in(value), MOST_VALUES)
+        nested = islice(_values_in(value), MOST_VALUES)
         plain = (one for one in nested if not isinstance(one, list | dict))
         return ", ".join(filter(None, map(text_of, plain)))
     return "" if value is None else str(value)
 
 
-def values_in(value: object) -> Iterator[object]:
-    """All that a list or object holds, at any depth, in the order in which it is written."""
-    for one in value.values() if isinstance(value, dict) else value if type(value) is list else ():
+def _values_in(value: list[Any] | dict[str, Any]) -> Iterator[object]:
+    """At any depth, in the order in which they are written."""
+    for one in value.values() if isinstance(value, dict) else value:
         yield one
         if isinstance(one, list | dict):
-            yield from values_in(one)
+            yield from _values_in(one)
+
+
+def levels_in(values: Iterable[object]) -> Iterator[list[Any]]:
+    """The lists and objects among these values of JSON, then those that they hold, and so on."""
+    while level := [value for value in values if type(value) in _CONTAINERS]:
+        yield level
+        values = gc.get_referents(*level)  # All that they hold, with no loop in Python.
+
+
+def holds_more_than(values: Iterable[object], most: int) -> bool:
+    """Looks at no more than that many."""
+    sizes = (sum(map(len, level)) for level in levels_in(values))
+    return any(total > most for total in accumulate(sizes))
 
 
 def labels_of(value: object) -> set[str]:

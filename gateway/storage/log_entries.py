@@ -12,7 +12,7 @@ import msgspec
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import storable
 from gateway.storage.units import DAY_S
-from policies.fields import values_in
+from policies.fields import holds_more_than
 
 LONGEST_QUERY = 1000
 LONGEST_LOCALE = 64
@@ -140,8 +140,9 @@ def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _size(value: object) -> int:
     """In bytes. What has too many values to fit is not written out, which could take long."""
-    values = sum(1 for _ in islice(values_in(value), ATTRIBUTES_BYTES + 1))
-    return values if values > ATTRIBUTES_BYTES else len(_mend_and_encode(value))
+    if holds_more_than([value], ATTRIBUTES_BYTES):
+        return ATTRIBUTES_BYTES + 1
+    return len(_mend_and_encode(value))
 
 
 def _mend_and_encode(value: object) -> bytes:

@@ -6,9 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, PlainValidator
 
 from policies.context import Context, Report
-from policies.fields import lookup, present
+from policies.fields import holds_more_than, lookup, present
 from policies.language.cel import ITEM_VARIABLES, Failure, Program, each_to_cel, to_cel
-from policies.language.plain import Verdict, plain
 from policies.language.reading import (
     hopeless_parts,
     only,
@@ -25,9 +24,14 @@ from policies.search import Search
 
 ITEMS_A_TURN = 1000
 ITEMS_A_CALL = 100
+MOST_VALUES = 50_000
+"""In one call to the runtime, which holds the event loop for about a microsecond for each."""
+_TOO_MUCH = Failure(f": it reads more than {MOST_VALUES:,} values")
+
+Verdict = bool | None
+"""None is unknown."""
 
 # What a condition takes for each item, at a slow time. One that reads scores runs item by item.
-PLAIN_S = 1e-6
 IN_BATCHES_S = 4e-6
 ONE_BY_ONE_S = 15e-6
 
@@ -38,7 +42,6 @@ class Condition:
         self._program = Program(source, about_items=about_items)
         if mistakes := list(hopeless_parts(source)):
             raise ValueError("; ".join(mistakes))
-        self._plain = plain(source)
         # Handing the runtime only what is read is what keeps rules cheap on large items.
         paths = paths_read(source)
         self._request_paths = [path for path in paths if path[0] not in ITEM_VARIABLES]
@@ -57,7 +60,7 @@ class Condition:
 
     @property
     def seconds_an_item(self) -> float:
-        return PLAIN_S if self._plain else ONE_BY_ONE_S if self.reads_scores else IN_BATCHES_S
+        return ONE_BY_ONE_S if self.reads_scores else IN_BATCHES_S
 
     @classmethod
     def parse(cls, written: object, *, about_items: bool) -> Self:
@@ -68,7 +71,9 @@ class Condition:
         return cls(written, about_items=about_items)
 
     def of_request(self, search: Search, pipeline: str, report: Report, owner: str) -> Verdict:
-        return _verdict(self._program.run(self._variables(search, pipeline)), report, owner)
+        variables = self._variables(search, pipeline)
+        result = _TOO_MUCH if variables is None else self._program.run(variables)
+        return _verdict(result, report, owner)
 
     async def of_items(self, items: Sequence[Item], context: Context, owner: str) -> list[Verdict]:
         for path in self._required if items else ():
@@ -78,12 +83,13 @@ class Condition:
                     context.report.warn_of_missing(owner, name)
                     break
         variables = self._variables(context.search, context.pipeline, items)
+        if variables is None:
+            return [_verdict(_TOO_MUCH, context.report, owner)] * len(items)
         verdicts: list[Verdict] = []
         for start in range(0, len(items), ITEMS_A_TURN):
             await context.breathe()
             batch = items[start : start + ITEMS_A_TURN]
-            quick = self._plain and self._plain.verdicts(self._columns(batch), variables)
-            verdicts += quick or await self._judge_distinct(batch, variables, context, owner)
+            verdicts += await self._judge_distinct(batch, variables, context, owner)
         return verdicts
 
     async def _judge_distinct(
@@ -95,7 +101,6 @@ class Condition:
         judged = list(distinct.values())
         verdicts: list[Verdict] = []
         for start in range(0, len(judged), ITEMS_A_CALL):
-            await context.breathe()
             verdicts += await self._judge(
                 judged[start : start + ITEMS_A_CALL], variables, context, owner
             )
@@ -117,7 +122,15 @@ class Condition:
     async def _judge(
         self, items: Sequence[Item], variables: dict[str, Any], context: Context, owner: str
     ) -> Sequence[Verdict]:
-        rows, size = self._rows(items), len(self._fields)
+        await context.breathe()
+        columns = {name: _sent(items, name) for name in self._fields}
+        read = [item.fields for item in items] if self._reads_whole_item else columns.values()
+        if holds_more_than(read, MOST_VALUES):
+            if len(items) == 1:
+                return [_verdict(_TOO_MUCH, context.report, owner)]
+            each = [await self._judge([item], variables, context, owner) for item in items]
+            return [verdict for [verdict] in each]
+        rows, size = self._rows(items, columns), len(self._fields)
         # One call for all is several times quicker, but one missing field would fail it.
         whole = [] if self.reads_scores else [row for row in rows if len(row) >= size]
         together = self._program.run_on_each(whole, variables) if whole else None
@@ -136,20 +149,17 @@ class Condition:
             await context.breathe()
         return verdicts
 
-    def _rows(self, items: Sequence[Item]) -> list[dict[str, Any]]:
+    def _rows(self, items: Sequence[Item], columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
         """For each item, what the condition reads of it."""
         rows: list[Any] = [self._whole(item) if self._reads_whole_item else {} for item in items]
-        for name, column in self._columns(items).items():
-            for row, value in zip(rows, column, strict=True):
+        for name, sent in columns.items():
+            for row, value in zip(rows, self._column(name, sent), strict=True):
                 if value is not None:
                     row[name] = value
         return rows
 
-    def _columns(self, items: Sequence[Item]) -> dict[str, list[Any]]:
-        return {name: self._column(items, name) for name in self._fields}
-
-    def _column(self, items: Sequence[Item], name: str) -> list[Any]:
-        values, path = _sent(items, name), ("item", name)
+    def _column(self, name: str, values: list[Any]) -> list[Any]:
+        path = ("item", name)
         if path not in self._lists and not {list, dict}.isdisjoint(map(type, values)):
             values = [unwrapped(value, self._lists, path) for value in values]
         if read := self._readers.get(path):
@@ -161,7 +171,8 @@ class Condition:
 
     def _variables(
         self, search: Search, pipeline: str, items: Iterable[Item] = ()
-    ) -> dict[str, Any]:
+    ) -> dict[str, Any] | None:
+        """What it reads of the request, or None if that is too much."""
         if not self._request_paths:
             return {}
         everything = {
@@ -171,11 +182,11 @@ class Condition:
             "user": vars(search.user) | {"context": search.user.context or None},
             "pipeline": pipeline,
         }
+        read = only(everything, self._request_paths)
         for path in self._ids:
             among = {str(item.id) for item in items} if path in self._id_lists else None
-            everything = with_text_ids(everything, path, among)
-        variables: dict[str, Any] = to_cel(only(everything, self._request_paths))
-        return variables
+            read = with_text_ids(read, path, among)
+        return None if holds_more_than([read], MOST_VALUES) else to_cel(read)
 
 
 def _sent(items: Sequence[Item], name: str) -> list[Any]:

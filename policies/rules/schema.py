@@ -8,8 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from policies.context import Context
 from policies.explanation import Touch
-from policies.language.conditions import Where
-from policies.language.plain import Verdict
+from policies.language.conditions import Verdict, Where
 from policies.language.references import raise_mistakes
 from policies.language.schedule import Scheduled
 from policies.ranking import Item

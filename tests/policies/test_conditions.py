@@ -1,11 +1,8 @@
 """Items are judged in batches, for speed. No item's verdict may depend on its company."""
 
-import random
-
 import pytest
 
-from policies.language.plain import plain
-from tests.shop import ids, policy
+from tests.shop import ids, policy, warning_codes
 
 VALUES = [
     7,
@@ -47,45 +44,19 @@ async def test_together_as_alone(open_shop, where, on_unknown):
         assert ids(await shop.rank("", company)) == expected
 
 
-COLUMNS = [
-    [7, 3.5, -1, 0],
-    ["a", "ab", "", "é", "7", "true"],
-    [True, False],
-    [["a"], ["a", "b"], [], [1, "7"]],
-    [*VALUES, 2**60],
-]
-OPERANDS = ["7", "3.5", "-1", '"a"', '"7"', '""', "true", "query", "attributes.n", "attributes.no"]
-FORMS = [
-    *(f"item.{{field}} {sign} {{operand}}" for sign in ("==", "!=", "<", "<=", ">", ">=")),
-    *(f"item.{{field}}.{name}(query)" for name in ("contains", "startsWith", "endsWith")),
-    *("{operand} in item.{field}", "has(item.{field})", "item.{field}", "!item.{field}"),
-    *('item.{field} in ["a", "7"]', "item.{field} in [7, 0.5]", "item.{field} in [true]"),
-]
+@pytest.mark.parametrize("where", ['"sale" in item.tags', "size(item) == 2"])
+async def test_an_item_with_too_much_to_read_is_unknown_alone(open_shop, where):
+    shop = await open_shop(policy(rules=[{"action": "keep", "where": where}]))
+    sent = [{"tags": ["sale"] * count} for count in (30_000, 60_000, 30_000)]
+    answer = await shop.rank("", sent)
+    assert (ids(answer), warning_codes(answer)) == ([0, 2], ["condition_failed"])
 
 
-async def test_plain_conditions_are_judged_as_the_runtime_judges_them(open_shop):
-    """Brackets make a condition the runtime's."""
-    chance = random.Random(1)
-
-    def test():
-        form = chance.choice(FORMS).format(
-            field=chance.choice("xy"), operand=chance.choice(OPERANDS)
-        )
-        return form + chance.choice([" && ", " || "])
-
-    conditions = ["".join(test() for _ in range(chance.randint(1, 3)))[:-4] for _ in range(60)]
-    assert all(map(plain, conditions)) and not plain(f"({conditions[0]})")
-    boosts = [
-        {"action": "boost", "by": 1, "where": where, "on_unknown": on_unknown}
-        for where in conditions
-        for on_unknown in ("match", "no_match")
-    ]
-    quick = await open_shop(policy(rules=boosts))
-    slow = await open_shop(policy(rules=[one | {"where": f"({one['where']})"} for one in boosts]))
-    for xs in COLUMNS:
-        for ys in COLUMNS:
-            sent = [{"x": x, "y": y} for x in [*xs, None] for y in [*ys[:3], None]]
-            request = {"attributes": {"n": 7}, "explain": True}
-            one, other = [await shop.rank("a", sent, **request) for shop in (quick, slow)]
-            assert one["results"] == other["results"]
-            assert one["meta"]["warnings"] == other["meta"]["warnings"]
+@pytest.mark.parametrize("key", ["when", "where"])
+async def test_only_what_is_read_of_a_request_can_be_too_much(open_shop, key):
+    rule = {"action": "hide", "where": "true", key: '"a" in attributes.read'}
+    shop = await open_shop(policy(rules=[rule]))
+    many = ["a"] * 60_000
+    assert ids(await shop.rank("", ["x"], attributes={"read": ["a"], "unread": many})) == []
+    answer = await shop.rank("", ["x"], attributes={"read": many})
+    assert (ids(answer), warning_codes(answer)) == ([0], ["condition_failed"])
