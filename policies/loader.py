@@ -14,9 +14,8 @@ from providers.schema import listed
 
 def load_policy(source: Source, scope: Scope) -> Policy:
     """Raises `Mistakes`, with all that there are in the file and in those it includes."""
+    source.require_content("{} for the default policy")
     written = source.data
-    if written is None:  # Also what a file looks like for a moment while it is being saved.
-        raise Mistakes([source.mistake((), "the file is empty; write {} for the default policy")])
     pipelines = written.get("pipelines") if isinstance(written, dict) else None
     names = [str(name) for name in pipelines] if isinstance(pipelines, dict) else [DEFAULT]
 
@@ -51,8 +50,7 @@ def _includes(written: object) -> list[str]:
 
 def _rules_in(path: Path, scope: Scope) -> tuple[BaseRule, ...]:
     source = Source(path)
-    if source.data is None:
-        raise Mistakes([source.mistake((), "the file is empty; write [] for no rules")])
+    source.require_content("[] for no rules")
     if isinstance(source.data, list):
         source.nest_under("rules")
     return source.parse(RuleFile, scope).rules

@@ -97,6 +97,7 @@ def _load_gateway(
             )
             raise Mistakes([Mistake(path, 0, "", message)])
         source = config.sources[None] = Source(path)
+        source.require_content("{} for the default settings")
         config.settings = source.parse(GatewaySettings, Scope({}, folder))
     except Mistakes as error:
         config.mistakes[None] = error.mistakes

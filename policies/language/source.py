@@ -62,6 +62,11 @@ class Source:
         ]:
             raise Mistakes(lost)
 
+    def require_content(self, emptiest: str) -> None:
+        """A file is also empty while it is being saved, or after a failed copy."""
+        if self.data is None:
+            raise Mistakes([self.mistake((), f"the file is empty; write {emptiest}")])
+
     def nest_under(self, key: str) -> None:
         """Treat the whole document as the value of one key."""
         if self._root:
@@ -71,7 +76,7 @@ class Source:
     def parse(self, model: type[Model], scope: Scope | None = None) -> Model:
         """Validate the document. Raises `Mistakes`."""
         try:
-            return model.model_validate({} if self.data is None else self.data, context=scope)
+            return model.model_validate(self.data, context=scope)
         except ValidationError as error:
             found = [
                 self.mistake(one["loc"], message)

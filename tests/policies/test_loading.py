@@ -179,6 +179,11 @@ def test_included_rules_follow_the_tenants_own_and_have_lines_too(tmp_path, head
     assert mistakes_in(tmp_path, written)[0].startswith("shared.yaml:2: rules[0]: unknown action")
 
 
+def test_an_emptied_gateway_file_is_no_wish_for_the_defaults(tmp_path):
+    [mistake] = mistakes_in(tmp_path, {}, gateway="\n")
+    assert mistake.startswith("gateway.yaml") and "the file is empty" in mistake
+
+
 def test_a_shared_file_may_have_every_rule_commented_out_but_not_be_empty(tmp_path):
     shared = tmp_path / "shared.yaml"
     shared.write_text("rules:\n# - {action: bury, where: item.old}")
