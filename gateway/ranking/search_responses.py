@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.ranking.candidates import MAX_CANDIDATES, TOO_MANY
+from gateway.ranking.candidates import MAX_CANDIDATES, MAX_RANKS, TOO_MANY
 from policies.errors import BadRequest
 from policies.ranking import Item, ItemId
 
@@ -61,6 +61,8 @@ def _of_several(responses: object) -> list[Item]:
     """Each document once, in order of first appearance, with its place in each list."""
     if not isinstance(responses, dict) or not responses:
         raise BadRequest('search_responses: name each response, like {"bm25": …, "knn": …}')
+    if len(responses) > MAX_RANKS:
+        raise BadRequest(f"search_responses: send at most {MAX_RANKS} responses")
     lists = {name: _listed(f"search_responses.{name[:60]}", one) for name, one in responses.items()}
     if sum(len(listed.hits) for listed in lists.values()) > MAX_CANDIDATES:
         raise BadRequest(f"search_responses: too many hits in all; {TOO_MANY}")

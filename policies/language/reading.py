@@ -44,8 +44,8 @@ _NUMBER_AFTER = re.compile(r"\s*(([=!]=|[<>]=?)\s*-?\d|in\s*\[[-\d.,\s]+\])")
 _TRUTH_AFTER = re.compile(r"\s*[=!]=\s*(true|false)\b")
 _TRUTHS = {"true": True, "false": False}
 _TIME_BEFORE = re.compile(r"\btimestamp\(\s*$")
-_ID_BEFORE = re.compile(r"\bitem\.id\s*([=!]=|in\b)\s*$")
-_ID_AFTER = re.compile(r"\s*[=!]=\s*item\.id\b")
+_ID_BEFORE = re.compile(r"\b(item|user)\.id\s*([=!]=|in\b)\s*$")
+_ID_AFTER = re.compile(r"\s*[=!]=\s*(item|user)\.id\b")
 _ID_IN = re.compile(r"(^|[(&|,])\s*item\.id\s+in\s+$")
 _TEST_ENDS = re.compile(r"\s*([)&|?]|$)")
 _ITEM_REDEFINED = re.compile(r"\(\s*item\s*,")
@@ -67,7 +67,7 @@ def paths_read_as_lists(source: str) -> set[Path]:
 
 
 def readers(source: str) -> dict[Path, Callable[[Any], Any]]:
-    """How to read each path that is only ever used as a number, a truth or a time.
+    """How to read each path that is only ever used as a number, a truth, a time or an id.
 
     Feeds send these as text, and "0" == 0 would be false without a word.
     """
@@ -75,12 +75,20 @@ def readers(source: str) -> dict[Path, Callable[[Any], Any]]:
         _as_number: _only_read(source, after=_NUMBER_AFTER),
         _as_truth: _only_read(source, after=_TRUTH_AFTER),
         _as_time: _only_read(source, before=_TIME_BEFORE, after=_TEST_ENDS),
+        _as_id: _only_read(source, before=_ID_BEFORE) | _only_read(source, after=_ID_AFTER),
     }
     return {path: read for read, paths in uses.items() for path in paths}
 
 
 def _as_number(value: Any) -> Any:
-    return value if type(value) is not str or (number := number_of(value)) is None else number
+    if type(value) is not str or (number := number_of(value)) is None:
+        return value
+    # As a decimal, a long article number would equal its neighbours.
+    return int(value) if len(value) < 20 and value.isdecimal() else number
+
+
+def _as_id(value: Any) -> Any:
+    return with_text_ids(value, ())
 
 
 def _as_truth(value: Any) -> Any:
@@ -95,7 +103,7 @@ def _as_time(value: Any) -> Any:
 
 
 def paths_read_as_ids(source: str) -> set[Path]:
-    """Those that `item.id` is compared with, or looked for in."""
+    """Those that `item.id` or `user.id` is compared with, or looked for in."""
     return {
         _path_of(one)
         for one in _accesses(source)
@@ -126,7 +134,7 @@ def _precedes(access: re.Match[str], pattern: re.Pattern[str]) -> bool:
 
 
 def _only_read(
-    source: str, *, before: re.Pattern[str] = _ANYTHING, after: re.Pattern[str]
+    source: str, *, before: re.Pattern[str] = _ANYTHING, after: re.Pattern[str] = _ANYTHING
 ) -> set[Path]:
     """The paths that always stand between these, except in `has`."""
     reads = [one for one in _accesses(source) if not one["has"]]

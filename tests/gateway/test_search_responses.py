@@ -179,6 +179,7 @@ def test_each_hit_of_each_response_is_one_candidates_rank(lists):
         ({"search_response": solr({"id": 1.5})}, "response.docs[0].id: expected"),
         ({"search_response": elastic(*[{}] * 10_001)}, "at most 10,000"),
         ({"search_responses": [solr()]}, "name each response"),
+        ({"search_responses": {str(n): solr() for n in range(51)}}, "at most 50 responses"),
         ({"search_responses": {"knn": None}}, "search_responses.knn: should be"),
         ({"search_responses": {"knn": elastic({})}}, "knn.hits.hits[0]: has no id"),
         ({"search_responses": dict.fromkeys("ab", solr(*[{}] * 5001))}, "at most 10,000"),

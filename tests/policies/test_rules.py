@@ -113,6 +113,28 @@ async def test_ids_in_the_request_compare_as_strings_too(open_shop, where):
         assert ids(answer) == [2]
 
 
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("item.id == item.parent", [1, "3"]),
+        ("item.parent != item.id", [2]),
+        ("item.id in item.family", [1, "3"]),
+        ("item.parent == user.id", [1, 2]),
+        ("user.id in item.family", [1, 2]),
+        ("user.id in attributes.staff", [1, 2, "3"]),
+        ("item.ean == 123456789012345678", [1, 2]),
+    ],
+)
+async def test_ids_match_exactly_as_text_or_as_numbers(open_shop, where, expected):
+    shop = await open_shop(policy(rules=[{"action": "keep", "where": where}]))
+    sent = [
+        {"id": 1, "parent": 1, "family": [1, 2], "ean": 123456789012345678},
+        {"id": 2, "parent": 1, "family": [1], "ean": "123456789012345678"},
+        {"id": "3", "parent": "3", "family": ["3"], "ean": "123456789012345679"},
+    ]
+    assert ids(await shop.rank("", sent, user={"id": 1}, attributes={"staff": [1]})) == expected
+
+
 async def test_a_number_sent_as_text_equals_that_number(order):
     stocks = items(stock=["0", ["0.0"], "3", "plenty"])
     assert await order([{"action": "hide", "where": "item.stock == 0"}], stocks) == "cd"
