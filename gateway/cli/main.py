@@ -4,7 +4,7 @@ import sys
 from importlib.metadata import version
 from io import TextIOWrapper
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, CycloptsPanel, Parameter, UnusedCliTokensError
 
 from gateway.extras import MissingExtra
 from gateway.storage.errors import StorageUnavailable
@@ -19,14 +19,23 @@ COMMANDS = {
     "eval": "Compare pipelines on judged queries: relevance, latency and cost.",
     "replay": "Run captured requests through an edited policy.",
     "train": "Train a model from judgments or from shoppers' clicks.",
-    "report": "Show how experiments stand.",
+    "report": "Show experiments' verdicts and search quality.",
 }
+
+
+def _explained(error: CycloptsError) -> object:
+    if isinstance(error, UnusedCliTokensError):  # Usually `check DIR`, typed after `init DIR`.
+        stray = " ".join(error.unused_tokens or ())
+        return CycloptsPanel(f'"{stray}" needs an option before it, such as --config; see --help.')
+    return CycloptsPanel(error)
+
 
 app = App(
     name="rerank-gateway",
     help="A reranking gateway for search: any reranker, your business rules, one deadline.",
     version=lambda: version("rerank-gateway"),
     default_parameter=Parameter(negative=()),
+    error_formatter=_explained,
 )
 for position, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"gateway.cli.{name}:command", name=name, help=summary, sort_key=position)

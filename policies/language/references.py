@@ -45,14 +45,15 @@ def scope_of(info: ValidationInfo) -> Scope:
     return info.context
 
 
-def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
+def unknown(kind: str, name: object, choices: Iterable[str], otherwise: str = "") -> str:
     """Say that a name is unknown, and what might have been meant."""
     by_lower = {choice.lower(): choice for choice in choices}
     shown = str(name)[:80]
     close = difflib.get_close_matches(shown.lower(), by_lower, n=1)
     if close:
         return f'unknown {kind} "{shown}"; did you mean "{by_lower[close[0]]}"?'
-    return f'unknown {kind} "{shown}"; choose from {", ".join(by_lower.values()) or "none"}'
+    known = ", ".join(by_lower.values()) or "none"
+    return f'unknown {kind} "{shown}"; choose from {known}{otherwise}'
 
 
 def raise_mistakes(mistakes: Iterable[tuple[Place, str]]) -> None:
@@ -72,7 +73,7 @@ def raise_mistakes(mistakes: Iterable[tuple[Place, str]]) -> None:
 def _provider(name: str, info: ValidationInfo) -> str:
     providers = scope_of(info).providers
     if name not in providers:
-        raise ValueError(unknown("provider", name, providers))
+        raise ValueError(unknown("provider", name, providers, ", or add it to gateway.yaml"))
     return name
 
 

@@ -64,6 +64,17 @@ def test_a_wrong_command_says_what_to_do(run, tmp_path, arguments, advice):
     assert advice in printed
 
 
+def test_a_folder_without_its_option_is_explained(run):
+    code, printed = run("check", "shop")
+    assert code == 2
+    assert '"shop" needs an option before it, such as --config' in printed
+
+
+def test_check_says_where_a_new_provider_is_declared(run, tmp_path):
+    write_config(tmp_path, shop="pipelines: {default: {stages: [{type: score, providers: jina}]}}")
+    assert "or add it to gateway.yaml" in run("check", "--config", ".")[1]
+
+
 def test_a_terminal_that_knows_only_ascii_is_still_told_the_mistake(tmp_path):
     write_config(tmp_path, shop="délai: 5")
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
