@@ -7,7 +7,7 @@ from unittest.mock import ANY
 import pytest
 
 from tests.server import Server
-from tests.shop import mistakes_in
+from tests.shop import ids
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -28,17 +28,24 @@ def alike(shown):
     return pytest.approx(shown, abs=0.05) if isinstance(shown, float) else shown
 
 
-def test_the_request_gets_the_response_that_is_shown():
+def curl(server, **headers):
     *_, address, _, body = shlex.split(next(one for one in blocks("sh") if one.startswith("curl")))
-    form = {"content-type": "application/x-www-form-urlencoded"}  # As curl sends it.
+    headers["content-type"] = "application/x-www-form-urlencoded"  # As curl sends it.
+    return server.client.post(address.partition("8080")[2], content=body, headers=headers)
+
+
+def test_the_request_gets_the_response_that_is_shown():
     with Server() as server:
-        response = server.client.post(address.partition("8080")[2], content=body, headers=form)
+        response = curl(server)
     assert response.json() == alike(json.loads(blocks("json")[0]))
 
 
-def test_the_policy_is_valid(tmp_path):
-    gateway = {"providers": {"cohere": {"type": "cohere"}}}
-    assert mistakes_in(tmp_path, blocks("yaml")[0], gateway) == []
+def test_the_policy_ranks_the_request():
+    gateway = {"providers": {"cohere": {"type": "cohere", "enabled": False}}}
+    with Server(gateway, {"default": blocks("yaml")[0]}, env={"SHOP_API_KEY": "key"}) as server:
+        response = curl(server, authorization="Bearer key")
+    assert response.status_code == 200, response.text
+    assert sorted(ids(response.json())) == ["backpack", "suitcase"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
