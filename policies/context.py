@@ -15,6 +15,7 @@ from policies.search import Search
 from providers.allowances import Budget
 from providers.base import Embedder, Notice
 from providers.errors import CallWithheld, ProviderError, ProviderTimeout
+from providers.pricing import total_cost
 from providers.resilience.attempts import Attempt
 from providers.resilience.fallback import Scorer
 from providers.resilience.guard import Guard
@@ -67,8 +68,7 @@ class Report:
 
     @property
     def cost_usd(self) -> float | None:
-        costs = [attempt.cost_usd for _, attempt in self.attempts]
-        return None if None in costs else round(sum(filter(None, costs), 0.0), 12)
+        return total_cost([attempt.cost_usd for _, attempt in self.attempts])
 
 
 @dataclass(slots=True)
@@ -114,8 +114,8 @@ class Context:
         guard, attempt = self.services.providers[provider], Attempt(provider)
         self.report.attempts.append((stage, attempt))
         try:
-            if not guard.settings.enabled:
-                raise CallWithheld("disabled in gateway.yaml")
+            if reason := guard.barred(self.search.private):
+                raise CallWithheld(reason)
             await guard.until_ready(self.deadline)
             async with asyncio.timeout(self.deadline - time.monotonic()):
                 vectors = await cast(Embedder, guard.provider).embed(

@@ -120,9 +120,7 @@ class Documents(Sequence[Document]):
 
 
 async def documents_of(
-    items: Sequence[Item],
-    names: Sequence[str],
-    breathe: Callable[[], Awaitable[None]] | None = None,
+    items: Sequence[Item], names: Sequence[str], breathe: Callable[[], Awaitable[None]]
 ) -> Documents:
     """Each item's text in these fields. An item with none gets an empty document."""
     columns = {}
@@ -134,6 +132,5 @@ async def documents_of(
         ]
         for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
             texts[position] = text_of(lookup(items[position].fields, name))
-            if breathe:
-                await breathe()
+            await breathe()
     return Documents(columns, len(items))

@@ -1,11 +1,12 @@
 """The provider interface: a query and documents in, scores in input order out."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from providers.pricing import FREE, Price, Usage
+from providers.pricing import Usage
 
 if TYPE_CHECKING:
     import numpy as np
@@ -83,8 +84,6 @@ class Provider(ABC):
     """How many documents one call takes."""
     fields: tuple[str, ...] | None = None
     """The fields to read when a stage names none."""
-    price: Price | None = FREE
-    """None if it is not known."""
     revision: str = ""
     """Whatever changes scores and is not in the provider's settings, once it has started."""
 
@@ -138,3 +137,23 @@ class Embedder(Protocol):
         self, texts: Sequence[str], *, tenant: str, background: bool = False
     ) -> "NDArray[np.float32]":
         """One unit-length row for each text. Raises `ProviderError`; stops when cancelled."""
+
+
+def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:
+    """Takes (score, truncated) up to the first gap: no scored document lies below an unscored."""
+    values: list[float | None] = []
+    truncated = []
+    for position, result in enumerate(results):
+        if result is None:
+            break
+        values.append(result[0])
+        if result[1]:
+            truncated.append(position)
+    missing = count - len(values)
+    return Scores(values + [None] * missing, truncated=frozenset(truncated), partial=missing > 0)
+
+
+def sigmoid(logit: float) -> float:
+    """In double precision: in single, confident logits would round to the same score."""
+    odds = math.exp(-abs(logit))
+    return (1 if logit >= 0 else odds) / (1 + odds)

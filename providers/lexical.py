@@ -10,8 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from providers.base import Document, Job, Provider, Scores
-from providers.local.model import scored_prefix
+from providers.base import Document, Job, Provider, Scores, scored_prefix
 from providers.settings import ProviderSettings, Resources
 from providers.words import words
 

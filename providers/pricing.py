@@ -1,5 +1,6 @@
 """What a call used, in its vendor's own unit, and what that costs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -63,6 +64,17 @@ class Price(Settings):
             + usage.output_tokens * _first(self.per_1m_output_tokens, self.per_1m_tokens)
         )
         return (usage.searches or 0) * (self.per_1k_searches or 0) / 1e3 + tokens / 1e6
+
+
+def total_cost(costs: Collection[float | None]) -> float | None:
+    """None if any of them is not known."""
+    return None if None in costs else round(sum(filter(None, costs), 0.0), 12)
+
+
+def in_dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:.6f}".rstrip("0") if 0 < round(cost, 6) < 0.1 else f"${cost:,.2f}"
 
 
 def _first(rate: float | None, otherwise: float | None) -> float:

@@ -60,4 +60,5 @@ def _env_name(name: str) -> str:
 EnvName = Annotated[str, AfterValidator(_env_name)]
 """The name of an environment variable."""
 
+ModelName = Annotated[str, Field(min_length=1)]
 Milliseconds = Annotated[float, Field(gt=0, le=600_000)]

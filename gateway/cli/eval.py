@@ -11,13 +11,21 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gateway.cli.offline import config_of_one, offline_gateway
-from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.options import (
+    DEFAULT_DATA,
+    AsJson,
+    ConfigFolder,
+    DataFolder,
+    MaxCost,
+    TenantName,
+    Yes,
+)
 from gateway.cli.outputs import check_output
 from gateway.evaluation.comparison import Comparison
 from gateway.evaluation.display import show
 from gateway.evaluation.expansions import grade_expansions, show_grades
 from gateway.evaluation.exports import write_by_query, write_runs
-from gateway.evaluation.forecast import MaxCost, Yes, agree_to, forecast
+from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
 from gateway.ranking.run import Occasion

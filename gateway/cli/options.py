@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 from platformdirs import user_data_path
 
 DEFAULT_DATA = user_data_path("rerank-gateway")
@@ -20,3 +20,10 @@ DataFolder = Annotated[
 ]
 TenantName = Annotated[str | None, Parameter(help="Needed if there are several tenants.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Spend without asking first.")]
+MaxCost = Annotated[
+    float | None,
+    Parameter(
+        validator=validators.Number(gte=0), help="Refuse to spend more than this many US dollars."
+    ),
+]

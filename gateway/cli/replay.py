@@ -11,13 +11,22 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gateway.cli.offline import config_of_one, existing_database, offline_gateway
-from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.evaluation.forecast import MaxCost, Yes, agree_to, forecast
-from gateway.evaluation.trials import Allowance, check_pipelines, with_progress
+from gateway.cli.options import (
+    DEFAULT_DATA,
+    AsJson,
+    ConfigFolder,
+    DataFolder,
+    MaxCost,
+    TenantName,
+    Yes,
+)
+from gateway.evaluation.forecast import agree_to, forecast
+from gateway.evaluation.trials import Allowance, check_pipelines
 from gateway.experiments.display import show_replay
 from gateway.experiments.replay import Replay, ReplayReport
 from gateway.storage.captures import latest_captures, volume
 from gateway.storage.units import DAY_S, HOUR_S, timestamp
+from gateway.terminal import with_progress
 from policies.errors import BadRequest
 from policies.policy import Policy
 

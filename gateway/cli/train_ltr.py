@@ -8,15 +8,22 @@ from typing import Any, Literal
 import msgspec
 
 from gateway.cli.offline import config_of_one, existing_database
-from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.options import (
+    DEFAULT_DATA,
+    AsJson,
+    ConfigFolder,
+    DataFolder,
+    MaxCost,
+    TenantName,
+    Yes,
+)
 from gateway.cli.outputs import check_output, replace_file
-from gateway.evaluation.display import print_table
-from gateway.evaluation.forecast import MaxCost, Yes
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.significance import Difference
 from gateway.evaluation.trials import check_pipelines
 from gateway.extras import require
 from gateway.sheet_fields import fields_named
+from gateway.terminal import print_table
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
 from policies.errors import BadRequest

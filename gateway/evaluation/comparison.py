@@ -13,6 +13,7 @@ from gateway.evaluation.measures import Measures, mean_measures, measure
 from gateway.evaluation.segments import SEGMENTS, segments_of
 from gateway.evaluation.significance import TIE, Difference, allow_for_many, paired
 from gateway.evaluation.trials import Trial
+from providers.pricing import total_cost
 
 EXAMPLES = 3
 
@@ -90,8 +91,7 @@ class Comparison:
 
     def _pipeline(self, name: str) -> dict[str, Any]:
         trials, mean = self.trials[name], self.mean(name)
-        costs = [trial.cost_usd for trial in trials]
-        cost = None if None in costs else round(sum(filter(None, costs), 0.0), 9)
+        cost = total_cost([trial.cost_usd for trial in trials])
         faults = Counter(trial.fault for trial in trials if trial.fault)
         # Degraded queries count here: a timeout is the latency that shoppers would have had.
         latencies = np.percentile([trial.latency_ms for trial in trials], [50, 95, 99]).round(2)

@@ -1,33 +1,19 @@
 """A comparison, for a person at a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from gateway.evaluation.comparison import EXAMPLES, Comparison
-from gateway.evaluation.forecast import dollars
 from gateway.evaluation.measures import Measures
+from gateway.terminal import print_table, quoted
+from providers.pricing import in_dollars
 
 VERDICTS = {
     "better": "is better than",
     "worse": "is worse than",
     "undecided": "is not clearly different from",
 }
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column names the row, and the others are figures."""
-    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    for row in rows:
-        table.add_row(*row)
-    # Too wide for any figure to be cut short.
-    Console(markup=False, emoji=False, highlight=False, width=500).print(table, "")
 
 
 def show(comparison: Comparison) -> None:
@@ -51,7 +37,7 @@ def show(comparison: Comparison) -> None:
         print(f"{name} {VERDICTS[one['verdict']]} {baseline} on nDCG@{k}:")
         print(f"  {comparison.differences[name, baseline]}")
         for loss in one["worst_losses"]:
-            print(f"  {loss['change']:+.4f} on {loss['query'][:70]!r}")
+            print(f"  {loss['change']:+.4f} on {quoted(loss['query'])}")
     for note in _notes(summary):
         print(note)
 
@@ -62,7 +48,7 @@ def _row(pipeline: dict[str, Any]) -> list[str]:
         pipeline["name"],
         *("-" if figure is None else f"{figure:.4f}" for figure in figures),
         *(f"{pipeline['latency_ms'][name]:,.1f}" for name in ("p50", "p95")),
-        dollars(pipeline["cost_per_1k_usd"]),
+        in_dollars(pipeline["cost_per_1k_usd"]),
     ]
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from gateway.evaluation.display import print_table
 from gateway.evaluation.judgments import JudgedQuery
 from gateway.evaluation.measures import dcg, ndcg
 from gateway.evaluation.segments import SEGMENTS, segments_of
+from gateway.terminal import print_table
 from policies.errors import BadRequest
 from policies.expansion.model import Model
 from policies.ranking import Item

@@ -3,29 +3,19 @@
 import sys
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
-from typing import Annotated
-
-from cyclopts import Parameter, validators
 
 from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion
+from gateway.ranking.run import Occasion, context_for
 from gateway.tenants import Tenant
+from policies.context import Report
 from policies.errors import BadRequest
-from policies.fields import TEXT_FIELDS, documents_of
 from policies.stages.score import Score
 from providers.base import Job
+from providers.pricing import in_dollars, total_cost
 from providers.resilience.guard import Guard
 
 Plan = tuple[RankRequest, str, Occasion]
 """What to run, with the pipeline's name in the middle."""
-
-Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Spend without asking first.")]
-MaxCost = Annotated[
-    float | None,
-    Parameter(
-        validator=validators.Number(gte=0), help="Refuse to spend more than this many US dollars."
-    ),
-]
 
 
 @dataclass
@@ -38,14 +28,13 @@ class Forecast:
 
     @property
     def cost_usd(self) -> float | None:
-        costs = self.by_provider.values()
-        return None if None in costs else sum(filter(None, costs), 0.0)
+        return total_cost(self.by_provider.values())
 
     def __str__(self) -> str:
-        shares = ", ".join(f"{name} {dollars(cost)}" for name, cost in self.by_provider.items())
+        shares = ", ".join(f"{name} {in_dollars(cost)}" for name, cost in self.by_provider.items())
         if self.cost_usd is None:
             return f"Forecast for {self.runs:,} rankings: not all prices are known ({shares})."
-        total = f"about {dollars(self.cost_usd)} ({shares})" if shares else "free"
+        total = f"about {in_dollars(self.cost_usd)} ({shares})" if shares else "free"
         return f"Forecast for {self.runs:,} rankings: {total}."
 
 
@@ -61,9 +50,7 @@ async def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
             for positions in provider.split(job):
                 cost = price.of(provider.likely_usage(job.part(positions))) if price else None
                 so_far = result.by_provider.get(guard.name, 0.0)
-                result.by_provider[guard.name] = (
-                    None if cost is None or so_far is None else so_far + cost
-                )
+                result.by_provider[guard.name] = total_cost([so_far, cost])
     return result
 
 
@@ -81,29 +68,18 @@ def agree_to(expected: Forecast, *, yes: bool, max_cost: float | None) -> None:
             raise BadRequest("Nothing was spent.")
 
 
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.6f}".rstrip("0")
-
-
 async def _first_choices(
     tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
 ) -> AsyncIterator[tuple[Guard, Job]]:
-    for stage in tenant.policy.pipelines[pipeline].stages if request.query.strip() else ():
+    context = context_for(tenant, request, pipeline, occasion, Report())
+    for stage in tenant.policy.pipelines[pipeline].stages:
         if not isinstance(stage, Score):
             continue
-        for guard in (tenant.services.providers[name] for name in stage.providers):
-            if not guard.settings.enabled or guard.start_failure:
-                continue
-            if request.private and guard.provider.remote:
-                continue
-            names = occasion.fields or stage.fields or guard.provider.fields or TEXT_FIELDS
-            every = await documents_of(request.candidates[: stage.depth], names)
-            if documents := list(filter(None, every)):
-                job = Job(request.query, documents, deadline=0, context=request.user.context)
-                limits = filter(None, (stage.max_tokens_per_doc, occasion.max_tokens_per_doc))
-                job.max_tokens_per_doc = min(limits, default=None)
-                job.prompt = stage.prompt or stage.prompt_file
-                yield guard, job
+        try:
+            offers = await stage.offers(request.candidates, context)
+        except BadRequest:  # The run would end here too.
+            return
+        for guard, offer in offers:
+            if not (guard.barred(request.private) or guard.start_failure):
+                yield guard, offer.job
                 break

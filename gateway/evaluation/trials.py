@@ -1,24 +1,18 @@
 """Judged queries, run through the pipeline that would serve them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
-
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import track
 
 from gateway.evaluation.judgments import JudgedQuery
 from gateway.ranking.run import Occasion, run_pipeline
 from gateway.tenants import Tenant
+from gateway.terminal import with_progress
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.language.references import unknown
 from policies.policy import CacheSettings, Policy
 from policies.ranking import Ranking
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -51,12 +45,6 @@ def check_pipelines(policy: Policy, names: Sequence[str]) -> None:
     for name in names:
         if name not in policy.pipelines:
             raise BadRequest(f"--pipeline: {unknown('pipeline', name, policy.pipelines)}")
-
-
-def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    return iter(track(steps, escape(description), console=console, transient=True, disable=hidden))
 
 
 async def run_trials(

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gateway.evaluation.display import print_table
-from gateway.evaluation.forecast import dollars
 from gateway.experiments.replay import ReplayReport
 from gateway.experiments.report import Agreement, Caveat, Effect, ExperimentReport, Side
+from gateway.terminal import print_table, quoted
 from policies.experiments import Metric
+from providers.pricing import in_dollars
 
-LONGEST_TEXT = 70
 IDS_SHOWN = 5
 
 
@@ -27,7 +26,7 @@ def show_experiment(report: ExperimentReport) -> None:
     if report.mode == "shadow":
         print(f"Shadow runs dropped: {report.dropped:,}; still to finish: {report.pending:,}.")
     if report.dropped_cost_usd:
-        print(f"Variant runs that were left out cost {dollars(report.dropped_cost_usd)}.")
+        print(f"Variant runs that were left out cost {in_dollars(report.dropped_cost_usd)}.")
     _show_warnings(report.warnings)
 
 
@@ -37,19 +36,19 @@ def show_replay(report: ReplayReport) -> None:
     _show_agreement(report.agreement, ["served", "replayed"])
     for title, movers in (("Rising", report.risers), ("Falling", report.fallers)):
         if movers:
-            listed = (f"{_quoted(one.id)} on {one.pages:,}" for one in movers[:IDS_SHOWN])
+            listed = (f"{quoted(one.id)} on {one.pages:,}" for one in movers[:IDS_SHOWN])
             print(f"{title}, by pages: {', '.join(listed)}")
     spend = report.projection
     print(
         f"Projected spend on the {spend.requests:,} requests logged in this period: "
-        f"{dollars(spend.after_usd)}, against {dollars(spend.before_usd)} as served."
+        f"{in_dollars(spend.after_usd)}, against {in_dollars(spend.before_usd)} as served."
     )
     if spend.after_per_30_days_usd is not None:
         print(
-            f"For 30 days at that rate: {dollars(spend.after_per_30_days_usd)}, "
-            f"against {dollars(spend.before_per_30_days_usd)}."
+            f"For 30 days at that rate: {in_dollars(spend.after_per_30_days_usd)}, "
+            f"against {in_dollars(spend.before_per_30_days_usd)}."
         )
-    print(f"This replay cost {dollars(report.spent_usd)}.")
+    print(f"This replay cost {in_dollars(report.spent_usd)}.")
     _show_warnings(report.warnings)
 
 
@@ -83,12 +82,12 @@ def _cells(side: Side) -> Iterator[tuple[str, str]]:
         for name in ("p50", "p95", "p99"):
             yield f"{name} ms", f"{getattr(side.latency_ms, name):,.1f}"
         yield "degraded", f"{side.failure_rate:.1%}"
-        yield "cost per 1,000", dollars(side.cost_per_1k_usd)
+        yield "cost per 1,000", in_dollars(side.cost_per_1k_usd)
     if side.cache_hit_rate is not None:
         yield "cache hits", f"{side.cache_hit_rate:.1%}"
     if side.cache_hit_rate and side.uncached_latency_ms:
         yield "uncached p50 ms", f"{side.uncached_latency_ms.p50:,.1f}"
-        yield "uncached cost per 1,000", dollars(side.uncached_cost_per_1k_usd)
+        yield "uncached cost per 1,000", in_dollars(side.uncached_cost_per_1k_usd)
 
 
 def _show_agreement(agreement: Agreement | None, titles: Sequence[str]) -> None:
@@ -101,17 +100,12 @@ def _show_agreement(agreement: Agreement | None, titles: Sequence[str]) -> None:
     if agreement.differences:
         print("The queries that differ most:")
     for one in agreement.differences:
-        print(f"  {_quoted(one.query)}: overlap {one.overlap:.2f}, samples {one.samples:,}")
+        print(f"  {quoted(one.query)}: overlap {one.overlap:.2f}, samples {one.samples:,}")
         for title, page in zip(titles, (one.control, one.variant), strict=True):
-            print(f"    {title:<9}{', '.join(map(_quoted, page[:IDS_SHOWN]))}")
+            print(f"    {title:<9}{', '.join(map(quoted, page[:IDS_SHOWN]))}")
     print()
 
 
 def _show_warnings(warnings: Iterable[Caveat]) -> None:
     for warning in warnings:
         print(f"Warning: {warning.message}.")
-
-
-def _quoted(text: str) -> str:
-    """A shopper's text, with whatever would steer a terminal spelt out."""
-    return repr(text[:LONGEST_TEXT])

@@ -16,6 +16,7 @@ from policies.context import Report
 from policies.errors import BadRequest
 from policies.experiments import Experiment
 from providers.allowances import Budget
+from providers.pricing import total_cost
 
 
 class Timed(NamedTuple):
@@ -51,7 +52,7 @@ def count_shared_calls(work: Work, own: Report, other: Report) -> None:
     free = {one.provider for _, one in own.attempts if one.outcome == "cached"}
     free -= {one.provider for _, one in own.attempts if one.cost_usd != 0}
     costs = [work.cost_usd, *(one.cost_usd for _, one in other.attempts if one.provider in free)]
-    work.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
+    work.cost_usd = total_cost(costs)
 
 
 class Challenge(NamedTuple):

@@ -8,6 +8,7 @@ from gateway.experiments.report import Caveat, Effect, ExperimentReport, Side
 from gateway.experiments.statistics import is_skewed
 from gateway.experiments.trial import Trial
 from gateway.storage.units import DAY_S
+from providers.pricing import in_dollars
 
 NOTABLE_FAILURE_RATE = 0.05
 SAMPLES_WITHOUT_FEEDBACK = 200
@@ -54,9 +55,7 @@ def _trade_off(control: Side, variant: Side) -> str:
 
 def _price(side: Side) -> str:
     cost = side.cost_per_1k_usd
-    if cost is None:
-        return "an unknown amount"
-    return f"${cost:.2g}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+    return "an unknown amount" if cost is None else in_dollars(cost)
 
 
 def caveats(report: ExperimentReport, trial: Trial, stand_ins: int) -> Iterator[Caveat]:

@@ -1,9 +1,7 @@
 """The search-quality report, for a person at a terminal."""
 
-from gateway.evaluation.display import print_table
 from gateway.insights.report import SearchQuality, Week
-
-LONGEST_TEXT = 60
+from gateway.terminal import print_table, quoted
 
 
 def show_quality(report: SearchQuality) -> None:
@@ -15,13 +13,17 @@ def show_quality(report: SearchQuality) -> None:
     if report.by:
         print_table(
             [report.by, "week of", *figures],
-            ([_text(group.value), *_row(week)] for group in report.groups for week in group.weeks),
+            (
+                ["none" if group.value is None else quoted(group.value), *_row(week)]
+                for group in report.groups
+                for week in group.weeks
+            ),
         )
     if report.worse:
         print_table(
             ["worse in the last 7 days", "searches", "before", "after"],
             (
-                [_text(one.query), f"{one.searches:,}", f"{one.before:.3f}", f"{one.after:.3f}"]
+                [quoted(one.query), f"{one.searches:,}", f"{one.before:.3f}", f"{one.after:.3f}"]
                 for one in report.worse
             ),
         )
@@ -33,7 +35,7 @@ def show_quality(report: SearchQuality) -> None:
         )
         print_table(
             ["content gap", "searches", "no results", "clicked", "usually"],
-            ([_text(one.query), *(f"{count:,.0f}" for count in row)] for one, row in counts),
+            ([quoted(one.query), *(f"{count:,.0f}" for count in row)] for one, row in counts),
         )
     else:
         print("No content gaps.")
@@ -42,8 +44,3 @@ def show_quality(report: SearchQuality) -> None:
 def _row(week: Week) -> list[str]:
     ndcg = "-" if week.ndcg is None else f"{week.ndcg:.3f}"
     return [str(week.monday), f"{week.searches:,}", f"{week.clicked / week.searches:.1%}", ndcg]
-
-
-def _text(text: str | None) -> str:
-    """Quoting spells out whatever would steer a terminal."""
-    return "none" if text is None else repr(text[:LONGEST_TEXT])

@@ -27,7 +27,7 @@ def _template(source: str) -> str:
     return source
 
 
-class _Offer(NamedTuple):
+class Offer(NamedTuple):
     """The items that have text in some fields, and the job of scoring them."""
 
     items: Ranking
@@ -66,11 +66,7 @@ class Score(Stage):
                 yield ("providers", position), f'"{name}" is listed twice; to retry, set `retries`'
 
     async def run(self, ranking: Ranking, context: Context) -> Ranking:
-        if not context.search.query.strip():
-            return ranking
-        guards = [context.services.providers[name] for name in self.providers]
-        offers = await self._offers(guards, ranking[: self.depth], context)
-        order = [(guard, offer) for guard, offer in zip(guards, offers, strict=True) if offer.items]
+        order = await self.offers(ranking, context)
         if not order:
             return ranking
 
@@ -89,13 +85,16 @@ class Score(Stage):
             report.degraded = report.unscored = True
             return ranking
         report.degraded |= scoring.choice != 0 or scoring.scores.partial
-        if guard is not guards[0]:
+        if guard.name != self.providers[0]:
             context.fell_back.add(self.label)
         return self._rank(ranking, offer.items, scoring.scores, guard, context)
 
-    async def _offers(
-        self, guards: Sequence[Guard], head: Ranking, context: Context
-    ) -> list[_Offer]:
+    async def offers(self, ranking: Ranking, context: Context) -> list[tuple[Guard, Offer]]:
+        """The providers that have something to read, in fallback order."""
+        if not context.search.query.strip():
+            return []
+        guards = [context.services.providers[name] for name in self.providers]
+        head = ranking[: self.depth]
         chosen = context.fields or self.fields
         wanted = [tuple(chosen or guard.provider.fields or TEXT_FIELDS) for guard in guards]
         every_name = list(dict.fromkeys(name for names in wanted for name in names))
@@ -107,9 +106,10 @@ class Score(Stage):
             names: await self._offer(head, [name for name in names if name in found], context)
             for names in dict.fromkeys(wanted)
         }
-        return [offers[names] for names in wanted]
+        pairs = zip(guards, wanted, strict=True)
+        return [(guard, offers[names]) for guard, names in pairs if offers[names].items]
 
-    async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> _Offer:
+    async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> Offer:
         documents = await documents_of(items, names, context.breathe)
         if not all(documents):
             items = [item for item, document in zip(items, documents, strict=True) if document]
@@ -128,7 +128,7 @@ class Score(Stage):
             context=_about_user(context),
             prompt=self.prompt or self.prompt_file,
         )
-        return _Offer(items, job)
+        return Offer(items, job)
 
     def _rank(
         self, ranking: Ranking, offered: Ranking, scores: Scores, guard: Guard, context: Context

@@ -1,14 +1,14 @@
 """The `local` provider: a cross-encoder, which reads the query and a document together."""
 
-import math
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
-from providers.base import Job, Provider, Scores
+from providers.base import Job, Provider, Scores, scored_prefix, sigmoid
 from providers.local.files import ModelFiles, UnusableModel
-from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.local.model import LocalModel, ModelSettings, texts_of
 from providers.local.work import Work
+from providers.schema import ModelName
 from providers.settings import Resources
 
 if TYPE_CHECKING:
@@ -56,9 +56,3 @@ class CrossEncoder(LocalModel):
         job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
         await self.cores.run(work)
         return job.so_far()
-
-
-def sigmoid(logit: float) -> float:
-    """In double precision: in single, confident logits would round to the same score."""
-    odds = math.exp(-abs(logit))
-    return (1 if logit >= 0 else odds) / (1 + odds)

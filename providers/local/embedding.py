@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from providers.base import Job, Provider, Scores
+from providers.base import Job, Provider, Scores, scored_prefix
 from providers.local.cores import Cores
 from providers.local.files import ModelFiles
-from providers.local.model import LocalModel, ModelName, ModelSettings, scored_prefix, texts_of
+from providers.local.model import LocalModel, ModelSettings, texts_of
 from providers.local.work import Work
+from providers.schema import ModelName
 from providers.settings import Resources
 
 if TYPE_CHECKING:

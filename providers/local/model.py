@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from providers.base import Document, Job, Provider, Scores
+from providers.base import Document, Job, Provider
 from providers.errors import ProviderError
 from providers.local.cores import Cores
 from providers.local.files import ModelFiles, UnusableModel, find_model
 from providers.local.store import CACHE_ENV
+from providers.schema import ModelName
 from providers.settings import ProviderSettings
 
 if TYPE_CHECKING:
     from providers.local.engine import Engine
-
-ModelName = Annotated[str, Field(min_length=1)]
 
 
 class ModelSettings(ProviderSettings):
@@ -74,17 +73,3 @@ class LocalModel(Provider):
 def texts_of(document: Document) -> list[str]:
     """These models were trained on plain text, so the fields' names are left out."""
     return [text for _, text in document]
-
-
-def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:
-    """Takes (score, truncated) up to the first gap: no scored document lies below an unscored."""
-    values: list[float | None] = []
-    truncated = []
-    for position, result in enumerate(results):
-        if result is None:
-            break
-        values.append(result[0])
-        if result[1]:
-            truncated.append(position)
-    missing = count - len(values)
-    return Scores(values + [None] * missing, truncated=frozenset(truncated), partial=missing > 0)

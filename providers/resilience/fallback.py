@@ -41,14 +41,14 @@ class Scorer:
             expected = [
                 fallback.expected_seconds(its_job)
                 for fallback, its_job in order[choice + 1 :]
-                if not _barred(fallback, terms) and not fallback.start_failure
+                if not fallback.barred(terms.private) and not fallback.start_failure
             ]
             # What is reserved can never starve this provider: it keeps half of what remains.
             reserve = min(sum(map(_reserve, expected)), (job.deadline - began) / 2)
             job = replace(job, deadline=job.deadline - reserve)
             tab = Tab(terms, fallback_s=(expected[0] or 0.0) if expected else None)
             try:
-                if reason := _barred(guard, terms):
+                if reason := guard.barred(terms.private):
                     raise CallWithheld(reason)
                 if not guard.ready:
                     await guard.until_ready(job.deadline)
@@ -95,14 +95,6 @@ class Scorer:
         answer = entry.read(digests)
         answer.partial |= scores.partial
         return answer
-
-
-def _barred(guard: Guard, terms: Terms) -> str | None:
-    if not guard.settings.enabled:
-        return "disabled in gateway.yaml"
-    if terms.private and guard.provider.remote:
-        return "the request is private"
-    return None
 
 
 def _reserve(expected_s: float | None) -> float:

@@ -89,6 +89,12 @@ class Guard:
             self._starting.cancel()
         await self.provider.close()
 
+    def barred(self, private: bool) -> str | None:
+        """Why a request may not be sent to it, if it may not."""
+        if not self.settings.enabled:
+            return "disabled in gateway.yaml"
+        return "the request is private" if private and self.provider.remote else None
+
     def expected_seconds(self, job: Job) -> float | None:
         predicted = self.provider.predict_seconds(job) if self.ready else None
         return self.meter.usual_seconds if predicted is None else predicted

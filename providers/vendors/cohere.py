@@ -9,10 +9,11 @@ import msgspec
 from providers.base import Document, Job
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.pricing import Price, Usage
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors import replies
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import BaseUrl, HttpSettings, ModelName, rehearse
+from providers.vendors.remote import BaseUrl, HttpSettings, rehearse
 from providers.vendors.replies import Result
 from providers.vendors.reranker import Call, Reranker, token_usage
 

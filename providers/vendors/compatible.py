@@ -1,15 +1,16 @@
 """Servers that copy the customary rerank API: vLLM, llama.cpp and Infinity."""
 
-import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from providers.base import sigmoid
 from providers.errors import ProviderError, RequestRejected
 from providers.pricing import FREE, Price
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import HttpSettings, ModelName, Window
+from providers.vendors.remote import HttpSettings, Window
 from providers.vendors.reranker import Call, Reranker
 
 if TYPE_CHECKING:
@@ -61,5 +62,5 @@ class Compatible(Reranker[CompatibleSettings]):
 
     def relevance(self, scores: list[float]) -> list[float]:
         if self.settings.scores == "logits":
-            return [1 / (1 + math.exp(min(-score, 700))) for score in scores]
+            return list(map(sigmoid, scores))
         return super().relevance(scores)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from providers.base import Job
 from providers.errors import ProviderAuthError, ProviderError, RequestRejected
 from providers.pricing import Price
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import BaseUrl, HttpSettings, ModelName
+from providers.vendors.remote import BaseUrl, HttpSettings
 from providers.vendors.reranker import Call, Reranker
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from prompts import answers, templates
 from providers.base import Document, Job, Notice, Part, Scores
 from providers.errors import InvalidProviderResponse, RequestRejected
 from providers.pricing import Price, Usage
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors import blocks, chat, tokens
 from providers.vendors.remote import (
     BaseUrl,
     HttpProvider,
     HttpSettings,
-    ModelName,
     Window,
     rehearse,
 )
@@ -95,7 +95,6 @@ class Llm(HttpProvider[LlmSettings]):
 
     def __init__(self, settings: LlmSettings) -> None:
         super().__init__(settings)
-        self.max_documents = settings.block_size
         self.revision = templates.INSTRUCTIONS + templates.DEFAULT_TEMPLATE
         window = settings.context_tokens or (128_000 if settings.model in PRICES else 8192)
         self._room = max(window - settings.max_output_tokens, window // 2)

@@ -40,7 +40,6 @@ def _base_url(url: str) -> str:
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
-ModelName = Annotated[str, Field(min_length=1)]
 Window = Annotated[int, Field(ge=64, le=10_000_000)]
 
 

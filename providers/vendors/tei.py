@@ -8,10 +8,11 @@ from pydantic import Field
 
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.pricing import FREE, Price, Usage
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors import replies
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import HttpSettings, ModelName, Window
+from providers.vendors.remote import HttpSettings, Window
 from providers.vendors.replies import Result
 from providers.vendors.reranker import Call, Reranker, token_usage
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from providers.pricing import Price, Usage
+from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors import replies
-from providers.vendors.remote import BaseUrl, HttpSettings, ModelName
+from providers.vendors.remote import BaseUrl, HttpSettings
 from providers.vendors.replies import Result
 from providers.vendors.reranker import Call, Reranker, token_usage
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 import msgspec
 
 from gateway.evaluation.judgments import JudgedQuery
-from gateway.evaluation.trials import Allowance, fault_of, with_progress
+from gateway.evaluation.trials import Allowance, fault_of
 from gateway.ranking.run import Occasion, run_pipeline
 from gateway.tenants import Tenant
+from gateway.terminal import with_progress
 from gateway.training.ltr.examples import Example, Outcome
 from policies.clicks import Evidence
 from policies.context import Report

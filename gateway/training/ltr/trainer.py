@@ -16,11 +16,12 @@ from sqlalchemy import Connection
 from gateway.config.loading import Config
 from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
-from gateway.evaluation.trials import Allowance, with_progress
+from gateway.evaluation.trials import Allowance
 from gateway.ranking.run import Occasion
 from gateway.runtime import Gateway
 from gateway.storage.database import Database
 from gateway.tenants import Tenant
+from gateway.terminal import with_progress
 from gateway.training.ltr.discovery import discover
 from gateway.training.ltr.examples import Dataset, Example, dataset_of
 from gateway.training.ltr.from_clicks import clicked_examples

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gateway.evaluation.measures import mean_measures, measure, ndcg
 from gateway.evaluation.significance import Difference, paired
-from gateway.evaluation.trials import with_progress
+from gateway.terminal import with_progress
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Feature, Floats, Matrix
 from policies.ltr.rankers import Network, Trees

@@ -121,6 +121,16 @@ def test_cost_is_told_first_and_no_pipeline_rides_on_anothers_cache(evaluate, ve
     assert len(vendor.requests) == 24
 
 
+def test_the_forecast_counts_the_liked_items_that_an_llm_is_told(evaluate, vendor, tmp_path):
+    providers = {"llm": vendor.settings("llm") | {"price": {"per_1m_tokens": 100}}}
+    forecasts = []
+    for liked in ([], ["a red leather bag " * 20] * 10):
+        write_judgments(tmp_path / "judged.jsonl", user={"liked": liked})
+        _, printed = evaluate("--max-cost", 0, providers=providers, shop=policy(score("llm")))
+        forecasts.append(float(printed.partition("about $")[2].split()[0]))
+    assert forecasts[1] - forecasts[0] == pytest.approx(12 * 900 * 100 / 1e6, rel=0.1)
+
+
 def test_at_a_terminal_it_asks_before_spending(evaluate, vendor, monkeypatch):
     providers = {"jina": vendor.settings("jina") | {"price": {"per_1m_tokens": 1}}}
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from providers.base import Job
+from providers.base import Job, sigmoid
 from providers.local import engine
-from providers.local.cross_encoder import sigmoid
 from tests.providers.local.jobs import job
 from tests.providers.local.reference import Reference
 from tests.providers.local.tiny_models import write_exported, write_model, write_tokenizer

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from providers.pricing import in_dollars
 from tests.shop import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
@@ -64,3 +65,11 @@ async def test_an_abandoned_call_counts_and_a_refused_one_does_not(
 async def test_an_unknown_price_is_not_zero(shop_on):
     shop = await shop_on(llm={"model": "home-made"})
     assert (await shop.rank("red", TEXTS))["meta"]["cost_usd"] is None
+
+
+@pytest.mark.parametrize(
+    ("cost", "written"),
+    [(0, "$0.00"), (2e-7, "$0.00"), (1.2e-5, "$0.000012"), (0.048, "$0.048"), (1200, "$1,200.00")],
+)
+def test_small_amounts_are_written_out(cost, written):
+    assert in_dollars(cost) == written
