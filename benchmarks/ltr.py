@@ -17,11 +17,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.shoppers import Shoppers, chances_for
-from gateway.cli.offline import offline_gateway
+from gateway.cli.offline import config_of_one
 from gateway.evaluation.measures import ndcg
 from gateway.ranking.records import log_entry
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
+from gateway.runtime import offline_gateway
 from gateway.storage.database import Database
 from gateway.storage.log_entries import pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
@@ -64,7 +65,7 @@ def search(chance, size):
 def shop(folder, *stages):
     policy = {"log": {"capture": 1}, "pipelines": {"default": {"stages": stages}}}
     write_config(folder / "config", shop=policy)
-    return offline_gateway(folder / "config", folder / "data", None)
+    return offline_gateway(config_of_one(folder / "config", None)[0], folder / "data")
 
 
 async def write_log(folder, events):

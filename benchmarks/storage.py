@@ -20,10 +20,11 @@ from sqlalchemy import text
 from gateway.storage.database import Database
 from gateway.storage.feedback import Event, FeedbackStore
 from gateway.storage.ledger import SqlLedger
+from gateway.storage.log_entries import Entry
 from gateway.storage.log_reader import read_requests
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
-from gateway.storage.request_log import Entry, RequestLog
+from gateway.storage.request_log import RequestLog
 from providers.allowances import Budget, Caps, Charge
 from tests.services import Postgres, Redis, running
 

@@ -1,11 +1,11 @@
 """The gateway of one process: its storage, providers and tenants, started and closed together."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from gateway.clicks.learning import ClickLearning
 from gateway.config.loading import Config
@@ -16,8 +16,8 @@ from gateway.experiments.report import ExperimentReport
 from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD, LongReports
 from gateway.ranking.pages import Pages
 from gateway.roster import Roster
-from gateway.storage.database import Database
-from gateway.storage.experiment_reader import has_more_than
+from gateway.storage.database import Database, Work
+from gateway.storage.experiment_reader import Key, has_more_than
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
@@ -33,6 +33,8 @@ from providers.resilience.fallback import Scorer
 from providers.resilience.guard import Guard
 from providers.resilience.store import BoundedMemory, Store
 from providers.settings import ProviderSettings, Resources
+
+T = TypeVar("T")
 
 PAGE_ORDERS_BYTES = 24 * 2**20
 
@@ -58,7 +60,6 @@ class Gateway:
 
     def __init__(self, config: Config, data: Path, workers: int = 1) -> None:
         settings = config.settings
-        self.data = data
         self.database = Database.at(data, secret(settings.database_url_env))
         self.metrics = Metrics()
         self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
@@ -72,7 +73,7 @@ class Gateway:
         self._scorer = Scorer(ScoreCache(scores))
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
-        self.long_reports = LongReports(data, secret(settings.database_url_env))
+        self._long_reports = LongReports(data, secret(settings.database_url_env))
         self.roster = Roster(config, self._guard, self._services)
         self._closing = AsyncExitStack()
 
@@ -96,7 +97,7 @@ class Gateway:
                 stack.push_async_callback(part.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.roster.close)
-            stack.push_async_callback(self.long_reports.close)
+            stack.push_async_callback(self._long_reports.close)
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.roster.start()).cancel)
@@ -110,12 +111,30 @@ class Gateway:
         """Includes what this worker has yet to write."""
         await asyncio.gather(self.request_log.flush(), self.experiments.shadow_log.flush())
         trial = self.experiments.contests(tenant)[name].trial
-        is_long = partial(has_more_than, key=trial.key, count=MOST_REQUESTS_IN_A_THREAD)
-        run = self.long_reports.run if await self.database.report(is_long) else self.database.report
-        return await run(partial(analyse, trial=trial))
+        return await self.report(partial(analyse, trial=trial), trial.key)
+
+    async def report(self, work: Work[T], experiment: Key | None = None) -> T:
+        """Over one experiment's requests, or the whole log. Many get a process of their own."""
+        is_long = partial(has_more_than, count=MOST_REQUESTS_IN_A_THREAD, key=experiment)
+        if await self.database.report(is_long):
+            return await self._long_reports.run(work)
+        return await self.database.report(work)
 
     def _guard(self, name: str, settings: ProviderSettings) -> Guard:
         return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)
 
     def _services(self, tenant: str, policy: Policy, guards: Mapping[str, Guard]) -> Services:
         return Services(guards, self._scorer, clicks=self.clicks.statistics_for(tenant, policy))
+
+
+@asynccontextmanager
+async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gateway, Tenant]]:
+    """For a command, and a configuration of one tenant. What it spends counts against budgets.
+
+    Its providers have started, or failed to.
+    """
+    async with Gateway(config, data) as gateway:
+        await gateway.roster.start()
+        await gateway.clicks.catch_up()
+        [tenant] = gateway.tenants.by_name.values()
+        yield gateway, tenant

@@ -36,6 +36,13 @@ def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
     return default
 
 
+def values_of(items: Iterable[Item], name: str) -> list[Any]:
+    """`lookup` in each item. A plain name is spared the calls."""
+    if "." in name:
+        return [lookup(item.fields, name) for item in items]
+    return [item.fields.get(name) for item in items]
+
+
 def text_of(value: object) -> str:
     """A field's value as text. Empty if it has nothing to say."""
     if isinstance(value, str):

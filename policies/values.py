@@ -5,13 +5,15 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
+DAY_S = 86_400
+
 _LONGEST = 64
 _AMOUNT = re.compile(r"(?:[A-Z]{0,3}[$€£¥₹]|[A-Z]{3})?(-?[\d.,]+)(?:[$€£¥₹%]|[A-Z]{3})?")
 _COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 # Fourteen digits from 19 or 20 are a date and a time. As milliseconds they would be centuries off.
 _UNIX_TIME = re.compile(r"(?!(?:19|20)\d{12}$)-?\d{9,}(\.\d+)?")
-_YEAR_ONE = datetime(1, 1, 1)
+_YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
 _LATEST_IN_SECONDS = 1e11
 
 
@@ -47,11 +49,9 @@ def timestamp_of(value: object) -> float | None:
             seconds /= 1000
         return seconds
     try:
-        moment: datetime | None = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text)
     except ValueError:
-        moment = _written_out(text.removesuffix(".0"))
-    if moment is None:
-        return None
+        return _written_out(text.removesuffix(".0"))
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
@@ -61,9 +61,7 @@ def _single(value: object) -> object:
 
 
 @lru_cache(4096)
-def _written_out(text: str) -> datetime | None:
-    from dateutil.parser import parse
-
+def _written_out(text: str) -> float | None:
     if not re.search(r"\d{4}", text):
         return None
     numbers = _DAY_AND_MONTH.match(text)
@@ -72,13 +70,21 @@ def _written_out(text: str) -> datetime | None:
         one, other = int(numbers[1]), int(numbers[3])
         if one != other and max(one, other) <= 12:
             return None
+    return parsed_time(text, day_first=day_first)
+
+
+def parsed_time(text: str, *, day_first: bool, year_first: bool = False) -> float | None:
+    """What dateutil makes of a text that has a year. It is in UTC unless it has an offset."""
+    from dateutil.parser import parse
+
     try:
-        moment = parse(text, default=_YEAR_ONE, dayfirst=day_first, tzinfos=_offset_or_utc)
-        moment.utcoffset()  # An impossible offset is refused only when it is used.
+        moment = parse(
+            text,
+            default=_YEAR_ONE,
+            dayfirst=day_first,
+            yearfirst=year_first,
+            tzinfos=lambda _, offset: offset or 0,
+        )
+        return moment.timestamp() if moment.year > _YEAR_ONE.year else None
     except (ValueError, ArithmeticError):
         return None
-    return moment if moment.year > _YEAR_ONE.year else None
-
-
-def _offset_or_utc(name: str | None, offset: int | None) -> int:
-    return offset or 0

@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.server import free_port
+
 
 def _program(name, package):
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
@@ -36,8 +38,7 @@ class Server:
         self.password = secrets.token_hex(8)
         self.process = None
         self._paused = []
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self):
         """Returns once the server answers. It keeps its port through restarts."""

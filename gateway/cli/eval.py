@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from gateway.cli.offline import config_of_one, offline_gateway
+from gateway.cli.offline import config_of_one
 from gateway.cli.options import (
     DEFAULT_DATA,
     AsJson,
@@ -29,6 +29,7 @@ from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import read_judgments
 from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
 from gateway.ranking.run import Occasion
+from gateway.runtime import offline_gateway
 from gateway.sheet_fields import fields_named
 from policies.errors import BadRequest
 from policies.policy import DEFAULT, Policy
@@ -91,7 +92,7 @@ def command(
 
     async def trials_of(name: str) -> list[Trial]:
         # A gateway for each, so that none finds another's vectors or connections ready.
-        async with offline_gateway(config, data, tenant) as (_, owner):
+        async with offline_gateway(loaded, data) as (_, owner):
             if name == names[0]:
                 planned = [(one.request, each, Occasion()) for each in names for one in queries]
                 agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)

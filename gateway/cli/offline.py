@@ -1,18 +1,14 @@
-"""One tenant's gateway for a command, with no server. What it spends counts against budgets."""
+"""What a command reads with no server: one tenant's configuration, and the log."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from gateway.config.loading import Config, load_config
 from gateway.config.review import unset_stores
 from gateway.config.settings import secret
-from gateway.runtime import Gateway
 from gateway.storage.database import FILE_NAME, Database
 from gateway.telemetry.logs import configure_logs
-from gateway.tenants import Tenant
 from policies.errors import BadRequest, Mistakes
 from policies.language.references import unknown
 
@@ -41,15 +37,3 @@ def existing_database(config: Config, data: Path) -> Database:
             "give the folder that `serve` was given"
         )
     return Database.at(data, url)
-
-
-@asynccontextmanager
-async def offline_gateway(
-    folder: Path | None, data: Path, tenant: str | None
-) -> AsyncIterator[tuple[Gateway, Tenant]]:
-    """Its providers have started, or failed to."""
-    config, name = config_of_one(folder, tenant)
-    async with Gateway(config, data) as gateway:
-        await gateway.roster.start()
-        await gateway.clicks.catch_up()
-        yield gateway, gateway.tenants.by_name[name]

@@ -9,13 +9,14 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from gateway.cli.offline import offline_gateway
+from gateway.cli.offline import config_of_one
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
 from gateway.json_reader import MAX_BYTES, read_object
 from gateway.parsing import validate
 from gateway.ranking.answer import Answer
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
+from gateway.runtime import offline_gateway
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.language.schedule import parse_moment
@@ -45,9 +46,10 @@ def command(
     except ValueError as error:
         raise BadRequest(f"--at: {error}") from None
     request = _read_request(file)
+    loaded, _ = config_of_one(config, tenant)
 
     async def rank() -> Answer:
-        async with offline_gateway(config, data, tenant) as (_, owner):
+        async with offline_gateway(loaded, data) as (_, owner):
             report = Report()
             pipeline = owner.policy.route(request, request.pipeline, report)
             run = await run_pipeline(owner, request, pipeline, Occasion(now=now), report)

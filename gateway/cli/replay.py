@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from gateway.cli.offline import config_of_one, existing_database, offline_gateway
+from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import (
     DEFAULT_DATA,
     AsJson,
@@ -24,6 +24,7 @@ from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.trials import Allowance, check_pipelines
 from gateway.experiments.display import show_replay
 from gateway.experiments.replay import Replay, ReplayReport
+from gateway.runtime import offline_gateway
 from gateway.storage.captures import latest_captures, volume
 from gateway.storage.units import DAY_S, HOUR_S, timestamp
 from gateway.terminal import with_progress
@@ -66,7 +67,7 @@ def command(
         raise BadRequest(_why_none(name, policy, traffic.requests, since, data))
 
     async def replayed() -> ReplayReport:
-        async with offline_gateway(config, data, name) as (_, owner):
+        async with offline_gateway(loaded, data) as (_, owner):
             replay, allowance = Replay(owner, pipeline), Allowance(max_cost)
             agree_to(await forecast(owner, map(replay.plan, captures)), yes=yes, max_cost=max_cost)
             for logged in with_progress(captures, "Replaying"):

@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, func, select
 
-from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.database import Database
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import Cursor
 from gateway.storage.repeater import Repeater
 from gateway.storage.tables import erasures, feedback, requests

@@ -5,8 +5,6 @@ from functools import partial
 from typing import Any
 
 from gateway.insights.quality import WEEK_S, search_quality
-from gateway.insights.searches import has_more_than
-from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD
 from gateway.runtime import Gateway
 from gateway.storage.units import period_around
 from gateway.tenants import Tenant
@@ -18,10 +16,9 @@ async def quality_of(gateway: Gateway, tenant: Tenant, by: str | None) -> dict[s
     # From a midnight, so that those who ask while a long report runs can share it.
     start = period_around("day", time.time())[1] - WEEKS * WEEK_S
     await gateway.request_log.flush()
-    is_long = await gateway.database.report(partial(has_more_than, count=MOST_REQUESTS_IN_A_THREAD))
-    run = gateway.long_reports.run if is_long else gateway.database.report
+    work = partial(search_quality, tenant=tenant.name, start=start, by=by)
     return {
-        "report": await run(partial(search_quality, tenant=tenant.name, start=start, by=by)),
+        "report": await gateway.report(work),
         "query_map": tenant.policy.query_map(),
         "retention_days": tenant.policy.log.retention_days,
         "unmatched": await gateway.feedback.unmatched(tenant.name, since=time.time() - WEEK_S),

@@ -19,6 +19,7 @@ from gateway.experiments.statistics import Estimate
 from gateway.experiments.trial import Trial
 from gateway.experiments.wording import caveats, summary
 from gateway.storage.experiment_reader import with_feedback, with_shadows
+from gateway.storage.log_reader import read_ids
 
 HISTORY_POINTS = 60
 # A shadow run with no result after this long went down with its worker.
@@ -98,7 +99,7 @@ def _shadow(connection: Connection, trial: Trial, tally: _Tally) -> ExperimentRe
             pending += 1
             continue
         if tally.count(at, Note(result.dropped, note.control, result.work)):
-            pairs.add(query, list(map(str, msgspec.json.decode(ids)[:DEPTH])), result.top)
+            pairs.add(query, read_ids(ids, DEPTH), result.top)
     report = tally.report()
     report.agreement = pairs.agreement()
     report.pending, report.dropped = pending, tally.left_out.total()
@@ -161,7 +162,7 @@ def _live(connection: Connection, trial: Trial, tally: _Tally) -> ExperimentRepo
 
 def _actions(ids: str, rows: list[Any]) -> Iterator[Action]:
     """Events on items that the page did not hold say nothing about it."""
-    page = list(map(str, msgspec.json.decode(ids)))
+    page = read_ids(ids)
     for *_, item, kind, value in rows:
         if item in page:
             yield page.index(item), kind, value

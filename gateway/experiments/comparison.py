@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gateway.experiments.notes import Work
 from gateway.experiments.report import Agreement, Difference, Side
-from gateway.storage.usage_report import Latency
+from gateway.figures import Latency
 from policies.search import normalised
 
 DEPTH = 10

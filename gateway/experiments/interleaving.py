@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from gateway.experiments.notes import CONTROL, VARIANT
 from gateway.ranking.run import Run
-from policies.context import Context, Report
+from policies.context import Report
 from policies.pipeline import Ranked
 from policies.ranking import Item, Ranking, settle_scores
 from policies.rules.filters import Hidden
-from policies.rules.moves import moved
-from policies.rules.schema import BaseRule, Bury, Limit, Pin
+from policies.rules.moves import moved, pinned_places
+from policies.rules.schema import Bury, Limit, Pin
 
 _BOTH_TEAMS = {CONTROL, VARIANT}
 
@@ -50,7 +50,10 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
         if isinstance(rule, Bury | Limit | Pin)
         and (rule.applies(context) or rule.applies(variant.context))
     ]
-    pinned = await _pinned_items(ours, rules, context)  # They cost neither team a pick.
+    pins = [rule for rule in rules if isinstance(rule, Pin)]
+    pinned = (
+        await pinned_places(ours, pins, context) if pins else {}
+    )  # They cost neither team a pick.
     ours, theirs = ([item for item in side if item not in pinned] for side in (ours, theirs))
 
     coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]
@@ -86,18 +89,6 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
             if own.relevance is None:
                 own.relevance, own.provider = item.relevance, item.provider
     return list(visible.values()), theirs
-
-
-async def _pinned_items(
-    ranking: Ranking, rules: Sequence[BaseRule], context: Context
-) -> dict[Item, None]:
-    pinned: dict[Item, None] = {}
-    if pins := [rule for rule in rules if isinstance(rule, Pin)]:
-        by_id = {str(item.id): item for item in reversed(ranking)}
-        for rule in pins:
-            if rule.id in by_id:
-                pinned |= dict.fromkeys(await rule.matching([by_id[rule.id]], context))
-    return pinned
 
 
 def _add_to(report: Report, other: Report) -> None:

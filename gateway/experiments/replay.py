@@ -7,8 +7,9 @@ from gateway.evaluation.forecast import Plan
 from gateway.evaluation.trials import fault_of
 from gateway.experiments.comparison import DEPTH, PagePairs, Workload
 from gateway.experiments.notes import Work
-from gateway.experiments.report import Agreement, Caveat, Figures, Side
+from gateway.experiments.report import Agreement, Caveat, Side
 from gateway.experiments.sides import run_timed, top_of
+from gateway.figures import Figures
 from gateway.ranking.records import read_capture
 from gateway.storage.captures import Volume
 from gateway.storage.log_reader import LoggedRequest

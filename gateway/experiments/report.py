@@ -3,17 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from gateway.experiments.notes import Reason
-from gateway.storage.usage_report import Latency
+from gateway.figures import Figures, Latency
 from policies.experiments import Metric, Mode
 
 Verdict = Literal["control", "variant", "undecided"]
-
-
-class Figures(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
 class Side(Figures):
@@ -111,8 +107,8 @@ class ExperimentReport(Figures):
     """Null in a shadow."""
     metric: Metric | None = None
     """Null in a shadow."""
-    metrics: dict[Metric, Effect] = {}
-    history: list[Point] = []
+    metrics: dict[Metric, Effect] = Field(default={})
+    history: list[Point] = Field(default=[])
     """Up to 60 points, oldest first."""
     agreement: Agreement | None = None
     """Only in a shadow."""
@@ -122,6 +118,6 @@ class ExperimentReport(Figures):
     """Shadow runs that never will: the sum of a shadow's `left_out`."""
     dropped_cost_usd: float = 0
     """What variant runs that were not counted are known to have cost."""
-    left_out: dict[Reason, int] = {}
+    left_out: dict[Reason, int] = Field(default={})
     """Requests that were not counted, by reason."""
-    warnings: list[Caveat] = []
+    warnings: list[Caveat] = Field(default=[])

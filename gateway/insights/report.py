@@ -2,14 +2,10 @@
 
 from datetime import date
 
-from pydantic import BaseModel, ConfigDict
+from gateway.figures import Figures
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Week(Part):
+class Week(Figures):
     monday: date
     searches: int
     clicked: int
@@ -18,13 +14,13 @@ class Week(Part):
     """The mean over the clicked searches."""
 
 
-class Group(Part):
+class Group(Figures):
     value: str | None
     """Null for the requests that had none."""
     weeks: list[Week]
 
 
-class Decline(Part):
+class Decline(Figures):
     """Scores are mean nDCG, with 0 for a search without a click."""
 
     query: str
@@ -35,7 +31,7 @@ class Decline(Part):
     p_value: float
 
 
-class Gap(Part):
+class Gap(Figures):
     query: str
     searches: int
     empty: int
@@ -45,7 +41,7 @@ class Gap(Part):
     """How many of as many searches are clicked, over all of the tenant's queries."""
 
 
-class SearchQuality(Part):
+class SearchQuality(Figures):
     tenant: str
     weeks: list[Week]
     by: str | None

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, func, null, or_, select
 from gateway.clicks.reactions import worth_by_item
 from gateway.clicks.table import Rows
 from gateway.storage.bulk_read import read_all
-from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent
+from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent, read_ids
 from gateway.storage.tables import feedback, requests
 from policies.fields import lookup
 from policies.search import normalised, normalised_locale
@@ -61,11 +61,6 @@ class Searches:
     queries: list[str]
     groups: list[str | None]
     """`rows` refers to these two by position."""
-
-
-def has_more_than(connection: Connection, count: int) -> bool:
-    """Of every tenant's requests, as the log is read in windows that hold them all."""
-    return connection.scalar(select(requests.c.seq).offset(count).limit(1)) is not None
 
 
 def read_searches(connection: Connection, tenant: str, start: float, by: str | None) -> Searches:
@@ -132,7 +127,7 @@ def _ndcg(events: list[_Event], offset: int, shown: int) -> float:
     worth = worth_by_item(
         LoggedEvent(item, kind, 0, dwell, None) for *_, item, kind, dwell in events
     )
-    ids = list(map(str, msgspec.json.decode(events[0].ids)[:shown]))
+    ids = read_ids(events[0].ids, shown)
     gains = {offset + ids.index(item): gain for item, gain in worth.items() if gain and item in ids}
     ideal = _dcg(dict(enumerate(sorted(gains.values(), reverse=True))))
     return _dcg(gains) / ideal if ideal else 0.0

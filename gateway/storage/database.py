@@ -17,8 +17,6 @@ from gateway.storage.engines import begin_writing, postgresql_engine, sqlite_eng
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 from gateway.storage.migrations.upgrade import upgrade
 
-__all__ = ["Database", "StorageMisconfigured", "StorageUnavailable"]
-
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 

@@ -15,9 +15,10 @@ Key = tuple[str, str, str]
 """The tenant, the experiment's name and its version."""
 
 
-def has_more_than(connection: Connection, key: Key, count: int) -> bool:
-    first = select(requests.c.time).where(*_enrolled(key)).limit(count + 1).subquery()
-    return connection.execute(select(func.count()).select_from(first)).scalar_one() > count
+def has_more_than(connection: Connection, count: int, key: Key | None) -> bool:
+    """Of the experiment's requests or, with no key, of all in the log."""
+    counted = select(requests.c.seq).where(*_enrolled(key) if key else ())
+    return connection.scalar(counted.offset(count).limit(1)) is not None
 
 
 def with_feedback(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:

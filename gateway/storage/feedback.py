@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, exists, func, select
 
-from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.database import Database
 from gateway.storage.erasure import erase_batch, note_erasure
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import ITS_REQUEST
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.repeater import Repeater

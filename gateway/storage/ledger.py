@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from math import ceil, inf
 
 import structlog
-from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection
 
+from gateway.figures import Figures
 from gateway.storage.database import Database
 from gateway.storage.leases import Account, Grant, Lease, grant_claims, read_leases
 from gateway.storage.repeater import Repeater
@@ -40,9 +40,7 @@ _LAST_HOUR = timestamp(datetime(9999, 12, 31, 23))
 log = structlog.get_logger()
 
 
-class BudgetSpend(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class BudgetSpend(Figures):
     scope: str
     period: Period
     cap_usd: float

@@ -3,13 +3,12 @@
 Call `read_requests` inside `Database.report` or `read_sync`.
 """
 
-import struct
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import inf, isnan
-from typing import Any, NamedTuple
+from math import inf
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, and_, null, select, tuple_
@@ -55,9 +54,7 @@ class LoggedRequest(msgspec.Struct, gc=False):
     _experiment_version: str
     _arm: str
     _experiment_detail: str
-    _attributes: str
     _ids: str
-    _relevance: bytes
     _capture: bytes | None
     _features: bytes | None
     events: Sequence[LoggedEvent] = ()
@@ -65,16 +62,7 @@ class LoggedRequest(msgspec.Struct, gc=False):
 
     @property
     def ids(self) -> list[str]:
-        return list(map(str, msgspec.json.decode(self._ids)))
-
-    @property
-    def relevance(self) -> list[float | None]:
-        values = struct.unpack(f"<{len(self._relevance) // 4}f", self._relevance)
-        return [None if isnan(value) else value for value in values]
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        return msgspec.json.decode(self._attributes, type=dict)
+        return read_ids(self._ids)
 
     @property
     def experiment(self) -> Enrolment | None:
@@ -110,6 +98,11 @@ _EVENT = [feedback.c[name] for name in ("item_id", "type", "time", "dwell_ms", "
 ITS_REQUEST = and_(
     feedback.c.request_id == requests.c.request_id, feedback.c.tenant == requests.c.tenant
 )
+
+
+def read_ids(stored: str, most: int | None = None) -> list[str]:
+    """The column `ids`, as the strings that feedback names them by."""
+    return list(map(str, msgspec.json.decode(stored)[:most]))
 
 
 def read_requests(

@@ -10,16 +10,15 @@ import msgspec
 import structlog
 from sqlalchemy import Connection
 
-from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.database import Database
 from gateway.storage.erasure import without_erased
-from gateway.storage.log_entries import Enrolment, Entry, pack, to_row
+from gateway.storage.errors import StorageUnavailable
+from gateway.storage.log_entries import Entry, pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.repeater import Repeater
 from gateway.storage.retention import purge_batch
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import requests
-
-__all__ = ["Enrolment", "Entry", "RequestLog"]
 
 FLUSH_INTERVAL_S = 0.25
 BATCH_ROWS = 500

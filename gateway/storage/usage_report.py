@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection, func, literal_column, select
 
+from gateway.figures import Figures, Latency
 from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
 from gateway.storage.units import DAY_S, dollars
 from gateway.storage.usage import LATENCY_COUNTERS, UsageRow
@@ -19,18 +19,7 @@ MOST_GROUPS = 10_000
 Dimension = Literal["tenant", "pipeline", "provider", "day", "hour"]
 
 
-class Latency(BaseModel):
-    """Milliseconds. The mean is exact; percentiles are interpolated in a histogram."""
-
-    mean: float
-    p50: float
-    p95: float
-    p99: float
-
-
-class UsageFigures(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class UsageFigures(Figures):
     requests: int
     degraded: int
     calls: int

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, PlainValidator
 
 from policies.context import Context, Report
-from policies.fields import holds_more_than, lookup, present
+from policies.fields import holds_more_than, present, values_of
 from policies.language.cel import ITEM_VARIABLES, Failure, Program, each_to_cel, to_cel
 from policies.language.reading import (
     hopeless_parts,
@@ -190,11 +190,7 @@ class Condition:
 
 
 def _sent(items: Sequence[Item], name: str) -> list[Any]:
-    if name == "id":
-        return [str(item.id) for item in items]
-    if "." in name:
-        return [lookup(item.fields, name) for item in items]
-    return [item.fields.get(name) for item in items]
+    return [str(item.id) for item in items] if name == "id" else values_of(items, name)
 
 
 def _comparable(values: list[Any]) -> list[Hashable]:

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from policies.fields import labels_of, lookup, text_of
+from policies.fields import labels_of, lookup, text_of, values_of
 from policies.ltr.matching import match, parts_of, rare_shares, terms_of
 from policies.ltr.scene import Scene
-from policies.values import number_of, timestamp_of
+from policies.values import DAY_S, number_of, timestamp_of
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -25,7 +25,6 @@ MISSING = np.float32(-2 * LARGEST)
 ITEM = "item."
 ANY_TEXT = "item.*"
 PRIOR_CLICKS = 2.0
-DAY_S = 86_400
 
 ASPECTS: Mapping[Kind, tuple[str, ...]] = {
     "order": ("value", "behind"),
@@ -125,10 +124,7 @@ class _Reader:
     def _values(self, source: str) -> list[Any]:
         if not source.startswith(ITEM):
             return [lookup(request_values(self._scene), source)]
-        name = source.removeprefix(ITEM)
-        if "." in name:
-            return [lookup(item.fields, name) for item in self._scene.items]
-        return [item.fields.get(name) for item in self._scene.items]
+        return values_of(self._scene.items, source.removeprefix(ITEM))
 
     def _labels(self, source: str) -> list[set[str]]:
         return [

@@ -127,3 +127,7 @@ def network_inputs(standard: Matrix, queries: Matrix, items: Matrix) -> Matrix:
     terms = queries * items
     cosine = terms.sum(axis=1, keepdims=True)
     return np.hstack([standard, 5 * cosine, terms * terms.shape[1] ** 0.5 * 2], dtype=np.float32)
+
+
+def sigmoid(values: Floats) -> Floats:
+    return 0.5 + np.tanh(values / 2) / 2

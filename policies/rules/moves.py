@@ -113,7 +113,8 @@ async def _limited(ranking: Ranking, limits: list[Limit], context: Context) -> R
     return limited
 
 
-async def _pinned(ranking: Ranking, pins: list[Pin], context: Context) -> Ranking:
+async def pinned_places(ranking: Ranking, pins: list[Pin], context: Context) -> dict[Item, int]:
+    """The items that are pinned, each with the place, from 0, that its first pin wants."""
     by_id = {str(item.id): item for item in reversed(ranking)}
     wishes: dict[Item, int] = {}
     for rule in pins:
@@ -121,7 +122,11 @@ async def _pinned(ranking: Ranking, pins: list[Pin], context: Context) -> Rankin
         if item and item not in wishes and await rule.matching([item], context):
             wishes[item] = rule.position - 1
             rule.touch([item], context)
+    return wishes
 
+
+async def _pinned(ranking: Ranking, pins: list[Pin], context: Context) -> Ranking:
+    wishes = await pinned_places(ranking, pins, context)
     # Every position goes to the first pin that wants it before any loser takes a later one.
     size = len(ranking)
     places: dict[int, Item] = {}

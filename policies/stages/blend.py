@@ -9,17 +9,16 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from policies.context import Context
-from policies.fields import lookup, present, text_of
+from policies.fields import present, text_of, values_of
 from policies.language.references import Place, unknown
 from policies.ranking import Ranking, by_score
 from policies.stages.reordering import Pace, Reordering, standing, stretched
-from policies.values import number_of, timestamp_of
+from policies.values import DAY_S, number_of, timestamp_of
 
 FIRST_STAGE = "first_stage"
 NUMBER = re.compile(r"item\.(.+)")
 RECENCY = re.compile(r"recency\(item\.(.+)\)")
 NEUTRAL = 0.5
-DAY_S = 86_400
 
 Column = Sequence[float | None]
 """One signal's value for each item, where it has one."""
@@ -92,7 +91,7 @@ class Blend(Reordering):
     ) -> Column:
         if not present(context.candidates, [name]):
             self.warn_of_missing(name, context)
-        sent = [lookup(item.fields, name) for item in ranking]
+        sent = values_of(ranking, name)
         column: list[float | None] = []
         async for batch in pace.batches(sent, 200):
             column += map(convert, batch)

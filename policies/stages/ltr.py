@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePath
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.context import Context
@@ -12,7 +11,7 @@ from policies.fields import present
 from policies.language.references import Place, scope_of
 from policies.ltr.features import Floats, embedded_texts
 from policies.ltr.model import RETRAIN, Model
-from policies.ltr.rankers import Network, Trees
+from policies.ltr.rankers import Network, Trees, sigmoid
 from policies.ltr.scene import Scene, scene_of
 from policies.model_files import is_unread
 from policies.ranking import Ranking, by_score, stacked, without
@@ -79,7 +78,7 @@ class Ltr(Reordering):
         raw = await self._score(model, scene, context, pace)
         if raw is None:
             return None
-        head = by_score(scene.items, (0.5 + np.tanh(raw / 2) / 2).tolist())
+        head = by_score(scene.items, sigmoid(raw).tolist())
         return stacked(head, without(ranking, head))
 
     async def _score(

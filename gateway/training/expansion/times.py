@@ -2,16 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cache
 from typing import Literal
 
-from dateutil.parser import parse
-
 from gateway.spreadsheets import Sheet, is_number
 from gateway.storage.units import DAY_S
-from policies.values import timestamp_of
+from policies.values import parsed_time, timestamp_of
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -81,14 +77,6 @@ def _from_text(text: str, order: DateOrder) -> float | None:
 
 @cache
 def _parsed(text: str, order: DateOrder) -> float | None:
-    with suppress(ValueError, ArithmeticError):
-        moment = parse(
-            text[:100],
-            default=datetime(1, 1, 1, tzinfo=UTC),
-            # With `dayfirst`, dateutil would take 2027-03-05 for the third of May.
-            dayfirst=order == "dmy" and bool(_DAY_AND_MONTH.search(text)),
-            yearfirst=order == "ymd",
-            tzinfos=lambda _, offset: offset or 0,
-        )
-        return moment.timestamp() if moment.year > 1 else None
-    return None
+    # With the day first, dateutil would take 2027-03-05 for the third of May.
+    day_first = order == "dmy" and bool(_DAY_AND_MONTH.search(text))
+    return parsed_time(text[:100], day_first=day_first, year_first=order == "ymd")

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Floats, Matrix
-from policies.ltr.rankers import Embeddings, Network, network_inputs, standardised, tamed
+from policies.ltr.rankers import Embeddings, Network, network_inputs, sigmoid, standardised, tamed
 
 Loss = Literal["pairwise", "pointwise"]
 Weights = list[Matrix]
@@ -83,7 +83,7 @@ def _points(data: Dataset, rows: Indices, chance: np.random.Generator) -> Callab
 
     def draw() -> Batch:
         batch = chance.choice(rows, BATCH)
-        return batch, lambda scores: (_sigmoid(scores) - targets[batch]) / BATCH
+        return batch, lambda scores: (sigmoid(scores) - targets[batch]) / BATCH
 
     return draw
 
@@ -100,16 +100,12 @@ def _pairs(data: Dataset, rows: Indices, chance: np.random.Generator) -> Callabl
         margins = np.maximum(data.gains[better] - data.gains[other], 0)
 
         def slope(scores: Floats) -> Floats:
-            pull = margins / (margins.sum() or 1) * _sigmoid(scores[BATCH:] - scores[:BATCH])
+            pull = margins / (margins.sum() or 1) * sigmoid(scores[BATCH:] - scores[:BATCH])
             return np.concatenate([-pull, pull])
 
         return np.concatenate([better, other]), slope
 
     return draw
-
-
-def _sigmoid(values: Floats) -> Floats:
-    return 0.5 + np.tanh(values / 2) / 2
 
 
 class _Adam:

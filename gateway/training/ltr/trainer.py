@@ -18,7 +18,7 @@ from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
 from gateway.evaluation.trials import Allowance
 from gateway.ranking.run import Occasion
-from gateway.runtime import Gateway
+from gateway.runtime import offline_gateway
 from gateway.storage.database import Database
 from gateway.tenants import Tenant
 from gateway.terminal import with_progress
@@ -185,10 +185,8 @@ class Trainer:
         only = {"pipelines": {self.pipeline: pipeline}, "experiments": (), "log": LogSettings()}
         policy = self.config.policies[self.tenant].model_copy(update=only)
         config = replace(self.config, policies={self.tenant: policy})
-        async with Gateway(config, self.data) as gateway:
-            await gateway.roster.start()
-            await gateway.clicks.catch_up()
-            yield gateway.tenants.by_name[self.tenant]
+        async with offline_gateway(config, self.data) as (_, owner):
+            yield owner
 
 
 def _telling_queries(dataset: Dataset) -> int:

@@ -52,6 +52,6 @@ async def test_a_long_log_gives_the_same_quality_in_a_process(open_shop, monkeyp
     short = await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale")
     assert short["report"].groups[0].weeks[0].ndcg == 0.6309
 
-    monkeypatch.setattr(quality, "MOST_REQUESTS_IN_A_THREAD", 0)
+    monkeypatch.setattr("gateway.runtime.MOST_REQUESTS_IN_A_THREAD", 0)
     monkeypatch.setattr("gateway.insights.quality.WEEK_S", None)  # Only another process has it.
     assert await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale") == short

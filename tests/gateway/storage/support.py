@@ -4,8 +4,8 @@ import time
 from sqlalchemy import func, select
 
 from gateway.storage.feedback import Event
+from gateway.storage.log_entries import Entry
 from gateway.storage.log_reader import read_requests
-from gateway.storage.request_log import Entry
 from providers.allowances import Budget, Caps
 from providers.errors import OverBudget
 

@@ -10,7 +10,8 @@ from structlog.testing import capture_logs
 
 from gateway.extras import MissingExtra, require
 from gateway.storage import migrations
-from gateway.storage.database import Database, StorageMisconfigured, StorageUnavailable
+from gateway.storage.database import Database
+from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 from gateway.storage.migrations.upgrade import VERSION_TABLE, revisions
 from gateway.storage.tables import hash_keys, metadata
 from tests.gateway.storage.support import rows_in

@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 
 from gateway.storage import feedback, ledger
-from gateway.storage.database import Database, StorageUnavailable
+from gateway.storage.database import Database
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.request_log import RequestLog
 from gateway.storage.tables import feedback as feedback_table
 from providers.allowances import Charge

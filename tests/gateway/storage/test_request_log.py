@@ -1,4 +1,6 @@
 import asyncio
+import math
+import struct
 import threading
 import time
 
@@ -8,9 +10,10 @@ from hypothesis import strategies as st
 
 from gateway.storage import log_reader, retention
 from gateway.storage.feedback import FeedbackStore
+from gateway.storage.log_entries import Enrolment
 from gateway.storage.log_reader import read_requests
 from gateway.storage.pseudonyms import Pseudonyms
-from gateway.storage.request_log import Enrolment, RequestLog
+from gateway.storage.request_log import RequestLog
 from gateway.storage.sql import insert_new, storable
 from gateway.storage.tables import feedback, requests
 from tests.gateway.storage.support import click, entry, eventually, logged, rows_in
@@ -45,8 +48,11 @@ async def test_an_entry_is_written_by_itself_and_reads_back(database, log):
     )
     await eventually(lambda: logged(database))
     (row,) = await logged(database, captured=True)
-    assert (row.ids, row.relevance, row.page_offset, row.shown) == (["a", "7"], [0.5, None], 20, 1)
-    assert (row.locale, row.attributes, row.cost_usd) == ("en-GB", {"page": "search"}, None)
+    assert (row.ids, row.page_offset, row.shown) == (["a", "7"], 20, 1)
+    assert (row.locale, row.cost_usd) == ("en-GB", None)
+    stored = await database.read(lambda c: c.execute(requests.select()).one())
+    assert stored.attributes == '{"page":"search"}'
+    assert stored.relevance == struct.pack("<2f", 0.5, math.nan)
     assert (row.experiment, row.capture, row.features) == (experiment, b'{"query": "q"}', b"[1]")
     hashed = (await database.run(Pseudonyms.load)).of
     assert row.user_hash == hashed("acme", "shopper-1") != hashed("other", "shopper-1")
