@@ -26,6 +26,8 @@ from tests.server import eventually, free_port
 
 KEY = "sk-benchmark-0123456789"
 SECONDS_A_TURN = 4
+REQUESTS_A_TURN = 1000
+"""Or more, so that the 64 which wrk leaves unfinished hardly count against a slow server."""
 DOCUMENTS = made_up_texts(100, words=73)
 SERVER_CORE, CLIENT_CORE = (["taskset", "-c", str(n)] for n in sorted(os.sched_getaffinity(0))[:2])
 
@@ -68,8 +70,9 @@ def wrk(url, body, connections, seconds):
 
 def measure(vendor, url, body, calls_upstream):
     _, _, median_ms = wrk(url, body, 1, 1)
+    seconds = max(SECONDS_A_TURN, round(REQUESTS_A_TURN * median_ms / 1000))
     vendor.reset()
-    requests, per_second, _ = wrk(url, body, 64, SECONDS_A_TURN)
+    requests, per_second, _ = wrk(url, body, 64, seconds)
     calls = sum(vendor.state()["calls"].values())
     # A gateway that answered without asking upstream would look fast.
     assert calls >= requests if calls_upstream else calls == 0, (calls, requests)

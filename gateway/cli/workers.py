@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from granian import Granian
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, RuntimeModes
 from granian.log import LogLevels
 from granian.server.mp import WorkerProcess
 from litestar import Litestar
@@ -34,6 +34,7 @@ def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers
         port=port,
         interface=Interfaces.ASGI,
         http=HTTPModes.http1,
+        runtime_mode=RuntimeModes.st,  # One thread for sockets is enough, and costs less.
         websockets=False,
         workers=workers,
         backlog=BACKLOG,

@@ -51,13 +51,13 @@ def read_candidates(sent: object) -> list[Item]:
         raise BadRequest("candidates: should be a list of strings or objects")
     if len(sent) > MAX_CANDIDATES:
         raise BadRequest(f"candidates: {TOO_MANY}")
+    if sent and isinstance(sent[0], Item):  # They were sent in another format, and have been read.
+        return sent
     return [_item(index, candidate) for index, candidate in enumerate(sent)]
 
 
 def _item(index: int, sent: object) -> Item:
     if not isinstance(sent, dict):
-        if isinstance(sent, Item):
-            return sent
         if sent is None or isinstance(sent, str):
             return Item(index, index, {"text": sent})
         raise BadRequest(f"candidates[{index}]: should be a string or an object")

@@ -86,8 +86,9 @@ class Rerank(Sent):
 
     def translated(self, policy: Policy, user_id: str | None) -> RankRequest:
         names = _names_for_plain_text(policy, self.rank_fields)
+        only_text = len(names) == 1  # As usual, and a literal is made in half the time.
         items = [
-            Item(index, index, dict.fromkeys(names, document))
+            Item(index, index, {"text": document} if only_text else dict.fromkeys(names, document))
             if isinstance(document, str)
             else _item(index, document, names)
             for index, document in enumerate(self.sent)
