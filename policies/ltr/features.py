@@ -25,6 +25,7 @@ MISSING = np.float32(-2 * LARGEST)
 ITEM = "item."
 ANY_TEXT = "item.*"
 PRIOR_CLICKS = 2.0
+LONGEST_EMBEDDED = 400
 
 ASPECTS: Mapping[Kind, tuple[str, ...]] = {
     "order": ("value", "behind"),
@@ -199,10 +200,12 @@ def _places(values: Floats) -> Floats:
     return np.where(known, twice / (2 * len(ordered) or 1), np.nan)
 
 
-def embedded_texts(scene: Scene, fields: Sequence[str], longest: int = 400) -> list[str]:
+def embedded_texts(scene: Scene, fields: Sequence[str]) -> list[str]:
     """What a neural ranker embeds: the query, then each item."""
     texts = (
-        ". ".join(filter(None, (text_of(lookup(item.fields, name))[:longest] for name in fields)))
+        ". ".join(
+            filter(None, (text_of(lookup(item.fields, name))[:LONGEST_EMBEDDED] for name in fields))
+        )
         for item in scene.items
     )
-    return [text[:longest] for text in (scene.search.query, *texts)]
+    return [text[:LONGEST_EMBEDDED] for text in (scene.search.query, *texts)]
