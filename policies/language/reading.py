@@ -13,6 +13,8 @@ from policies.values import number_of, timestamp_of
 Path = tuple[str, ...]
 
 USER_KEYS = ("id", "session_id", "context", "liked", "attributes")
+MOST_IDS = 200_000
+"""Going through more would hold the event loop. Left as they are, they are too much to read."""
 
 _STRING = r"""(?:[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _PROSE = rf"""//.*|[rR]?(?s:"{{3}}.*?"{{3}}|'{{3}}.*?'{{3}})|{_STRING}"""
@@ -151,7 +153,7 @@ def with_text_ids(value: Any, path: Path, among: Collection[str] | None = None) 
         if isinstance(value, dict) and path[0] in value:
             return value | {path[0]: with_text_ids(value[path[0]], path[1:], among)}
         return value
-    if not isinstance(value, list):
+    if not isinstance(value, list) or len(value) > MOST_IDS:
         return str(value) if type(value) is int else value
     ids = [str(one) if type(one) is int else one for one in value]
     return ids if among is None else list({one for one in ids if type(one) is str and one in among})

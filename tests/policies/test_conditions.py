@@ -60,3 +60,10 @@ async def test_only_what_is_read_of_a_request_can_be_too_much(open_shop, key):
     assert ids(await shop.rank("", ["x"], attributes={"read": ["a"], "unread": many})) == []
     answer = await shop.rank("", ["x"], attributes={"read": many})
     assert (ids(answer), warning_codes(answer)) == ([0], ["condition_failed"])
+
+
+async def test_a_list_of_ids_may_be_longer_but_not_endless(open_shop):
+    shop = await open_shop(policy(rules=[{"action": "hide", "where": "item.id in attributes.ids"}]))
+    for count, expected in ((200_000, ([], [])), (200_001, ([0], ["condition_failed"]))):
+        answer = await shop.rank("", ["x"], attributes={"ids": list(range(count))})
+        assert (ids(answer), warning_codes(answer)) == expected
