@@ -13,8 +13,8 @@ import uvloop
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 
 
-def body(candidates):
-    return msgspec.json.encode({"query": "red backpack", "candidates": candidates})
+def body(candidates, **rest):
+    return msgspec.json.encode({"query": "red backpack", "candidates": candidates} | rest)
 
 
 def large_bodies():
@@ -26,6 +26,9 @@ def large_bodies():
     yield "vectors", body([{"title": "mug", "embedding": vector} for vector in vectors])
     yield "nested objects", body([{"title": "mug", "variants": variants}] * 10_000)
     yield "one nested object", body([{"title": "mug", "variants": variants * 10_000}])
+    yield "nested objects that are read", body([{"title": variants * 100}] * 100)
+    yield "nested attributes", body(["mug"], attributes={"variants": variants * 10_000})
+    yield "query", body(["mug"], query=made_up_texts(1, words=4_700_000)[0])
 
 
 async def beside(client, large):
@@ -74,6 +77,10 @@ async def main():
         size = len(start) + 1000
         print("too large:", await refusal_ms(server, b"", b"", 40 * 2**20))
         print("too many candidates:", await refusal_ms(server, start, b',"one more"', size))
+        keys = msgspec.json.encode(dict.fromkeys(map(str, range(120_000)), 1))
+        first, rest = keys.split(b',"100000"')
+        begun = b'{"user":{"attributes":' + first
+        print("too many keys:", await refusal_ms(server, begun, b',"100000"' + rest, size))
         print("too deep:", await refusal_ms(server, start + b'],"a":', b"[" * 40, size))
 
 

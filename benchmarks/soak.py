@@ -4,9 +4,17 @@ python -m benchmarks.soak [--minutes 10]
 """
 
 import argparse
+from pathlib import Path
 
 from benchmarks.harness import VendorProcess
 from benchmarks.overhead import CLIENT_CORE, gateway, rank, wrk
+
+
+def memory(server):
+    """The kernel drops and rereads pages of libraries as it likes, so they are shown apart."""
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in server.pids)
+    own_kb = sum(int(text.split("RssAnon:")[1].split()[0]) for text in statuses)
+    return f"{server.resident_mb():.0f} MB, of which {own_kb * 1024 / 1e6:.0f} are not files"
 
 
 def main():
@@ -14,10 +22,10 @@ def main():
     parser.add_argument("--minutes", type=int, default=10)
     minutes, total = parser.parse_args().minutes, 0
     with VendorProcess(CLIENT_CORE) as vendor, gateway(vendor) as server:
-        print(f"at the start: {server.resident_mb():.0f} MB")
+        print(f"at the start: {memory(server)}")
         for minute in range(1, minutes + 1):
             total += wrk(f"{server.url}/v1/rank", rank("default"), connections=32, seconds=60)[0]
-            print(f"minute {minute}: {total:,} queries, {server.resident_mb():.0f} MB")
+            print(f"minute {minute}: {total:,} queries, {memory(server)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from policies.language.references import Name, PipelineName, Place, raise_mistak
 from policies.pipeline import Pipeline
 from policies.rules.schema import Rule
 from policies.search import Search
+from policies.values import DAY_S
 from providers.allowances import Caps, Rate
 from providers.schema import EnvName, Milliseconds, Settings, Several
 
@@ -31,7 +32,7 @@ class Route(Settings):
 
 
 class CacheSettings(Settings):
-    ttl_s: Annotated[float, Field(ge=0, le=366 * 86_400)] = 3600
+    ttl_s: Annotated[float, Field(ge=0, le=366 * DAY_S)] = 3600
     """How long scores are remembered. 0 turns the cache off."""
 
 

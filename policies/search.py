@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 # Each unknown key makes an error, and a million of those would stall every other request.
 MOST_KEYS = 1000
 # More than any provider reads. Megabytes of them would be hashed and compared on the event loop.
-LONGEST_QUERY = 100_000
+LONGEST_TEXT = 100_000
 MOST_LIKED = 1000
 
 
@@ -46,7 +46,7 @@ class User(Sent):
     id: TextId | None = None
     """Never sent to a provider, and stored only under a keyed hash."""
     session_id: TextId | None = None
-    context: str = ""
+    context: Annotated[str, _cut_to(LONGEST_TEXT)] = ""
     """What the user is like, in words, for an LLM and for `personalize`."""
     liked: Annotated[list[str], _cut_to(MOST_LIKED)] = Field(default_factory=list, fail_fast=True)
     """Titles of items that the user liked recently, latest first."""
@@ -55,7 +55,7 @@ class User(Sent):
 
 
 class Search(Sent):
-    query: Annotated[str, _cut_to(LONGEST_QUERY)]
+    query: Annotated[str, _cut_to(LONGEST_TEXT)]
     """A blank query skips scoring; rules still run."""
     locale: str | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)

@@ -8,7 +8,12 @@ from functools import lru_cache
 DAY_S = 86_400
 
 _LONGEST = 64
-_AMOUNT = re.compile(r"(?:[A-Z]{0,3}[$€£¥₹]|[A-Z]{3})?(-?[\d.,]+)(?:[$€£¥₹%]|[A-Z]{3})?")
+# Any three capitals would make a number of the article ABC1234.
+_CURRENCY = (
+    "AED|ARS|AUD|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|"
+    "MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+_AMOUNT = re.compile(rf"(?:[A-Z]{{0,3}}[$€£¥₹]|{_CURRENCY})?(-?[\d.,]+)(?:[$€£¥₹%]|{_CURRENCY})?")
 _COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 # Fourteen digits from 19 or 20 are a date and a time. As milliseconds they would be centuries off.

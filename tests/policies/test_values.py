@@ -23,6 +23,8 @@ from policies.values import number_of, timestamp_of
         ("1.299,50 €", 1299.5),
         ("1\xa0299,50 SEK", 1299.5),
         ("12,99", 12.99),
+        ("USD 12.99", 12.99),
+        ("ABC1234", None),
         *((junk, None) for junk in (None, "", "n/a", "nan", "1e999", 10**400, [1, 2], {}, "1,2,3")),
     ],
 )
