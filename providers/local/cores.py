@@ -18,7 +18,7 @@ from providers.local.work import Run, Work
 NICENESS = 5
 RUN_S = 0.016
 """Longer runs are more efficient, but others wait for them, and a deadline wastes them."""
-UNHURRIED_RUN_S = 0.04
+UNHURRIED_RUN_S = 0.064
 HURRY = 8
 """A run longer than `RUN_S` takes at most one part in this many of the time to any deadline."""
 RECHECK_S = 0.005

@@ -79,7 +79,7 @@ async def test_tenants_share_equally_and_then_their_requests_do(turns):
 
 
 @pytest.mark.parametrize(
-    ("deadline", "background", "usual"), [(60, False, 40), (0.2, False, 25), (60, True, 16)]
+    ("deadline", "background", "usual"), [(60, False, 64), (0.2, False, 25), (60, True, 16)]
 )
 async def test_runs_are_long_unless_someone_could_be_kept_waiting(
     open_cores, monkeypatch, deadline, background, usual
@@ -91,7 +91,7 @@ async def test_runs_are_long_unless_someone_could_be_kept_waiting(
         sizes.append(len(items))
         return items
 
-    await open_cores(1).run(Work(compute, [0.001] * 2000, "shop", background, lambda: deadline))
+    await open_cores(1).run(Work(compute, [0.001] * 1600, "shop", background, lambda: deadline))
     assert median(sizes) == usual
 
 
@@ -122,14 +122,14 @@ async def test_one_request_uses_every_core(open_cores):
 
 
 async def test_cancelling_waits_for_no_run_and_drops_the_rest(open_cores):
-    cores, gate = open_cores(1), Gate(4)
+    cores, gate = open_cores(1), Gate(6)
     task = await gate.hold(cores)
     task.cancel()
     await asyncio.wait([task])
     assert not gate.work.results
     gate.opened.set()
     await cores.run(Work(list, [RUN_S] * 5, "gate"))
-    assert list(gate.work.results) == [0, 1]
+    assert list(gate.work.results) == [0, 1, 2]
 
 
 async def test_a_failure_fails_its_own_work_only(open_cores):
