@@ -44,7 +44,8 @@ class BoundedMemory(BaseCache):  # type: ignore[misc]
 
     async def _set(self, key: str, value: bytes, ttl: float, **_: object) -> bool:
         self._drop(key)
-        self._entries[key] = (value, time.monotonic() + ttl)
+        # A copy, since what msgspec encodes keeps its spare room, up to half as much again.
+        self._entries[key] = (bytes(memoryview(value)), time.monotonic() + ttl)
         self.size_bytes += len(value) + ENTRY_OVERHEAD_BYTES
         while self.size_bytes > self._max_bytes:
             self._drop(next(iter(self._entries)))

@@ -1,5 +1,7 @@
 import asyncio
+import tracemalloc
 
+import msgspec
 import pytest
 
 from providers.resilience.store import BoundedMemory, Store
@@ -148,3 +150,17 @@ async def test_memory_is_bounded_and_keeps_what_is_used():
         assert await store.get("popular") == b"x"
     assert memory.size_bytes <= 10_000
     assert (await store.get("0"), await store.get("99")) == (None, bytes(1000))
+
+
+@pytest.mark.parametrize("scores", [100, 130, 1000])
+async def test_memory_holds_no_more_than_it_counts(scores):
+    store = Store(BoundedMemory(max_bytes=1_000_000))
+    entry = {number.to_bytes(16): 0.5 for number in range(scores)}
+    tracemalloc.start()
+    try:
+        for number in range(500):
+            await store.put(str(number), msgspec.msgpack.encode(entry), 60)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 800_000 < held < 1_050_000
