@@ -13,7 +13,7 @@ from gateway.ranking.run import Occasion, run_pipeline
 from gateway.tenants import Tenant
 from gateway.terminal import with_progress
 from gateway.training.ltr.examples import Example, Outcome
-from policies.clicks import Evidence
+from policies.clicks import NoClicks
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.stages.ltr import scene_before_model
@@ -35,6 +35,8 @@ async def judged_examples(
     left_out: Counter[str],
 ) -> list[Example]:
     """`left_out` counts the others, by the reason."""
+    # Judgments are often made from clicks, and today's clicks would then give them away.
+    tenant = replace(tenant, services=replace(tenant.services, clicks=NoClicks()))
     examples = []
     for query in with_progress(queries, "Scoring"):
         report = Report()
@@ -49,8 +51,6 @@ async def judged_examples(
         if scene is None or report.degraded:
             left_out[fault_of(report) or "it has no candidates to rank"] += 1
             continue
-        # Judgments are often made from clicks, and today's clicks would then give them away.
-        scene.observed.clicks = [Evidence()] * len(scene.items)
         ranked = set(scene.items)
         below = [item for item in run.context.trail[-1][0] if item not in ranked]
         outcome = Outcome(query.labels_of(scene.items), query.ideal_labels, query.labels_of(below))

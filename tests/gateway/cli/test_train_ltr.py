@@ -6,8 +6,11 @@ from collections import Counter
 import pytest
 
 from benchmarks.shoppers import Shoppers
+from gateway.evaluation.judgments import read_judgments
+from gateway.evaluation.trials import Allowance
 from gateway.storage.feedback import Event
 from gateway.training.ltr.from_clicks import clicked_examples
+from gateway.training.ltr.from_judgments import judged_examples
 from tests.server import write_config
 from tests.shop import ids, opened, policy
 
@@ -166,3 +169,24 @@ async def test_examples_hold_only_what_was_known_when_they_were_served(open_shop
     assert first.scene.observed.clicks[2].clicks == 0 < later.scene.observed.clicks[2].clicks
     assert first.outcome.gains[:2] == [0, 0]
     assert first.outcome.gains[2] > 1.5, "a click at rank 3 is worth more than one at the top"
+
+
+async def test_clicks_do_not_give_judgments_away_through_an_earlier_stage(open_shop, tmp_path):
+    shop = await open_shop(policy(SCORE, {"type": "clicks"}, SCORE | {"name": "last"}))
+    gateway, texts = shop.gateway, ["bag", "lamp", "mug"]
+    judged = [{"text": text, "label": int(text == "mug")} for text in texts]
+    (tmp_path / "judged.jsonl").write_text(json.dumps({"query": "bag", "candidates": judged}))
+
+    async def observed():
+        tenant, queries = gateway.tenants.by_name["shop"], read_judgments(tmp_path / "judged.jsonl")
+        [example] = await judged_examples(tenant, "default", queries, Allowance(None), Counter())
+        seen = example.scene.observed
+        return seen.order, seen.scores, seen.clicks
+
+    before = await observed()
+    for user in range(20):
+        await click(shop, await shop.rank("bag", texts, user={"id": user}), [2])
+    await gateway.request_log.flush()
+    await gateway.clicks.catch_up()
+    assert ids(await shop.rank("bag", texts)) == [0, 2, 1], "the clicks have been learned"
+    assert await observed() == before
