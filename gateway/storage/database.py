@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -109,7 +110,7 @@ class Database:
         committing = False
         try:
             self._migrate(line)
-            with self._engine.connect() as connection, line.holding(connection):
+            with self._engine.connect() as connection, line.holding(connection, write=write):
                 if write:
                     begin_writing(connection)
                 result = work(connection)
@@ -137,11 +138,12 @@ class Database:
 
 
 class _Line:
-    """Lets the event loop free a thread that waits on a PostgreSQL server gone silent."""
+    """Lets the event loop free a thread from a silent PostgreSQL server or a long SQLite read."""
 
     def __init__(self) -> None:
         self.is_cut = False
         self._socket: socket.socket | None = None
+        self._reading: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
     def check(self) -> None:
@@ -149,22 +151,26 @@ class _Line:
             raise StorageUnavailable("the caller has stopped waiting")
 
     @contextmanager
-    def holding(self, connection: Connection) -> Iterator[None]:
+    def holding(self, connection: Connection, *, write: bool) -> Iterator[None]:
         with self._lock:
             self.check()
             if connection.dialect.name == "postgresql":
                 descriptor = connection.connection.fileno()
                 self._socket = socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM)
+            elif not write:
+                self._reading = connection.connection.driver_connection
         try:
             yield
         finally:
             with self._lock:
                 if self._socket:
                     self._socket.close()
-                    self._socket = None
+                self._socket = self._reading = None
 
     def cut(self) -> None:
         with self._lock, suppress(OSError):
             self.is_cut = True
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
+            if self._reading:
+                self._reading.interrupt()

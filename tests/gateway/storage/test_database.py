@@ -85,6 +85,18 @@ async def test_slow_reports_do_not_hold_up_writes_or_quick_reads(database):
     assert all(await reports)
 
 
+async def test_abandoned_sqlite_reports_give_their_threads_back(tmp_path, started):
+    database = await started(Database.at(tmp_path))
+    endless = text(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000000) "
+        "SELECT count(*) FROM n"
+    )
+    for _ in range(2):
+        with pytest.raises(StorageUnavailable, match="did not answer"):
+            await database.report(lambda c: c.execute(endless).scalar(), timeout_s=0.3)
+    assert await database.report(lambda c: c.execute(text("SELECT 1")).scalar(), timeout_s=10) == 1
+
+
 async def test_sqlite_files_are_private(tmp_path, started):
     folder = tmp_path / "100% new?"
     await (await started(Database.at(folder, None))).run(add_key)
