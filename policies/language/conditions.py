@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.context import Context, Report
 from policies.fields import holds_more_than, present, values_of
 from policies.language.cel import ITEM_VARIABLES, Failure, Program, each_to_cel, to_cel
 from policies.language.reading import (
     hopeless_parts,
+    names_compared_with,
     only,
     paths_read,
     paths_read_as_ids,
@@ -19,6 +20,7 @@ from policies.language.reading import (
     unwrapped,
     with_text_ids,
 )
+from policies.language.references import scope_of, unknown
 from policies.ranking import Item
 from policies.search import Search
 
@@ -209,11 +211,21 @@ def _verdict(result: bool | Failure, report: Report, owner: str) -> Verdict:
     return None
 
 
+def _names_what_exists(condition: Condition, info: ValidationInfo) -> Condition:
+    scope = scope_of(info)
+    for variable, known in (("provider", scope.providers), ("pipeline", scope.pipelines)):
+        for name in names_compared_with(variable, condition.source):
+            if known and name not in known:
+                raise ValueError(unknown(variable, name, known))
+    return condition
+
+
 _AS_WRITTEN = PlainSerializer(lambda condition: condition.source, return_type=str)
 
 When = Annotated[
     Condition,
     PlainValidator(lambda text: Condition.parse(text, about_items=False), str | bool),
+    AfterValidator(_names_what_exists),
     _AS_WRITTEN,
 ]
 """A condition on the request."""
@@ -221,6 +233,7 @@ When = Annotated[
 Where = Annotated[
     Condition,
     PlainValidator(lambda text: Condition.parse(text, about_items=True), str | bool),
+    AfterValidator(_names_what_exists),
     _AS_WRITTEN,
 ]
 """A condition on each item."""

@@ -50,7 +50,9 @@ _ID_BEFORE = re.compile(r"\b(item|user)\.id\s*([=!]=|in\b)\s*$")
 _ID_AFTER = re.compile(r"\s*[=!]=\s*(item|user)\.id\b")
 _ID_IN = re.compile(r"(^|[(&|,])\s*item\.id\s+in\s+$")
 _TEST_ENDS = re.compile(r"\s*([)&|?]|$)")
-_ITEM_REDEFINED = re.compile(r"\(\s*item\s*,")
+_NAMES_AFTER = re.compile(
+    rf"\s*(?:[=!]=\s*{_STRING}|in\s*\[(?:\s*{_STRING}\s*,?)*\s*\])(?={_TEST_ENDS.pattern})"
+)
 
 
 def paths_read(source: str) -> dict[Path, bool]:
@@ -115,11 +117,24 @@ def paths_read_as_ids(source: str) -> set[Path]:
 
 def paths_searched_for_ids(source: str) -> set[Path]:
     """Those that `item.id` is looked for in, and of which nothing else is asked."""
-    if _ITEM_REDEFINED.search(source):
+    if _redefines(source, "item"):
         return set()
     searched = _only_read(source, before=_ID_IN, after=_TEST_ENDS)
     wholes = {_path_of(one) for one in _accesses(source) if not one["has"]}
     return {path for path in searched if wholes.isdisjoint(path[:n] for n in range(len(path)))}
+
+
+def names_compared_with(variable: str, source: str) -> list[str]:
+    """The "a" of `pipeline == "a"` or of `pipeline in ["a"]`."""
+    reads = (one for one in _accesses(source) if _path_of(one) == (variable,))
+    tests = (_NAMES_AFTER.match(source, one.end()) for one in reads)
+    quoted = [name for test in tests if test for name in re.findall(_STRING, test[0])]
+    names = [name.lstrip("rR")[1:-1] for name in quoted if "\\" not in name]
+    return [] if _redefines(source, variable) else names
+
+
+def _redefines(source: str, variable: str) -> bool:
+    return bool(re.search(rf"\(\s*{variable}\s*,", source))
 
 
 def _accesses(source: str) -> list[re.Match[str]]:

@@ -24,6 +24,7 @@ class Scope:
     folder: Path
     """What relative paths start from."""
     pipelines: Collection[str] = ()
+    """Empty for a file of rules, which tenants with different pipelines may include."""
     files: set[Path] = field(default_factory=set)
     """Every file that was asked for, so that changes to it can be noticed."""
 

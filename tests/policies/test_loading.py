@@ -91,6 +91,9 @@ rules:
         (rule("""action: hide, where: 'query.matches("(a")'"""), "not a regular expression"),
         (rule("""action: hide, where: 'item.a > timestamp("2027-01-01")'"""), "T00:00:00Z"),
         (rule("""action: hide, where: 'duration(item.a) > duration("30d")'"""), '"720h"'),
+        (rule("""action: hide, where: 'provider == "Local" && relevance < 0.1'"""), '"local"?'),
+        (rule("""action: hide, where: true, when: 'pipeline != "defualt"'"""), '"default"?'),
+        (rule("""action: hide, where: '(pipeline in ["default", "b"])'"""), 'pipeline "b"'),
         (rule("action: hide, where: 'item.stock = 0'"), "== to compare"),
         (rule("action: hide, where: 'item.a AND item.b'"), "&& for and"),
         (rule("action: hide, where: 'item.a == null'"), "!has(item.a)"),
@@ -121,6 +124,24 @@ def test_a_pasted_secret_is_refused_and_not_repeated(tmp_path, provider):
     gateway = f"providers:\n  j:\n    type: jina\n    model: m\n    {provider}\n"
     [mistake] = mistakes_in(tmp_path, "{}", gateway)
     assert "s3cret" not in mistake
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        'item.provider == "Acme"',
+        'item.sellers.exists(provider, provider == "Acme")',
+        'provider == "loc" + "al"',
+        """item.note == 'provider == "Acme"'""",
+    ],
+)
+def test_what_only_looks_like_a_providers_name_is_left_alone(tmp_path, where):
+    assert mistakes_in(tmp_path, {"rules": [{"action": "hide", "where": where}]}) == []
+
+
+def test_shared_rules_may_name_another_tenants_pipeline(tmp_path):
+    (tmp_path / "all.yaml").write_text("""[{action: hide, where: 'pipeline == "outlet"'}]""")
+    assert mistakes_in(tmp_path, {"include": "../all.yaml"}) == []
 
 
 def test_policies_are_checked_even_when_the_gateway_file_is_wrong(tmp_path):
