@@ -28,7 +28,7 @@ KEY = "sk-benchmark-0123456789"
 SECONDS_A_TURN = 4
 REQUESTS_A_TURN = 1000
 """Or more, so that the 64 which wrk leaves unfinished hardly count against a slow server."""
-DOCUMENTS = made_up_texts(100, words=73)
+DOCUMENTS = made_up_texts(100, words=75)
 SERVER_CORE, CLIENT_CORE = (["taskset", "-c", str(n)] for n in sorted(os.sched_getaffinity(0))[:2])
 
 # NUMBER in the body becomes one that no earlier request had.

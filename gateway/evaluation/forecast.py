@@ -32,10 +32,11 @@ class Forecast:
 
     def __str__(self) -> str:
         shares = ", ".join(f"{name} {in_dollars(cost)}" for name, cost in self.by_provider.items())
+        heading = f"Forecast for {self.runs:,} ranking{'s' * (self.runs != 1)}"
         if self.cost_usd is None:
-            return f"Forecast for {self.runs:,} rankings: not all prices are known ({shares})."
+            return f"{heading}: not all prices are known ({shares})."
         total = f"about {in_dollars(self.cost_usd)} ({shares})" if shares else "free"
-        return f"Forecast for {self.runs:,} rankings: {total}."
+        return f"{heading}: {total}."
 
 
 async def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
