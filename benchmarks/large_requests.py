@@ -22,6 +22,7 @@ def large_bodies():
     vectors = ([round(chance.uniform(-1, 1), 4) for _ in range(400)] for _ in range(10_000))
     variants = [{"s": n, "c": {"k": [1]}} for n in range(135)]
     yield "text", body(made_up_texts(10_000, words=470))
+    yield "text that is all read", body(made_up_texts(10_000, words=470), pipeline="lexical")
     yield "one text", body(made_up_texts(1, words=4_700_000))
     yield "vectors", body([{"title": "mug", "embedding": vector} for vector in vectors])
     yield "nested objects", body([{"title": "mug", "variants": variants}] * 10_000)
@@ -41,6 +42,7 @@ async def beside(client, large):
         await asyncio.sleep(0.005)
         if settled is None and request.done():
             settled = time.monotonic() + 1  # Freeing it takes time too.
+    assert all(reply.status == 200 for reply in replies)
     return request.result(), replies
 
 
@@ -61,7 +63,9 @@ async def refusal_ms(server, harmless, offending, announced):
 async def main():
     stages = [{"type": "score", "providers": ["jina", "lexical"], "depth": 100}]
     rules = [{"action": "hide", "where": 'item.title == "sold out"'}]
-    shop = {"deadline_ms": 300, "pipelines": {"default": {"stages": stages}}, "rules": rules}
+    lexical = [{"type": "score", "providers": ["lexical"]}]
+    pipelines = {"default": {"stages": stages}, "lexical": {"stages": lexical, "deadline_ms": 5000}}
+    shop = {"deadline_ms": 300, "pipelines": pipelines, "rules": rules}
     with (
         VendorProcess() as vendor,
         Server({"providers": {"jina": vendor.settings("jina")}}, {"shop": shop}) as server,

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -19,12 +19,11 @@ from providers.pricing import total_cost
 from providers.resilience.attempts import Attempt
 from providers.resilience.fallback import Scorer
 from providers.resilience.guard import Guard
+from providers.turns import Turns
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-LONGEST_TURN_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -99,13 +98,8 @@ class Context:
     trail: list[tuple[list[Item], dict[str, dict[int, float]]]] = field(default_factory=list)
     """The ranking and `stage_scores` before each stage, and after the last."""
     explanation: Explanation | None = None
-    _turn_began: float = field(default_factory=time.monotonic)
-
-    async def breathe(self) -> None:
-        """Let other requests run, if this one has had the event loop for a while."""
-        if time.monotonic() - self._turn_began > LONGEST_TURN_S:
-            await asyncio.sleep(0)
-            self._turn_began = time.monotonic()
+    breathe: Callable[[], Awaitable[None]] = field(default_factory=lambda: Turns().breathe)
+    """Await it often in long work."""
 
     async def embed(
         self, stage: str, provider: str, texts: Sequence[str]

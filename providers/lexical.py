@@ -1,8 +1,6 @@
 """The `lexical` provider: which of the query's words each field has. It needs no model."""
 
-import asyncio
 import math
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -12,6 +10,7 @@ from pydantic import Field
 
 from providers.base import Document, Job, Provider, Scores, scored_prefix
 from providers.settings import ProviderSettings, Resources
+from providers.turns import Turns
 from providers.words import words
 
 # Lucene's defaults.
@@ -24,7 +23,6 @@ FILLERS = frozenset(words("an and at by for from in of on or the to with"))
 LONGEST_QUERY = 2_000
 LONGEST_DOCUMENT = 50_000
 """In characters, so that no single document holds up the event loop."""
-TURN_S = 0.002
 
 SECONDS_PER_FIELD = 5e-6
 SECONDS_PER_CHARACTER = 2e-8
@@ -76,12 +74,10 @@ class Lexical(Provider):
             return scored_prefix(zip(values, cut, strict=True), len(job.documents))
 
         job.so_far = so_far
-        turn_ends = time.monotonic() + TURN_S
+        turns = Turns()
         for document in job.documents:
             readings.append(self._read(document, terms, job.max_tokens_per_doc))
-            if time.monotonic() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = time.monotonic() + TURN_S
+            await turns.breathe()
         return so_far()
 
     def predict_seconds(self, job: Job) -> float:

@@ -16,6 +16,7 @@ from granian.server.mp import WorkerProcess
 from litestar import Litestar
 
 from gateway.telemetry.logs import configure_logs, log_crashes
+from providers.turns import give_threads_turns
 
 DRAIN_S = 25
 BACKLOG = 4096
@@ -51,6 +52,7 @@ def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     flush_logs = configure_logs()
     log_crashes()
+    give_threads_turns()
     multiprocessing.util.Finalize(None, _end, [flush_logs], exitpriority=-100)
     threading.Thread(target=_follow, args=[supervisor], name="orphan", daemon=True).start()
     try:

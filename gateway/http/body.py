@@ -12,6 +12,7 @@ from gateway.http.access import AnyRequest, gateway_of, header_of, key_of
 from gateway.http.large_bodies import LargeBodies
 from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
 from policies.errors import BadRequest
+from providers.turns import Turns
 
 LARGE_BYTES = 4 * PIECE_BYTES
 LONGEST_UPLOAD_S = 60
@@ -47,7 +48,7 @@ async def _read_whole(request: AnyRequest) -> bytes:
 
 
 async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
-    reader = JsonReader()
+    reader, turns = JsonReader(), Turns()
     tenant = gateway_of(request).tenants.with_key(key_of(request))
     owner = tenant.name if tenant else ""  # The admin is no tenant.
     while (chunk := await _next_chunk(request)) is not None:
@@ -55,7 +56,7 @@ async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]
             reader.feed(chunk[start : start + PIECE_BYTES])
             if reader.size > LARGE_BYTES:
                 _large_bodies.hold(reader, owner, max(reader.size, announced))
-                await asyncio.sleep(0)
+                await turns.breathe()
     return reader.finish()
 
 

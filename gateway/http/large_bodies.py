@@ -6,6 +6,7 @@ from litestar.exceptions import ServiceUnavailableException
 
 from gateway.collector import allow_full_collections
 from gateway.json_reader import MAX_BYTES, JsonReader
+from providers.turns import Turns
 
 MAX_BYTES_IN_FLIGHT = 3 * MAX_BYTES
 TENANT_BYTES_IN_FLIGHT = 2 * MAX_BYTES
@@ -40,11 +41,11 @@ class LargeBodies:
 
     async def _release(self, reader: JsonReader) -> None:
         """Freeing it all at once would be as long a pause as parsing it."""
-        pieces = reader.pieces
+        pieces, turns = reader.pieces, Turns()
         reader.forget()
         while pieces:
             pieces.pop()
-            await asyncio.sleep(0)
+            await turns.breathe()
         del self._held[reader]
         allow_full_collections(_total(self._held) < COLLECTABLE_BYTES)
 

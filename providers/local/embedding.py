@@ -1,6 +1,5 @@
 """The `embedding` provider: a bi-encoder, whose vectors are kept from one query to the next."""
 
-import asyncio
 import hashlib
 import math
 from collections import OrderedDict
@@ -18,6 +17,7 @@ from providers.local.model import LocalModel, ModelSettings, texts_of
 from providers.local.work import Work
 from providers.schema import ModelName
 from providers.settings import Resources
+from providers.turns import Turns
 
 if TYPE_CHECKING:
     from providers.local.vectors import BiEncoder, Embedded, Vectors
@@ -26,7 +26,6 @@ Key = tuple[str, int | None, bytes]
 """The tenant, the token limit and a digest of the text."""
 ENTRY_OVERHEAD = 450
 """The bytes that a cached vector takes beyond its numbers."""
-LOOKUPS_PER_TURN = 256
 
 
 class EmbeddingSettings(ModelSettings):
@@ -98,7 +97,7 @@ class Embedding(LocalModel):
         deadline: Callable[[], float],
     ) -> None:
         """Put the vector of each (text, token limit) into `found`, by position, as it is known."""
-        engine = self.engine
+        engine, turns = self.engine, Turns()
         missing: dict[Key, tuple[str, list[int]]] = {}
         for position, (parts, limit) in enumerate(texts):
             text = engine.tokens.readable(parts)
@@ -108,8 +107,7 @@ class Embedding(LocalModel):
                 found[position] = known
             else:
                 missing.setdefault(key, (text, []))[1].append(position)
-            if (position + 1) % LOOKUPS_PER_TURN == 0:
-                await asyncio.sleep(0)
+            await turns.breathe()
         if not missing:
             return
         keys = list(missing)
