@@ -51,9 +51,8 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
         and (rule.applies(context) or rule.applies(variant.context))
     ]
     pins = [rule for rule in rules if isinstance(rule, Pin)]
-    pinned = (
-        await pinned_places(ours, pins, context) if pins else {}
-    )  # They cost neither team a pick.
+    # Pinned items cost neither team a pick.
+    pinned = await pinned_places(ours, pins, context) if pins else {}
     ours, theirs = ([item for item in side if item not in pinned] for side in (ours, theirs))
 
     coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]

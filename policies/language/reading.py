@@ -128,9 +128,13 @@ def names_compared_with(variable: str, source: str) -> list[str]:
     """The "a" of `pipeline == "a"` or of `pipeline in ["a"]`."""
     reads = (one for one in _accesses(source) if _path_of(one) == (variable,))
     tests = (_NAMES_AFTER.match(source, one.end()) for one in reads)
-    quoted = [name for test in tests if test for name in re.findall(_STRING, test[0])]
-    names = [name.lstrip("rR")[1:-1] for name in quoted if "\\" not in name]
+    names = [name for test in tests if test for name in _plain_strings(test[0])]
     return [] if _redefines(source, variable) else names
+
+
+def _plain_strings(code: str) -> list[str]:
+    """What its strings say. Those with escapes are left out, as only the runtime can read them."""
+    return [one.lstrip("rR")[1:-1] for one in re.findall(_STRING, code) if "\\" not in one]
 
 
 def _redefines(source: str, variable: str) -> bool:
@@ -203,15 +207,14 @@ def only(value: Any, paths: list[Path]) -> Any:
 def hopeless_parts(source: str) -> Iterator[str]:
     """Describe the parts of a condition that can never match."""
     for found in _QUERY_LITERALS.finditer(source):
-        for quoted in re.findall(_STRING, found[0]):
-            literal = quoted.lstrip("rR")[1:-1]
+        for literal in _plain_strings(found[0]):
             trimmed = {
                 "contains": literal,
                 "startsWith": literal.lstrip(),
                 "endsWith": literal.rstrip(),
             }
             wanted = trimmed.get(found["method"], literal.strip()).lower()
-            if wanted != literal and "\\" not in literal:
+            if wanted != literal:
                 yield (
                     f'"{literal}" can never match, as `query` is trimmed and in lower case; '
                     f'write "{wanted}"'

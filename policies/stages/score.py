@@ -14,7 +14,7 @@ from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
 from policies.stages.base import Stage
 from prompts.templates import check_template
-from providers.base import Job, Scores
+from providers.base import Document, Job, Scores
 from providers.resilience.attempts import Terms
 from providers.resilience.guard import Guard
 from providers.schema import OneOrMore
@@ -110,10 +110,10 @@ class Score(Stage):
         return [(guard, offers[names]) for guard, names in pairs if offers[names].items]
 
     async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> Offer:
-        documents = await documents_of(items, names, context.breathe)
+        documents: Sequence[Document] = await documents_of(items, names, context.breathe)
         if not all(documents):
-            items = [item for item, document in zip(items, documents, strict=True) if document]
-            documents = await documents_of(items, names, context.breathe)
+            every = list(documents)
+            items, documents = list(compress(items, every)), list(filter(None, every))
         limits = filter(None, (self.max_tokens_per_doc, context.max_tokens_per_doc))
         query = context.search.query
         if self.expand and context.expansion:

@@ -16,6 +16,7 @@ from gateway.training.ltr.examples import Example, Outcome
 from policies.clicks import NoClicks
 from policies.context import Report
 from policies.errors import BadRequest
+from policies.ranking import without
 from policies.stages.ltr import scene_before_model
 
 
@@ -51,8 +52,7 @@ async def judged_examples(
         if scene is None or report.degraded:
             left_out[fault_of(report) or "it has no candidates to rank"] += 1
             continue
-        ranked = set(scene.items)
-        below = [item for item in run.context.trail[-1][0] if item not in ranked]
+        below = without(run.context.trail[-1][0], scene.items)
         outcome = Outcome(query.labels_of(scene.items), query.ideal_labels, query.labels_of(below))
         examples.append(Example(scene, range(len(scene.items)), outcome))
     return examples
