@@ -1,5 +1,6 @@
 """The worker processes of `serve`: how they begin and end."""
 
+import asyncio
 import multiprocessing.util
 import os
 import signal
@@ -50,6 +51,7 @@ def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
     # Until Granian sets its own handlers, there is nothing to drain.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _heed_one_signal(asyncio.get_event_loop())
     flush_logs = configure_logs()
     log_crashes()
     give_threads_turns()
@@ -60,6 +62,20 @@ def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
     except Exception:
         sys.excepthook(*sys.exc_info())
         raise SystemExit(1) from None
+
+
+def _heed_one_signal(loop: asyncio.AbstractEventLoop) -> None:
+    """Called again, Granian's handler can block for good, with the GIL, so nothing is saved.
+
+    One Ctrl-C is enough for that: the terminal and the supervisor each signal the worker.
+    """
+    add_handler, heeded = loop.add_signal_handler, threading.Lock()
+
+    def first_only(handler: Callable[..., object], *args: object) -> None:
+        if heeded.acquire(blocking=False):
+            handler(*args)
+
+    loop.add_signal_handler = lambda number, *call: add_handler(number, first_only, *call)  # type: ignore[method-assign]
 
 
 def _end(flush_logs: Callable[[], None]) -> None:

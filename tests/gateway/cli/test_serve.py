@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -29,9 +30,17 @@ def events(server):
     return [json.loads(line)["event"] for line in server.log.splitlines()]
 
 
+def insist(pid, number):
+    for _ in range(4):
+        os.killpg(pid, number)
+        time.sleep(0.03)  # Signals that come together are delivered as one.
+
+
 STOPS = {
     "SIGTERM": lambda pid: os.kill(pid, signal.SIGTERM),
     "Ctrl-C": lambda pid: os.killpg(pid, signal.SIGINT),
+    "Ctrl-C again and again": lambda pid: insist(pid, signal.SIGINT),
+    "SIGTERM to all, again and again": lambda pid: insist(pid, signal.SIGTERM),
     "supervisor killed": lambda pid: os.kill(pid, signal.SIGKILL),
 }
 
