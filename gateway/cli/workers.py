@@ -1,6 +1,7 @@
 """The worker processes of `serve`: how they begin and end."""
 
 import asyncio
+import multiprocessing.connection
 import multiprocessing.util
 import os
 import signal
@@ -30,6 +31,7 @@ def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers
     """Replaces workers that die, and returns after SIGTERM or SIGINT, once they have drained."""
     if FORKS:
         WorkerProcess._spawn_method = "fork"  # Granian has no setting for it.
+    WorkerProcess.is_alive = _is_alive  # type: ignore[method-assign,assignment]
     Granian(
         "rerank-gateway",
         address=address,
@@ -45,6 +47,11 @@ def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers
         log_level=LogLevels.warning,
         log_dictconfig={"handlers": {}, "loggers": {}},  # So that its lines join ours.
     ).serve(target_loader=partial(_begin, make_app, os.getpid()), wrap_loader=False)
+
+
+def _is_alive(worker: WorkerProcess) -> bool:
+    """Two of Granian's threads race to reap a worker, and the loser would log that it hung."""
+    return not multiprocessing.connection.wait([worker.inner.sentinel], timeout=0)
 
 
 def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
