@@ -28,6 +28,12 @@ def open_cores(monkeypatch):
         yield open_cores
 
 
+@pytest.fixture
+def still_clock(monkeypatch):
+    """Runs are cut by the time that has passed, which depends on when a thread wakes."""
+    monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=float, monotonic=float))
+
+
 class Gate:
     """Work whose every item holds a core until the gate opens."""
 
@@ -82,9 +88,8 @@ async def test_tenants_share_equally_and_then_their_requests_do(turns):
     ("deadline", "background", "usual"), [(60, False, 64), (0.2, False, 25), (60, True, 16)]
 )
 async def test_runs_are_long_unless_someone_could_be_kept_waiting(
-    open_cores, monkeypatch, deadline, background, usual
+    open_cores, still_clock, deadline, background, usual
 ):
-    monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=float, monotonic=float))
     sizes = []
 
     def compute(items):
@@ -114,7 +119,7 @@ async def test_background_work_leaves_a_core_free(open_cores):
     await shadow
 
 
-async def test_one_request_uses_every_core(open_cores):
+async def test_one_request_uses_every_core(open_cores, still_clock):
     meeting = threading.Barrier(3, timeout=20)
     work = Work(lambda items: [meeting.wait()] * len(items), [RUN_S / 10] * 6, "shop")
     await open_cores(3).run(work)
