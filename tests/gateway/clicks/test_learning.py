@@ -17,7 +17,7 @@ from gateway.storage.units import DAY_S
 from policies.clicks import Evidence, NoClicks
 from policies.policy import Policy
 from policies.search import Search
-from tests.gateway.storage.support import click, entry
+from tests.gateway.storage.support import click, entry, eventually
 
 LEARNING = Policy.model_validate({"pipelines": {"default": {"stages": [{"type": "clicks"}]}}})
 PLAIN = Policy.model_validate({"pipelines": {"default": {}}})
@@ -209,5 +209,9 @@ async def test_only_policies_that_use_statistics_have_them(database):
     await learning.catch_up()
     held = weakref.ref(statistics)
     del statistics
-    gc.collect()
-    assert held() is None
+
+    async def freed():  # The database's thread lets go of its job only after it has answered.
+        gc.collect()
+        return held() is None
+
+    await eventually(freed)
