@@ -14,7 +14,12 @@ import structlog
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, InternalError
 
-from gateway.storage.engines import begin_writing, postgresql_engine, sqlite_engine
+from gateway.storage.engines import (
+    begin_writing,
+    limit_statements,
+    postgresql_engine,
+    sqlite_engine,
+)
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 from gateway.storage.migrations.upgrade import upgrade
 
@@ -74,7 +79,12 @@ class Database:
 
     async def report(self, work: Work[T], *, timeout_s: float = 120) -> T:
         """Run a read that may be slow."""
-        return await self._submit(self._reporters, work, timeout_s, write=False)
+
+        def limited(connection: Connection) -> T:
+            limit_statements(connection, timeout_s)
+            return work(connection)
+
+        return await self._submit(self._reporters, limited, timeout_s, write=False)
 
     def read_sync(self, work: Work[T]) -> T:
         """`report`, for commands. It holds no lock, so a running server is not disturbed."""

@@ -1,5 +1,6 @@
 """Connections to SQLite and PostgreSQL, set up to behave alike."""
 
+import math
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,12 @@ def begin_writing(connection: Connection) -> None:
             f"SELECT set_config('lock_timeout', '{LOCK_WAIT_S}s', true), "
             f"set_config('idle_in_transaction_session_timeout', '{LOCK_WAIT_S}s', true)"
         )
+
+
+def limit_statements(connection: Connection, seconds: float) -> None:
+    """For this transaction. PostgreSQL goes on with a query whose client has left."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SET LOCAL statement_timeout = {math.ceil(seconds * 1000)}")
 
 
 def _engine(url: URL, **options: Any) -> Engine:

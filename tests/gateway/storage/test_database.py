@@ -14,7 +14,7 @@ from gateway.storage.database import Database
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 from gateway.storage.migrations.upgrade import VERSION_TABLE, revisions
 from gateway.storage.tables import hash_keys, metadata
-from tests.gateway.storage.support import rows_in
+from tests.gateway.storage.support import eventually, rows_in
 
 
 def add_key(connection):
@@ -95,6 +95,18 @@ async def test_abandoned_sqlite_reports_give_their_threads_back(tmp_path, starte
         with pytest.raises(StorageUnavailable, match="did not answer"):
             await database.report(lambda c: c.execute(endless).scalar(), timeout_s=0.3)
     assert await database.report(lambda c: c.execute(text("SELECT 1")).scalar(), timeout_s=10) == 1
+
+
+async def test_postgresql_drops_an_abandoned_report(tmp_path, postgres, started):
+    database = await started(Database.at(tmp_path, postgres.url))
+    sleepers = text("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+
+    async def none_asleep():
+        return not await database.read(lambda c: c.execute(sleepers).scalar())
+
+    with pytest.raises(StorageUnavailable):
+        await database.report(lambda c: c.execute(text("SELECT pg_sleep(90)")), timeout_s=0.5)
+    await eventually(none_asleep)
 
 
 async def test_sqlite_files_are_private(tmp_path, started):
