@@ -92,10 +92,10 @@ def _any_has(items: Sequence[Item], name: str) -> bool:
     return any(map(operator.contains, map(_FIELDS, items), repeat(name)))
 
 
-def readable(items: Sequence[Item], names: Sequence[str], stage: str) -> list[str]:
-    """Like `present`, and a bad request if that leaves a stage nothing to read."""
-    if found := present(items, names):
-        return found
+def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
+    """A request that gives a stage nothing to read is a bad one."""
+    if present(items[:1], names) or present(items, names):
+        return
     sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
     raise BadRequest(
         f'No candidate has a field that stage "{stage}" reads ({", ".join(names)}); '

@@ -8,7 +8,6 @@ import structlog
 from pydantic import Field, model_validator
 
 from policies.context import Context, StageRun
-from policies.errors import BadRequest
 from policies.language.references import Place, raise_mistakes
 from policies.ranking import Ranking, settle_scores
 from policies.rules.filters import Hidden, filtered
@@ -60,8 +59,13 @@ class Pipeline(Settings):
     def providers_used(self) -> set[str]:
         return {name for stage in self.stages for name in stage.providers_used()}
 
+    def check_request(self, context: Context) -> None:
+        for stage in self.stages if context.candidates else ():
+            stage.check_request(context)
+
     async def rank(self, rules: Sequence[BaseRule], context: Context) -> Ranked:
         """Rank the context's candidates."""
+        self.check_request(context)
         rules = [rule for rule in rules if rule.applies(context)]
         filters = [rule for rule in rules if isinstance(rule, Filter)]
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
@@ -96,8 +100,6 @@ async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
     started, earlier = time.monotonic(), len(context.report.attempts)
     try:
         ranking = await stage.run(ranking, context)
-    except BadRequest:
-        raise
     except Exception:  # A fault of ours must not take the shop's search down.
         log.exception("stage failed", tenant=context.tenant, stage=stage.label)
         context.report.degraded = True

@@ -73,14 +73,15 @@ async def _first_choices(
     tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
 ) -> AsyncIterator[tuple[Guard, Job]]:
     context = context_for(tenant, request, pipeline, occasion, Report())
-    for stage in tenant.policy.pipelines[pipeline].stages:
+    chosen = tenant.policy.pipelines[pipeline]
+    try:
+        chosen.check_request(context)
+    except BadRequest:  # The run would spend nothing either.
+        return
+    for stage in chosen.stages:
         if not isinstance(stage, Score):
             continue
-        try:
-            offers = await stage.offers(request.candidates, context)
-        except BadRequest:  # The run would end here too.
-            return
-        for guard, offer in offers:
+        for guard, offer in await stage.offers(request.candidates, context):
             if not (guard.barred(request.private) or guard.start_failure):
                 yield guard, offer.job
                 break

@@ -26,6 +26,10 @@ class Stage(Settings, ABC):
         of its own leaves them in `context.stage_scores` for later stages.
         """
 
+    def check_request(self, context: Context) -> None:
+        """Raise `BadRequest` here, not in `run`: by then a provider may have been paid."""
+        return
+
     def providers_used(self) -> Collection[str]:
         """The providers that are started for it."""
         return ()

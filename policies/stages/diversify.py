@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from policies.context import Context
-from policies.fields import TEXT_FIELDS, present, readable
+from policies.fields import TEXT_FIELDS, present, require_any
 from policies.language.references import EmbedderName
 from policies.ranking import Ranking, rearranged
 from policies.stages.reordering import Pace, Reordering, standing
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from policies.similarity import Likeness
 
 DEPTH_FOR_A_MODEL = 100
+FEWEST = 3
+"""The first item always stays, so two have only one order."""
 HALF_WORTH_AT = 60
 """Cross-encoders give dozens of items 0.99, in an order that still means something. So an item's
 place counts too: this many places down, it is worth half of its score."""
@@ -46,6 +48,13 @@ class Diversify(Reordering):
 
     def providers_needed(self) -> Collection[str]:
         return ()  # The candidates may bring their own embeddings.
+
+    def check_request(self, context: Context) -> None:
+        from policies.similarity import embedding_size
+
+        sent = context.candidates
+        if not embedding_size(sent) and (self.fields or (self.provider and len(sent) >= FEWEST)):
+            require_any(sent, self.fields or TEXT_FIELDS, self.label)
 
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
         from policies.similarity import most_marginally_relevant
@@ -77,14 +86,13 @@ class Diversify(Reordering):
         if size := embedding_size(context.candidates):
             measures.append(await VectorLikeness.as_sent(items, size, pace))
         if self.fields:
-            sent = context.candidates
-            found = present(sent, self.fields) if size else readable(sent, self.fields, self.label)
+            found = present(context.candidates, self.fields)
             for name in self.fields:
                 if name not in found:
                     self.warn_of_missing(name, context)
             if found:
                 measures.append(await FieldLikeness.of(items, found, pace))
-        if measures or len(items) < 3:  # The first item always stays, so two have one order.
+        if measures or len(items) < FEWEST:
             return measures
         if not self.provider:
             self.warn_of_missing("embedding", context)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from policies.context import Context
-from policies.fields import TEXT_FIELDS
+from policies.fields import TEXT_FIELDS, require_any
 from policies.language.references import EmbedderName
 from policies.ranking import Ranking, rearranged
+from policies.search import User
 from policies.stages.reordering import Pace, Reordering, standing, stretched
 from providers.schema import OneOrMore
 
@@ -41,10 +42,12 @@ class Personalize(Reordering):
     def providers_used(self) -> Collection[str]:
         return [self.provider]
 
+    def check_request(self, context: Context) -> None:
+        if any(_told(context.search.user)):
+            require_any(context.candidates, self.fields, self.label)
+
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
-        user = context.search.user
-        about = _worded([user.context])
-        liked = _worded(user.liked[:LIKED_ITEMS_READ])
+        about, liked = _told(context.search.user)
         if not about and not liked:
             return None
         places = self._relevant_places(ranking)
@@ -89,6 +92,11 @@ class Personalize(Reordering):
         for place, source in zip(tastes, best_first, strict=True):
             traded[place] = ranking[source]
         return rearranged(ranking, traded)
+
+
+def _told(user: User) -> tuple[list[str], list[str]]:
+    """The context, and the liked items."""
+    return _worded([user.context]), _worded(user.liked[:LIKED_ITEMS_READ])
 
 
 def _worded(texts: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
 from policies.context import Context
-from policies.fields import documents_of, readable
+from policies.fields import documents_of, present
 from policies.ranking import Ranking, filled_scores, stacked
 from policies.stages.base import Stage
 
@@ -67,7 +67,7 @@ class Reordering(Stage):
 
     async def texts_of(self, items: Ranking, names: Sequence[str], context: Context) -> list[str]:
         """What to embed for each item. Empty for one that has no text."""
-        names = readable(context.candidates, names, self.label)
+        names = present(context.candidates, names)
         documents = await documents_of(items, names, context.breathe)
         return [
             ". ".join(text[:LONGEST_TEXT] for _, text in document)[:LONGEST_TEXT]

@@ -2,14 +2,14 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Annotated, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
 from policies.context import Context
 from policies.expansion.rewriting import expanded
-from policies.fields import TEXT_FIELDS, documents_of, readable
+from policies.fields import TEXT_FIELDS, documents_of, present, require_any
 from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
 from policies.stages.base import Stage
@@ -65,6 +65,10 @@ class Score(Stage):
             if name in self.providers[:position]:
                 yield ("providers", position), f'"{name}" is listed twice; to retry, set `retries`'
 
+    def check_request(self, context: Context) -> None:
+        if context.search.query.strip():
+            require_any(context.candidates, _each_once(self._wanted(context)), self.label)
+
     async def run(self, ranking: Ranking, context: Context) -> Ranking:
         order = await self.offers(ranking, context)
         if not order:
@@ -95,11 +99,9 @@ class Score(Stage):
             return []
         guards = [context.services.providers[name] for name in self.providers]
         head = ranking[: self.depth]
-        chosen = context.fields or self.fields
-        wanted = [tuple(chosen or guard.provider.fields or TEXT_FIELDS) for guard in guards]
-        every_name = list(dict.fromkeys(name for names in wanted for name in names))
-        found = readable(context.candidates, every_name, self.label)
-        for name in chosen or ():
+        wanted = self._wanted(context)
+        found = present(context.candidates, _each_once(wanted))
+        for name in context.fields or self.fields or ():
             if name not in found:
                 self.warn_of_missing(name, context)
         offers = {
@@ -108,6 +110,13 @@ class Score(Stage):
         }
         pairs = zip(guards, wanted, strict=True)
         return [(guard, offers[names]) for guard, names in pairs if offers[names].items]
+
+    def _wanted(self, context: Context) -> list[tuple[str, ...]]:
+        """The fields that each provider reads."""
+        chosen, guards = context.fields or self.fields, context.services.providers
+        return [
+            tuple(chosen or guards[name].provider.fields or TEXT_FIELDS) for name in self.providers
+        ]
 
     async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> Offer:
         documents: Sequence[Document] = await documents_of(items, names, context.breathe)
@@ -161,6 +170,10 @@ class Score(Stage):
         eligible = sorted(waiting[:reach])
         ordered = [heapq.heappushpop(eligible, entry) for entry in waiting[reach:]]
         return [item for _, _, item in ordered + sorted(eligible)]
+
+
+def _each_once(lists: Iterable[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(lists)))
 
 
 def _about_user(context: Context) -> str:

@@ -87,6 +87,26 @@ async def test_with_no_field_to_read_the_request_is_refused(shop_with):
         await (await shop_with({})).rank(QUERY, [{"label": "mug"}])
 
 
+@pytest.mark.parametrize(
+    ("later", "vectors", "cause"),
+    [
+        ({"type": "score", "name": "fine", "providers": ["tei"], "fields": "x"}, [], r"reads \(x"),
+        ({"type": "personalize", "fields": "x"}, [], r"reads \(x"),
+        ({"type": "diversify", "fields": "x"}, [], r"reads \(x"),
+        ({"type": "diversify"}, [], r"reads \(title"),
+        ({"type": "diversify", "fields": "label"}, [[1, 0], [1, 0], [1]], "use one model"),
+    ],
+)
+async def test_what_a_later_stage_refuses_is_not_paid_for(open_shop, vendor, later, vectors, cause):
+    first = {"type": "score", "providers": ["jina"], "fields": "label"}
+    providers = {kind: vendor.settings(kind) for kind in ("jina", "tei")}
+    shop = await open_shop(policy(first, later), providers)
+    candidates = [{"label": "mug", "embedding": vector} for vector in vectors or [None] * 3]
+    with pytest.raises(BadRequest, match=cause):
+        await shop.rank(QUERY, candidates, user={"context": "likes tea"})
+    assert not vendor.calls
+
+
 async def test_a_named_field_that_nobody_has_is_a_warning(shop_with):
     shop = await shop_with({"fields": ["title", "brnad"]})
     assert warning_codes(await shop.rank(QUERY, [{"title": "mug"}])) == ["missing_field"]
