@@ -14,7 +14,7 @@ from functools import partial
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces, RuntimeModes
 from granian.log import LogLevels
-from granian.server.mp import WorkerProcess
+from granian.server import mp
 from litestar import Litestar
 
 from gateway.telemetry.logs import configure_logs, log_crashes
@@ -23,15 +23,33 @@ from providers.turns import give_threads_turns
 DRAIN_S = 25
 BACKLOG = 4096
 ORPHAN_CHECK_S = 0.25
+SIGNAL_AGAIN_S = 1
 # Forked workers share the supervisor's imports, which saves their time and memory.
 FORKS = sys.platform == "linux"
 
 
+class _Worker(mp.WorkerProcess):
+    """The supervisor's hold on a worker. Granian has settings for none of this."""
+
+    _spawn_method = "fork" if FORKS else "spawn"
+
+    def is_alive(self) -> bool:
+        """Two of Granian's threads race to reap a worker, and the loser would log that it hung."""
+        return not multiprocessing.connection.wait([self.inner.sentinel], timeout=0)
+
+    def terminate(self) -> None:
+        """Until it ends, since a worker that is starting heeds no signal."""
+        self.interrupt_by_parent = True
+        if self.is_alive():
+            self.inner.terminate()
+            again = threading.Timer(SIGNAL_AGAIN_S, self.terminate)
+            again.daemon = True
+            again.start()
+
+
 def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers: int) -> None:
     """Replaces workers that die, and returns after SIGTERM or SIGINT, once they have drained."""
-    if FORKS:
-        WorkerProcess._spawn_method = "fork"  # Granian has no setting for it.
-    WorkerProcess.is_alive = _is_alive  # type: ignore[method-assign,assignment]
+    mp.WorkerProcess = _Worker  # type: ignore[misc]
     Granian(
         "rerank-gateway",
         address=address,
@@ -49,15 +67,10 @@ def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers
     ).serve(target_loader=partial(_begin, make_app, os.getpid()), wrap_loader=False)
 
 
-def _is_alive(worker: WorkerProcess) -> bool:
-    """Two of Granian's threads race to reap a worker, and the loser would log that it hung."""
-    return not multiprocessing.connection.wait([worker.inner.sentinel], timeout=0)
-
-
 def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:
-    # Until Granian sets its own handlers, there is nothing to drain.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Until Granian sets its own handlers. To die of a signal now would be logged as a crash.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _heed_one_signal(asyncio.get_event_loop())
     flush_logs = configure_logs()
     log_crashes()
@@ -95,6 +108,7 @@ def _follow(supervisor: int) -> None:
     """If the supervisor is killed, do as it would have done."""
     while os.getppid() == supervisor:
         time.sleep(ORPHAN_CHECK_S)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(DRAIN_S)
+    for _ in range(DRAIN_S // SIGNAL_AGAIN_S):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(SIGNAL_AGAIN_S)
     os._exit(1)

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -11,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from gateway.cli import serve
+from gateway.cli import serve, workers
 from policies.errors import BadRequest
 from tests.server import Server, eventually, write_config
 from tests.shop import outcomes, policy
@@ -80,6 +81,20 @@ def test_stopping_does_not_wait_for_a_download(tmp_path):
         finally:
             server.kill()
     assert (server.process.returncode, events(server)) == (0, ["serving"])
+
+
+def test_a_worker_that_misses_the_signal_gets_another():
+    def miss_one(started):
+        signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        started.send(True)
+        time.sleep(40)
+
+    ours, theirs = multiprocessing.Pipe()
+    worker = workers._Worker(None, 0, miss_one, [theirs])
+    worker.start()
+    assert ours.poll(20)
+    worker.terminate()
+    eventually(lambda: not worker.is_alive())
 
 
 def test_a_worker_is_replaced_even_while_the_files_are_broken():
