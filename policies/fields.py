@@ -94,7 +94,7 @@ def _any_has(items: Sequence[Item], name: str) -> bool:
 
 def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
     """A request that gives a stage nothing to read is a bad one."""
-    if present(items[:1], names) or present(items, names):
+    if present(items[:1], names) or present(items, names):  # The first item nearly always tells.
         return
     sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
     raise BadRequest(
