@@ -20,12 +20,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from benchmarks.shoppers import Shoppers
-from gateway.config.loading import load_config
 from gateway.console.uploads import DEMO_CATALOGUE
 from gateway.ranking.run import Occasion
 from gateway.runtime import Gateway
 from gateway.storage.feedback import Event
 from gateway.storage.units import DAY_S
+from gateway.tenants.config.loading import load_config
 from tests.browser import chromium, sign_in
 from tests.mock_vendor import MockVendor
 from tests.server import COMMAND, Server, write_config
@@ -90,7 +90,7 @@ async def simulate(server, vendor):
     days = [now // DAY_S - chance.randrange(DAYS) for _ in range(SEARCHES)]
     times = sorted(filter(now.__gt__, (DAY_S * (day + chance.betavariate(3, 2)) for day in days)))
     async with Gateway(load_config(server.config), server.data) as gateway:
-        await gateway.roster.start()
+        await gateway.registry.start()
         clock = SimpleNamespace(now=now)
         gateway.ledger._clock = gateway.ledger._usage._clock = lambda: clock.now
         for clock.now in times:

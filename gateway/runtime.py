@@ -8,14 +8,11 @@ from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
 from gateway.clicks.learning import ClickLearning
-from gateway.config.loading import Config
-from gateway.config.settings import secret
 from gateway.experiments.analysis import analyse
 from gateway.experiments.conductor import Conductor
 from gateway.experiments.report import ExperimentReport
 from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD, LongReports
 from gateway.ranking.pages import Pages
-from gateway.roster import Roster
 from gateway.storage.database import Database, Work
 from gateway.storage.experiment_reader import Key, has_more_than
 from gateway.storage.feedback import FeedbackStore
@@ -24,7 +21,10 @@ from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
 from gateway.telemetry.metrics import Metrics
-from gateway.tenants import Tenant, Tenants
+from gateway.tenants.config.loading import Config
+from gateway.tenants.config.settings import secret
+from gateway.tenants.registry import TenantRegistry
+from gateway.tenants.tenant import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
 from providers.local.cores import Cores
@@ -74,12 +74,12 @@ class Gateway:
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
-        self.roster = Roster(config, self._guard, self._services)
+        self.registry = TenantRegistry(config, self._guard, self._services)
         self._closing = AsyncExitStack()
 
     @property
     def tenants(self) -> Tenants:
-        return self.roster.tenants
+        return self.registry.tenants
 
     async def __aenter__(self) -> Self:
         # Closed in reverse, so that whatever writes is flushed before what it writes to.
@@ -96,11 +96,11 @@ class Gateway:
                 await part.start()
                 stack.push_async_callback(part.close)
             stack.callback(self._resources.cores.close)
-            stack.push_async_callback(self.roster.close)
+            stack.push_async_callback(self.registry.close)
             stack.push_async_callback(self._long_reports.close)
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
-            stack.callback(asyncio.create_task(self.roster.start()).cancel)
+            stack.callback(asyncio.create_task(self.registry.start()).cancel)
             self._closing = stack.pop_all()
         return self
 
@@ -134,7 +134,7 @@ async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gat
     Its providers have started, or failed to.
     """
     async with Gateway(config, data) as gateway:
-        await gateway.roster.start()
+        await gateway.registry.start()
         await gateway.clicks.catch_up()
         [tenant] = gateway.tenants.by_name.values()
         yield gateway, tenant

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from gateway.config.loading import load_config
 from gateway.parsing import validate
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion
 from gateway.ranking.serving import serve
 from gateway.runtime import Gateway
+from gateway.tenants.config.loading import load_config
 from tests.server import write_config
 
 
@@ -60,5 +60,5 @@ async def opened(folder, tenant_policy, providers=None, **other_tenants):
     )
     assert not config.mistakes, "\n".join(map(str, config.all_mistakes()))
     async with Gateway(config, folder / "data") as gateway:
-        await gateway.roster.start()
+        await gateway.registry.start()
         yield Shop(gateway)

@@ -4,13 +4,13 @@ import json
 from dataclasses import asdict
 
 from gateway.cli.options import AsJson, ConfigFolder
-from gateway.config.loading import load_config
-from gateway.config.review import (
+from gateway.tenants.config.checks import (
     open_tenants,
     shared_key_variables,
     unreachable_timeouts,
     unset_secrets,
 )
+from gateway.tenants.config.loading import load_config
 
 
 def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:

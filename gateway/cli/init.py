@@ -6,8 +6,8 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
-from gateway.config.loading import GATEWAY_FILE, TENANTS_FOLDER
-from gateway.config.settings import GatewaySettings
+from gateway.tenants.config.loading import GATEWAY_FILE, TENANTS_FOLDER
+from gateway.tenants.config.settings import GatewaySettings
 from policies.errors import BadRequest
 from policies.language.references import unknown
 from policies.policy import Policy, RuleFile

@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from gateway.config.loading import Config, load_config
-from gateway.config.review import unset_stores
-from gateway.config.settings import secret
 from gateway.storage.database import FILE_NAME, Database
 from gateway.telemetry.logs import configure_logs
+from gateway.tenants.config.checks import unset_stores
+from gateway.tenants.config.loading import Config, load_config
+from gateway.tenants.config.settings import secret
 from policies.errors import BadRequest, Mistakes
 from policies.language.references import unknown
 

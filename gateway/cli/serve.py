@@ -13,21 +13,21 @@ from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
 from gateway.cli.workers import FORKS, supervise
-from gateway.config.loading import Config, load_config
-from gateway.config.review import (
-    key_mistakes,
-    open_tenants,
-    unreachable_timeouts,
-    unset_secrets,
-    unset_stores,
-)
-from gateway.config.settings import secret
 from gateway.http.app import Launch, create_app
 from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
 from gateway.telemetry.board import board_folder
 from gateway.telemetry.logs import configure_logs, log_crashes
 from gateway.telemetry.tracing import wants_traces
+from gateway.tenants.config.checks import (
+    key_mistakes,
+    open_tenants,
+    unreachable_timeouts,
+    unset_secrets,
+    unset_stores,
+)
+from gateway.tenants.config.loading import Config, load_config
+from gateway.tenants.config.settings import secret
 from policies.errors import BadRequest, Mistakes
 
 log = structlog.get_logger()

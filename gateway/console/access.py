@@ -2,15 +2,15 @@
 
 from litestar.exceptions import NotAuthorizedException
 
-from gateway.config.review import is_loopback
-from gateway.config.settings import secret
 from gateway.http.access import AnyRequest, gateway_of, is_admin, key_of
+from gateway.tenants.config.checks import is_loopback
+from gateway.tenants.config.settings import secret
 
 
 def needs_key(request: AnyRequest) -> bool:
     gateway = gateway_of(request)
     return bool(
-        gateway.roster.config.settings.admin_key_env
+        gateway.registry.config.settings.admin_key_env
         or not gateway.tenants.keyless
         or not is_loopback(request.app.state.launch.host)
     )
@@ -22,7 +22,7 @@ def require_admin(request: AnyRequest) -> None:
 
 
 def _why_not(request: AnyRequest) -> str:
-    variable = gateway_of(request).roster.config.settings.admin_key_env
+    variable = gateway_of(request).registry.config.settings.admin_key_env
     if not variable:
         return (
             "The console needs an admin key, and none is configured. Add `admin_key_env: "

@@ -3,14 +3,14 @@
 from typing import Any
 
 from gateway.runtime import Gateway
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.pipeline import Pipeline
 
 
 def overview_of(gateway: Gateway) -> dict[str, Any]:
     return {
         "tenants": [_described(tenant) for tenant in gateway.tenants.by_name.values()],
-        "mistakes": list(map(str, gateway.roster.config.all_mistakes())),
+        "mistakes": list(map(str, gateway.registry.config.all_mistakes())),
     }
 
 

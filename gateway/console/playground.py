@@ -7,7 +7,7 @@ from gateway.parsing import validate
 from gateway.ranking.answer import Answer
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, run_pipeline
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from policies.pipeline import Pipeline
 

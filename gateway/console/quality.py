@@ -7,7 +7,7 @@ from typing import Any
 from gateway.insights.quality import WEEK_S, search_quality
 from gateway.runtime import Gateway
 from gateway.storage.units import period_around
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 
 WEEKS = 26
 

@@ -18,7 +18,7 @@ from gateway.console.access import needs_key, require_admin
 from gateway.http.access import AnyRequest, gateway_of, refuse_other_hosts, refuse_other_sites
 from gateway.http.body import abandoned_on_disconnect, read_json
 from gateway.ranking.answer import Answer
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.language.references import unknown
 
 FOLDER = Path(__file__).parent

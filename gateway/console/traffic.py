@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gateway.runtime import Gateway
 from gateway.storage.usage_report import Dimension
 from gateway.telemetry.monitor import Monitor
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from providers.allowances import Budget
 from providers.resilience.guard import Guard
 from providers.settings import RemoteSettings

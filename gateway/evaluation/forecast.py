@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, context_for
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.stages.score import Score

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from gateway.evaluation.judgments import JudgedQuery
 from gateway.ranking.run import Occasion, run_pipeline
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from gateway.terminal import with_progress
 from policies.context import Report
 from policies.errors import BadRequest

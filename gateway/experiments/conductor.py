@@ -15,7 +15,7 @@ from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run, run_pipeline
 from gateway.storage.database import Database
 from gateway.storage.shadow_log import ShadowLog
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 
 

@@ -14,7 +14,7 @@ from gateway.ranking.records import read_capture
 from gateway.storage.captures import Volume
 from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.units import DAY_S
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from policies.errors import BadRequest
 

@@ -10,7 +10,7 @@ from gateway.experiments.notes import Reason, ShadowResult
 from gateway.experiments.sides import Contest, top_of
 from gateway.ranking.run import Run
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from providers.resilience.cache import ScoreCache
 from providers.resilience.fallback import Scorer

@@ -11,7 +11,7 @@ from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run, run_pipeline
 from gateway.storage.sql import storable
 from gateway.storage.units import period_around
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from policies.errors import BadRequest
 from policies.experiments import Experiment

@@ -11,9 +11,9 @@ from litestar.exceptions import (
     TooManyRequestsException,
 )
 
-from gateway.config.review import is_loopback
 from gateway.runtime import Gateway
-from gateway.tenants import Tenant
+from gateway.tenants.config.checks import is_loopback
+from gateway.tenants.tenant import Tenant
 
 AnyRequest = Request[Any, Any, Any]
 

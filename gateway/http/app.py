@@ -9,7 +9,6 @@ from pathlib import Path
 from litestar import Litestar
 
 from gateway.collector import exempt_start_up
-from gateway.config.loading import Config
 from gateway.console.routes import console
 from gateway.http.body import finishing_bodies
 from gateway.http.compat.routes import rerank
@@ -25,6 +24,7 @@ from gateway.http.usage import usage
 from gateway.runtime import Gateway
 from gateway.telemetry.monitor import Monitor
 from gateway.telemetry.tracing import open_spans
+from gateway.tenants.config.loading import Config
 
 ROUTES = [
     rank,
@@ -61,7 +61,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
             app.state.monitor = Monitor(gateway, launch.board)
             chores = [app.state.monitor.run(), _settle_in(gateway)]
             if launch.folder:
-                chores.append(gateway.roster.follow(launch.folder, launch.host))
+                chores.append(gateway.registry.watch_config(launch.folder, launch.host))
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 yield
@@ -81,5 +81,5 @@ def create_app(config: Config, launch: Launch) -> Litestar:
 
 
 async def _settle_in(gateway: Gateway) -> None:
-    await gateway.roster.start()  # Providers import their libraries as they start.
+    await gateway.registry.start()  # Providers import their libraries as they start.
     exempt_start_up()

@@ -10,7 +10,7 @@ from gateway.experiments.report import ExperimentReport
 from gateway.http.access import AnyRequest, gateway_of, is_admin, tenant_of
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.errors import BadRequest
 from policies.language.references import unknown
 

@@ -30,11 +30,11 @@ async def liveness() -> Health:
 )
 async def readiness(request: AnyRequest) -> Response[Readiness]:
     """200 once the models are loaded. `config_mistakes` counts those in edits that were refused."""
-    roster = gateway_of(request).roster
-    mistakes = len(roster.config.all_mistakes())
-    if roster.is_ready():
+    registry = gateway_of(request).registry
+    mistakes = len(registry.config.all_mistakes())
+    if registry.is_ready():
         return Response(Readiness("ready", "Serving.", mistakes))
-    if any(guard.start_failure for guard in roster.guards):
+    if any(guard.start_failure for guard in registry.guards):
         message = "A provider could not start, and is being retried; the log says why."
         return Response(Readiness("failing", message, mistakes), status_code=503)
     return Response(Readiness("starting", "Models are loading.", mistakes), status_code=503)

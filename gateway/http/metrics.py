@@ -6,7 +6,6 @@ from litestar import Request, Response, get
 from litestar.exceptions import NotAuthorizedException
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from gateway.config.review import is_loopback
 from gateway.http.access import (
     AnyRequest,
     gateway_of,
@@ -19,6 +18,7 @@ from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY
 from gateway.runtime import Gateway
 from gateway.telemetry.visits import Visit, current_visit
+from gateway.tenants.config.checks import is_loopback
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4"
 
@@ -32,7 +32,7 @@ PROMETHEUS_TEXT = "text/plain; version=0.0.4"
 )
 async def metrics(request: AnyRequest) -> Response[bytes]:
     """For all the workers of this replica. Needs the admin key, if one is configured."""
-    if gateway_of(request).roster.config.settings.admin_key_env and not is_admin(request):
+    if gateway_of(request).registry.config.settings.admin_key_env and not is_admin(request):
         raise NotAuthorizedException(
             "Metrics need the admin key; send it as `Authorization: Bearer KEY`.",
             headers={"WWW-Authenticate": "Bearer"},

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_digest
 from gateway.experiments.notes import Participation
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run, context_for
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from policies.pipeline import Ranked
 from policies.ranking import Item, Ranking, settle_scores

@@ -18,7 +18,7 @@ from gateway.ranking.answer import (
     Result,
 )
 from gateway.ranking.request import RankRequest
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Context, Report
 from policies.explanation import Explanation
 from policies.pipeline import Ranked

@@ -7,7 +7,7 @@ from gateway.ranking.records import record
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion, Run
 from gateway.runtime import Gateway
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
 
 

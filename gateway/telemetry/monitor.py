@@ -71,11 +71,11 @@ class Monitor:
         histograms = {series: row.copy() for series, row in gateway.metrics.histograms.items()}
         gauges: dict[Series, float] = {
             ("request_log_queued",): gateway.request_log.queued,
-            ("config_mistakes",): len(gateway.roster.config.all_mistakes()),
+            ("config_mistakes",): len(gateway.registry.config.all_mistakes()),
             ("tasks",): len(asyncio.all_tasks()),
             ("workers",): 1,
         }
-        for guard in gateway.roster.guards:
+        for guard in gateway.registry.guards:
             gauges["breaker_open", guard.name] = int(guard.breaker.is_open())
             gauges["provider_ready", guard.name] = int(guard.ready)
         return Posting(dict(counts), histograms, gauges)
@@ -100,7 +100,7 @@ class Monitor:
         tenants = self._gateway.tenants.by_name.values()
         return [budget for tenant in tenants for budget in tenant.budgets] + [
             Budget(f"provider:{name}", settings.budget_usd)
-            for name, settings in self._gateway.roster.config.settings.providers.items()
+            for name, settings in self._gateway.registry.config.settings.providers.items()
             if isinstance(settings, RemoteSettings) and settings.budget_usd
         ]
 

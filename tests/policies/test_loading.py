@@ -4,8 +4,8 @@ import jsonschema_rs
 import pytest
 
 from gateway.cli import check
-from gateway.config.loading import load_config
-from gateway.config.settings import GatewaySettings
+from gateway.tenants.config.loading import load_config
+from gateway.tenants.config.settings import GatewaySettings
 from policies.policy import Policy
 from tests.server import write_config
 from tests.shop import mistakes_in

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.config.loading import load_config
+from gateway.tenants.config.loading import load_config
 from policies.clicks import Evidence
 from policies.ltr.features import ASPECTS, MISSING, Extractor, Feature, aspects_of
 from policies.ltr.scene import Observed, Scene

@@ -10,7 +10,7 @@ import msgspec
 from gateway.evaluation.judgments import JudgedQuery
 from gateway.evaluation.trials import Allowance, fault_of
 from gateway.ranking.run import Occasion, run_pipeline
-from gateway.tenants import Tenant
+from gateway.tenants.tenant import Tenant
 from gateway.terminal import with_progress
 from gateway.training.ltr.examples import Example, Outcome
 from policies.clicks import NoClicks

@@ -13,14 +13,14 @@ from typing import Any, cast
 import numpy as np
 from sqlalchemy import Connection
 
-from gateway.config.loading import Config
 from gateway.evaluation.forecast import agree_to, forecast
 from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
 from gateway.evaluation.trials import Allowance
 from gateway.ranking.run import Occasion
 from gateway.runtime import offline_gateway
 from gateway.storage.database import Database
-from gateway.tenants import Tenant
+from gateway.tenants.config.loading import Config
+from gateway.tenants.tenant import Tenant
 from gateway.terminal import with_progress
 from gateway.training.ltr.discovery import discover
 from gateway.training.ltr.examples import Dataset, Example, dataset_of

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.config.loading import load_config
 from gateway.console.uploads import read_upload
+from gateway.tenants.config.loading import load_config
 from policies.errors import BadRequest
 
 POLICY = load_config(None).policies["default"]

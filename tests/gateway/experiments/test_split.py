@@ -3,11 +3,11 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway import runtime
-from gateway.config.loading import load_config
 from gateway.experiments import analysis
 from gateway.experiments.trial import Trial
 from gateway.ranking.run import Occasion
 from gateway.runtime import Gateway
+from gateway.tenants.config.loading import load_config
 from tests.gateway.experiments.support import (
     AS_SENT,
     CANDIDATES,

@@ -5,11 +5,11 @@ import pytest
 from redis.asyncio import Redis
 from structlog.testing import capture_logs
 
-from gateway.config.loading import load_config
 from gateway.runtime import Gateway
 from gateway.storage import redis_link, redis_stores
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.redis_stores import LatestStore, SharedStore
+from gateway.tenants.config.loading import load_config
 from providers.resilience.store import BoundedMemory
 from tests.gateway.storage.support import eventually
 from tests.server import write_config

@@ -3,8 +3,8 @@
 import ipaddress
 from collections.abc import Iterator, Mapping
 
-from gateway.config.loading import Config
-from gateway.config.settings import secret
+from gateway.tenants.config.loading import Config
+from gateway.tenants.config.settings import secret
 from policies.errors import Mistake
 from policies.language.references import Place
 from policies.policy import Policy

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.config.settings import GatewaySettings
+from gateway.tenants.config.settings import GatewaySettings
 from policies.errors import Mistake, Mistakes
 from policies.language.references import Place, Scope
 from policies.language.source import Source

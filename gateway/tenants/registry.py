@@ -8,10 +8,10 @@ from pathlib import Path
 
 import structlog
 
-from gateway.config.loading import Config, load_config
-from gateway.config.review import key_mistakes, open_tenants, unset_key
-from gateway.config.watch import Snapshot, next_edit
-from gateway.tenants import Tenant, Tenants
+from gateway.tenants.config.checks import key_mistakes, open_tenants, unset_key
+from gateway.tenants.config.loading import Config, load_config
+from gateway.tenants.config.watch import Snapshot, next_edit
+from gateway.tenants.tenant import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
 from providers.resilience.guard import Guard
@@ -22,10 +22,10 @@ log = structlog.get_logger()
 # A replaced provider outlives the longest deadline of the requests that still hold it by this.
 GRACE_S = 5.0
 # A reload waits this long for new providers. Tenants that need slower ones switch later.
-LONGEST_START_S = 5.0
+MAX_START_WAIT_S = 5.0
 
 
-class Roster:
+class TenantRegistry:
     def __init__(
         self,
         config: Config,
@@ -41,7 +41,7 @@ class Roster:
         self._was_ready = False
         self.config = config
         self.tenants = Tenants()
-        self.tenants = self._staff(config)
+        self.tenants = self._build_tenants(config)
 
     @property
     def guards(self) -> set[Guard]:
@@ -69,7 +69,7 @@ class Roster:
             task.cancel()
         await asyncio.gather(*(guard.close() for guard in [*self._pool.values(), *self._retiring]))
 
-    async def follow(self, folder: Path, host: str) -> None:
+    async def watch_config(self, folder: Path, host: str) -> None:
         """Reload after every edit, and when a provider that one waits for starts or fails."""
         known: Snapshot = {}  # Unlike any real state, so that no edit during start-up is missed.
         while True:
@@ -106,7 +106,7 @@ class Roster:
             config.settings, config.policies = self.config.settings, self.config.policies
             tenants = before
         else:
-            tenants = self._staff(config)
+            tenants = self._build_tenants(config)
             await _start_briefly(_guards_of(tenants) - known - wanted)
 
         for mistake in config.all_mistakes():
@@ -147,7 +147,7 @@ class Roster:
     def _guards_for(self, policy: Policy, config: Config) -> dict[str, Guard]:
         return {name: self._guard(name, config) for name in policy.providers_used()}
 
-    def _staff(self, config: Config) -> Tenants:
+    def _build_tenants(self, config: Config) -> Tenants:
         """The tenants of a configuration. One whose edit was refused stays as it was."""
 
         def tenant(name: str, policy: Policy) -> Tenant:
@@ -200,5 +200,5 @@ def _lacks_a_provider(tenant: Tenant) -> bool:
 async def _start_briefly(guards: Iterable[Guard]) -> None:
     """Those that take longer go on starting in the background."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(LONGEST_START_S):
+        async with asyncio.timeout(MAX_START_WAIT_S):
             await asyncio.gather(*(guard.start() for guard in guards if guard.settings.enabled))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gateway.config.settings import secret
+from gateway.tenants.config.settings import secret
 from policies.context import Services
 from policies.policy import Policy
 from providers.allowances import Budget

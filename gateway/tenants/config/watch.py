@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from gateway.config.loading import tenant_files
+from gateway.tenants.config.loading import tenant_files
 
 INTERVAL_S = 0.25
 

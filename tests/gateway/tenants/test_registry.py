@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from gateway import roster
-from gateway.config import watch
+from gateway.tenants import registry
+from gateway.tenants.config import watch
 from providers.errors import ProviderError
 from providers.lexical import Lexical
 from providers.resilience import guard
@@ -34,7 +34,7 @@ class Start:
 def start(monkeypatch):
     monkeypatch.setattr(watch, "INTERVAL_S", 0.01)
     monkeypatch.setattr(guard, "RESTART_AFTER_S", 0.02)
-    monkeypatch.setattr(roster, "LONGEST_START_S", 0.05)
+    monkeypatch.setattr(registry, "MAX_START_WAIT_S", 0.05)
     monkeypatch.setattr(Lexical, "start", start := Start())
     monkeypatch.setenv("A_KEY", "key-a")
     monkeypatch.setenv("B_KEY", "key-b")
@@ -45,7 +45,9 @@ def start(monkeypatch):
 async def shop(tmp_path, start):
     async with opened(tmp_path, policy(api_keys_env="A_KEY"), WORDS) as shop:
         shop.folder = tmp_path / "config"
-        following = asyncio.create_task(shop.gateway.roster.follow(shop.folder, "127.0.0.1"))
+        following = asyncio.create_task(
+            shop.gateway.registry.watch_config(shop.folder, "127.0.0.1")
+        )
         yield shop
         following.cancel()
 
@@ -63,7 +65,7 @@ def has_stages(shop):
 async def test_a_refused_provider_is_switched_to_once_it_starts(shop, start):
     start.fails = True
     write_config(shop.folder, shop=policy(SCORE, api_keys_env="A_KEY"))
-    await until(lambda: shop.gateway.roster.config.all_mistakes())
+    await until(lambda: shop.gateway.registry.config.all_mistakes())
     answer = await shop.rank("red", ["blue", "red"])
     assert (ids(answer), warning_codes(answer)) == ([0, 1], ["stale_policy"])
 
@@ -71,7 +73,7 @@ async def test_a_refused_provider_is_switched_to_once_it_starts(shop, start):
     await until(lambda: has_stages(shop))
     answer = await shop.rank("red", ["blue", "red"])
     assert (ids(answer), warning_codes(answer)) == ([1, 0], [])
-    assert not shop.gateway.roster.config.all_mistakes()
+    assert not shop.gateway.registry.config.all_mistakes()
 
 
 async def test_a_slow_provider_holds_up_only_its_own_tenant(shop, start):
@@ -89,7 +91,7 @@ async def test_a_tenant_that_is_held_back_shares_its_key_with_no_other(shop, sta
     start.fails = True
     scored = policy(SCORE, api_keys_env="B_KEY")
     write_config(shop.folder, shop=scored, other=policy(api_keys_env="A_KEY"))
-    await until(lambda: shop.gateway.roster.config.all_mistakes())
+    await until(lambda: shop.gateway.registry.config.all_mistakes())
     assert list(shop.gateway.tenants.by_name) == ["shop"]
 
     start.fails = False
@@ -102,5 +104,5 @@ async def test_a_tenant_that_is_held_back_shares_its_key_with_no_other(shop, sta
 async def test_readiness_waits_only_for_a_model_that_is_needed(tmp_path, stage, ready):
     broken = {"embedding": {"type": "embedding", "model": str(tmp_path)}}
     async with opened(tmp_path, policy({"type": stage}), broken) as shop:
-        assert [bool(one.start_failure) for one in shop.gateway.roster.guards] == [True]
-        assert shop.gateway.roster.is_ready() == ready
+        assert [bool(one.start_failure) for one in shop.gateway.registry.guards] == [True]
+        assert shop.gateway.registry.is_ready() == ready

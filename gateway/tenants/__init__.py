@@ -1,0 +1,1 @@
+"""Tenants: their configuration, and the versions of them that are in service."""
