@@ -29,8 +29,8 @@ from policies.context import Services
 from policies.policy import Policy
 from providers.local.cores import Cores
 from providers.resilience.cache import ScoreCache
-from providers.resilience.fallback import Scorer
-from providers.resilience.guard import Guard
+from providers.resilience.fallback import FallbackChain
+from providers.resilience.managed import ManagedProvider
 from providers.resilience.store import BoundedMemory, Store
 from providers.settings import ProviderSettings, Resources
 
@@ -70,7 +70,7 @@ class Gateway:
         self.clicks = ClickLearning(self.database)
         scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis)
         self.pages = Pages(orders)
-        self._scorer = Scorer(ScoreCache(scores))
+        self._scorer = FallbackChain(ScoreCache(scores))
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
@@ -120,10 +120,14 @@ class Gateway:
             return await self._long_reports.run(work)
         return await self.database.report(work)
 
-    def _guard(self, name: str, settings: ProviderSettings) -> Guard:
-        return Guard(name, settings, settings.build(self._resources), self.ledger, self.rate_limits)
+    def _guard(self, name: str, settings: ProviderSettings) -> ManagedProvider:
+        return ManagedProvider(
+            name, settings, settings.build(self._resources), self.ledger, self.rate_limits
+        )
 
-    def _services(self, tenant: str, policy: Policy, guards: Mapping[str, Guard]) -> Services:
+    def _services(
+        self, tenant: str, policy: Policy, guards: Mapping[str, ManagedProvider]
+    ) -> Services:
         return Services(guards, self._scorer, clicks=self.clicks.statistics_for(tenant, policy))
 
 

@@ -17,8 +17,8 @@ from providers.base import Embedder, Notice
 from providers.errors import CallWithheld, ProviderError, ProviderTimeout
 from providers.pricing import total_cost
 from providers.resilience.attempts import Attempt
-from providers.resilience.fallback import Scorer
-from providers.resilience.guard import Guard
+from providers.resilience.fallback import FallbackChain
+from providers.resilience.managed import ManagedProvider
 from providers.turns import Turns
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 class Services:
     """What the gateway supplies to one tenant's pipelines."""
 
-    providers: Mapping[str, Guard]
-    scorer: Scorer
+    providers: Mapping[str, ManagedProvider]
+    scorer: FallbackChain
     clicks: ClickStatistics = field(default_factory=NoClicks)
 
 
@@ -108,7 +108,7 @@ class Context:
         guard, attempt = self.services.providers[provider], Attempt(provider)
         self.report.attempts.append((stage, attempt))
         try:
-            if reason := guard.barred(self.search.private):
+            if reason := guard.skip_reason(self.search.private):
                 raise CallWithheld(reason)
             await guard.until_ready(self.deadline)
             async with asyncio.timeout(self.deadline - time.monotonic()):

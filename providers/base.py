@@ -82,6 +82,8 @@ class Provider(ABC):
     """False if `merge` can make an answer from only some of the calls."""
     max_documents: int | None = None
     """How many documents one call takes."""
+    max_concurrency: int | None = None
+    """How many calls this worker may have in flight. None: as its settings say."""
     fields: tuple[str, ...] | None = None
     """The fields to read when a stage names none."""
     revision: str = ""

@@ -11,7 +11,7 @@ from gateway.storage.usage_report import Dimension
 from gateway.telemetry.monitor import Monitor
 from gateway.tenants.tenant import Tenant
 from providers.allowances import Budget
-from providers.resilience.guard import Guard
+from providers.resilience.managed import ManagedProvider
 from providers.settings import RemoteSettings
 
 MOST_DAYS_BY_THE_HOUR = 2
@@ -82,7 +82,7 @@ def _total(samples: list[Sample], name: str, **labels: str) -> float:
     return sum(one.value for one in _matching(samples, name, **labels))
 
 
-def _health(guard: Guard, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
+def _health(guard: ManagedProvider, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
     total = partial(_total, samples, provider=guard.name)
     if not guard.settings.enabled:
         state = "disabled"

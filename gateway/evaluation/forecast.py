@@ -12,7 +12,7 @@ from policies.errors import BadRequest
 from policies.stages.score import Score
 from providers.base import Job
 from providers.pricing import in_dollars, total_cost
-from providers.resilience.guard import Guard
+from providers.resilience.managed import ManagedProvider
 
 Plan = tuple[RankRequest, str, Occasion]
 """What to run, with the pipeline's name in the middle."""
@@ -71,7 +71,7 @@ def agree_to(expected: Forecast, *, yes: bool, max_cost: float | None) -> None:
 
 async def _first_choices(
     tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
-) -> AsyncIterator[tuple[Guard, Job]]:
+) -> AsyncIterator[tuple[ManagedProvider, Job]]:
     context = context_for(tenant, request, pipeline, occasion, Report())
     chosen = tenant.policy.pipelines[pipeline]
     try:
@@ -82,6 +82,6 @@ async def _first_choices(
         if not isinstance(stage, Score):
             continue
         for guard, offer in await stage.offers(request.candidates, context):
-            if not (guard.barred(request.private) or guard.start_failure):
+            if not (guard.skip_reason(request.private) or guard.start_failure):
                 yield guard, offer.job
                 break

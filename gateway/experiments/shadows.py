@@ -13,7 +13,7 @@ from gateway.storage.shadow_log import ShadowEntry, ShadowLog
 from gateway.tenants.tenant import Tenant
 from policies.context import Report
 from providers.resilience.cache import ScoreCache
-from providers.resilience.fallback import Scorer
+from providers.resilience.fallback import FallbackChain
 from providers.resilience.store import BoundedMemory, Store
 
 CACHE_BYTES = 16 * 2**20
@@ -27,7 +27,7 @@ class Shadows:
         self._log = log
         # A shared cache would let a shadow change what is served, and each side look free on the
         # other's account.
-        self._scorer = Scorer(ScoreCache(Store(BoundedMemory(CACHE_BYTES))))
+        self._scorer = FallbackChain(ScoreCache(Store(BoundedMemory(CACHE_BYTES))))
 
     def cast(self, contest: Contest, served: Run, request_id: str) -> bool:
         """False if there is no room. Holds on to the request, and not to its run."""

@@ -14,7 +14,7 @@ from gateway.tenants.config.watch import Snapshot, next_edit
 from gateway.tenants.tenant import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
-from providers.resilience.guard import Guard
+from providers.resilience.managed import ManagedProvider
 from providers.settings import ProviderSettings
 
 log = structlog.get_logger()
@@ -29,22 +29,22 @@ class TenantRegistry:
     def __init__(
         self,
         config: Config,
-        make_guard: Callable[[str, ProviderSettings], Guard],
-        make_services: Callable[[str, Policy, Mapping[str, Guard]], Services],
+        make_guard: Callable[[str, ProviderSettings], ManagedProvider],
+        make_services: Callable[[str, Policy, Mapping[str, ManagedProvider]], Services],
     ) -> None:
         self._make_guard = make_guard
         self._make_services = make_services
-        self._pool: dict[tuple[str, ProviderSettings], Guard] = {}
-        self._awaited: dict[Guard, bool] = {}
+        self._pool: dict[tuple[str, ProviderSettings], ManagedProvider] = {}
+        self._awaited: dict[ManagedProvider, bool] = {}
         """The providers that an edit is waiting for, and whether each had failed to start."""
-        self._retiring: dict[Guard, asyncio.Task[None]] = {}
+        self._retiring: dict[ManagedProvider, asyncio.Task[None]] = {}
         self._was_ready = False
         self.config = config
         self.tenants = Tenants()
         self.tenants = self._build_tenants(config)
 
     @property
-    def guards(self) -> set[Guard]:
+    def guards(self) -> set[ManagedProvider]:
         """The providers that some policy uses."""
         return {guard for guard in _guards_of(self.tenants) if guard.settings.enabled}
 
@@ -118,7 +118,7 @@ class TenantRegistry:
                 log.info("policy loaded", tenant=name, policy_version=tenant.policy.version)
         self._retire_all_but(_guards_of(tenants) | wanted, before)
 
-    def _hold_back(self, name: str, guards: Collection[Guard], config: Config) -> None:
+    def _hold_back(self, name: str, guards: Collection[ManagedProvider], config: Config) -> None:
         """Keep a working tenant as it is, until the providers that an edit gave it have started."""
         old = self.tenants.by_name.get(name)
         if old is None or _lacks_a_provider(old):
@@ -138,13 +138,13 @@ class TenantRegistry:
     def _staying(self, config: Config) -> list[Tenant]:
         return [old for name, old in self.tenants.by_name.items() if name in config.mistakes]
 
-    def _guard(self, name: str, config: Config) -> Guard:
+    def _guard(self, name: str, config: Config) -> ManagedProvider:
         key = (name, config.settings.providers[name])
         if key not in self._pool:
             self._pool[key] = self._make_guard(*key)
         return self._pool[key]
 
-    def _guards_for(self, policy: Policy, config: Config) -> dict[str, Guard]:
+    def _guards_for(self, policy: Policy, config: Config) -> dict[str, ManagedProvider]:
         return {name: self._guard(name, config) for name in policy.providers_used()}
 
     def _build_tenants(self, config: Config) -> Tenants:
@@ -154,7 +154,7 @@ class TenantRegistry:
             guards = self._guards_for(policy, config)
             return Tenant(name, policy, self._make_services(name, policy, guards))
 
-        def kept_up(old: Guard) -> Guard:
+        def kept_up(old: ManagedProvider) -> ManagedProvider:
             """A tenant's mistake must not shield it from `enabled: false` or a lower cap."""
             new = self._guard(old.name, config) if old.name in config.settings.providers else old
             lost_price = old.settings.known_price() and not new.settings.known_price()
@@ -169,13 +169,13 @@ class TenantRegistry:
         stale = map(as_it_was, self._staying(config))
         return Tenants([*current, *stale], config.settings.admin_key_env)
 
-    def _retire_all_but(self, kept: Collection[Guard], users: Tenants) -> None:
+    def _retire_all_but(self, kept: Collection[ManagedProvider], users: Tenants) -> None:
         for key, guard in list(self._pool.items()):
             if guard not in kept:
                 del self._pool[key]
                 self._retiring[guard] = asyncio.create_task(self._retire(guard, users))
 
-    async def _retire(self, guard: Guard, users: Tenants) -> None:
+    async def _retire(self, guard: ManagedProvider, users: Tenants) -> None:
         policies = [tenant.policy for tenant in users.by_name.values()]
         longest_ms = max(one.deadline_ms_of(name) for one in policies for name in one.pipelines)
         await asyncio.sleep(longest_ms / 1000 + GRACE_S)
@@ -183,11 +183,11 @@ class TenantRegistry:
         del self._retiring[guard]
 
 
-def _guards_of(tenants: Tenants) -> set[Guard]:
+def _guards_of(tenants: Tenants) -> set[ManagedProvider]:
     return {guard for one in tenants.by_name.values() for guard in one.services.providers.values()}
 
 
-def _is_unready(guard: Guard) -> bool:
+def _is_unready(guard: ManagedProvider) -> bool:
     return guard.settings.enabled and not guard.ready
 
 
@@ -197,7 +197,7 @@ def _lacks_a_provider(tenant: Tenant) -> bool:
     )
 
 
-async def _start_briefly(guards: Iterable[Guard]) -> None:
+async def _start_briefly(guards: Iterable[ManagedProvider]) -> None:
     """Those that take longer go on starting in the background."""
     with suppress(TimeoutError):
         async with asyncio.timeout(MAX_START_WAIT_S):

@@ -15,8 +15,8 @@ from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, with
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
-from providers.resilience.attempts import Terms
-from providers.resilience.guard import Guard
+from providers.resilience.attempts import CallOptions
+from providers.resilience.managed import ManagedProvider
 from providers.schema import OneOrMore
 
 LIKED_ITEMS_TOLD = 10
@@ -74,7 +74,7 @@ class Score(Stage):
         if not order:
             return ranking
 
-        terms = Terms(
+        terms = CallOptions(
             context.pipeline, context.budgets, context.cache_ttl_s, context.search.private
         )
         scoring = await context.services.scorer.score(
@@ -93,7 +93,9 @@ class Score(Stage):
             context.fell_back.add(self.label)
         return self._rank(ranking, offer.items, scoring.scores, guard, context)
 
-    async def offers(self, ranking: Ranking, context: Context) -> list[tuple[Guard, Offer]]:
+    async def offers(
+        self, ranking: Ranking, context: Context
+    ) -> list[tuple[ManagedProvider, Offer]]:
         """The providers that have something to read, in fallback order."""
         if not context.search.query.strip():
             return []
@@ -140,7 +142,12 @@ class Score(Stage):
         return Offer(items, job)
 
     def _rank(
-        self, ranking: Ranking, offered: Ranking, scores: Scores, guard: Guard, context: Context
+        self,
+        ranking: Ranking,
+        offered: Ranking,
+        scores: Scores,
+        guard: ManagedProvider,
+        context: Context,
     ) -> Ranking:
         report = context.report
         report.provider = guard.name

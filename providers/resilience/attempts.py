@@ -39,7 +39,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class CallOptions:
     """What a caller allows, and whose account pays."""
 
     pipeline: str = "default"
@@ -49,10 +49,10 @@ class Terms:
 
 
 @dataclass(slots=True)
-class Tab:
+class CallState:
     """The calls made to one provider for one job."""
 
-    terms: Terms
+    terms: CallOptions
     fallback_s: float | None = None
     """How quickly the next provider should answer. None if there is no next."""
     attempts: list[Attempt] = field(default_factory=list)

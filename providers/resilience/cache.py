@@ -9,7 +9,7 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 from providers.base import Document, Job, Notice, Scores
-from providers.resilience.guard import Guard
+from providers.resilience.managed import ManagedProvider
 from providers.resilience.store import Store
 
 FORMAT = 1
@@ -46,7 +46,7 @@ def digests_of(documents: Sequence[Document]) -> list[bytes]:
     return list(map(xxh3_128_digest, map(_pack, documents)))
 
 
-def key_of(guard: Guard, job: Job, digests: Sequence[bytes]) -> str:
+def key_of(guard: ManagedProvider, job: Job, digests: Sequence[bytes]) -> str:
     """Everything that changes a score, except the document itself where scores are pointwise."""
     provider = guard.provider
     inputs = (

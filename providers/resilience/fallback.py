@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from providers.base import Job, Scores
 from providers.errors import CallWithheld, ProviderError
-from providers.resilience.attempts import Attempt, Tab, Terms
+from providers.resilience.attempts import Attempt, CallOptions, CallState
 from providers.resilience.cache import ScoreCache, digests_of, key_of
 from providers.resilience.flights import Flights
-from providers.resilience.guard import Guard
+from providers.resilience.managed import ManagedProvider
 
 # A fallback is left this many times its expected latency, and this much more.
 RESERVE_FACTOR = 2.0
@@ -18,7 +18,7 @@ RESERVE_MARGIN_S = 0.02
 
 
 @dataclass(slots=True)
-class Scoring:
+class FallbackResult:
     """How a fallback order fared. All of the scores come from one provider."""
 
     attempts: list[Attempt] = field(default_factory=list)
@@ -28,27 +28,29 @@ class Scoring:
     cache_hits: int = 0
 
 
-class Scorer:
+class FallbackChain:
     def __init__(self, cache: ScoreCache) -> None:
         self._cache = cache
         self._flights = Flights()
 
-    async def score(self, order: Sequence[tuple[Guard, Job]], terms: Terms) -> Scoring:
+    async def score(
+        self, order: Sequence[tuple[ManagedProvider, Job]], terms: CallOptions
+    ) -> FallbackResult:
         """Each provider comes with its own job, since it may read other fields."""
-        scoring = Scoring()
+        scoring = FallbackResult()
         for choice, (guard, job) in enumerate(order):
             began = time.monotonic()
             expected = [
                 fallback.expected_seconds(its_job)
                 for fallback, its_job in order[choice + 1 :]
-                if not fallback.barred(terms.private) and not fallback.start_failure
+                if not fallback.skip_reason(terms.private) and not fallback.start_failure
             ]
             # What is reserved can never starve this provider: it keeps half of what remains.
             reserve = min(sum(map(_reserve, expected)), (job.deadline - began) / 2)
             job = replace(job, deadline=job.deadline - reserve)
-            tab = Tab(terms, fallback_s=(expected[0] or 0.0) if expected else None)
+            tab = CallState(terms, fallback_s=(expected[0] or 0.0) if expected else None)
             try:
-                if reason := guard.barred(terms.private):
+                if reason := guard.skip_reason(terms.private):
                     raise CallWithheld(reason)
                 if not guard.ready:
                     await guard.until_ready(job.deadline)
@@ -61,7 +63,9 @@ class Scorer:
                 break
         return scoring
 
-    async def _ask(self, guard: Guard, job: Job, tab: Tab, scoring: Scoring) -> Scores | None:
+    async def _ask(
+        self, guard: ManagedProvider, job: Job, tab: CallState, scoring: FallbackResult
+    ) -> Scores | None:
         """Answer from the cache, and send the provider each document that is not there, once."""
         provider = guard.provider
         cached = Attempt(guard.name)

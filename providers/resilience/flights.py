@@ -10,8 +10,8 @@ import structlog
 
 from providers.base import Job, Scores
 from providers.errors import ProviderError
-from providers.resilience.attempts import Attempt, Tab
-from providers.resilience.guard import LATE, Guard
+from providers.resilience.attempts import Attempt, CallState
+from providers.resilience.managed import LATE, ManagedProvider
 
 log = structlog.get_logger()
 
@@ -26,7 +26,7 @@ class Landing(NamedTuple):
 @dataclass(slots=True)
 class _Flight:
     job: Job
-    tab: Tab
+    tab: CallState
     task: asyncio.Task[Scores | None]
     began: float
     callers: int = 0
@@ -39,7 +39,9 @@ class Flights:
     def __init__(self) -> None:
         self._flights: dict[Hashable, _Flight] = {}
 
-    async def share(self, key: Hashable, guard: Guard, job: Job, tab: Tab) -> Landing:
+    async def share(
+        self, key: Hashable, guard: ManagedProvider, job: Job, tab: CallState
+    ) -> Landing:
         deadline, joined = job.deadline, time.monotonic()
         flight = self._flights.get(key)
         # Were all to join it, one hung call would hold a popular query for as long as it is asked.
@@ -86,7 +88,7 @@ class Flights:
         return True
 
 
-async def _fly(guard: Guard, job: Job, tab: Tab) -> Scores | None:
+async def _fly(guard: ManagedProvider, job: Job, tab: CallState) -> Scores | None:
     try:
         return await guard.score(job, tab)
     except ProviderError:
@@ -102,7 +104,7 @@ def _progress(job: Job) -> Scores | None:
     return scores if scores and any(value is not None for value in scores.values) else None
 
 
-def _as_it_stands(attempt: Attempt, scores: Scores | None, guard: Guard) -> Attempt:
+def _as_it_stands(attempt: Attempt, scores: Scores | None, guard: ManagedProvider) -> Attempt:
     if attempt.ended:
         return attempt
     if scores is None or guard.provider.remote:

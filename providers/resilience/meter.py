@@ -9,7 +9,7 @@ from providers.allowances import Budget, Charge, Ledger, RateLimiter, Reservatio
 from providers.base import Job, Provider, Scores
 from providers.errors import CallWithheld, OverRateLimit, ProviderError, ProviderTimeout
 from providers.pricing import Usage
-from providers.resilience.attempts import Attempt, Tab
+from providers.resilience.attempts import Attempt, CallState
 from providers.settings import ProviderSettings, RemoteSettings
 
 log = structlog.get_logger()
@@ -37,14 +37,17 @@ class Meter:
         self._price = settings.known_price()
         self._timeout_s = settings.timeout_ms / 1000 if settings.timeout_ms else None
         self._remote = settings if isinstance(settings, RemoteSettings) else None
-        self._places = asyncio.Semaphore(self._remote.max_concurrency if self._remote else 1)
+        self._max_concurrency = provider.max_concurrency or (
+            self._remote.max_concurrency if self._remote else 1
+        )
+        self._places = asyncio.Semaphore(self._max_concurrency)
         self._paused_until = {False: 0.0, True: 0.0}
         """For live and for background calls. Only a live call's answer pauses both."""
         self.in_flight = 0
         self.usual_seconds: float | None = None
         """A moving average over the calls that succeeded."""
 
-    async def call(self, job: Job, tab: Tab) -> Scores:
+    async def call(self, job: Job, tab: CallState) -> Scores:
         attempt = Attempt(self._name)
         tab.attempts.append(attempt)
         try:
@@ -62,9 +65,9 @@ class Meter:
         return scores
 
     async def _call_remote(
-        self, settings: RemoteSettings, job: Job, tab: Tab, attempt: Attempt
+        self, settings: RemoteSettings, job: Job, tab: CallState, attempt: Attempt
     ) -> Scores:
-        if job.background and 2 * self.in_flight >= settings.max_concurrency:
+        if job.background and 2 * self.in_flight >= self._max_concurrency:
             raise CallWithheld("its connections are needed for live traffic", limit_of=self._scope)
         async with self._places:
             await self._keep_rate(settings, job)
@@ -119,7 +122,9 @@ class Meter:
             message = f"its rate_limit is {settings.rate_limit}"
             raise OverRateLimit(message, retry_after_s=wait, limit_of=self._scope)
 
-    async def _reserve(self, settings: RemoteSettings, job: Job, tab: Tab) -> Reservation | None:
+    async def _reserve(
+        self, settings: RemoteSettings, job: Job, tab: CallState
+    ) -> Reservation | None:
         budgets = list(tab.terms.budgets)
         if settings.budget_usd:
             budgets.append(Budget(self._scope, settings.budget_usd))
@@ -137,7 +142,9 @@ class Meter:
         elif not price.free and not attempt.estimated:
             attempt.cost_usd, attempt.estimated = price.of(self._provider.likely_usage(job)), True
 
-    def _pay(self, attempt: Attempt, job: Job, tab: Tab, reservation: Reservation | None) -> None:
+    def _pay(
+        self, attempt: Attempt, job: Job, tab: CallState, reservation: Reservation | None
+    ) -> None:
         cost, estimated = attempt.cost_usd, attempt.estimated
         if reservation:
             reservation.settle(cost or 0.0)

@@ -8,7 +8,7 @@ from gateway.tenants import registry
 from gateway.tenants.config import watch
 from providers.errors import ProviderError
 from providers.lexical import Lexical
-from providers.resilience import guard
+from providers.resilience import managed
 from tests.server import write_config
 from tests.shop import ids, opened, outcomes, policy, warning_codes
 
@@ -33,7 +33,7 @@ class Start:
 @pytest.fixture
 def start(monkeypatch):
     monkeypatch.setattr(watch, "INTERVAL_S", 0.01)
-    monkeypatch.setattr(guard, "RESTART_AFTER_S", 0.02)
+    monkeypatch.setattr(managed, "RESTART_AFTER_S", 0.02)
     monkeypatch.setattr(registry, "MAX_START_WAIT_S", 0.05)
     monkeypatch.setattr(Lexical, "start", start := Start())
     monkeypatch.setenv("A_KEY", "key-a")

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 from providers.allowances import Ledger, RateLimiter
 from providers.base import Job, Part, Provider, Scores
 from providers.errors import CallWithheld, ProviderError, ProviderTimeout
-from providers.resilience.attempts import Attempt, Tab
+from providers.resilience.attempts import Attempt, CallState
 from providers.resilience.breaker import Breaker
 from providers.resilience.meter import Meter
 from providers.settings import ProviderSettings, RemoteSettings
@@ -26,7 +26,7 @@ CALLS_A_TURN = 4
 LATE = "no answer before the deadline"
 
 
-class Guard:
+class ManagedProvider:
     def __init__(
         self,
         name: str,
@@ -89,7 +89,7 @@ class Guard:
             self._starting.cancel()
         await self.provider.close()
 
-    def barred(self, private: bool) -> str | None:
+    def skip_reason(self, private: bool) -> str | None:
         """Why a request may not be sent to it, if it may not."""
         if not self.settings.enabled:
             return "disabled in gateway.yaml"
@@ -99,7 +99,7 @@ class Guard:
         predicted = self.provider.predict_seconds(job) if self.ready else None
         return self.meter.usual_seconds if predicted is None else predicted
 
-    async def score(self, job: Job, tab: Tab) -> Scores:
+    async def score(self, job: Job, tab: CallState) -> Scores:
         """Score a whole job, recording every call on the tab. Cancel it to end it."""
         if not self.provider.remote:
             return await self._score_in_parts(job, tab)
@@ -139,7 +139,7 @@ class Guard:
             "provider failed", provider=self.name, tenant=job.tenant, outcome=outcome, reason=reason
         )
 
-    async def _score_in_parts(self, job: Job, tab: Tab) -> Scores:
+    async def _score_in_parts(self, job: Job, tab: CallState) -> Scores:
         provider = self.provider
         plan = provider.split(job)
         if plan == [range(len(job.documents))]:
@@ -173,7 +173,7 @@ class Guard:
             raise failures[0]
         return provider.merge(job, parts)
 
-    async def _call_with_retries(self, part: Job, whole: Job, tab: Tab) -> Scores:
+    async def _call_with_retries(self, part: Job, whole: Job, tab: CallState) -> Scores:
         try:
             return await self._call_hedged(part, tab)
         except ProviderError as error:
@@ -204,7 +204,7 @@ class Guard:
         )
         return await retrying(call)
 
-    async def _call_hedged(self, job: Job, tab: Tab) -> Scores:
+    async def _call_hedged(self, job: Job, tab: CallState) -> Scores:
         if self._hedge_after_ms is None or job.background:
             return await self.meter.call(job, tab)
         calls = [asyncio.create_task(self.meter.call(job, tab))]
