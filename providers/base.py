@@ -51,6 +51,8 @@ class Job:
     """What the user is like, for providers that can read it."""
     prompt: str | None = None
     """The source of the tenant's own prompt template."""
+    language: str | None = None
+    """The ISO 639 code of the language that the texts are in, if that is known."""
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
     """Set by a provider that works through a job gradually, for callers whose time runs out."""
 
@@ -98,6 +100,17 @@ class Provider(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release connections, threads and memory."""
+
+    def revision_for(self, job: Job) -> str:
+        """The `revision` of the model that would score this job, once the provider has started.
+
+        Raises `LanguageUnsupported` if it has no model that reads the job's text.
+        """
+        return self.revision
+
+    def model_for(self, job: Job) -> str | None:
+        """The name of the model that scored this job, if it has one."""
+        return None
 
     def split(self, job: Job) -> list[Sequence[int]]:
         """The positions of the documents in each call. The calls are made side by side."""

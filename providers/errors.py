@@ -86,6 +86,10 @@ class CallWithheld(ProviderError):
     unhealthy = False
 
 
+class LanguageUnsupported(CallWithheld):
+    """The provider has no model at hand that reads this text. The caller is warned."""
+
+
 class BreakerOpen(CallWithheld):
     outcome = "breaker_open"
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from providers.base import Job, Scores
-from providers.errors import CallWithheld, ProviderError
+from providers.base import Job, Notice, Scores
+from providers.errors import CallWithheld, LanguageUnsupported, ProviderError
 from providers.resilience.attempts import Attempt, CallOptions, CallState
 from providers.resilience.cache import ScoreCache, digests_of, key_of
 from providers.resilience.flights import Flights
@@ -26,6 +26,8 @@ class FallbackResult:
     """The position in the order of the provider that answered."""
     scores: Scores | None = None
     cache_hits: int = 0
+    notices: list[Notice] = field(default_factory=list)
+    """Warnings about the providers that were passed over."""
 
 
 class FallbackChain:
