@@ -52,6 +52,7 @@ class Report:
     stages: list[StageRun] = field(default_factory=list)
     warnings: dict[Notice, None] = field(default_factory=dict)
     provider: str | None = None
+    model: str | None = None
     degraded: bool = False
     unscored: bool = False
     """True once a stage has wanted scores and got none from any provider."""

@@ -58,6 +58,7 @@ class Meta(Struct):
     policy_version: str
     experiment: Enrolment | None
     provider: Annotated[str | None, Described(description="The last one that answered.")]
+    model: Annotated[str | None, Described(description="That provider's model, if it names one.")]
     degraded: Annotated[
         bool, Described(description="Whether a stage did less than its first choice in full.")
     ]

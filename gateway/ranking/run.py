@@ -88,6 +88,7 @@ class Run:
             policy_version=self.tenant.policy.version,
             experiment=Enrolment(part.name, part.arm) if part and part.arm else None,
             provider=report.provider,
+            model=report.model,
             degraded=report.degraded,
             warnings=[Caution(*notice) for notice in report.warnings],
             latency_ms=_milliseconds(time.monotonic() - self.occasion.arrived),

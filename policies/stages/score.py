@@ -12,6 +12,7 @@ from policies.expansion.rewriting import expanded
 from policies.fields import TEXT_FIELDS, documents_of, present, require_any
 from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
+from policies.search import normalised_locale
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
@@ -83,12 +84,14 @@ class Score(Stage):
         guard, offer = order[scoring.choice or 0]
         report = context.report
         report.attempts += [(self.label, attempt) for attempt in scoring.attempts]
+        report.warnings.update(dict.fromkeys(scoring.notices))
         report.cache_hits += scoring.cache_hits
         report.cache_misses += len(offer.items) - scoring.cache_hits
         if scoring.scores is None:
             report.degraded = report.unscored = True
             return ranking
         report.degraded |= scoring.choice != 0 or scoring.scores.partial
+        report.model = guard.provider.model_for(offer.job)
         if guard.name != self.providers[0]:
             context.fell_back.add(self.label)
         return self._rank(ranking, offer.items, scoring.scores, guard, context)
@@ -138,6 +141,7 @@ class Score(Stage):
             max_tokens_per_doc=min(limits, default=None),
             context=_about_user(context),
             prompt=self.prompt or self.prompt_file,
+            language=normalised_locale(context.search.locale).partition("-")[0] or None,
         )
         return Offer(items, job)
 

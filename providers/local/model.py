@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -57,6 +58,11 @@ class LocalModel(Provider):
         except Exception as error:
             raise ProviderError(f"the model {model} failed its trial run: {error}") from error
         self.revision = self.engine.revision
+
+    def model_for(self, job: Job) -> str:
+        # Callers are not shown where a folder lies.
+        model = Path(self.settings.model)
+        return model.name if model.is_absolute() else self.settings.model
 
     def predict_seconds(self, job: Job) -> float | None:
         if not self.revision:

@@ -52,7 +52,7 @@ def key_of(guard: ManagedProvider, job: Job, digests: Sequence[bytes]) -> str:
     inputs = (
         job.tenant,
         guard.fingerprint,
-        provider.revision,
+        provider.revision_for(job),
         job.query,
         job.max_tokens_per_doc,
         (job.context, job.prompt) if provider.reads_context else None,

@@ -45,7 +45,9 @@ class FallbackChain:
             expected = [
                 fallback.expected_seconds(its_job)
                 for fallback, its_job in order[choice + 1 :]
-                if not fallback.skip_reason(terms.private) and not fallback.start_failure
+                if not fallback.skip_reason(terms.private)
+                and not fallback.start_failure
+                and _reads(fallback, its_job)
             ]
             # What is reserved can never starve this provider: it keeps half of what remains.
             reserve = min(sum(map(_reserve, expected)), (job.deadline - began) / 2)
@@ -60,6 +62,8 @@ class FallbackChain:
             except ProviderError as error:
                 attempt = Attempt(guard.name, started=began)
                 scoring.attempts.append(attempt.fail(error))
+                if isinstance(error, LanguageUnsupported):
+                    scoring.notices.append(Notice("language_unsupported", f"{guard.name}: {error}"))
             if scoring.scores is not None:
                 scoring.choice = choice
                 break
@@ -101,6 +105,15 @@ class FallbackChain:
         answer = entry.read(digests)
         answer.partial |= scores.partial
         return answer
+
+
+def _reads(guard: ManagedProvider, job: Job) -> bool:
+    try:
+        if guard.ready:
+            guard.provider.revision_for(job)
+    except LanguageUnsupported:
+        return False
+    return True
 
 
 def _reserve(expected_s: float | None) -> float:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from providers.base import Provider
+from providers.base import Job, Provider
 from providers.errors import ProviderAuthError
 from providers.schema import EnvName
 from providers.settings import RemoteSettings
@@ -80,6 +80,9 @@ class HttpProvider(Provider, Generic[S]):
 
     def base_url(self) -> str:
         return self.settings.base_url.removesuffix(self.path)
+
+    def model_for(self, job: Job) -> str | None:
+        return getattr(self.settings, "model", None)
 
     async def start(self) -> None:
         if self._link is None and self._key_problem() is None:
