@@ -19,6 +19,7 @@ MOST_VALUES = 1000
 ABSENT: Any = object()
 _CONTAINERS = {list, dict}
 _FIELDS = operator.attrgetter("fields")
+_PLAIN = operator.attrgetter("plain")
 
 
 def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
@@ -92,9 +93,14 @@ def _any_has(items: Sequence[Item], name: str) -> bool:
     return any(map(operator.contains, map(_FIELDS, items), repeat(name)))
 
 
+def any_plain(items: Iterable[Item]) -> bool:
+    return any(map(_PLAIN, items))
+
+
 def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
     """A request that gives a stage nothing to read is a bad one."""
-    if present(items[:1], names) or present(items, names):  # The first item nearly always tells.
+    # The first item nearly always tells.
+    if present(items[:1], names) or any_plain(items) or present(items, names):
         return
     sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
     raise BadRequest(
@@ -129,7 +135,7 @@ class Documents(Sequence[Document]):
 async def documents_of(
     items: Sequence[Item], names: Sequence[str], breathe: Callable[[], Awaitable[None]]
 ) -> Documents:
-    """Each item's text in these fields. An item with none gets an empty document."""
+    """Each item's text in these fields, or its plain text. With neither, its document is empty."""
     columns = {}
     for name in names:
         # Nearly always a plain string under a plain name, which is spared the calls.
@@ -140,4 +146,6 @@ async def documents_of(
         for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
             texts[position] = text_of(lookup(items[position].fields, name))
             await breathe()
+    if "text" not in columns and any_plain(items):
+        columns["text"] = [text_of(item.fields["text"]) if item.plain else "" for item in items]
     return Documents(columns, len(items))

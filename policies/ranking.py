@@ -25,6 +25,8 @@ class Item(msgspec.Struct, eq=False, gc=False):
     first_score: float | None = None
     ranks: dict[str, float] | None = None
     embedding: "array[float] | None" = None
+    plain: bool = False
+    """True for a bare text from a compatible route. Stages read it whatever fields they name."""
 
     score: float | None = None
     """On 0 to 1. After each stage it never rises along the ranking, None aside."""
@@ -34,7 +36,15 @@ class Item(msgspec.Struct, eq=False, gc=False):
 
     def unranked(self) -> "Item":
         """The item as it was sent, for another run."""
-        return Item(self.id, self.index, self.fields, self.first_score, self.ranks, self.embedding)
+        return Item(
+            self.id,
+            self.index,
+            self.fields,
+            self.first_score,
+            self.ranks,
+            self.embedding,
+            self.plain,
+        )
 
 
 Ranking = list[Item]

@@ -75,6 +75,7 @@ def taking(
     examples: Mapping[str, object],
     *,
     reads: Mapping[str, str] = {},
+    query: Mapping[str, str] = {},
     sets: Mapping[str, str] = {},
 ) -> type[Operation]:
     """An `operation_class` for a route whose body is this model, and its headers' meanings."""
@@ -91,6 +92,7 @@ def taking(
             self.parameters = [
                 *(self.parameters or ()),
                 *(Parameter(name, "header", _TEXT, meaning) for name, meaning in reads.items()),
+                *(Parameter(name, "query", _TEXT, meaning) for name, meaning in query.items()),
             ]
             success = (self.responses or {}).get("200")
             if isinstance(success, OpenAPIResponse):

@@ -68,7 +68,11 @@ def log_entry(run: Run, answer: Answer) -> Entry:
 def read_capture(capture: bytes | None) -> tuple[RankRequest, Occasion]:
     body = msgspec.json.decode(capture or b"")
     occasion = Occasion(**body.pop("occasion", {}))
-    return RankRequest.model_validate(body), occasion
+    plain = body.pop("plain", ())
+    request = RankRequest.model_validate(body)
+    for index in plain:
+        request.candidates[index].plain = True
+    return request, occasion
 
 
 def _capture(request: RankRequest, occasion: Occasion) -> bytes:
@@ -78,6 +82,8 @@ def _capture(request: RankRequest, occasion: Occasion) -> bytes:
     )
     if occasion.fields or occasion.max_tokens_per_doc:
         body["occasion"] = {key: getattr(occasion, key) for key in ("fields", "max_tokens_per_doc")}
+    if plain := [item.index for item in request.candidates if item.plain]:
+        body["plain"] = plain
     return msgspec.json.encode(body | {"candidates": list(map(_as_sent, request.candidates))})
 
 

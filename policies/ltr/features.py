@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from policies.fields import labels_of, lookup, text_of, values_of
+from policies.fields import TEXT_FIELDS, labels_of, lookup, text_of, values_of
 from policies.ltr.matching import match, parts_of, rare_shares, terms_of
 from policies.ltr.scene import Scene
 from policies.values import DAY_S, number_of, timestamp_of
@@ -72,6 +72,10 @@ class Extractor:
         # ANY_TEXT sums up the other text fields, so it comes after them.
         for at, feature in sorted(enumerate(features), key=lambda one: one[1].source == ANY_TEXT):
             self._groups.setdefault((feature.kind, feature.source), {})[feature.aspect] = at
+        texts = [source for kind, source in self._groups if kind == "text" and source != ANY_TEXT]
+        customary = [ITEM + name for name in TEXT_FIELDS if ITEM + name in texts]
+        self._leading_text = next(iter(customary or texts), None)
+        """The field for which a plain document's text stands in."""
 
     def matrix(self, scene: Scene) -> Matrix:
         *_, whole = self.steps(scene)
@@ -79,7 +83,7 @@ class Extractor:
 
     def steps(self, scene: Scene) -> Iterator[Matrix]:
         """The matrix, again after each field so that a caller can pause. The last is whole."""
-        reader = _Reader(scene, self._match)
+        reader = _Reader(scene, self._match, self._leading_text)
         table = np.full((self._width, len(scene.items)), np.nan)
         matrix = np.empty(table.shape, np.float32).T
         for (kind, source), places in self._groups.items():
@@ -92,8 +96,8 @@ class Extractor:
 
 
 class _Reader:
-    def __init__(self, scene: Scene, matcher: Callable[..., Any]) -> None:
-        self._scene, self._match = scene, matcher
+    def __init__(self, scene: Scene, matcher: Callable[..., Any], leading_text: str | None) -> None:
+        self._scene, self._match, self._leading_text = scene, matcher, leading_text
         self._terms = terms_of(scene.search.query)
         self._found: list[Sequence[frozenset[str]]] = []
 
@@ -171,7 +175,11 @@ class _Reader:
         return {"value": values, "place": _places(values), "in_query": in_query}
 
     def _text(self, source: str) -> Columns:
-        matches = [self._match(self._terms, parts_of(value)) for value in self._values(source)]
+        values = self._values(source)
+        if source == self._leading_text:
+            sent = zip(self._scene.items, values, strict=True)
+            values = [item.fields["text"] if item.plain else value for item, value in sent]
+        matches = [self._match(self._terms, parts_of(value)) for value in values]
         found, begun, pairs, coverage, length = zip(*matches, strict=True)
         self._found.append(found)
         return {
@@ -204,7 +212,13 @@ def embedded_texts(scene: Scene, fields: Sequence[str]) -> list[str]:
     """What a neural ranker embeds: the query, then each item."""
     texts = (
         ". ".join(
-            filter(None, (text_of(lookup(item.fields, name))[:LONGEST_EMBEDDED] for name in fields))
+            filter(
+                None,
+                (
+                    text_of(lookup(item.fields, name))[:LONGEST_EMBEDDED]
+                    for name in (["text"] if item.plain else fields)
+                ),
+            )
         )
         for item in scene.items
     )

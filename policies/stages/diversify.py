@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from policies.context import Context
-from policies.fields import TEXT_FIELDS, present, require_any
+from policies.fields import TEXT_FIELDS, any_plain, present, require_any
 from policies.language.references import EmbedderName
 from policies.ranking import Ranking, rearranged
 from policies.stages.reordering import Pace, Reordering, standing
@@ -90,9 +90,11 @@ class Diversify(Reordering):
             for name in self.fields:
                 if name not in found:
                     self.warn_of_missing(name, context)
+            if set(self.fields) & set(TEXT_FIELDS) and "text" not in found and any_plain(items):
+                found.append("text")
             if found:
                 measures.append(await FieldLikeness.of(items, found, pace))
-        if measures or len(items) < FEWEST:
+        if measures or self.fields or len(items) < FEWEST:
             return measures
         if not self.provider:
             self.warn_of_missing("embedding", context)

@@ -20,7 +20,7 @@ NO_TELEMETRY = {
     "HF_HUB_OFFLINE": "1",
     "LANGSMITH_TRACING": "false",
 }
-# The stage names fields that plain strings lack, and the rule changes the second result.
+# The stage names fields that plain strings lack, and the rule hides one of the three texts.
 POLICY = policy(
     {"type": "score", "providers": ["vendor"], "fields": ["title", "brand"]},
     rules=[{"action": "hide", "where": 'item.text.contains("wine")'}],

@@ -8,7 +8,7 @@ from msgspec import Meta as Described
 from msgspec import Struct
 
 from gateway.http.compat.request import Document, Rerank
-from gateway.ranking.answer import Answer
+from gateway.ranking.answer import Answer, Caution, Meta
 from gateway.ranking.serving import Served
 from policies.fields import text_of
 
@@ -20,11 +20,14 @@ Unbilled = Annotated[int, Described(description="0: the cost is in `X-Rerank-Cos
 
 HEADERS = {
     "X-Rerank-Request-Id": "For `POST /v1/feedback`.",
-    "X-Rerank-Tenant": "Percent-encoded, as are the pipeline and the provider.",
+    "X-Rerank-Tenant": "Percent-encoded, as are the pipeline, the provider and the model.",
     "X-Rerank-Pipeline": "The one that ran.",
     "X-Rerank-Provider": "The last one that answered. Absent if none did.",
+    "X-Rerank-Model": "That provider's model, if it names one.",
     "X-Rerank-Degraded": "`true` if a stage did less than its first choice in full.",
     "X-Rerank-Hidden": "How many documents the rules hid.",
+    "X-Rerank-Truncated": "How many documents had text that went unread.",
+    "X-Rerank-Warnings": "The warnings' codes, such as `truncated`. Absent if there are none.",
     "X-Rerank-Latency-Ms": "Time spent in the gateway.",
     "X-Rerank-Cost-Usd": "Absent when a paid call has no known price.",
 }
@@ -54,7 +57,9 @@ class Reranked(Struct):
 
     results: list[RerankResult]  # First, for Elasticsearch's parser.
     id: str
-    model: Annotated[str, Described(description="As it was sent, or else the pipeline.")]
+    model: Annotated[
+        str, Described(description="The one that answered, else its provider, else the pipeline.")
+    ]
     usage: TokenUsage
     meta: RerankMeta
 
@@ -65,11 +70,12 @@ class TeiResult(Struct, omit_defaults=True, gc=False):
     text: Annotated[str | None, Described(description="On request.")] = None
 
 
-def body_of(served: Served, asked: Rerank) -> Reranked | list[TeiResult]:
+def body_of(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked | list[TeiResult]:
     answer, run = served
     scores = rounded_scores([result.score for result in answer.results], answer.meta.total)
     indices = [result.index for result in answer.results]
-    if run.request.top_n is None:  # The client counts on getting every document back.
+    # TEI's clients expect a score for every text.
+    if (hidden_last or asked.texts is not None) and run.request.top_n is None:
         indices += sorted(item.index for item, _ in run.ranked.hidden)
         scores += [0.0] * len(run.ranked.hidden)
 
@@ -79,17 +85,26 @@ def body_of(served: Served, asked: Rerank) -> Reranked | list[TeiResult]:
     if asked.return_documents:
         for result in results:
             result.document = _echo(asked.sent[result.index])
-    warnings = [warning.message for warning in answer.meta.warnings]
-    model = asked.model or answer.meta.pipeline
+    meta = answer.meta
+    warnings = [warning.message for warning in _warnings(meta)]
+    model = meta.model or meta.provider or meta.pipeline
     return Reranked(
         results, answer.request_id, model, TokenUsage(0), RerankMeta(BilledUnits(0), warnings)
     )
 
 
-def rounded_scores(scores: list[float], total: int) -> list[float]:
-    """The leading scores of a ranking in millionths, still distinct where they were, and above 0.
+def _warnings(meta: Meta) -> list[Caution]:
+    """The gateway's warnings, and one in place of `meta.truncated`, which these formats lack."""
+    if not meta.truncated:
+        return meta.warnings
+    message = f"{meta.truncated} of the documents had to be truncated, so some text went unread"
+    return [*meta.warnings, Caution("truncated", message)]
 
-    Each leaves a step free for every item below it.
+
+def rounded_scores(scores: list[float], total: int) -> list[float]:
+    """Round a ranking's leading scores to millionths, keeping them distinct and above 0.
+
+    Each stays high enough for all `total` items to fit beneath it, whatever `top_n` is.
     """
     rounded: list[float] = []
     steps, previous = STEPS + 1, None
@@ -109,10 +124,15 @@ def headers_of(answer: Answer) -> dict[str, str]:
         "X-Rerank-Pipeline": quote(meta.pipeline),
         "X-Rerank-Degraded": "true" if meta.degraded else "false",
         "X-Rerank-Hidden": str(meta.hidden),
+        "X-Rerank-Truncated": str(meta.truncated),
         "X-Rerank-Latency-Ms": str(meta.latency_ms),
     }
     if meta.provider:
         headers["X-Rerank-Provider"] = quote(meta.provider)
+    if meta.model:
+        headers["X-Rerank-Model"] = quote(meta.model)
+    if warnings := _warnings(meta):
+        headers["X-Rerank-Warnings"] = ", ".join(dict.fromkeys(one.code for one in warnings))
     if meta.cost_usd is not None:
         headers["X-Rerank-Cost-Usd"] = f"{meta.cost_usd:.12f}".rstrip("0").rstrip(".")
     return headers

@@ -14,7 +14,7 @@ from policies.search import Sent, User
 
 Document = str | dict[str, Any]
 
-MOST_RANK_FIELDS = 100
+MAX_RANK_FIELDS = 100
 """Each is looked for in every document."""
 
 
@@ -52,10 +52,10 @@ class Rerank(Sent):
     model: str | None = None
     """Runs the pipeline of this name. Any other value is routed as usual."""
     top_n: PositiveInt | None = None
-    """How many results to return. Default: all, with hidden documents last."""
+    """How many results to return. Default: all that the rules do not hide."""
     return_documents: bool = False
     """Echo each document in its result."""
-    rank_fields: Annotated[list[str], Field(max_length=MOST_RANK_FIELDS)] | None = None
+    rank_fields: Annotated[list[str], Field(max_length=MAX_RANK_FIELDS)] | None = None
     """The keys to score objects by, in place of the policy's `fields`."""
     max_tokens_per_doc: Annotated[int, Field(ge=1, lt=2**31)] | None = Field(
         None, validation_alias=AliasChoices("max_tokens_per_doc", "max_doc_length")
@@ -84,13 +84,11 @@ class Rerank(Sent):
         """What `score` stages are to read, if not their own `fields`."""
         return ("text",) if all(map(_is_plain, self.sent)) else self.rank_fields
 
-    def translated(self, policy: Policy, user_id: str | None) -> RankRequest:
-        names = _names_for_plain_text(policy, self.rank_fields)
-        only_text = len(names) == 1  # As usual, and a literal is made in half the time.
+    def translated(self, policy: Policy, user_id: str | None, locale: str | None) -> RankRequest:
         items = [
-            Item(index, index, {"text": document} if only_text else dict.fromkeys(names, document))
+            Item(index, index, {"text": document}, plain=True)
             if isinstance(document, str)
-            else _item(index, document, names)
+            else _item(index, document)
             for index, document in enumerate(self.sent)
         ]
         return RankRequest(
@@ -98,6 +96,7 @@ class Rerank(Sent):
             candidates=items,
             top_n=self.top_n if self.top_n and self.top_n < len(items) else None,
             pipeline=self.model if self.model in policy.pipelines else None,
+            locale=locale,
             user=User(id=user_id),
         )
 
@@ -106,18 +105,7 @@ def _is_plain(document: Document) -> bool:
     return isinstance(document, str) or (len(document) == 1 and "text" in document)
 
 
-def _item(index: int, document: dict[str, Any], names: Sequence[str]) -> Item:
-    if _is_plain(document):
-        return Item(index, index, dict.fromkeys(names, document["text"]))
+def _item(index: int, document: dict[str, Any]) -> Item:
     own_id: Any = document.get("id")
-    return Item(own_id if type(own_id) in (str, int) else index, index, document)
-
-
-def _names_for_plain_text(policy: Policy, rank_fields: Sequence[str] | None) -> list[str]:
-    """A plain text has no fields to choose from, so it stands in for the first of each stage's."""
-    stages = (stage for pipeline in policy.pipelines.values() for stage in pipeline.stages)
-    names = ["text"]
-    for wanted in (rank_fields, *(vars(stage).get("fields") for stage in stages)):
-        if wanted and set(names).isdisjoint(wanted):
-            names.append(next(iter(wanted)))
-    return names
+    item_id = own_id if type(own_id) in (str, int) else index
+    return Item(item_id, index, document, plain=_is_plain(document))

@@ -1,5 +1,7 @@
 """`POST /v2/rerank`, `/v1/rerank` and `/rerank`."""
 
+from urllib.parse import parse_qsl
+
 from litestar import Response, post
 from litestar.exceptions import ServiceUnavailableException
 from msgspec import Struct
@@ -14,10 +16,16 @@ from gateway.parsing import validate
 from gateway.ranking.answer import Answer
 from gateway.ranking.run import Occasion
 from gateway.ranking.serving import serve
+from policies.errors import BadRequest
 
 USER_HEADERS = {
     "X-Rerank-User-Id": "The shopper, as `user.id` is on `POST /v1/rank`.",
     "X-OpenWebUI-User-Id": "The same, as Open WebUI sends it.",
+}
+READ_HEADERS = USER_HEADERS | {"X-Rerank-Locale": "As `locale` is on `POST /v1/rank`."}
+PARAMETERS = {
+    "hidden": "`last` returns hidden documents last, for clients that need a score for each one.",
+    "locale": "In place of `X-Rerank-Locale`, for clients that cannot set a header.",
 }
 TEI_ERROR_TYPES = {429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
 
@@ -57,7 +65,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[RerankErr
     ["/v2/rerank", "/v1/rerank", "/rerank"],
     status_code=200,
     summary="Rerank as Cohere, Jina or TEI would",
-    operation_class=taking(Rerank, EXAMPLES, reads=USER_HEADERS, sets=HEADERS),
+    operation_class=taking(Rerank, EXAMPLES, reads=READ_HEADERS, query=PARAMETERS, sets=HEADERS),
     responses=documented_errors(400, 401, 403, 413, 429, 503, shape=RerankError),
     security=NEEDS_KEY,
     exception_handlers={Exception: _error_response},
@@ -65,23 +73,33 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[RerankErr
 async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
     """Runs the documents through the tenant's policy.
 
-    Hidden documents are left out when `top_n` is below their count, and otherwise come last with
-    a score of 0. If no provider scored anything the answer is 503, unless the policy sets
+    Hidden documents are left out. In TEI's format, or with `?hidden=last`, they come last with a
+    score of 0. If no provider scored anything the answer is 503, unless the policy sets
     `compat: {on_failure: input_order}`.
     """
     occasion = Occasion()
     tenant = await admitted_tenant(request)
     asked = validate(Rerank, await read_json(request))
+    options = _query_options(request)
+    locale = header_of(request, b"x-rerank-locale") or options.get("locale")
     occasion.fields = asked.fields_to_score()
     occasion.max_tokens_per_doc = asked.max_tokens_per_doc
     occasion.needs_scores = tenant.policy.compat.on_failure == "error"
-    translated = asked.translated(tenant.policy, _user_id(request))
+    translated = asked.translated(tenant.policy, _user_id(request), locale)
     with abandoned_on_disconnect(request):
         served = await serve(gateway_of(request), tenant, translated, occasion)
     headers = headers_of(served.answer)
     if served.run.refused:
         raise ServiceUnavailableException(_why_unscored(served.answer), headers=headers)
-    return Response(body_of(served, asked), headers=headers)
+    return Response(body_of(served, asked, hidden_last="hidden" in options), headers=headers)
+
+
+def _query_options(request: AnyRequest) -> dict[str, str]:
+    sent = request.scope["query_string"]
+    options = dict(parse_qsl(sent.decode("latin-1"))) if sent else {}
+    if options.get("hidden", "last") != "last":
+        raise BadRequest("hidden: write ?hidden=last, or leave it out of the address")
+    return options
 
 
 def _user_id(request: AnyRequest) -> str | None:

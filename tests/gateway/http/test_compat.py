@@ -54,7 +54,10 @@ def server(vendor):
         "für VIPs": scoring("検索 1"),
     }
     shop = policy(pipelines=pipelines, rules=rules, cache={"ttl_s": 0})
-    routes = [{"when": 'user.id == "zoë"', "pipeline": "für VIPs"}]
+    routes = [
+        {"when": 'user.id == "zoë"', "pipeline": "für VIPs"},
+        {"when": 'locale.startsWith("de")', "pipeline": "llm"},
+    ]
     chained = {kind: scoring(f"own-{kind}") for kind in KINDS}
     tenants = {
         "shop": shop | {"api_keys_env": ["SHOP"], "routes": routes},
@@ -179,19 +182,52 @@ def test_an_empty_list_costs_nothing(send, vendor):
     assert not vendor.calls
 
 
+@pytest.mark.parametrize("path", ROUTES)
+@pytest.mark.parametrize("top_n", [None, 3, 4, 10])
+def test_hidden_documents_are_never_returned(send, path, top_n):
+    response = send(path, documents=PRODUCTS, top_n=top_n)
+    assert (indices(response), response.headers["X-Rerank-Hidden"]) == ([1, 2, 0], "1")
+
+
 @pytest.mark.parametrize("top_n", [None, 4, 5])
-def test_hidden_documents_come_last_when_all_are_asked_for(send, server, top_n):
-    response = send(documents=PRODUCTS, top_n=top_n)
+def test_hidden_documents_come_last_on_request(send, server, top_n):
+    response = send("/v2/rerank?hidden=last", documents=PRODUCTS, top_n=top_n)
     assert indices(response) == [1, 2, 0, 3]
     assert '{"index":3,"relevance_score":0.0}' in response.text
-    assert response.headers["X-Rerank-Hidden"] == "1"
     if top_n is None:
         entry = logged(server, response)
         assert (entry.ids, entry.shown) == (["sku-1", "sku-2", "sku-0"], 3)
 
 
-def test_hidden_documents_are_otherwise_left_out(send):
-    assert indices(send(documents=[*PRODUCTS, PRODUCTS[3]], top_n=4)) == [1, 2, 0]
+def test_hidden_documents_never_fill_a_shorter_list(send):
+    response = send("/v2/rerank?hidden=last", documents=[*PRODUCTS, PRODUCTS[3]], top_n=4)
+    assert indices(response) == [1, 2, 0]
+
+
+def test_teis_format_keeps_hidden_documents_last(send):
+    assert send("/rerank", texts=PRODUCTS).json()[-1] == {"index": 3, "score": 0}
+
+
+def test_unread_text_draws_a_warning(send):
+    whole = send(documents=TEXTS)
+    assert not whole.json()["meta"]["warnings"] and "X-Rerank-Warnings" not in whole.headers
+    documents = ["backpack " * 300, "Sock"]
+    cut, tei = (send(**{key: documents}, max_tokens_per_doc=10) for key in ("documents", "texts"))
+    assert "1 of the documents had to be truncated" in cut.json()["meta"]["warnings"][0]
+    for headers in (cut.headers, tei.headers):
+        assert (headers["X-Rerank-Warnings"], headers["X-Rerank-Truncated"]) == ("truncated", "1")
+
+
+def test_the_model_is_the_one_that_answered(send):
+    assert send(documents=TEXTS, model="rerank-v3.5").json()["model"] == "mock"
+    assert send(documents=TEXTS, model="paid").json()["model"] == "rerank-v3.5"
+    assert send(documents=TEXTS, model="x", key="front-key").json()["model"] == "default"
+
+
+def test_a_header_or_the_address_gives_the_locale(send):
+    by_header = send("/rerank?locale=fr", texts=TEXTS, headers={"X-Rerank-Locale": "de-AT"})
+    for response in (by_header, send("/v1/rerank?locale=de-AT", documents=TEXTS)):
+        assert response.headers["X-Rerank-Pipeline"] == "llm"
 
 
 def test_only_the_policys_fields_leave(send, vendor):
@@ -252,6 +288,8 @@ def test_headers_say_what_happened(send):
         "tenant": "shop",
         "pipeline": "paid",
         "provider": "cohere",
+        "model": "rerank-v3.5",
+        "truncated": "0",
         "degraded": "false",
         "hidden": "0",
         "cost-usd": "0.002",
@@ -301,6 +339,7 @@ def test_a_tenant_may_prefer_input_order(send):
         ({"documents": TEXTS, "query": None}, 400, "query: is required"),
         ({"documents": [{"body": "a", "size": 1}]}, 400, "`fields`"),
         ({"documents": ["a"] * 10_001}, 400, "10,000"),
+        ({"documents": TEXTS, "path": "/rerank?hidden=no"}, 400, "hidden=last"),
         ({"documents": TEXTS, "key": "wrong"}, 401, "key"),
     ],
 )
