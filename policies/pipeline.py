@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from policies.context import Context, StageRun
 from policies.language.references import Place, raise_mistakes
-from policies.ranking import Ranking, settle_scores
+from policies.ranking import Ranking, finalize_scores
 from policies.rules.filters import Hidden, filtered
 from policies.rules.moves import moved
 from policies.rules.schema import BaseRule, Filter
@@ -82,7 +82,7 @@ class Pipeline(Settings):
             context.trail.append((ranking, dict(context.stage_scores)))
         ranking, irrelevant = await filtered(ranking, late, context)
         ranking = await moved(ranking, rules, context)
-        settle_scores(ranking)
+        finalize_scores(ranking, context.candidates)
         return Ranked(ranking, hidden + irrelevant)
 
 

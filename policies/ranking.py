@@ -2,8 +2,8 @@
 
 import operator
 from array import array
-from collections.abc import Collection, Sequence
-from itertools import filterfalse
+from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse, pairwise
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ ItemId = str | int
 
 # Small enough to leave a score as it reads, large enough to survive JSON.
 NUDGE = 1e-9
+NEAR_ZERO = 1e-18
 
 
 class Item(msgspec.Struct, eq=False, gc=False):
@@ -27,12 +28,23 @@ class Item(msgspec.Struct, eq=False, gc=False):
     embedding: "array[float] | None" = None
     plain: bool = False
     """True for a bare text from a compatible route. Stages read it whatever fields they name."""
+    has_id: bool = True
+    """False if it was sent without one, and `id` is its index."""
 
     score: float | None = None
-    """On 0 to 1. After each stage it never rises along the ranking, None aside."""
+    """On 0 to 1. After each stage it never rises along the ranking, None aside.
+
+    Stages read and set it as they work. `finalize_scores` turns it into the response's."""
     relevance: float | None = None
     provider: str | None = None
     """The provider that gave `relevance`."""
+    exact_match: bool = False
+    """Whether the query is one of its identifiers, such as its SKU."""
+
+    @property
+    def known_relevance(self) -> float:
+        """`relevance`, with 1 for an exact match and 0 for an item that no provider scored."""
+        return 1.0 if self.exact_match else self.relevance or 0.0
 
     def unranked(self) -> "Item":
         """The item as it was sent, for another run."""
@@ -44,6 +56,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
             self.ranks,
             self.embedding,
             self.plain,
+            self.has_id,
         )
 
 
@@ -103,16 +116,42 @@ def filled_scores(ranking: Ranking) -> list[float]:
     return scores[:-1]
 
 
-def settle_scores(ranking: Ranking) -> None:
-    """Set the scores so that sorting by them, with ties in input order, gives this very order."""
-    lower, below = None, 0.0
-    for item, score in zip(reversed(ranking), reversed(filled_scores(ranking)), strict=True):
-        if lower and score <= below:
-            is_true_tie = score == below == item.relevance == lower.relevance
-            if not (is_true_tie and item.index < lower.index):
-                score = below + NUDGE * max(below, NUDGE)
-        item.score = score
-        lower, below = item, score
-    if below > 1:
+def is_scored(items: Iterable[Item]) -> bool:
+    """Whether a provider gave any of them a relevance."""
+    return any(item.relevance is not None for item in items)
+
+
+def finalize_scores(ranking: Ranking, candidates: Iterable[Item]) -> None:
+    """Set the scores of the response: each is the lowest relevance so far down the list.
+
+    No item scores above its own relevance, so reordering takes none past a client's threshold.
+    If no candidate has a relevance, hidden ones included, the stages' own scores stay.
+    """
+    if is_scored(candidates):
         for item in ranking:
-            item.score = item.score and item.score / below
+            item.score = item.known_relevance
+    settle_scores(ranking)
+
+
+def settle_scores(ranking: Ranking) -> None:
+    """Lower scores until sorting by them, with ties in input order, gives this very order."""
+    scores = [item.score or 0.0 for item in ranking] if is_scored(ranking) else None
+    upper, above = None, 1.0
+    for item, score in zip(ranking, scores or filled_scores(ranking), strict=True):
+        if upper and score >= above:
+            is_true_tie = score == above == item.relevance == upper.relevance
+            if not (is_true_tie and upper.index < item.index):
+                score = above * (1 - NUDGE)
+        item.score = score
+        upper, above = item, score
+    if above < NEAR_ZERO:
+        _separate_zeros(ranking)
+
+
+def _separate_zeros(ranking: Ranking) -> None:
+    """There is no room beneath 0, so scores that tie there are raised by a negligible amount."""
+    for lower, item in pairwise(reversed(ranking)):
+        score, below = item.score or 0.0, lower.score or 0.0
+        is_true_tie = score == below == item.relevance == lower.relevance
+        if score <= below and not (is_true_tie and item.index < lower.index):
+            item.score = below + NEAR_ZERO

@@ -8,7 +8,7 @@ from gateway.experiments.notes import CONTROL, VARIANT
 from gateway.ranking.run import Run
 from policies.context import Report
 from policies.pipeline import Ranked
-from policies.ranking import Item, Ranking, settle_scores
+from policies.ranking import Item, Ranking, finalize_scores
 from policies.rules.filters import Hidden
 from policies.rules.moves import moved, pinned_places
 from policies.rules.schema import Bury, Limit, Pin
@@ -61,7 +61,7 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
     ranking, mirror = [await moved([*one, *pinned], rules, context) for one in (drawn, mirrored)]
     for item, score in zip(ranking, scores, strict=True):
         item.score = score
-    settle_scores(ranking)
+    finalize_scores(ranking, control.context.candidates)
 
     control.ranked = Ranked(ranking, control.ranked.hidden)
     _add_to(control.context.report, variant.context.report)
@@ -87,6 +87,7 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
             theirs.append(own)
             if own.relevance is None:
                 own.relevance, own.provider = item.relevance, item.provider
+                own.exact_match |= item.exact_match
     return list(visible.values()), theirs
 
 

@@ -13,7 +13,10 @@ from providers.errors import Outcome
 class Result(Struct, omit_defaults=True, gc=False):
     id: ItemId
     index: Annotated[int, Described(description="Its position in the request.")]
-    score: Annotated[float, Described(description="On 0 to 1. It never rises along the list.")]
+    score: Annotated[
+        float,
+        Described(description="On 0 to 1. It never rises along the list, or above `relevance`."),
+    ]
     relevance: Annotated[
         float | None, Described(description="The last score that a provider gave it, if any did.")
     ]

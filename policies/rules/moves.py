@@ -1,8 +1,4 @@
-"""The rules that move items: `boost`, `bury`, `limit` and `pin`, in that order.
-
-An item that is placed against its score loses it, and gets one between its new neighbours' when
-the scores are settled. So the items around it keep theirs.
-"""
+"""The rules that move items: `boost`, `bury`, `limit` and `pin`, in that order."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,11 +6,13 @@ from itertools import chain, count
 
 from policies.context import Context
 from policies.fields import labels_of, lookup, present
-from policies.ranking import Item, Ranking, by_score, filled_scores, settle_scores
+from policies.ranking import Item, Ranking, rearranged
+from policies.rules.boost import boosted
 from policies.rules.schema import BaseRule, Boost, Bury, Limit, Pin
 
 
 async def moved(ranking: Ranking, rules: Sequence[BaseRule], context: Context) -> Ranking:
+    before = ranking
     if boosts := [rule for rule in rules if isinstance(rule, Boost)]:
         ranking = await _boosted(ranking, boosts, context)
     if buries := [rule for rule in rules if isinstance(rule, Bury)]:
@@ -23,7 +21,7 @@ async def moved(ranking: Ranking, rules: Sequence[BaseRule], context: Context) -
         ranking = await _limited(ranking, limits, context)
     if pins := [rule for rule in rules if isinstance(rule, Pin)]:
         ranking = await _pinned(ranking, pins, context)
-    return ranking
+    return ranking if ranking is before else rearranged(before, ranking)
 
 
 async def _boosted(ranking: Ranking, boosts: list[Boost], context: Context) -> Ranking:
@@ -33,15 +31,7 @@ async def _boosted(ranking: Ranking, boosts: list[Boost], context: Context) -> R
         rule.touch(matched, context)
         for item in matched:
             factors[item] = factors.get(item, 1.0) * rule.by
-    if not factors:
-        return ranking
-    settle_scores(ranking)
-    scores = [
-        score * factors.get(item, 1.0)
-        for item, score in zip(ranking, filled_scores(ranking), strict=True)
-    ]
-    peak = max(1.0, *scores)
-    return by_score(ranking, [score / peak for score in scores])
+    return boosted(ranking, factors) if factors else ranking
 
 
 async def _buried(ranking: Ranking, buries: list[Bury], context: Context) -> Ranking:
@@ -50,9 +40,6 @@ async def _buried(ranking: Ranking, buries: list[Bury], context: Context) -> Ran
         matched = await rule.matching(ranking, context)
         rule.touch(matched, context)
         sunk.update(matched)
-    if len(sunk) < len(ranking):
-        for item in sunk:
-            item.score = None
     return sorted(ranking, key=sunk.__contains__)
 
 
@@ -108,7 +95,6 @@ async def _limited(ranking: Ranking, limits: list[Limit], context: Context) -> R
     was_at = {item: position for position, item in enumerate(ranking)}
     for position, item in enumerate(limited):
         if item in deferred and position > was_at[item]:
-            item.score = None
             deferred[item].touch([item], context)
     return limited
 
@@ -144,8 +130,4 @@ async def _pinned(ranking: Ranking, pins: list[Pin], context: Context) -> Rankin
             overflow.append(item)
 
     others = chain((item for item in ranking if item not in wishes), overflow)
-    pinned = [places.get(position) or next(others) for position in range(size)]
-    if pinned != ranking:
-        for item in wishes:
-            item.score = None
-    return pinned
+    return [places.get(position) or next(others) for position in range(size)]

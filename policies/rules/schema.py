@@ -59,12 +59,12 @@ class Filter(BaseRule):
 
 
 class Boost(BaseRule):
-    """Multiplies the scores of the items that match."""
+    """Moves the items that match, but never past one with over ten times their relevance."""
 
     action: Literal["boost"]
     where: Where
     by: Annotated[float, Field(gt=0, le=1e6)]
-    """Above 1 lifts, below 1 lowers."""
+    """Divides the position: with 2 the 20th becomes about the 10th. Below 1 it demotes."""
 
 
 class Bury(BaseRule):

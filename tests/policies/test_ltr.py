@@ -34,9 +34,11 @@ def ltr(tmp_path, saved=None, **changes):
 
 async def test_it_ranks_by_the_model_and_keeps_relevance(open_shop, tmp_path):
     shop = await open_shop(policy(SCORE, ltr(tmp_path)))
-    answer = await shop.rank("red bag", BAGS)
+    answer = await shop.rank("red bag", BAGS, explain=True)
     assert ids(answer) == ["good", "poor", "unrated", "lamp"]
-    assert answer["results"][0]["score"] == pytest.approx(1 / (1 + math.exp(-1)))
+    best = answer["results"][0]
+    assert best["explanation"]["stages"][-1]["score"] == pytest.approx(1 / (1 + math.exp(-1)))
+    assert best["score"] == best["relevance"]
     assert answer["results"][0]["relevance"] < answer["results"][1]["relevance"]
     assert "missing_field" in warning_codes(await shop.rank("bag", ["a bag"]))
 

@@ -46,6 +46,7 @@ stages = st.one_of(
         depth=small,
         max_lift=small,
     ),
+    record({"type": "clicks"}),
     record({"type": "fuse"}, k=choice(0, 60), weights=record({"bm25": choice(0, 3)})),
     record(
         {
@@ -181,6 +182,8 @@ def test_any_stages_and_rules(rank, stages, rules, query, sent):
     scores = [result.score for result in results]
     assert all(0 <= score <= 1 for score in scores)
     assert scores == sorted(scores, reverse=True)
+    if any(result.relevance is not None for result in results):
+        assert all(result.score <= (result.relevance or 0) + 1e-15 for result in results)
     assert results == sorted(results, key=lambda result: (-result.score, result.index))
 
 

@@ -246,15 +246,6 @@ async def test_precedence_is_fixed_whatever_the_order_in_the_file(order):
     assert await order(rules, items(n=[1, 2, 3, 4, 5])) == "decb"
 
 
-async def test_a_boost_multiplies_the_score(open_shop):
-    rules = [{"action": "boost", "where": "item.own", "by": 1.2}]
-    candidates = items(own=[False, False, True, False])
-    plain = await (await open_shop(policy())).rank("q", candidates)
-    boosted = await (await open_shop(policy(rules=rules))).rank("q", candidates)
-    before, after = ({r["id"]: r["score"] for r in one["results"]} for one in (plain, boosted))
-    assert after == pytest.approx(before | {"c": before["c"] * 1.2})
-
-
 @pytest.mark.parametrize(
     ("brands", "limits", "expected"),
     [

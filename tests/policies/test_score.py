@@ -127,7 +127,8 @@ async def test_an_llm_gives_an_order_and_leaves_relevance_alone(shop_with, vendo
     answer = await shop.rank(QUERY, candidates, explain=True, user={"context": "a teacher"})
     assert "a teacher" in json.dumps(vendor.requests[-1].body)
     assert (ids(answer), answer["meta"]["provider"]) == ([1, 0], "llm")
-    assert (scores(answer), scores(answer, "relevance")) == ([0.375, 0.125], [0.125, 0.375])
+    assert scores(answer, "relevance") == [0.125, 0.375]
+    assert scores(answer) == pytest.approx([0.125, 0.125])
     assert answer["results"][0]["explanation"]["stages"] == [
         {"stage": "first", "position": 2, "score": 0.125},
         {"stage": "score", "position": 1, "score": 0.375},

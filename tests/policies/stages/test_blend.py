@@ -27,9 +27,10 @@ async def test_the_score_is_the_weighted_mean(open_shop):
         {"title": "Mug", "score": 8, "rating": 3},
         {"title": "Mug", "score": -1, "rating": 4},
     ]
-    answer = await shop.rank("mug", candidates)
+    answer = await shop.rank("mug", candidates, explain=True)
     assert ids(answer) == [2, 1, 0]
-    assert scores(answer) == pytest.approx([0.75, 0.65, 0.4])
+    blended = [result["explanation"]["stages"][-1]["score"] for result in answer["results"]]
+    assert blended == pytest.approx([0.75, 0.65, 0.4])
 
 
 @pytest.mark.parametrize(("weight", "expected"), [(1, [2, 1, 0]), (-1, [0, 1, 2])])
