@@ -21,7 +21,7 @@ LARGEST_EXACT = 2**53
 def fields_named(policy: Policy) -> set[str]:
     """The candidates' fields that its stages and rules name."""
     written = policy.model_dump_json()
-    lists = re.findall(r'"fields?":(\[[^]]*\]|"[^"]*")', written)
+    lists = re.findall(r'"(?:id_)?fields?":(\[[^]]*\]|"[^"]*")', written)
     named = {name for found in lists for name in re.findall(r'"([^"]+)"', found)}
     return named | set(re.findall(r"\bitem\.(\w+)", written))
 

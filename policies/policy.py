@@ -67,6 +67,8 @@ class Policy(Settings):
     """At a cap the tenant drops to its free providers."""
     rate_limit: Rate | None = None
     """Requests, such as `200/second`."""
+    id_field: Annotated[str, Field(min_length=1)] | None = None
+    """The field that is the id of a candidate without `id`, such as `objectID`."""
     cache: CacheSettings = CacheSettings()
     log: LogSettings = LogSettings()
     compat: CompatSettings = CompatSettings()

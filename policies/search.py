@@ -1,9 +1,10 @@
 """What a policy knows about a search, apart from its candidates."""
 
+import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 # Each unknown key makes an error, and a million of those would stall every other request.
 MOST_KEYS = 1000
@@ -42,16 +43,38 @@ TextId = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | i
 """Ids compare as strings, however they are written."""
 
 
+_PLACEHOLDER = re.compile(
+    r"\s*(undefined|null|none|nil|nan|false|n/a|unknown|default|guest|visitor|anon"
+    r"|anonymous[ _-]?(user)?|\(?not[ _-]set\)?|\[object object\]|-1|[0-]+|\s)\s*",
+    re.IGNORECASE,
+)
+MAX_PLACEHOLDER_LENGTH = 40
+
+
+def is_placeholder(user_id: str) -> bool:
+    """Whether it is what programs send for "nobody", such as "undefined", 0 or the nil UUID."""
+    return len(user_id) <= MAX_PLACEHOLDER_LENGTH and bool(_PLACEHOLDER.fullmatch(user_id))
+
+
+UserId = Annotated[TextId, AfterValidator(lambda sent: None if is_placeholder(sent) else sent)]
+
+
 class User(Sent):
-    id: TextId | None = None
-    """Never sent to a provider, and stored only under a keyed hash."""
-    session_id: TextId | None = None
+    id: UserId | None = None
+    """Never sent to a provider, and stored only under a keyed hash. A stand-in such as
+    "undefined", "guest" or 0 is ignored, here and in `session_id`."""
+    session_id: UserId | None = None
     context: Annotated[str, _cut_to(LONGEST_TEXT)] = ""
     """What the user is like, in words, for an LLM and for `personalize`."""
     liked: Annotated[list[str], _cut_to(MOST_LIKED)] = Field(default_factory=list, fail_fast=True)
     """Titles of items that the user liked recently, latest first."""
     attributes: dict[str, Any] = Field(default_factory=dict)
     """For conditions to read."""
+
+    def placeholders(self) -> list[str]:
+        """The keys whose ids were ignored. A null is never among the fields that are set."""
+        sent = self.model_fields_set
+        return [key for key in ("id", "session_id") if key in sent and getattr(self, key) is None]
 
 
 class Search(Sent):

@@ -12,9 +12,8 @@ from cyclopts import Parameter
 from gateway.cli.offline import config_of_one
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
 from gateway.json_reader import MAX_BYTES, read_object
-from gateway.parsing import validate
 from gateway.ranking.answer import Answer
-from gateway.ranking.request import RankRequest
+from gateway.ranking.request import RankRequest, read_request
 from gateway.ranking.run import Occasion, run_pipeline
 from gateway.runtime import offline_gateway
 from policies.context import Report
@@ -45,8 +44,8 @@ def command(
         now = parse_moment(at) if at else datetime.now(UTC)
     except ValueError as error:
         raise BadRequest(f"--at: {error}") from None
-    request = _read_request(file)
-    loaded, _ = config_of_one(config, tenant)
+    loaded, name = config_of_one(config, tenant)
+    request = _read_request(file, loaded.policies[name].id_field)
 
     async def rank() -> Answer:
         async with offline_gateway(loaded, data) as (_, owner):
@@ -58,10 +57,10 @@ def command(
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(asyncio.run(rank()))) + b"\n")
 
 
-def _read_request(file: Path) -> RankRequest:
+def _read_request(file: Path, id_field: str | None) -> RankRequest:
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
         saved = stream.read(MAX_BYTES + 1)
     try:
-        return validate(RankRequest, read_object(saved))
+        return read_request(read_object(saved), id_field)
     except BadRequest as error:
         raise BadRequest(f"{file}: {error}") from None

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from gateway.parsing import validate
 from gateway.ranking.answer import Answer
-from gateway.ranking.request import RankRequest
+from gateway.ranking.request import read_request
 from gateway.ranking.run import Occasion, run_pipeline
 from gateway.tenants.tenant import Tenant
 from policies.context import Report
@@ -16,7 +15,7 @@ INPUT_ORDER = "input order"
 
 async def rehearse(tenant: Tenant, sent: dict[str, Any]) -> Answer:
     """With no `pipeline`, the candidates come back as they were sent, untouched by rules."""
-    request = validate(RankRequest, sent | {"explain": True})
+    request = read_request(sent | {"explain": True}, tenant.policy.id_field)
     if request.pipeline is None:
         bare = {"pipelines": {INPUT_ORDER: Pipeline()}, "rules": ()}
         tenant, pipeline = (

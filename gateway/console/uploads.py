@@ -8,9 +8,8 @@ from typing import Any
 import policies
 from gateway.evaluation.judgment_sheets import OPTIONAL
 from gateway.json_reader import read_object
-from gateway.parsing import validate
-from gateway.ranking.candidates import MAX_CANDIDATES
-from gateway.ranking.request import RankRequest
+from gateway.ranking.candidates import MAX_CANDIDATES, identify
+from gateway.ranking.request import read_request
 from gateway.ranking.search_responses import SOURCES
 from gateway.sheet_fields import field_names, field_reader, fields_named, item_rows, numbers_in
 from gateway.spreadsheets import NOT_UTF_8, SEPARATORS, Sheet
@@ -36,9 +35,11 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
         first = error.mistakes[0]
         parts = f"line {first.line}" if first.line else "", first.place, first.message
         raise BadRequest(": ".join(filter(None, parts))) from None
-    request = validate(RankRequest, {"query": ""} | sent)
+    request = read_request({"query": ""} | sent, policy.id_field)
     if not request.candidates:
         raise BadRequest("There are no products in it; give JSON, CSV, or one title a line.")
+    if policy.id_field:
+        identify(request.candidates, policy.id_field)
     return {
         "query": request.query,
         "candidates": [

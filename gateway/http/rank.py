@@ -6,9 +6,8 @@ from gateway.http.access import AnyRequest, admitted_tenant, gateway_of
 from gateway.http.body import abandoned_on_disconnect, read_json
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.parsing import validate
 from gateway.ranking.answer import Answer
-from gateway.ranking.request import RankRequest
+from gateway.ranking.request import RankRequest, read_request
 from gateway.ranking.run import Occasion
 from gateway.ranking.serving import serve
 
@@ -55,6 +54,6 @@ async def rank(request: AnyRequest) -> Answer:
     """Runs the candidates through the tenant's policy, and answers within its deadline."""
     occasion = Occasion(pageable=True)
     tenant = await admitted_tenant(request)
-    sent = validate(RankRequest, await read_json(request))
+    sent = read_request(await read_json(request), tenant.policy.id_field)
     with abandoned_on_disconnect(request):
         return (await serve(gateway_of(request), tenant, sent, occasion)).answer

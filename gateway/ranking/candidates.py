@@ -10,12 +10,14 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
 from policies.errors import BadRequest
-from policies.ranking import Item
+from policies.fields import lookup
+from policies.ranking import Item, ItemId
 
 MAX_CANDIDATES = 10_000
 MAX_DIMENSIONS = 65_536
 MAX_RANKS = 50
 TOO_MANY = f"send at most {MAX_CANDIDATES:,}; cut the list in the search engine"
+ID_TYPES = "should be a string or a whole number"
 
 
 class Candidate(BaseModel):
@@ -24,7 +26,7 @@ class Candidate(BaseModel):
     model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
 
     id: str | int | None = None
-    """Comes back as it was sent. Default: the candidate's index."""
+    """Comes back as it was sent. Default: the policy's `id_field`, or else the index."""
     fields: dict[str, Any] | None = None
     score: float | None = None
     """The search engine's own score."""
@@ -59,14 +61,15 @@ def read_candidates(sent: object) -> list[Item]:
 def _item(index: int, sent: object) -> Item:
     if not isinstance(sent, dict):
         if sent is None or isinstance(sent, str):
-            return Item(index, index, {"text": sent})
+            return Item(index, index, {"text": sent}, has_id=False)
         raise BadRequest(f"candidates[{index}]: should be a string or an object")
     item_id, fields = sent.pop("id", None), sent.pop("fields", None)
-    if item_id is None:
-        item_id = index
-    elif type(item_id) is not str and type(item_id) is not int:
-        raise BadRequest(f"candidates[{index}].id: should be a string or a whole number")
-    item = Item(item_id, index, sent)
+    if type(item_id) is str or type(item_id) is int:
+        item = Item(item_id, index, sent)
+    elif item_id is None:
+        item = Item(index, index, sent, has_id=False)
+    else:
+        raise BadRequest(f"candidates[{index}].id: {ID_TYPES}")
     if sent and not _RARE.isdisjoint(sent):
         item.first_score = _take(sent, index, "score", _number, "a number")
         item.embedding = _take(sent, index, "embedding", _vector, _VECTOR) or None
@@ -77,6 +80,26 @@ def _item(index: int, sent: object) -> Item:
             raise BadRequest(f"candidates[{index}].fields: should be an object")
         item.fields = sent | fields if sent else fields
     return item
+
+
+def identify(items: list[Item], id_field: str) -> None:
+    """Give each item that has no id the value of its `id_field`, if it has that."""
+    for item in items:
+        if not item.has_id:
+            found = id_in(item.fields, id_field, f"candidates[{item.index}]")
+            if found is not None:
+                item.id, item.has_id = found, True
+
+
+def id_in(fields: dict[str, Any], id_field: str, place: str) -> ItemId | None:
+    value = lookup(fields, id_field)
+    if isinstance(value, list) and len(value) == 1:  # Search engines wrap stored values in lists.
+        (value,) = value
+    if value is None or value == "":
+        return None
+    if type(value) is str or type(value) is int:
+        return value
+    raise BadRequest(f"{place}.{id_field}: is the policy's `id_field`, and {ID_TYPES}")
 
 
 def _vector(sent: Any) -> "array[float]":

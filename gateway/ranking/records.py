@@ -100,4 +100,4 @@ def _as_sent(item: Item) -> dict[str, Any]:
     embedding = item.embedding and item.embedding.tolist()
     extras = {"score": item.first_score, "ranks": item.ranks, "embedding": embedding}
     sent = {key: value for key, value in extras.items() if value is not None}
-    return {"id": item.id, "fields": item.fields, **sent}
+    return {"id": item.id if item.has_id else None, "fields": item.fields, **sent}

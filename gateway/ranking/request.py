@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, model_validator
 
+from gateway.parsing import validate
 from gateway.ranking.candidates import Candidates
 from gateway.ranking.search_responses import SOURCES, with_candidates
 from policies.search import Search
@@ -42,3 +43,8 @@ class RankRequest(Search):
     @classmethod
     def _hits_become_candidates(cls, sent: object) -> object:
         return with_candidates(sent) if isinstance(sent, dict) else sent
+
+
+def read_request(body: dict[str, Any], id_field: str | None) -> RankRequest:
+    """`id_field` is the tenant's. Hits of several responses are matched by it if they lack ids."""
+    return validate(RankRequest, with_candidates(body, id_field) if id_field else body)

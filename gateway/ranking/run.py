@@ -17,6 +17,7 @@ from gateway.ranking.answer import (
     Meta,
     Result,
 )
+from gateway.ranking.candidates import identify
 from gateway.ranking.request import RankRequest
 from gateway.tenants.tenant import Tenant
 from policies.context import Context, Report
@@ -129,6 +130,14 @@ def context_for(
     tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion, report: Report
 ) -> Context:
     policy = tenant.policy
+    if policy.id_field:
+        # On the request's own items, so that captures and exports have the same ids.
+        identify(request.candidates, policy.id_field)
+        if request.candidates and not any(item.has_id for item in request.candidates):
+            report.warn_of_missing("`id_field`", policy.id_field)
+    for key in request.user.placeholders():
+        message = f"user.{key} is a stand-in that many users share, and was ignored; leave it out"
+        report.warn("placeholder_user", message)
     allowed_ms = policy.deadline_ms_of(pipeline)
     allowed_s = min(allowed_ms, request.deadline_ms or allowed_ms) / 1000
     closing_s = min(CLOSING_S + len(request.candidates) * CLOSING_PER_ITEM_S, allowed_s / 4)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.ranking.candidates import MAX_CANDIDATES, MAX_RANKS, TOO_MANY
+from gateway.ranking.candidates import MAX_CANDIDATES, MAX_RANKS, TOO_MANY, id_in
 from policies.errors import BadRequest
 from policies.ranking import Item, ItemId
 
@@ -36,7 +36,7 @@ class _Listed(NamedTuple):
     from_solr: bool
 
 
-def with_candidates(body: dict[str, Any]) -> dict[str, Any]:
+def with_candidates(body: dict[str, Any], id_field: str | None = None) -> dict[str, Any]:
     """A request's body, with its search responses, if it has any, replaced by their hits."""
     one, several = body.get("search_response"), body.get("search_responses")
     if one is None and several is None:
@@ -44,7 +44,7 @@ def with_candidates(body: dict[str, Any]) -> dict[str, Any]:
     if len(given := [key for key in SOURCES if body.get(key) is not None]) > 1:
         raise BadRequest(f"{given[1]}: send only one of {' and '.join(given)}")
     rest = {key: value for key, value in body.items() if key not in SOURCES}
-    return rest | {"candidates": _of_several(several) if one is None else _of_one(one)}
+    return rest | {"candidates": _of_several(several, id_field) if one is None else _of_one(one)}
 
 
 def _of_one(response: object) -> list[Item]:
@@ -52,12 +52,18 @@ def _of_one(response: object) -> list[Item]:
     if len(listed.hits) > MAX_CANDIDATES:
         raise BadRequest(f"{listed.place}: {TOO_MANY}")
     return [
-        Item(index if hit.id is None else hit.id, index, _fields_of(hit), hit.score)
+        Item(
+            index if hit.id is None else hit.id,
+            index,
+            _fields_of(hit),
+            hit.score,
+            has_id=hit.id is not None,
+        )
         for index, hit in enumerate(_read(listed))
     ]
 
 
-def _of_several(responses: object) -> list[Item]:
+def _of_several(responses: object, id_field: str | None) -> list[Item]:
     """Each document once, in order of first appearance, with its place in each list."""
     if not isinstance(responses, dict) or not responses:
         raise BadRequest('search_responses: name each response, like {"bm25": …, "knn": …}')
@@ -74,7 +80,10 @@ def _of_several(responses: object) -> list[Item]:
         for rank, hit in enumerate(_read(listed), 1):
             if hit.id is None:
                 place = f"{listed.place}[{rank - 1}]"
-                raise BadRequest(f"{place}: has no id to match it by; ask the engine for ids")
+                hit.id = id_in(_fields_of(hit), id_field, place) if id_field else None
+                if hit.id is None:
+                    advice = "ask the engine for ids, or set the policy's `id_field`"
+                    raise BadRequest(f"{place}: has no id to match it by; {advice}")
             key, fields = str(hit.id), _fields_of(hit)
             item = by_origin.get((hit.origin, key)) or _if_agreeing(by_id.get(key), fields)
             if item is None or name in (item.ranks or ()):

@@ -20,7 +20,7 @@ from gateway.storage.repeater import Repeater
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
 from gateway.storage.units import DAY_S, timestamp
-from policies.search import Sent
+from policies.search import Sent, is_placeholder
 
 MAX_EVENTS = 10_000
 """The most events that one call should carry."""
@@ -117,6 +117,8 @@ class FeedbackStore:
 
         Requests still queued in any worker are dropped when their turn comes.
         """
+        if is_placeholder(str(user_id)):  # Older logs hold many users' requests under such an id.
+            return 0
         user_hash = (await self._database.run(Pseudonyms.load)).of(tenant, user_id)
         await self._database.run(lambda c: note_erasure(c, user_hash, time.time()))
         erased = 0

@@ -86,7 +86,7 @@ class Rerank(Sent):
 
     def translated(self, policy: Policy, user_id: str | None, locale: str | None) -> RankRequest:
         items = [
-            Item(index, index, {"text": document}, plain=True)
+            Item(index, index, {"text": document}, plain=True, has_id=False)
             if isinstance(document, str)
             else _item(index, document)
             for index, document in enumerate(self.sent)
@@ -107,5 +107,6 @@ def _is_plain(document: Document) -> bool:
 
 def _item(index: int, document: dict[str, Any]) -> Item:
     own_id: Any = document.get("id")
-    item_id = own_id if type(own_id) in (str, int) else index
-    return Item(item_id, index, document, plain=_is_plain(document))
+    has_id = type(own_id) in (str, int)
+    item_id = own_id if has_id else index
+    return Item(item_id, index, document, plain=_is_plain(document), has_id=has_id)
