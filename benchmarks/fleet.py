@@ -11,7 +11,6 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 import aiohttp
 import psycopg
@@ -20,7 +19,8 @@ from litestar.datastructures import State
 
 from benchmarks.faults import DEADLINE_MS, KEYS, is_whole, latencies, search, tenant
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
-from gateway.http.metrics import observed
+from gateway.admission.scheduler import Scheduler
+from gateway.http.entry import Entry
 from gateway.parsing import validate
 from gateway.ranking.request import RankRequest
 from gateway.ranking.run import Occasion
@@ -170,6 +170,7 @@ async def overhead():
         began = time.perf_counter()
         for _ in range(times):
             await app(scope, None, ignore)
+            await asyncio.sleep(0)
         return (time.perf_counter() - began) / times * 1e6
 
     with TemporaryDirectory() as folder:
@@ -178,9 +179,11 @@ async def overhead():
             owner = shop.gateway.tenants.by_name["shop"]
             served = await serve(shop.gateway, owner, request, Occasion())
             state = State({"gateway": shop.gateway, "spans": None})
-            scope = {"litestar_app": SimpleNamespace(state=state), "path_template": "/v1/rank"}
-            added = await microseconds(observed(application)) - await microseconds(application)
-    print(f"  metrics add {added:.1f} µs to a request")
+            scope = {"type": "http", "path": "/v1/rank", "path_template": "/v1/rank"}
+            scope["headers"] = [(b"authorization", b"busy")]
+            entry = Entry(application, state, Scheduler())
+            added = await microseconds(entry) - await microseconds(application)
+    print(f"  admission and metrics add {added:.1f} µs to a request")
 
 
 async def main(chosen):

@@ -12,7 +12,7 @@ from policies.language.references import Place, raise_mistakes
 from policies.ranking import Ranking, finalize_scores
 from policies.rules.filters import Hidden, filtered
 from policies.rules.moves import moved
-from policies.rules.schema import BaseRule, Filter
+from policies.rules.schema import BaseRule, Filter, applicable
 from policies.stages.base import Stage
 from policies.stages.blend import Blend
 from policies.stages.clicks import Clicks
@@ -66,7 +66,7 @@ class Pipeline(Settings):
     async def rank(self, rules: Sequence[BaseRule], context: Context) -> Ranked:
         """Rank the context's candidates."""
         self.check_request(context)
-        rules = [rule for rule in rules if rule.applies(context)]
+        rules = await applicable(rules, context)
         filters = [rule for rule in rules if isinstance(rule, Filter)]
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
         early = [rule for rule in filters if not rule.where.reads_only_scores]

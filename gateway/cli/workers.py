@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from granian import Granian
@@ -22,6 +23,7 @@ from providers.turns import give_threads_turns
 
 DRAIN_S = 25
 BACKLOG = 4096
+OPEN_FILES = 65_536
 ORPHAN_CHECK_S = 0.25
 SIGNAL_AGAIN_S = 1
 # Forked workers share the supervisor's imports, which saves their time and memory.
@@ -49,6 +51,7 @@ class _Worker(mp.WorkerProcess):
 
 def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers: int) -> None:
     """Replaces workers that die, and returns after SIGTERM or SIGINT, once they have drained."""
+    _raise_open_file_limit()
     mp.WorkerProcess = _Worker  # type: ignore[misc]
     Granian(
         "rerank-gateway",
@@ -65,6 +68,19 @@ def supervise(make_app: Callable[[], Litestar], address: str, port: int, workers
         log_level=LogLevels.warning,
         log_dictconfig={"handlers": {}, "loggers": {}},  # So that its lines join ours.
     ).serve(target_loader=partial(_begin, make_app, os.getpid()), wrap_loader=False)
+
+
+def _raise_open_file_limit() -> None:
+    """Each waiting request holds a socket. At the usual limit of 1,024, a burst of them would
+    leave none for calls to providers."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        with suppress(ValueError, OSError):
+            if 0 <= soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _begin(make_app: Callable[[], Litestar], supervisor: int) -> Litestar:

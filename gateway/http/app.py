@@ -8,17 +8,19 @@ from pathlib import Path
 
 from litestar import Litestar
 
+from gateway.admission.scheduler import Scheduler
+from gateway.admission.task_timing import timing_tasks
 from gateway.collector import exempt_start_up
 from gateway.console.routes import console
-from gateway.http.body import finishing_bodies
 from gateway.http.compat.routes import rerank
 from gateway.http.docs.routes import documenting
+from gateway.http.entry import Entry
 from gateway.http.errors import error_response
 from gateway.http.expand import expand
 from gateway.http.experiments import experiment
 from gateway.http.feedback import erase, feedback
 from gateway.http.health import liveness, readiness
-from gateway.http.metrics import metrics, observed
+from gateway.http.metrics import metrics
 from gateway.http.rank import rank
 from gateway.http.usage import usage
 from gateway.runtime import Gateway
@@ -53,6 +55,8 @@ class Launch:
 
 
 def create_app(config: Config, launch: Launch) -> Litestar:
+    scheduler = Scheduler()
+
     @asynccontextmanager
     async def running(app: Litestar) -> AsyncIterator[None]:
         async with Gateway(config, launch.data, launch.workers) as gateway, open_spans() as spans:
@@ -64,7 +68,8 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                 chores.append(gateway.registry.watch_config(launch.folder, launch.host))
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
-                yield
+                with timing_tasks(scheduler):
+                    yield
             finally:
                 for task in tasks:
                     task.cancel()
@@ -76,7 +81,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
         openapi_config=None,
         logging_config=None,
     )
-    app.asgi_handler = observed(finishing_bodies(app.asgi_handler))
+    app.asgi_handler = Entry(app.asgi_handler, app.state, scheduler)
     return app
 
 

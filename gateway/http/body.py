@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from litestar import Request
-from litestar.types import ASGIApp, Message, Receive, Scope, Send
-
 from gateway.http.access import AnyRequest, gateway_of, header_of, key_of
 from gateway.http.large_bodies import LargeBodies
 from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
@@ -41,9 +38,12 @@ def _announced_bytes(request: AnyRequest) -> int:
 
 
 async def _read_whole(request: AnyRequest) -> bytes:
-    chunks = []
+    chunks, missing = [], _announced_bytes(request)
     while (chunk := await _next_chunk(request)) is not None:
         chunks.append(chunk)
+        missing -= len(chunk)
+        if chunk and not missing:  # Saves a round trip to the server's thread for the empty end.
+            request.scope["state"][_ALL_READ] = True
     return b"".join(chunks)
 
 
@@ -61,7 +61,7 @@ async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]
 
 
 async def _next_chunk(request: AnyRequest) -> bytes | None:
-    """None after the last."""
+    """The next part of the body, or None once it has all been read."""
     if (state := request.scope["state"]).get(_ALL_READ):
         return None
     message = await request.receive()
@@ -71,26 +71,12 @@ async def _next_chunk(request: AnyRequest) -> bytes | None:
     return message["body"]
 
 
-def finishing_bodies(app: ASGIApp) -> ASGIApp:
-    """The server drops a connection whose body was left unread, as by a 401 or a 429, and the
-    client's next request on it would fail. So read the rest, or say that the connection ends."""
+async def drain_body(request: AnyRequest) -> bool:
+    """Discard what is unread of the body. False if that is too much or too slow.
 
-    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_after_reading(message: Message) -> None:
-            if (
-                message["type"] == "http.response.start"
-                and message["status"] >= 400
-                and not await _finish_reading(Request(scope, receive))
-            ):
-                message["headers"] = [*message["headers"], (b"connection", b"close")]
-            await send(message)
-
-        await app(scope, receive, send_after_reading)
-
-    return handle
-
-
-async def _finish_reading(request: AnyRequest) -> bool:
+    The server drops a connection whose body was left unread, as by a 401 or a 503, and the
+    client's next request on it would fail.
+    """
     if _ALL_READ in (state := request.scope["state"]):  # Reading has ended, or was given up.
         return bool(state[_ALL_READ])
     if header_of(request, b"transfer-encoding") or _announced_bytes(request) > LARGE_BYTES:
@@ -110,7 +96,10 @@ def abandoned_on_disconnect(request: AnyRequest) -> Iterator[None]:
     watchers: list[asyncio.Task[None]] = []
 
     async def watch() -> None:
-        if (await request.receive())["type"] == "http.disconnect" and handler:
+        message = await request.receive()
+        if message["type"] == "http.request":  # The body's empty end, which was left unread.
+            message = await request.receive()
+        if message["type"] == "http.disconnect" and handler:
             handler.cancel()
 
     timer = asyncio.get_running_loop().call_later(

@@ -10,6 +10,7 @@ from gateway.ranking.answer import Answer
 from gateway.ranking.request import RankRequest, read_request
 from gateway.ranking.run import Occasion
 from gateway.ranking.serving import serve
+from gateway.telemetry.visits import arrival_time
 
 EXAMPLES = {
     "Plain texts": {
@@ -52,7 +53,7 @@ EXAMPLES = {
 )
 async def rank(request: AnyRequest) -> Answer:
     """Runs the candidates through the tenant's policy, and answers within its deadline."""
-    occasion = Occasion(pageable=True)
+    occasion = Occasion(arrival_time(), pageable=True)
     tenant = await admitted_tenant(request)
     sent = read_request(await read_json(request), tenant.policy.id_field)
     with abandoned_on_disconnect(request):

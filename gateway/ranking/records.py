@@ -20,6 +20,7 @@ def record(gateway: Gateway, run: Run, answer: Answer) -> None:
     meta = answer.meta
     if visit := current_visit.get():
         visit.ranked = answer, run.context.report
+        visit.deadline = run.context.deadline
     gateway.ledger.count_request(
         meta.tenant,
         meta.pipeline,

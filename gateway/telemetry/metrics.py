@@ -26,6 +26,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "requests": Family("counter", "tenant pipeline route status", "HTTP requests."),
     "request_seconds": Family("histogram", "tenant pipeline route", "Time to answer."),
+    "shed": Family("counter", "tenant", "Requests refused because the worker was overloaded."),
     "rankings": Family("counter", "tenant pipeline", "Requests that were ranked."),
     "degraded": Family("counter", "tenant pipeline", "Rankings that were degraded."),
     "cache_hits": Family("counter", "tenant pipeline", "Documents scored from the cache."),

@@ -17,6 +17,14 @@ class Visit:
     tenant: str = ""
     status: int = CLIENT_LEFT
     ranked: tuple[Answer, Report] | None = None
+    deadline: float = 0.0
+    """When a ranked request's stages had to be done."""
 
 
 current_visit: ContextVar[Visit | None] = ContextVar("visit", default=None)
+
+
+def arrival_time() -> float:
+    """When the request under way reached the worker, before any wait for admission."""
+    visit = current_visit.get()
+    return visit.arrived if visit else time.monotonic()

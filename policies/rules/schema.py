@@ -1,8 +1,8 @@
 """The six kinds of rule, as they are written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -13,6 +13,8 @@ from policies.language.references import raise_mistakes
 from policies.language.schedule import Scheduled
 from policies.ranking import Item
 from policies.search import TextId
+
+AnyRule = TypeVar("AnyRule", bound="BaseRule")
 
 
 class BaseRule(Scheduled):
@@ -49,6 +51,16 @@ class BaseRule(Scheduled):
     def touch(self, items: Sequence[Item], context: Context) -> None:
         if context.explanation:
             context.explanation.touched(items, Touch(str(self.name), self.action))
+
+
+async def applicable(rules: Iterable[AnyRule], context: Context) -> list[AnyRule]:
+    """The rules in force for this request. Other requests run between their conditions."""
+    found = []
+    for rule in rules:
+        if rule.applies(context):
+            found.append(rule)
+        await context.breathe()
+    return found
 
 
 class Filter(BaseRule):

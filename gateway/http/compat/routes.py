@@ -16,6 +16,7 @@ from gateway.parsing import validate
 from gateway.ranking.answer import Answer
 from gateway.ranking.run import Occasion
 from gateway.ranking.serving import serve
+from gateway.telemetry.visits import arrival_time
 from policies.errors import BadRequest
 
 USER_HEADERS = {
@@ -77,7 +78,7 @@ async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
     score of 0. If no provider scored anything the answer is 503, unless the policy sets
     `compat: {on_failure: input_order}`.
     """
-    occasion = Occasion()
+    occasion = Occasion(arrival_time())
     tenant = await admitted_tenant(request)
     asked = validate(Rerank, await read_json(request))
     options = _query_options(request)

@@ -1,0 +1,1 @@
+"""Admission control: fair shares of a worker's event loop, and load shedding."""

@@ -1,0 +1,91 @@
+"""One tenant's requests that wait to start, and the decision to shed them.
+
+Like CoDel, it tells a burst from overload by how the queue behaves. A queue that is draining may
+use the whole deadline. One that stays long is cut short, and kept short while the overload lasts.
+"""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Collection
+
+SAMPLES = 32
+SAMPLES_EXPIRE_S = 2.0
+MIN_DEADLINE_S = 0.1
+"""Shorter deadlines count as this long, or a few requests arriving together would be overload."""
+DRAINING_BELOW = 0.8
+"""A queue is draining once it is shorter than this share of its peak."""
+MIN_TARGET_WAIT_S = 0.01
+SHED_FOR_S = 1.0
+"""Shedding ends this long after the last refusal."""
+
+
+class RequestQueue:
+    """Every `now` is on the scheduler's clock. A waiter's result says whether it may start."""
+
+    def __init__(self) -> None:
+        self.waiters: deque[tuple[float, asyncio.Future[bool]]] = deque()
+        self.default_deadline_s = math.inf
+        self._peak = 0
+        self._shedding_until = 0.0
+        self._target_wait_s = 0.0
+        # A request's own deadline is in its unread body, so recent requests stand in for it.
+        self._deadlines: deque[float] = deque(maxlen=SAMPLES)
+        self._slacks: deque[float] = deque(maxlen=SAMPLES)
+        self._sampled = 0.0
+
+    def record(self, now: float, deadline_s: float, service_s: float | None) -> None:
+        """Note an answer's deadline and, unless it was degraded, its time after the queue."""
+        self._forget_old_samples(now)
+        self._sampled = now
+        self._deadlines.append(deadline_s)
+        if service_s is not None:
+            self._slacks.append(deadline_s - service_s)
+
+    def refuses(self, now: float, expected_wait_s: float) -> bool:
+        """Whether a request that has just arrived is shed at once."""
+        if now < self._shedding_until and expected_wait_s > self._target_wait_s:
+            self._shedding_until = now + SHED_FOR_S
+            return True
+        return False
+
+    def add(self, now: float) -> asyncio.Future[bool]:
+        waiter = asyncio.get_running_loop().create_future()
+        self._peak = max(self._peak, len(self.waiters) + 1) if self.waiters else 1
+        self.waiters.append((now, waiter))
+        return waiter
+
+    def pop(self, *, admitted: bool) -> None:
+        """Start or refuse the oldest request."""
+        _, waiter = self.waiters.popleft()
+        if not waiter.done():
+            waiter.set_result(admitted)
+
+    def overdue(self, now: float) -> int:
+        """How many of the oldest requests should be shed. Starts shedding if there are any."""
+        if not self.waiters or (waited_s := now - self.waiters[0][0]) < MIN_TARGET_WAIT_S:
+            return 0
+        self._forget_old_samples(now)
+        deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
+        slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
+        self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
+        limit_s = 2 * self._target_wait_s
+        if now < self._shedding_until:
+            tolerated_s = limit_s
+        elif len(self.waiters) < DRAINING_BELOW * self._peak:
+            tolerated_s = deadline_s
+        else:
+            tolerated_s = max(slack_s * 0.9, deadline_s / 3)
+        if waited_s <= tolerated_s:
+            return 0
+        self._shedding_until = now + SHED_FOR_S
+        return sum(now - arrived > min(limit_s, tolerated_s) for arrived, _ in self.waiters)
+
+    def _forget_old_samples(self, now: float) -> None:
+        if now - self._sampled > SAMPLES_EXPIRE_S:
+            self._deadlines.clear()
+            self._slacks.clear()
+
+
+def _quantile(samples: Collection[float], share: float, default: float) -> float:
+    return sorted(samples)[int(len(samples) * share)] if samples else default

@@ -1,0 +1,111 @@
+"""The one layer around all routes: it admits, counts and traces requests, and drains bodies.
+
+Litestar's middleware would run after routing, and miss the requests that match no route.
+"""
+
+import time
+
+import msgspec
+from litestar import Request
+from litestar.datastructures import State
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway.admission.scheduler import Scheduler, Share
+from gateway.http.access import AnyRequest, key_of
+from gateway.http.body import drain_body
+from gateway.http.compat.routes import RerankError, rerank
+from gateway.http.errors import Error
+from gateway.runtime import Gateway
+from gateway.telemetry.visits import Visit, current_visit
+from gateway.tenants.tenant import Tenant
+from policies.policy import DEFAULT
+from providers.turns import current_share
+
+HEALTH_PATHS = frozenset({"/healthz", "/readyz"})
+SEARCH_PATHS = frozenset({"/v1/rank", "/v1/expand", *rerank.paths})
+OTHER_DEADLINE_S = 3.0
+"""How long requests that are not searches may wait to start."""
+
+_OVERLOADED = (
+    "The gateway is overloaded and did not read this request. "
+    "For a search, serve the engine's own order; send anything else again after `Retry-After`."
+)
+_REFUSAL = msgspec.json.encode(Error(_OVERLOADED))
+_RERANK_REFUSAL = msgspec.json.encode(
+    RerankError(_OVERLOADED, _OVERLOADED, _OVERLOADED, "Overloaded")
+)
+_REFUSAL_HEADERS = [(b"content-type", b"application/json"), (b"retry-after", b"1")]
+
+
+class Entry:
+    def __init__(self, app: ASGIApp, state: State, scheduler: Scheduler) -> None:
+        self._app = app
+        self._state = state
+        self._scheduler = scheduler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit, scheduler = Visit(), self._scheduler
+        request: AnyRequest = Request(scope, receive)
+        gateway: Gateway = self._state["gateway"]
+        path, key = scope["path"].rstrip("/"), key_of(request)
+        tenant = gateway.tenants.with_key(key)
+        visit.tenant = tenant.name if tenant else ""
+
+        async def respond(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                visit.status = message["status"]
+                if visit.status >= 400 and not await drain_body(request):
+                    message["headers"] = [*message["headers"], (b"connection", b"close")]
+            await send(message)
+
+        token = current_visit.set(visit)
+        try:
+            if path in HEALTH_PATHS:
+                return await self._app(scope, receive, respond)
+            share = self._share(tenant, path, is_admin=not tenant and gateway.tenants.is_admin(key))
+            admitted = scheduler.admit(share)
+            if not (admitted if isinstance(admitted, bool) else await admitted):
+                gateway.metrics.counts["shed", visit.tenant] += 1
+                visit.route = path if path in SEARCH_PATHS else visit.route
+                return await _refuse(path, respond)
+            current_share.set(share)  # For the rest of the task, so that its last step counts.
+            started = time.monotonic()
+            await self._app(scope, receive, respond)
+            if visit.ranked:
+                service_s = None if visit.ranked[0].meta.degraded else time.monotonic() - started
+                share.queue.record(scheduler.now(), visit.deadline - visit.arrived, service_s)
+        finally:
+            current_visit.reset(token)
+            self._report(gateway, visit, request)
+            visit.ranked = None  # A timer or connection made meanwhile keeps the context alive.
+
+    def _share(self, tenant: Tenant | None, path: str, *, is_admin: bool) -> Share:
+        """A tenant's searches queue apart from its other requests, so neither sheds the other.
+
+        The admin has a share too, and all callers without a valid key have one between them.
+        """
+        if tenant and path in SEARCH_PATHS:
+            share = self._scheduler.share((tenant.name, "searches"))
+            share.queue.default_deadline_s = tenant.policy.deadline_ms_of(DEFAULT) / 1000
+        else:
+            share = self._scheduler.share(tenant.name if tenant else is_admin)
+            share.queue.default_deadline_s = OTHER_DEADLINE_S
+        return share
+
+    def _report(self, gateway: Gateway, visit: Visit, request: AnyRequest) -> None:
+        seconds = time.monotonic() - visit.arrived
+        visit.route, pipeline = request.scope.get("path_template", visit.route), ""
+        if visit.ranked:
+            meta = visit.ranked[0].meta
+            visit.tenant, pipeline = meta.tenant, meta.pipeline
+            gateway.metrics.count_ranking(meta)
+        gateway.metrics.count_request(visit.tenant, pipeline, visit.route, visit.status, seconds)
+        if spans := self._state["spans"]:
+            spans.write(visit, request.method, request.headers)
+
+
+async def _refuse(path: str, send: Send) -> None:
+    body = _RERANK_REFUSAL if path in rerank.paths else _REFUSAL
+    headers = [*_REFUSAL_HEADERS, (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 503, "headers": headers})
+    await send({"type": "http.response.body", "body": body, "more_body": False})
