@@ -28,7 +28,6 @@ from gateway.tenants.tenant import Tenant, Tenants
 from policies.context import Services
 from policies.policy import Policy
 from providers.local.cores import Cores
-from providers.resilience.cache import ScoreCache
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.managed import ManagedProvider
 from providers.resilience.store import BoundedMemory, Store
@@ -70,7 +69,7 @@ class Gateway:
         self.clicks = ClickLearning(self.database)
         scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis)
         self.pages = Pages(orders)
-        self._scorer = FallbackChain(ScoreCache(scores))
+        self._scorer = FallbackChain(scores)
         self._resources = Resources(Cores(workers))
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
@@ -128,6 +127,8 @@ class Gateway:
     def _services(
         self, tenant: str, policy: Policy, guards: Mapping[str, ManagedProvider]
     ) -> Services:
+        for guard in guards.values():
+            guard.add_tenant(tenant)
         return Services(guards, self._scorer, clicks=self.clicks.statistics_for(tenant, policy))
 
 

@@ -1,11 +1,10 @@
 """What stages and rules share while one request runs: its deadline, services and report."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from policies.clicks import ClickStatistics, NoClicks
 from policies.expansion.model import Model
@@ -13,10 +12,9 @@ from policies.explanation import Explanation
 from policies.ranking import Item
 from policies.search import Search
 from providers.allowances import Budget
-from providers.base import Embedder, Notice
-from providers.errors import CallWithheld, ProviderError, ProviderTimeout
+from providers.base import Notice
 from providers.pricing import total_cost
-from providers.resilience.attempts import Attempt
+from providers.resilience.calls import Attempt
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.managed import ManagedProvider
 from providers.turns import Turns
@@ -84,6 +82,7 @@ class Context:
     budgets: Sequence[Budget] = ()
     cache_ttl_s: float = 0
     background: bool = False
+    arrived: float = field(default_factory=time.monotonic)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     fields: Sequence[str] | None = None
     """The caller's own choice of fields, which `score` stages follow."""
@@ -106,20 +105,13 @@ class Context:
         self, stage: str, provider: str, texts: Sequence[str]
     ) -> "NDArray[np.float32] | None":
         """A unit vector for each text, or None, marked as degraded, if they cannot be had."""
-        guard, attempt = self.services.providers[provider], Attempt(provider)
+        vectors, attempt = await self.services.providers[provider].embed(
+            texts,
+            tenant=self.tenant,
+            background=self.background,
+            private=self.search.private,
+            deadline=self.deadline,
+        )
         self.report.attempts.append((stage, attempt))
-        try:
-            if reason := guard.skip_reason(self.search.private):
-                raise CallWithheld(reason)
-            await guard.until_ready(self.deadline)
-            async with asyncio.timeout(self.deadline - time.monotonic()):
-                vectors = await cast(Embedder, guard.provider).embed(
-                    texts, tenant=self.tenant, background=self.background
-                )
-        except (ProviderError, TimeoutError) as error:
-            known = error if isinstance(error, ProviderError) else ProviderTimeout("out of time")
-            attempt.fail(known)
-            self.report.degraded = True
-            return None
-        attempt.end("ok")
+        self.report.degraded |= vectors is None
         return vectors

@@ -1,5 +1,6 @@
 """Budgets and rate limits: how they are written, and the services that enforce them."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, Protocol
 
@@ -70,8 +71,28 @@ Rate = Annotated[str, AfterValidator(_valid_rate)]
 
 
 class RateLimiter(Protocol):
-    async def take(self, scope: str, rate: Rate, *, background: bool = False) -> float:
+    async def take(
+        self, scope: str, rate: Rate, *, background: bool = False, tenant: str | None = None
+    ) -> float:
         """Count one request and return 0, or refuse it and return the seconds until one fits.
 
-        Background work leaves part of the rate to live traffic.
+        Background work leaves part of the rate to live traffic. Give `tenant` where tenants share
+        the scope, to keep each `within_fair_share`.
         """
+
+
+MAX_HELD_PER_FREE = 6
+
+
+def within_fair_share(held: int, free: int) -> bool:
+    """Whether a tenant that holds this much of a shared limit may take one more.
+
+    This is a dynamic threshold, as in a network switch's shared buffer. Busy tenants end up with
+    equal shares, and part of the limit stays free, so that a quiet tenant need not wait.
+    """
+    return held < MAX_HELD_PER_FREE * free
+
+
+def max_fair_share(limit: int) -> int:
+    """The most that `within_fair_share` lets one tenant hold."""
+    return math.ceil(limit * MAX_HELD_PER_FREE / (MAX_HELD_PER_FREE + 1))

@@ -34,6 +34,8 @@ class Scores:
     notices: tuple[Notice, ...] = ()
     partial: bool = False
     """True if the provider did less than it would have with more time or no failures."""
+    cache_hits: int = 0
+    """How many of the values came from the cache, or from another caller's identical call."""
 
 
 @dataclass(slots=True)
@@ -56,6 +58,11 @@ class Job:
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
     """Set by a provider that works through a job gradually, for callers whose time runs out."""
 
+    def progress(self) -> Scores | None:
+        """What has been scored so far, if anything has."""
+        scores = self.so_far() if self.so_far else None
+        return scores if scores and any(value is not None for value in scores.values) else None
+
     def part(self, positions: Sequence[int]) -> "Job":
         return replace(self, documents=[self.documents[position] for position in positions])
 
@@ -70,8 +77,6 @@ class Part(NamedTuple):
 class Provider(ABC):
     """Scores documents. Deadlines, retries, caching and accounting are done around it."""
 
-    remote: bool = False
-    """Whether documents leave this process."""
     listwise: bool = False
     """Whether a document's score depends on the other documents."""
     orders_only: bool = False

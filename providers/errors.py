@@ -28,6 +28,8 @@ class ProviderError(Exception):
     retryable: ClassVar[bool] = False
     unhealthy: ClassVar[bool] = True
     """Whether other requests would probably fail too, so that the breaker should count it."""
+    tenant_may_cause: ClassVar[bool] = False
+    """Whether one tenant's input or traffic can cause it, so that it says little about others."""
 
     def __init__(
         self,
@@ -56,11 +58,17 @@ class ProviderUnavailable(ProviderError):
 class ProviderTimeout(ProviderError):
     outcome = "timeout"
     retryable = True
+    tenant_may_cause = True
+
+
+class AttemptTimeout(ProviderTimeout):
+    """The gateway stopped waiting for one call, as opposed to the vendor reporting a timeout."""
 
 
 class ProviderRateLimited(ProviderError):
     outcome = "rate_limited"
     retryable = True
+    tenant_may_cause = True
 
 
 class ProviderAuthError(ProviderError):
@@ -77,6 +85,13 @@ class RequestRejected(ProviderError):
     """The provider works, and will not take this particular input."""
 
     unhealthy = False
+
+
+class UnexplainedRejection(RequestRejected):
+    """A 400 with no known cause. A long run of them means that no request can succeed."""
+
+    unhealthy = True
+    tenant_may_cause = True
 
 
 class CallWithheld(ProviderError):

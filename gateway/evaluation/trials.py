@@ -36,6 +36,11 @@ class Allowance:
     spent: float = 0.0
 
     def charge(self, cost_usd: float | None) -> None:
+        if cost_usd is None and self.max_cost is not None:  # A fallback, which no forecast covers.
+            raise BadRequest(
+                "Stopped: a provider with no known price was called, so --max-cost cannot be kept; "
+                "give it a `price` in gateway.yaml."
+            )
         self.spent += cost_usd or 0.0
         if self.max_cost is not None and round(self.spent, 9) > self.max_cost:
             raise BadRequest(f"Stopped at ${self.spent:.4f}, past --max-cost {self.max_cost:g}.")

@@ -12,7 +12,6 @@ from gateway.ranking.run import Run
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
 from gateway.tenants.tenant import Tenant
 from policies.context import Report
-from providers.resilience.cache import ScoreCache
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.store import BoundedMemory, Store
 
@@ -27,7 +26,7 @@ class Shadows:
         self._log = log
         # A shared cache would let a shadow change what is served, and each side look free on the
         # other's account.
-        self._scorer = FallbackChain(ScoreCache(Store(BoundedMemory(CACHE_BYTES))))
+        self._scorer = FallbackChain(Store(BoundedMemory(CACHE_BYTES)))
 
     def cast(self, contest: Contest, served: Run, request_id: str) -> bool:
         """False if there is no room. Holds on to the request, and not to its run."""
@@ -76,4 +75,4 @@ def _scores_locally(tenant: Tenant, pipeline: str) -> bool:
     """Whether the first choice of some stage is a provider in this process."""
     stages = tenant.policy.pipelines[pipeline].stages
     first_choices = (name for stage in stages for name in list(stage.providers_used())[:1])
-    return any(not tenant.services.providers[name].provider.remote for name in first_choices)
+    return any(not tenant.services.providers[name].remote for name in first_choices)

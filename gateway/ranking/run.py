@@ -151,6 +151,7 @@ def context_for(
         budgets=[*tenant.budgets, *occasion.budgets],
         cache_ttl_s=policy.cache.ttl_s,
         background=occasion.background,
+        arrived=occasion.arrived,
         now=occasion.now,
         fields=occasion.fields,
         max_tokens_per_doc=occasion.max_tokens_per_doc,

@@ -18,12 +18,14 @@ class RateLimits:
 
             self._redis = rate_windows.RedisWindows(redis)
 
-    async def take(self, scope: str, rate: str, *, background: bool = False) -> float:
-        shared = await self._redis.take(scope, rate, background) if self._redis else None
+    async def take(
+        self, scope: str, rate: str, *, background: bool = False, tenant: str | None = None
+    ) -> float:
+        shared = await self._redis.take(scope, rate, background, tenant) if self._redis else None
         if shared:
             return shared
         # What Redis admits is counted here too, so that losing Redis grants no fresh allowance.
-        own = await self._memory.take(scope, rate, background)
+        own = await self._memory.take(scope, rate, background, tenant)
         return own if shared is None else shared
 
     @cached_property

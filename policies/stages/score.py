@@ -16,7 +16,7 @@ from policies.search import normalised_locale
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
-from providers.resilience.attempts import CallOptions
+from providers.resilience.calls import CallOptions
 from providers.resilience.managed import ManagedProvider
 from providers.schema import OneOrMore
 
@@ -76,7 +76,11 @@ class Score(Stage):
             return ranking
 
         terms = CallOptions(
-            context.pipeline, context.budgets, context.cache_ttl_s, context.search.private
+            context.pipeline,
+            context.budgets,
+            context.cache_ttl_s,
+            context.search.private,
+            context.arrived,
         )
         scoring = await context.services.scorer.score(
             [(guard, offer.job) for guard, offer in order], terms

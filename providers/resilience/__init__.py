@@ -1,1 +1,1 @@
-"""What stands between a stage and a provider: fallback, cache, retries and the breaker."""
+"""Wrappers between a stage and a provider. `managed.py` stacks them; `fallback.py` calls them."""

@@ -1,50 +1,197 @@
-"""A circuit breaker that knows how long each failed caller was willing to wait."""
+"""The circuit breaker: stop calling a provider that keeps failing, and probe it now and then."""
 
+import asyncio
 import math
 import time
 from collections import deque
+from typing import NamedTuple
 
-from providers.errors import BreakerOpen
+import structlog
+
+from providers.base import Job, Scores
+from providers.errors import (
+    AttemptTimeout,
+    BreakerOpen,
+    CallWithheld,
+    ProviderError,
+    ProviderTimeout,
+    UnexplainedRejection,
+)
+from providers.resilience.calls import LATE, CallState, Scorer
+from providers.resilience.timing import UsualLatency
+
+log = structlog.get_logger()
 
 FAILURES_TO_OPEN = 5
+REJECTION_WEIGHT = 0.5
+"""An unexplained rejection is weaker evidence than a failure, so it takes twice as many."""
 PROBE_INTERVAL_S = 3.0
-# A caller with this many times as long as those who timed out deserves a try of its own.
 MORE_PATIENT = 1.5
+"""A caller with this many times as long as those who timed out gets a try of its own."""
+MAX_OWN_DELAY_SHARE = 0.25
+"""A timeout is the gateway's own if it lost more of the call's time than this."""
+TIMER_SLACK_S = 0.005
+
+
+class _Failure(NamedTuple):
+    reason: str
+    waited_s: float
+    """How long a call that timed out was given. Infinite for any other failure."""
+    tenant: str | None
+    """Set if that tenant's input or traffic may be the cause."""
+    rejected_query: int | None
+    """The hash of the query, for an unexplained rejection."""
 
 
 class Breaker:
-    """Refuses calls after a run of failures, and lets one through now and then as a probe.
+    """Holds the failures since the last success, and judges a call by those that apply to it.
 
-    Timeouts count only against callers who have about as little time, so one tenant's short
-    deadline cannot shut a healthy provider off for the others.
+    A timeout applies only to callers who have about as little time. Failures that one tenant may
+    have caused count in full for that tenant, and as a single failure for the others.
     """
 
     def __init__(self) -> None:
-        self._waits: deque[float] = deque(maxlen=4 * FAILURES_TO_OPEN)
+        self._failures: deque[_Failure] = deque(maxlen=4 * FAILURES_TO_OPEN)
         self._next_probe = 0.0
-        self._last_wait = math.inf
-        self._last_failure = ""
+        self._probing = False
 
-    def is_open(self, allowance_s: float = 0) -> bool:
-        """Whether the failures since the last success speak against a call this long."""
-        return sum(wait * MORE_PATIENT >= allowance_s for wait in self._waits) >= FAILURES_TO_OPEN
+    def is_open(self, allowance_s: float = 0, tenant: str | None = None) -> bool:
+        """Whether it is open for a call this long by this tenant. By default, for any call."""
+        in_full = 0.0
+        others: dict[str, float] = {}
+        for failure in self._failures:
+            if failure.waited_s * MORE_PATIENT >= allowance_s:
+                weight = 1 if failure.rejected_query is None else REJECTION_WEIGHT
+                if tenant is None or failure.tenant is None or failure.tenant == tenant:
+                    in_full += weight
+                else:
+                    others[failure.tenant] = weight
+        return in_full + sum(others.values()) >= FAILURES_TO_OPEN
 
-    def admit(self, allowance_s: float) -> None:
-        if self._waits and self.is_open(allowance_s):
-            now = time.monotonic()
-            # A probe that was too short to succeed must not use up the turn of a longer one.
-            if now < self._next_probe and allowance_s <= self._last_wait * MORE_PATIENT:
-                raise BreakerOpen(f"not called after repeated failures: {self._last_failure}")
-            self._next_probe, self._last_wait = now + PROBE_INTERVAL_S, math.inf
+    def admit(self, allowance_s: float, tenant: str | None = None) -> bool:
+        """Raise `BreakerOpen`, or let the call through. True if it goes as a probe."""
+        if not (self._failures and self.is_open(allowance_s, tenant)):
+            return False
+        now, last, due = time.monotonic(), self._failures[-1], self._next_probe
+        # A tenant whose own input fails every probe must leave the others a turn.
+        if tenant and last.tenant == tenant and self.is_open(allowance_s, tenant=""):
+            due += PROBE_INTERVAL_S
+        # So must a probe that was too short to succeed.
+        more_patient = not self._probing and allowance_s > last.waited_s * MORE_PATIENT
+        if now < due and not more_patient:
+            raise BreakerOpen(f"not called after repeated failures: {last.reason}")
+        self._next_probe, self._probing = now + PROBE_INTERVAL_S, True
+        return True
 
-    def withheld(self) -> None:
-        """The call was not made after all, so the next caller may probe in its place."""
+    def release_probe(self) -> None:
+        """Let the next caller probe, since this probe showed nothing either way."""
         self._next_probe = 0.0
 
     def succeeded(self) -> None:
-        self._waits.clear()
+        self._failures.clear()
 
-    def failed(self, reason: str, timed_out_after_s: float = math.inf) -> None:
-        self._waits.append(timed_out_after_s)
-        self._last_wait, self._last_failure = timed_out_after_s, reason
-        self._next_probe = time.monotonic() + PROBE_INTERVAL_S
+    def failed(
+        self,
+        reason: str,
+        timed_out_after_s: float = math.inf,
+        tenant: str | None = None,
+        rejected_query: int | None = None,
+    ) -> None:
+        failure = _Failure(reason, timed_out_after_s, tenant, rejected_query)
+        if rejected_query is not None and failure in self._failures:
+            self._failures.remove(failure)  # The same input again is no new evidence.
+        self._failures.append(failure)
+        self._next_probe, self._probing = time.monotonic() + PROBE_INTERVAL_S, False
+
+
+class BreakerGate:
+    """Asks the breaker before each job, and tells it what the job showed about the provider."""
+
+    def __init__(
+        self,
+        inner: Scorer,
+        name: str,
+        timeout_ms: float | None,
+        breaker: Breaker,
+        latency: UsualLatency,
+    ) -> None:
+        self._inner = inner
+        self._name = name
+        self._timeout_s = (timeout_ms or math.inf) / 1000
+        self._live = breaker
+        self._background = Breaker()  # A shadow's failures must not shut out live calls.
+        self._latency = latency
+
+    async def score(self, job: Job, call: CallState) -> Scores:
+        started = time.monotonic()
+        breaker = self._background if job.background else self._live
+        is_probe = breaker.admit(min(job.deadline - started, self._timeout_s), job.tenant)
+        try:
+            scores = await self._inner.score(job, call)
+        except (ProviderError, asyncio.CancelledError) as error:
+            if isinstance(error, ProviderError):
+                judged = self._judge_error(breaker, job, call, error, started)
+            else:
+                judged = self._judge_cancellation(breaker, job, call, started)
+            if is_probe and not judged:
+                breaker.release_probe()
+            raise
+        breaker.succeeded()
+        return scores
+
+    def _judge_error(
+        self, breaker: Breaker, job: Job, call: CallState, error: ProviderError, started: float
+    ) -> bool:
+        """Tell the breaker of an error. False if it shows nothing about the provider."""
+        if isinstance(error, CallWithheld):
+            return False
+        self._log(job, error)
+        if isinstance(error, AttemptTimeout):
+            lag_s = call.lag.since(max(started, time.monotonic() - self._timeout_s))
+            return self._judge_timeout(breaker, job, error, self._timeout_s, lag_s)
+        if error.unhealthy:
+            breaker.failed(
+                str(error),
+                self._timeout_s if isinstance(error, ProviderTimeout) else math.inf,
+                job.tenant if error.tenant_may_cause else None,
+                hash(job.query) if isinstance(error, UnexplainedRejection) else None,
+            )
+        elif error.billed:  # It worked on the request, so it is up.
+            breaker.succeeded()
+        return error.unhealthy or error.billed
+
+    def _judge_cancellation(
+        self, breaker: Breaker, job: Job, call: CallState, started: float
+    ) -> bool:
+        """As `_judge_error`, for a job whose callers ran out of time or went away."""
+        if any(attempt.outcome == "ok" for attempt in call.attempts):
+            breaker.succeeded()
+            return True
+        sent = min((attempt.sent for attempt in call.attempts if attempt.sent), default=None)
+        if sent is None or time.monotonic() < job.deadline - TIMER_SLACK_S:
+            return False
+        error = ProviderTimeout(LATE)
+        self._log(job, error)
+        # Before it was sent, it waited for a connection, the ledger or the rate limiter.
+        delay_s = sent - started + call.lag.since(call.options.arrived)
+        return self._judge_timeout(breaker, job, error, job.deadline - started, delay_s)
+
+    def _judge_timeout(
+        self, breaker: Breaker, job: Job, error: ProviderError, allowance_s: float, delay_s: float
+    ) -> bool:
+        """Count a timeout, unless the gateway's own delay may have caused it."""
+        usual_s = self._latency.seconds or 0
+        made_it_tight = delay_s > TIMER_SLACK_S and allowance_s - delay_s < MORE_PATIENT * usual_s
+        if made_it_tight or delay_s > MAX_OWN_DELAY_SHARE * allowance_s:
+            return False
+        breaker.failed(str(error), allowance_s, job.tenant)
+        return True
+
+    def _log(self, job: Job, error: ProviderError) -> None:
+        log.warning(
+            "provider failed",
+            provider=self._name,
+            tenant=job.tenant,
+            outcome=error.outcome,
+            reason=str(error),
+        )

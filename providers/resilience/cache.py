@@ -1,4 +1,4 @@
-"""Scores remembered for each query: one entry, one read and one write."""
+"""The score cache. A query has one entry, so a job makes one read and at most one write."""
 
 import hashlib
 import time
@@ -8,8 +8,8 @@ from itertools import compress, count, islice
 import msgspec
 from xxhash import xxh3_128_digest
 
-from providers.base import Document, Job, Notice, Scores
-from providers.resilience.managed import ManagedProvider
+from providers.base import Job, Notice, Provider, Scores
+from providers.resilience.calls import CallState, Scorer
 from providers.resilience.store import Store
 
 FORMAT = 1
@@ -42,45 +42,72 @@ class Entry(msgspec.Struct, array_like=True):
 _unpack = msgspec.msgpack.Decoder(Entry).decode
 
 
-def digests_of(documents: Sequence[Document]) -> list[bytes]:
-    return list(map(xxh3_128_digest, map(_pack, documents)))
+class Cached:
+    """Answers from the cache, and passes on each document that is not there, once."""
+
+    def __init__(self, inner: Scorer, provider: Provider, fingerprint: str) -> None:
+        self._inner = inner
+        self._provider = provider
+        self._fingerprint = fingerprint
+
+    async def score(self, job: Job, call: CallState) -> Scores:
+        ttl_s = call.options.cache_ttl_s if self._provider.cacheable else 0
+        digests = list(map(xxh3_128_digest, map(_pack, job.documents)))
+        key = self._key(job, digests)
+        entry = _fresh_entry(await call.cache.get(key) if ttl_s else None, ttl_s)
+        known = entry.scores
+        if known and not (remembered := entry.read(digests)).partial:
+            remembered.cache_hits = len(digests)
+            return remembered
+
+        hits = sum(digest in known for digest in digests) if known else 0
+        missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
+        sent = tuple(missing)
+        if len(sent) < len(digests):
+            job = job.part(list(missing.values()))
+        call.key = (key, sent, job.background)
+        scores = await self._inner.score(job, call)
+
+        entry.add(sent, scores)
+        shared = scores.cache_hits > 0  # The caller that paid for them stores them.
+        if ttl_s and not shared and not (self._provider.listwise and scores.partial):
+            await _write(call.cache, key, entry, ttl_s)
+        answer = entry.read(digests)
+        answer.partial |= scores.partial
+        answer.cache_hits = len(digests) if shared else hits
+        return answer
+
+    def _key(self, job: Job, digests: Sequence[bytes]) -> str:
+        """Covers all that changes a score, except the document where scores are pointwise."""
+        provider = self._provider
+        inputs = (
+            self._fingerprint,
+            provider.revision_for(job),
+            job.query,
+            job.max_tokens_per_doc,
+            (job.context, job.prompt) if provider.reads_context else None,
+            digests if provider.listwise else None,
+        )
+        return f"scores:{FORMAT}:{job.tenant}/{hashlib.sha256(_pack(inputs)).hexdigest()[:40]}"
 
 
-def key_of(guard: ManagedProvider, job: Job, digests: Sequence[bytes]) -> str:
-    """Everything that changes a score, except the document itself where scores are pointwise."""
-    provider = guard.provider
-    inputs = (
-        job.tenant,
-        guard.fingerprint,
-        provider.revision_for(job),
-        job.query,
-        job.max_tokens_per_doc,
-        (job.context, job.prompt) if provider.reads_context else None,
-        digests if provider.listwise else None,
-    )
-    return f"scores:{FORMAT}:{hashlib.sha256(_pack(inputs)).hexdigest()[:40]}"
+def _fresh_entry(stored: bytes | None, ttl_s: float) -> Entry:
+    """The stored entry, or an empty one if it is missing, unreadable or too old."""
+    if stored is None:
+        return Entry()
+    try:
+        entry = _unpack(stored)
+    except msgspec.DecodeError:
+        return Entry()
+    return entry if time.time() < entry.created + ttl_s else Entry()
 
 
-class ScoreCache:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    async def read(self, key: str, ttl_s: float) -> Entry:
-        stored = await self._store.get(key) if ttl_s else None
-        if stored is None:
-            return Entry()
-        try:
-            entry = _unpack(stored)
-        except msgspec.DecodeError:
-            return Entry()
-        return entry if time.time() < entry.created + ttl_s else Entry()
-
-    async def write(self, key: str, entry: Entry, ttl_s: float) -> None:
-        # The entry keeps its age as it grows, so that no score in it outlives the TTL.
-        remaining_s = entry.created + ttl_s - time.time()
-        if not ttl_s or remaining_s <= 0:
-            return
-        if (excess := len(entry.scores) - MAX_DOCUMENTS) > 0:
-            newest = dict(islice(entry.scores.items(), excess, None))
-            entry = Entry(entry.created, newest, entry.truncated & newest.keys(), entry.notices)
-        await self._store.put(key, _pack(entry), remaining_s)
+async def _write(store: Store, key: str, entry: Entry, ttl_s: float) -> None:
+    # The entry keeps its age as it grows, so that no score in it outlives the TTL.
+    remaining_s = entry.created + ttl_s - time.time()
+    if remaining_s <= 0:
+        return
+    if (excess := len(entry.scores) - MAX_DOCUMENTS) > 0:
+        newest = dict(islice(entry.scores.items(), excess, None))
+        entry = Entry(entry.created, newest, entry.truncated & newest.keys(), entry.notices)
+    await store.put(key, _pack(entry), remaining_s)

@@ -65,7 +65,6 @@ S = TypeVar("S", bound=HttpSettings)
 
 
 class HttpProvider(Provider, Generic[S]):
-    remote = True
     path: ClassVar[str] = "/rerank"
     meanings: ClassVar[tuple[Meaning, ...]] = ()
     """The errors to which this vendor gives a meaning of its own."""

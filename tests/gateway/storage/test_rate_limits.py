@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
@@ -49,12 +50,13 @@ async def test_workers_divide_the_rate():
 async def test_memory_forgets_what_has_left_the_window(monkeypatch):
     monkeypatch.setattr(rate_windows, "SWEEP_INTERVAL_S", 0)
     windows, start = rate_windows.MemoryWindows(1), time.time()
+    monkeypatch.setattr(rate_windows, "time", clock := SimpleNamespace())
     for second in range(200):
-        monkeypatch.setattr(time, "time", lambda now=start + second: now)
+        clock.time = clock.monotonic = lambda now=start + second: now
+        monkeypatch.setattr(time, "time", clock.time)
         for scope, rate in [("a", "5/second"), ("b", "5000/second"), (str(second), "5/second")]:
             assert await windows.take(scope, rate, False) == 0
-    storage = windows.storage
-    assert sum(map(len, storage.events.values())) + len(storage.storage) + len(storage.locks) < 15
+    assert {scope for _, scope in windows.windows} == {"a", "b", "199"}
 
 
 async def test_replicas_share_a_rate_under_a_burst(redis, started, patient_with_redis):

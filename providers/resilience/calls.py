@@ -1,11 +1,18 @@
-"""The record of what was tried for a caller, and the terms on which it was tried."""
+"""The interface that every wrapper shares, and the state that one job carries through them."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from providers.allowances import Budget
+from providers.base import Job, Scores
 from providers.errors import Outcome, ProviderError
+from providers.resilience.store import Store
+from providers.resilience.timing import LoopLag
+
+LATE = "no answer before the deadline"
 
 
 @dataclass(slots=True)
@@ -23,6 +30,8 @@ class Attempt:
     limit_of: str | None = None
     """As in `ProviderError`."""
     started: float = field(default_factory=time.monotonic)
+    sent: float | None = None
+    """When it left for a remote provider, if it did."""
     ended: float | None = None
 
     def end(self, outcome: Outcome, detail: str | None = None) -> "Attempt":
@@ -46,17 +55,37 @@ class CallOptions:
     budgets: Sequence[Budget] = ()
     cache_ttl_s: float = 0
     private: bool = False
+    arrived: float = field(default_factory=time.monotonic)
+    """When the caller's request arrived."""
 
 
 @dataclass(slots=True)
 class CallState:
-    """The calls made to one provider for one job."""
+    """What the wrappers share while one provider works on one job."""
 
-    terms: CallOptions
+    options: CallOptions
+    cache: Store
+    lag: LoopLag
+    deadline: float
+    """The whole job's, which moves later when a more patient caller joins it."""
     fallback_s: float | None = None
     """How quickly the next provider should answer. None if there is no next."""
+    key: Hashable = None
+    """Equal for identical jobs. The cache sets it, having hashed the job already."""
     attempts: list[Attempt] = field(default_factory=list)
-    called: bool = False
-    """Whether any call has left for a remote provider."""
-    timed_out: bool = False
-    """Set before the job is cancelled for lateness, as opposed to its callers leaving."""
+    """Appended to rather than returned, since a cancelled call is billed too."""
+
+
+class Scorer(Protocol):
+    def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
+        """Score the job, or raise `ProviderError`.
+
+        A wrapper that has nothing to add to a job returns its inner scorer's awaitable.
+        """
+
+
+async def cancel_and_wait(tasks: Sequence[asyncio.Task[object]]) -> None:
+    """Cancel the calls that still run, and wait until each has been charged for."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

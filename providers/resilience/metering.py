@@ -1,0 +1,186 @@
+"""The innermost wrappers: make one call, within its timeout, and record its outcome and cost."""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING, cast
+
+import structlog
+
+from providers.allowances import Budget, Charge, Ledger, Reservation
+from providers.base import Embedder, Job, Provider, Scores
+from providers.errors import AttemptTimeout, CallWithheld, OverBudget, ProviderError
+from providers.pricing import Usage
+from providers.resilience.calls import Attempt, CallState
+from providers.resilience.limits import Limits
+from providers.resilience.timing import UsualLatency
+from providers.settings import ProviderSettings, RemoteSettings
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+log = structlog.get_logger()
+
+QUEUE_MARGIN = 1.2
+"""A call that had to queue is sent only if this many times the usual latency is left."""
+
+
+def crash_error(provider: str, error: Exception) -> ProviderError:
+    """Log an unexpected exception, and describe it without its text, which may hold a secret."""
+    log.error("provider crashed", provider=provider, exc_info=error)
+    return ProviderError(f"failed with {type(error).__name__}", billed=True)
+
+
+class Metered:
+    """Calls a provider in this process, which costs nothing."""
+
+    def __init__(self, name: str, settings: ProviderSettings, provider: Provider) -> None:
+        self._name = name
+        self._provider = provider
+        self._timeout_s = settings.timeout_ms / 1000 if settings.timeout_ms else None
+
+    async def score(self, job: Job, call: CallState) -> Scores:
+        attempt = Attempt(self._name)
+        call.attempts.append(attempt)
+        try:
+            async with self._timeout():
+                scores = await self._provider.score(job)
+        except Exception as error:
+            if not (isinstance(error, TimeoutError) and (progress := job.progress())):
+                raise self._fail(attempt, error) from None
+            scores = progress
+        attempt.end("partial" if scores.partial else "ok")
+        return scores
+
+    async def embed(
+        self, texts: Sequence[str], tenant: str, background: bool, deadline: float
+    ) -> "NDArray[np.float32]":
+        embedder = cast(Embedder, self._provider)
+        try:
+            async with asyncio.timeout(
+                min(deadline - time.monotonic(), self._timeout_s or math.inf)
+            ):
+                return await embedder.embed(texts, tenant=tenant, background=background)
+        except TimeoutError:
+            raise AttemptTimeout("out of time") from None
+        except Exception as error:
+            raise self._translate(error) from None
+
+    def _timeout(self) -> AbstractAsyncContextManager[object]:
+        return asyncio.timeout(self._timeout_s) if self._timeout_s else nullcontext()
+
+    def _translate(self, error: Exception) -> ProviderError:
+        if isinstance(error, ProviderError):
+            return error
+        if isinstance(error, TimeoutError):
+            return AttemptTimeout("no answer within its timeout_ms", billed=True)
+        return crash_error(self._name, error)
+
+    def _fail(self, attempt: Attempt, error: Exception) -> ProviderError:
+        failure = self._translate(error)
+        attempt.fail(failure)
+        return failure
+
+
+class RemoteMetered(Metered):
+    """Calls a remote provider, within its limits and every budget, and charges for the call.
+
+    It takes a connection, then the money, and the rate last. The first two can be handed back,
+    so only a call that is made uses the rate.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        settings: RemoteSettings,
+        provider: Provider,
+        ledger: Ledger,
+        limits: Limits,
+        latency: UsualLatency,
+    ) -> None:
+        super().__init__(name, settings, provider)
+        self._ledger = ledger
+        self._limits = limits
+        self._latency = latency
+        self._price = settings.known_price()
+        self._budgets = [Budget(limits.scope, settings.budget_usd)] if settings.budget_usd else []
+
+    async def score(self, job: Job, call: CallState) -> Scores:
+        attempt, limits = Attempt(self._name), self._limits
+        call.attempts.append(attempt)
+        connected, reservation = False, None
+        try:
+            queued = await limits.acquire_connection(job)
+            connected = True
+            if queued:
+                self._require_time(call)
+            reservation = await self._reserve(job, call)
+            await limits.take_rate(job)
+            # Assume the worst until a reply says otherwise: vendors bill abandoned calls too.
+            self._bill(attempt, job, None)
+            attempt.sent = sent = time.monotonic()
+            async with self._timeout():
+                scores = await self._provider.score(job)
+            self._latency.observe(time.monotonic() - sent, call.lag.since(sent))
+            self._bill(attempt, job, scores.usage)
+        except asyncio.CancelledError:
+            attempt.end("cancelled")
+            raise
+        except Exception as error:
+            raise self._fail_call(attempt, job, error) from None
+        finally:
+            if connected:
+                limits.release_connection(job)
+            self._charge(attempt, job, call, reservation)
+        attempt.end("partial" if scores.partial else "ok")
+        return scores
+
+    def _require_time(self, call: CallState) -> None:
+        """Refuse a call that would be paid for and then abandoned."""
+        if call.deadline - time.monotonic() < QUEUE_MARGIN * (self._latency.seconds or 0):
+            raise CallWithheld("no connection was free in time", limit_of=self._limits.scope)
+
+    async def _reserve(self, job: Job, call: CallState) -> Reservation | None:
+        price, budgets = self._price, [*call.options.budgets, *self._budgets]
+        if not budgets or (price and price.free):
+            return None
+        amount = price.of(self._provider.greatest_usage(job)) if price else None
+        if amount is None:
+            raise OverBudget("a budget applies, and it has no known price; give it a `price`")
+        return await self._ledger.reserve(budgets, amount, background=job.background)
+
+    def _fail_call(self, attempt: Attempt, job: Job, error: Exception) -> ProviderError:
+        failure = self._fail(attempt, error)
+        if attempt.sent is None:
+            return failure
+        if not failure.billed:
+            attempt.cost_usd, attempt.estimated = 0.0, False
+        elif failure.usage:
+            self._bill(attempt, job, failure.usage)
+        if failure.retry_after_s:
+            self._limits.pause(job, failure.retry_after_s)
+        return failure
+
+    def _bill(self, attempt: Attempt, job: Job, usage: Usage | None) -> None:
+        """Set the attempt's cost from the reported usage, or else from an estimate."""
+        price = self._price
+        if price is None:
+            attempt.cost_usd = None
+        elif usage and (cost := price.of(usage)) is not None:
+            attempt.cost_usd, attempt.estimated = cost, False
+        elif not price.free and not attempt.estimated:
+            attempt.cost_usd, attempt.estimated = price.of(self._provider.likely_usage(job)), True
+
+    def _charge(
+        self, attempt: Attempt, job: Job, call: CallState, reservation: Reservation | None
+    ) -> None:
+        cost, pipeline = attempt.cost_usd, call.options.pipeline
+        if reservation:
+            reservation.settle(cost or 0.0)
+        if attempt.sent is not None:
+            self._ledger.record(
+                Charge(job.tenant, pipeline, self._name, cost, attempt.estimated, job.background)
+            )

@@ -1,0 +1,57 @@
+"""Retry a call that failed for a passing reason, if that is the quickest way to an answer."""
+
+import random
+import time
+from collections.abc import Awaitable
+
+from tenacity import AsyncRetrying, RetryCallState
+
+from providers.base import Job, Scores
+from providers.errors import ProviderError
+from providers.resilience.calls import CallState, Scorer
+from providers.resilience.timing import UsualLatency
+
+BACKOFF_S = 0.025
+
+
+class Retried:
+    def __init__(self, inner: Scorer, retries: int, latency: UsualLatency) -> None:
+        self._inner = inner
+        self._retries = retries
+        self._latency = latency
+
+    def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
+        if self._is_pointless(call, pause_s=BACKOFF_S / 2):
+            return self._inner.score(job, call)
+
+        def stop(state: RetryCallState) -> bool:
+            used_up = state.attempt_number > self._retries
+            return used_up or self._is_pointless(call, state.upcoming_sleep)
+
+        async def attempt() -> Scores:
+            return await self._inner.score(job, call)
+
+        return AsyncRetrying(retry=_is_retryable, wait=_pause, stop=stop, reraise=True)(attempt)
+
+    def _is_pointless(self, call: CallState, pause_s: float) -> bool:
+        """Whether a retry after this pause would be too late, or slower than the fallback."""
+        usual_s = self._latency.seconds
+        needed_s = pause_s + (usual_s or 0)
+        if call.fallback_s is not None and (usual_s is None or call.fallback_s <= needed_s):
+            return True
+        return time.monotonic() + needed_s >= call.deadline
+
+
+def _failure(state: RetryCallState) -> ProviderError | None:
+    error = state.outcome.exception() if state.outcome else None
+    return error if isinstance(error, ProviderError) else None
+
+
+def _is_retryable(state: RetryCallState) -> bool:
+    return (error := _failure(state)) is not None and error.retryable
+
+
+def _pause(state: RetryCallState) -> float:
+    asked_s = error.retry_after_s if (error := _failure(state)) else None
+    # The jitter keeps callers from returning all at once, or a moment before the time is up.
+    return (asked_s or 0) + BACKOFF_S * random.uniform(0.5, 2.0**state.attempt_number / 2)
