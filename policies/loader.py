@@ -1,55 +1,102 @@
 """Read a policy file, with the rule files that it includes."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 from policies.errors import Mistake, Mistakes
+from policies.files import FileVersion
 from policies.language.references import Scope
 from policies.language.source import Source
 from policies.policy import DEFAULT, Policy, RuleFile
 from policies.rules.schema import BaseRule
 from providers.schema import listed
 
+T = TypeVar("T")
 
-def load_policy(source: Source, scope: Scope) -> Policy:
+
+def read_yaml(file: FileVersion) -> Source:
+    """Parses each version of a file once, even a broken one. Raises `Mistakes`."""
+
+    def parse(file: FileVersion) -> Source | list[Mistake]:
+        try:
+            return Source(Path(os.path.normpath(file.path)), file.read)
+        except Mistakes as error:
+            return error.mistakes
+
+    if isinstance(parsed := file.parse(parse, key=Source), list):
+        raise Mistakes(list(parsed))
+    return parsed
+
+
+def load_policy(file: FileVersion, scope: Scope) -> Policy:
     """Raises `Mistakes`, with all that there are in the file and in those it includes."""
+    source = read_yaml(file)
     source.require_content("{} for the default policy")
-    written = source.data
-    pipelines = written.get("pipelines") if isinstance(written, dict) else None
-    names = [str(name) for name in pipelines] if isinstance(pipelines, dict) else [DEFAULT]
 
     mistakes: list[Mistake] = []
     included: list[BaseRule] = []
-    for position, name in enumerate(_includes(written)):
-        path = Path(os.path.normpath(scope.folder / name))
+    for position, name in enumerate(includes_in(source.data)):
         try:
             scope.read(name)
-            included += _rules_in(path, scope)
+            included += _validated(scope.file(name), scope, _rules)
         except ValueError as error:
             mistakes.append(source.mistake(("include", position), str(error)))
         except Mistakes as error:
             mistakes += error.mistakes
     try:
-        policy = source.parse(Policy, replace(scope, pipelines=names))
+        policy = _validated(file, scope, _own_policy)
     except Mistakes as error:
         raise Mistakes(error.mistakes + mistakes) from None
     if mistakes:
         raise Mistakes(mistakes)
     rules = [
-        rule.model_copy(update={"name": rule.name or f"{rule.action}-{number}"})
+        rule if rule.name else rule.model_copy(update={"name": f"{rule.action}-{number}"})
         for number, rule in enumerate([*policy.rules, *included], 1)
     ]
-    return policy.model_copy(update={"rules": tuple(rules)})
+    return with_rules(policy, rules)
 
 
-def _includes(written: object) -> list[str]:
+def with_rules(policy: Policy, rules: list[BaseRule]) -> Policy:
+    """Unlike `model_copy`, this leaves cached properties behind, such as the version."""
+    fields: dict[str, Any] = {name: getattr(policy, name) for name in Policy.model_fields}
+    fields["rules"] = tuple(rules)
+    return Policy.model_construct(policy.model_fields_set, **fields)
+
+
+def includes_in(written: object) -> list[str]:
     names = listed(written.get("include")) if isinstance(written, dict) else None
     return [name for name in names if type(name) is str] if isinstance(names, list) else []
 
 
-def _rules_in(path: Path, scope: Scope) -> tuple[BaseRule, ...]:
-    source = Source(path)
+def _validated(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
+    """The last result, while the providers and the files that it read are unchanged."""
+    with file.lock:
+        providers, files, result = file.parsed.get(validate, (None, {}, None))
+        if providers is not scope.providers or not scope.cache.are_current(files):
+            inner = replace(scope, files={})
+            try:
+                result = validate(read_yaml(file), inner)
+            except Mistakes as error:
+                result = error.mistakes
+            files = inner.files
+            file.parsed[validate] = scope.providers, files, result
+    scope.files |= files
+    if isinstance(result, list):
+        raise Mistakes(list(result))
+    valid: T = result
+    return valid
+
+
+def _own_policy(source: Source, scope: Scope) -> Policy:
+    pipelines = source.data.get("pipelines") if isinstance(source.data, dict) else None
+    names = [str(name) for name in pipelines] if isinstance(pipelines, dict) else [DEFAULT]
+    return source.parse(Policy, replace(scope, pipelines=names))
+
+
+def _rules(source: Source, scope: Scope) -> tuple[BaseRule, ...]:
     source.require_content("[] for no rules")
     if isinstance(source.data, list):
         source.nest_under("rules")

@@ -21,7 +21,7 @@ def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
     loaded = load_config(config)
     mistakes = [
         *loaded.all_mistakes(),
-        *open_tenants(loaded, loaded.policies),
+        *open_tenants(loaded),
         *shared_key_variables(loaded),
         *unreachable_timeouts(loaded),
     ]

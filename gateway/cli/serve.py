@@ -70,8 +70,8 @@ def command(
 def _servable(launch: Launch) -> Config:
     config = load_config(launch.folder)
     mistakes = config.all_mistakes() or [
-        *open_tenants(config, config.policies, launch.host),
-        *key_mistakes(config, config.policies),
+        *open_tenants(config, launch.host),
+        *key_mistakes(config),
         *unset_stores(config),
     ]
     if mistakes:
@@ -104,10 +104,5 @@ async def _check_stores(config: Config, launch: Launch) -> None:
 
 
 def _worker_app(launch: Launch, at_start: Config | None) -> Litestar:
-    """A worker that is replaced while the files have mistakes runs what `serve` began with."""
-    try:
-        return create_app(_servable(launch), launch)
-    except Mistakes:
-        if at_start is None:
-            raise
-        return create_app(at_start, launch)
+    """A forked worker begins with what `serve` read, and applies later edits before it serves."""
+    return create_app(at_start or _servable(launch), launch)

@@ -27,6 +27,7 @@ from gateway.runtime import Gateway
 from gateway.telemetry.monitor import Monitor
 from gateway.telemetry.tracing import open_spans
 from gateway.tenants.config.loading import Config
+from gateway.tenants.reloader import Reloader
 
 ROUTES = [
     rank,
@@ -65,7 +66,9 @@ def create_app(config: Config, launch: Launch) -> Litestar:
             app.state.monitor = Monitor(gateway, launch.board)
             chores = [app.state.monitor.run(), _settle_in(gateway)]
             if launch.folder:
-                chores.append(gateway.registry.watch_config(launch.folder, launch.host))
+                reloader = Reloader(gateway.registry, launch.folder)
+                await reloader.catch_up()
+                chores.append(reloader.run())
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 with timing_tasks(scheduler):

@@ -11,7 +11,7 @@ from providers.schema import Settings
 
 
 def _model(name: object, info: ValidationInfo) -> Model | None:
-    return None if is_unread("expansion") else Model(scope_of(info).read(name))
+    return None if is_unread("expansion") else scope_of(info).load(name, Model)
 
 
 class ExpansionSettings(Settings):

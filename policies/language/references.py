@@ -1,15 +1,18 @@
 """Names and files that a policy refers to, checked while it is read."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationError, ValidationInfo
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from policies.files import FileCache, Files, FileVersion
 from providers.settings import ProviderSettings
+
+T = TypeVar("T")
 
 Place = tuple[str | int, ...]
 """A path of keys and list positions into a document."""
@@ -25,16 +28,26 @@ class Scope:
     """What relative paths start from."""
     pipelines: Collection[str] = ()
     """Empty for a file of rules, which tenants with different pipelines may include."""
-    files: set[Path] = field(default_factory=set)
+    files: Files = field(default_factory=dict)
     """Every file that was asked for, so that changes to it can be noticed."""
+    cache: FileCache = field(default_factory=FileCache)
+
+    def file(self, name: str) -> FileVersion:
+        path = self.folder / name
+        return self.files.setdefault(path, self.cache.get(path))
 
     def read(self, name: object) -> bytes:
+        return self._open(name, FileVersion.read)
+
+    def load(self, name: object, parser: Callable[[bytes], T]) -> T:
+        """For models: each version of the file is parsed once, whichever policies name it."""
+        return self._open(name, lambda file: file.parse(lambda _: parser(file.read()), key=parser))
+
+    def _open(self, name: object, use: Callable[[FileVersion], T]) -> T:
         if not isinstance(name, str):
             raise ValueError("give the path of a file")
-        path = self.folder / name
-        self.files.add(path)
         try:
-            return path.read_bytes()
+            return use(self.file(name))
         except OSError as error:
             raise ValueError(
                 f'cannot read "{name}": {error.strerror}; paths start from this file\'s folder'

@@ -1,7 +1,7 @@
 """A YAML file read into settings, with every mistake reported at its line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -41,23 +41,23 @@ _Constructor.yaml_constructors = SafeConstructor.yaml_constructors | {
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read: Callable[[], bytes]) -> None:
         """Read a file. Raises `Mistakes` if it is not YAML."""
         self.path = path
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Constructor
         try:
-            saved = path.read_bytes()
+            saved = read()
             self._root: Node | None = yaml.compose(saved)
             self.data: Any = self._root and yaml.constructor.construct_document(self._root)
         except OSError as error:
             raise Mistakes([Mistake(path, 1, "", f"cannot read it: {error.strerror}")]) from None
         except Exception as error:  # The library lets all sorts escape on malformed values.
-            raise Mistakes([_syntax_mistake(path, error)]) from None
+            raise Mistakes([_syntax_mistake(path, saved, error)]) from None
         # YAML takes the ! of a bare `! item.gift` for a tag and drops it, reversing the condition.
         if lost := [
             Mistake(path, token.start_mark.line + 1, "", "YAML would drop this !; add 'quotes'")
-            for token in yaml.scan(saved)
+            for token in (yaml.scan(saved) if b"!" in saved else ())
             if isinstance(token, TagToken) and token.value[1] == "!"
         ]:
             raise Mistakes(lost)
@@ -107,7 +107,7 @@ def _entries(node: Node | None) -> dict[str, tuple[Node, Node]]:
     return {}
 
 
-def _syntax_mistake(path: Path, error: Exception) -> Mistake:
+def _syntax_mistake(path: Path, saved: bytes, error: Exception) -> Mistake:
     # The library's own message quotes the line, which may hold a pasted secret.
     problem = str(getattr(error, "problem", None) or getattr(error, "reason", type(error).__name__))
     mark = getattr(error, "problem_mark", None)
@@ -115,7 +115,7 @@ def _syntax_mistake(path: Path, error: Exception) -> Mistake:
         return Mistake(path, 1, "", f"cannot read it as YAML ({problem}); {_LAST_RESORT}")
     if "'\\t'" in problem:
         message = "YAML does not allow tabs here; indent with spaces"
-    elif "\xa0".encode() in b"".join(path.read_bytes().splitlines()[max(mark.line - 1, 0) :][:2]):
+    elif "\xa0".encode() in b"".join(saved.splitlines()[max(mark.line - 1, 0) :][:2]):
         message = "this line or the one above has a no-break space; type ordinary spaces"
     elif "duplicate key" in problem:
         message = f"{problem.partition(' with value')[0]}; keep one of the two"

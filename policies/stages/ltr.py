@@ -26,7 +26,7 @@ def _model(name: object, info: ValidationInfo) -> Model | None:
     if is_unread("ltr"):
         return None
     scope = scope_of(info)
-    model = Model(scope.read(name))
+    model = scope.load(name, Model)
     if isinstance(model.ranker, Network):
         wanted = model.ranker.embeddings
         settings = scope.providers.get(wanted.provider, False)

@@ -1,14 +1,16 @@
 """What can be wrong with a configuration whose files are each valid."""
 
 import ipaddress
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
-from gateway.tenants.config.loading import Config
+from gateway.tenants.config.loading import Config, Owner
 from gateway.tenants.config.settings import secret
 from policies.errors import Mistake
 from policies.language.references import Place
-from policies.policy import Policy
 from providers.vendors.remote import HttpSettings
+
+KEYS = ("api_keys_env",)
+ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
 
 
 def unreachable_timeouts(config: Config) -> Iterator[Mistake]:
@@ -42,62 +44,63 @@ def unset_secrets(config: Config) -> Iterator[Mistake]:
         if name in used and provider.enabled and isinstance(provider, HttpSettings):
             named.append((None, ("providers", name, "api_key_env"), provider.key_env()))
     for tenant, policy in config.policies.items():
-        named += [(tenant, ("api_keys_env",), variable) for variable in policy.api_keys_env]
+        named += [(tenant, KEYS, variable) for variable in policy.api_keys_env]
     for owner, place, variable in named:
         if variable and not secret(variable):
             yield config.locate(owner, place, f"the environment variable {variable} is not set")
 
 
-def open_tenants(
-    config: Config, policies: Mapping[str, Policy], host: str = "127.0.0.1"
-) -> Iterator[Mistake]:
+def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[Mistake]:
     """Tenants without keys that someone else could reach."""
-    fix = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
-    if not config.sources:
+    fix = ADD_A_KEY
+    if not config.readings:
         fix = f"run `rerank-gateway init DIR`, {fix}, then serve with --config DIR"
-    for tenant, policy in policies.items():
+    for tenant, policy in config.policies.items():
         if policy.api_keys_env:
             continue
-        if len(policies) > 1:
+        if len(config.policies) > 1:
             reason = "must be the only tenant"
         elif not is_loopback(host):
             reason = f"is served on loopback only, not on {host}"
         else:
             continue
-        yield config.locate(tenant, (), f'tenant "{tenant}" has no keys, so it {reason}; {fix}')
+        yield config.locate(tenant, (), no_keys(tenant, reason, fix))
 
 
-def unset_key(config: Config, tenant: str, policy: Policy) -> Iterator[Mistake]:
-    if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
-        message = f"set the environment variable {policy.api_keys_env[0]} to the tenant's key"
-        yield config.locate(tenant, ("api_keys_env",), message)
+def no_keys(tenant: str, reason: str, fix: str = ADD_A_KEY) -> str:
+    return f'tenant "{tenant}" has no keys, so it {reason}; {fix}'
+
+
+def unset_key(variable: str) -> str:
+    return f"set the environment variable {variable} to the tenant's key"
+
+
+def shared_key(variable: str, owner: Owner) -> str:
+    whose = "the admin" if owner is None else f'tenant "{owner}"'
+    return f"{variable} holds the key of {whose}; give each a key of its own"
 
 
 def shared_key_variables(config: Config) -> Iterator[Mistake]:
     """What can be told of shared keys without having them."""
-    owners = {config.settings.admin_key_env: "the admin"}
-    for tenant, policy in config.policies.items():
-        for variable in dict.fromkeys(policy.api_keys_env):
-            if variable in owners:
-                yield _shared_key(config, tenant, variable, owners[variable])
-            owners[variable] = f'tenant "{tenant}"'
+    return _shared_keys(config, lambda variable: variable)
 
 
-def _shared_key(config: Config, tenant: str, variable: str, owner: str) -> Mistake:
-    message = f"{variable} holds the key of {owner}; give each a key of its own"
-    return config.locate(tenant, ("api_keys_env",), message)
-
-
-def key_mistakes(config: Config, policies: Mapping[str, Policy]) -> Iterator[Mistake]:
+def key_mistakes(config: Config) -> Iterator[Mistake]:
     """Keys that are missing, or that would open more than one door."""
-    owners = {secret(config.settings.admin_key_env): "the admin"}
-    for tenant, policy in policies.items():
-        keys = {key: variable for variable in policy.api_keys_env if (key := secret(variable))}
-        yield from unset_key(config, tenant, policy)
+    for tenant, policy in config.policies.items():
+        if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
+            yield config.locate(tenant, KEYS, unset_key(policy.api_keys_env[0]))
+    yield from _shared_keys(config, secret)
+
+
+def _shared_keys(config: Config, key_in: Callable[[str | None], str | None]) -> Iterator[Mistake]:
+    owners: dict[str | None, Owner] = {key_in(config.settings.admin_key_env): None}
+    for tenant, policy in config.policies.items():
+        keys = {key: variable for variable in policy.api_keys_env if (key := key_in(variable))}
         for key, variable in keys.items():
             if key in owners:
-                yield _shared_key(config, tenant, variable, owners[key])
-            owners[key] = f'tenant "{tenant}"'
+                yield config.locate(tenant, KEYS, shared_key(variable, owners[key]))
+            owners[key] = tenant
 
 
 def unset_stores(config: Config) -> Iterator[Mistake]:

@@ -1,14 +1,16 @@
 """Read a configuration folder. Each file stands or falls by itself."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.tenants.config.settings import GatewaySettings
 from policies.errors import Mistake, Mistakes
+from policies.files import FileCache, Files, FileVersion
 from policies.language.references import Place, Scope
 from policies.language.source import Source
-from policies.loader import load_policy
+from policies.loader import load_policy, read_yaml
 from policies.policy import DEFAULT, Policy
 from providers.catalogue import BUILT_IN
 from providers.settings import ProviderSettings
@@ -16,63 +18,114 @@ from providers.settings import ProviderSettings
 GATEWAY_FILE = "gateway.yaml"
 TENANTS_FOLDER = "tenants"
 
+Owner = str | None
+"""A tenant's name, or None for gateway.yaml and the folder itself."""
+Providers = Mapping[str, ProviderSettings | None]
+
+
+@dataclass
+class Reading:
+    """What one version of gateway.yaml, or of a tenant's file, was found to say."""
+
+    files: Files = field(default_factory=dict)
+    """Every file that it was read from, or would have been."""
+    source: Source | None = None
+    mistakes: list[Mistake] = field(default_factory=list)
+    policy: Policy | None = None
+    settings: GatewaySettings | None = None
+
+    def locate(self, place: Place, message: str) -> Mistake:
+        return self.source.mistake(place, message) if self.source else Mistake(None, 0, "", message)
+
 
 @dataclass
 class Config:
     settings: GatewaySettings
     policies: dict[str, Policy] = field(default_factory=dict)
     """By tenant, for the files that have no mistakes."""
-    mistakes: dict[str | None, list[Mistake]] = field(default_factory=dict)
-    """By tenant, and under None for gateway.yaml and the folder itself."""
-    sources: dict[str | None, Source] = field(default_factory=dict)
-    """Keyed likewise."""
-    files: set[Path] = field(default_factory=set)
-    """Every file that it was read from, or would have been."""
+    mistakes: dict[Owner, list[Mistake]] = field(default_factory=dict)
+    readings: dict[Owner, Reading] = field(default_factory=dict)
+    """Empty if there is no folder."""
+    cache: FileCache = field(default_factory=FileCache)
 
     def all_mistakes(self) -> list[Mistake]:
         return list(dict.fromkeys(one for found in self.mistakes.values() for one in found))
 
-    def refuse(self, tenant: str, mistakes: Sequence[Mistake]) -> None:
-        self.policies.pop(tenant, None)
-        self.mistakes.setdefault(tenant, []).extend(mistakes)
-
-    def locate(self, tenant: str | None, place: Place, message: str) -> Mistake:
-        source = self.sources.get(tenant)
-        return source.mistake(place, message) if source else Mistake(None, 0, "", message)
+    def locate(self, owner: Owner, place: Place, message: str) -> Mistake:
+        return self.readings.get(owner, Reading()).locate(place, message)
 
 
-def load_config(folder: Path | None, last_good: GatewaySettings | None = None) -> Config:
-    """With no folder, one tenant that scores with the local model.
-
-    If gateway.yaml has mistakes, policies are read against `last_good`.
-    """
-    config = Config(last_good or GatewaySettings())
+def load_config(folder: Path | None) -> Config:
+    """With no folder, one tenant that scores with the local model."""
+    config = Config(GatewaySettings())
     if folder is None:
         scope = Scope(config.settings.providers, Path())
         config.policies[DEFAULT] = Policy.model_validate({}, context=scope)
         return config
 
-    providers = _load_gateway(folder, config, last_good)
-    paths = tenant_files(folder)
-    if not paths:
-        message = f"no tenant's policy is here; add one, such as {DEFAULT}.yaml"
-        config.mistakes.setdefault(None, []).append(
-            Mistake(folder / TENANTS_FOLDER, 0, "", message)
-        )
-    for path in paths:
-        try:
-            _load_tenant(path, Scope(providers, path.parent, files=config.files), config)
-        except Mistakes as error:
-            config.refuse(path.stem, error.mistakes)
+    gateway = config.readings[None] = read_gateway(folder, config.cache)
+    config.settings = gateway.settings or config.settings
+    providers = gateway.settings.providers if gateway.settings else _provider_names(gateway)
+    tenants = tenant_files(config.cache.get(folder / TENANTS_FOLDER))
+    if mistakes := gateway.mistakes + ([] if tenants else [no_tenants(folder)]):
+        config.mistakes[None] = mistakes
+    for name, paths in tenants.items():
+        reading = config.readings[name] = read_tenant(paths, providers, config.cache)
+        if reading.policy:
+            config.policies[name] = reading.policy
+        else:
+            config.mistakes[name] = reading.mistakes
     return config
 
 
-def tenant_files(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in (folder / TENANTS_FOLDER).glob("*")
-        if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith((".", "~"))
-    )
+def tenant_files(folder: FileVersion) -> dict[str, list[Path]]:
+    """By tenant. More than one file is a mistake."""
+    found = defaultdict(list)
+    for entry in folder.entries:
+        name, _, suffix = entry.rpartition(".")
+        if name and suffix.lower() in ("yaml", "yml") and not entry.startswith((".", "~")):
+            found[name].append(folder.path / entry)
+    return dict(found)
+
+
+def no_tenants(folder: Path) -> Mistake:
+    message = f"no tenant's policy is here; add one, such as {DEFAULT}.yaml"
+    return Mistake(folder / TENANTS_FOLDER, 0, "", message)
+
+
+def read_gateway(folder: Path, cache: FileCache) -> Reading:
+    reading = Reading()
+    scope = Scope({}, folder, files=reading.files, cache=cache)
+    file = scope.file(GATEWAY_FILE)
+    try:
+        if not file.path.exists():
+            message = (
+                "not found; give --config the folder that has it, or run `rerank-gateway init DIR`"
+            )
+            raise Mistakes([Mistake(file.path, 0, "", message)])
+        reading.source = read_yaml(file)
+        reading.source.require_content("{} for the default settings")
+        reading.settings = reading.source.parse(GatewaySettings, scope)
+    except Mistakes as error:
+        reading.mistakes = error.mistakes
+    return reading
+
+
+def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -> Reading:
+    path, *others = paths
+    reading = Reading()
+    scope = Scope(providers, path.parent, files=reading.files, cache=cache)
+    file = scope.file(path.name)
+    try:
+        reading.source = read_yaml(file)
+        policy = load_policy(file, scope)
+        reading.mistakes = [reading.locate(*found) for found in _unpriced(policy, scope)]
+        reading.policy = None if reading.mistakes or others else policy
+    except Mistakes as error:
+        reading.mistakes = error.mistakes
+    message = f"{path.name} is the same tenant; keep one of the two"
+    reading.mistakes += [Mistake(other, 0, "", message) for other in others]
+    return reading
 
 
 class _AnyName(dict[str, None]):
@@ -85,42 +138,11 @@ class _AnyName(dict[str, None]):
         return None
 
 
-def _load_gateway(
-    folder: Path, config: Config, last_good: GatewaySettings | None
-) -> Mapping[str, ProviderSettings | None]:
-    path = folder / GATEWAY_FILE
-    config.files.add(path)
-    try:
-        if not path.exists():
-            message = (
-                "not found; give --config the folder that has it, or run `rerank-gateway init DIR`"
-            )
-            raise Mistakes([Mistake(path, 0, "", message)])
-        source = config.sources[None] = Source(path)
-        source.require_content("{} for the default settings")
-        config.settings = source.parse(GatewaySettings, Scope({}, folder))
-    except Mistakes as error:
-        config.mistakes[None] = error.mistakes
-        if last_good is None:
-            # Its providers' names still serve to find the mistakes in the policies.
-            written = config.sources[None].data if None in config.sources else None
-            names = written.get("providers") if isinstance(written, dict) else None
-            if not isinstance(names, dict):
-                return _AnyName()
-            return dict.fromkeys([*BUILT_IN, *map(str, names)])
-    return config.settings.providers
-
-
-def _load_tenant(path: Path, scope: Scope, config: Config) -> None:
-    tenant = path.stem
-    if tenant in config.sources:
-        message = f"{config.sources[tenant].path.name} is the same tenant; keep one of the two"
-        raise Mistakes([Mistake(path, 0, "", message)])
-    source = config.sources[tenant] = Source(path)
-    policy = load_policy(source, scope)
-    if unpriced := [source.mistake(*found) for found in _unpriced(policy, scope)]:
-        raise Mistakes(unpriced)
-    config.policies[tenant] = policy
+def _provider_names(gateway: Reading) -> Providers:
+    """Those in a gateway.yaml with mistakes still serve to find the mistakes in the policies."""
+    written = gateway.source and gateway.source.data
+    names = written.get("providers") if isinstance(written, dict) else None
+    return dict.fromkeys([*BUILT_IN, *map(str, names)]) if isinstance(names, dict) else _AnyName()
 
 
 def _unpriced(policy: Policy, scope: Scope) -> Iterator[tuple[Place, str]]:

@@ -41,7 +41,7 @@ class GatewaySettings(Settings):
         """A model's folder, like every path, starts from the folder of the file that names it."""
         for name, settings in providers.items():
             if info.context and isinstance(settings, ModelSettings):
-                folder = scope_of(info).folder / settings.model
+                folder = scope_of(info).file(settings.model).path  # Watched: it may come later.
                 if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name.)
                     providers[name] = settings.model_copy(update={"model": str(folder.absolute())})
         return providers

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.tenants import registry
+from gateway.tenants import reloader
 from gateway.tenants.config import watch
 from providers.errors import ProviderError
 from providers.lexical import Lexical
@@ -34,7 +34,7 @@ class Start:
 def start(monkeypatch):
     monkeypatch.setattr(watch, "INTERVAL_S", 0.01)
     monkeypatch.setattr(managed, "RESTART_AFTER_S", 0.02)
-    monkeypatch.setattr(registry, "MAX_START_WAIT_S", 0.05)
+    monkeypatch.setattr(reloader, "MAX_START_WAIT_S", 0.05)
     monkeypatch.setattr(Lexical, "start", start := Start())
     monkeypatch.setenv("A_KEY", "key-a")
     monkeypatch.setenv("B_KEY", "key-b")
@@ -45,9 +45,7 @@ def start(monkeypatch):
 async def shop(tmp_path, start):
     async with opened(tmp_path, policy(api_keys_env="A_KEY"), WORDS) as shop:
         shop.folder = tmp_path / "config"
-        following = asyncio.create_task(
-            shop.gateway.registry.watch_config(shop.folder, "127.0.0.1")
-        )
+        following = asyncio.create_task(reloader.Reloader(shop.gateway.registry, shop.folder).run())
         yield shop
         following.cancel()
 
@@ -87,17 +85,14 @@ async def test_a_slow_provider_holds_up_only_its_own_tenant(shop, start):
     await until(lambda: has_stages(shop))
 
 
-async def test_a_tenant_that_is_held_back_shares_its_key_with_no_other(shop, start):
+async def test_a_tenant_that_is_held_back_changes_its_keys_all_the_same(shop, start):
     start.fails = True
     scored = policy(SCORE, api_keys_env="B_KEY")
     write_config(shop.folder, shop=scored, other=policy(api_keys_env="A_KEY"))
-    await until(lambda: shop.gateway.registry.config.all_mistakes())
-    assert list(shop.gateway.tenants.by_name) == ["shop"]
-
-    start.fails = False
-    await until(lambda: has_stages(shop))
-    owners = [shop.gateway.tenants.with_key(key).name for key in ("key-a", "key-b")]
-    assert owners == ["other", "shop"]
+    tenants = shop.gateway.tenants
+    await until(lambda: "other" in tenants.by_name and shop.gateway.registry.config.mistakes)
+    assert [tenants.with_key(key).name for key in ("key-a", "key-b")] == ["other", "shop"]
+    assert not has_stages(shop)
 
 
 @pytest.mark.parametrize(("stage", "ready"), [("diversify", True), ("personalize", False)])

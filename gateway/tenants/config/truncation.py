@@ -1,0 +1,110 @@
+"""Tell an edit that may be a half-written file from one that is safe to apply at once.
+
+YAML that is cut at the end of a line is usually still valid, so the only sign is that something
+which the last good version had is gone.
+"""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from gateway.tenants.config.loading import Reading
+from policies.files import FileVersion
+from policies.language.source import Source
+from policies.loader import includes_in, with_rules
+from policies.policy import Policy
+from policies.rules.schema import Filter
+
+FILTER_ACTIONS = ("hide", "keep")
+
+
+def may_be_truncated(old: Reading, new: Reading) -> bool:
+    """For a reading without mistakes."""
+    pairs = [(old.files[path], file) for path, file in new.files.items() if path in old.files]
+    # The first of each is the owner's own file, which may have gone from .yml to .yaml.
+    pairs.append((next(iter(old.files.values())), next(iter(new.files.values()))))
+    return any(before is not after and _loses(before, after) for before, after in pairs)
+
+
+def ends_in_its_keys(old: Reading, new: Reading) -> bool:
+    """Whether the file stops in `api_keys_env` though it used to go on: that is no revocation."""
+    before, after = (one.source and one.source.data for one in (old, new))
+    if not (isinstance(before, dict) and isinstance(after, dict) and before and after):
+        return False
+    return _last(after) == "api_keys_env" and _last(before) not in after
+
+
+def with_new_filters(old: Policy, new: Policy) -> Policy:
+    """The policy to serve while an edit waits: it hides whatever either version would."""
+
+    def filters(policy: Policy) -> dict[str, Filter]:
+        rules = (rule for rule in policy.rules if isinstance(rule, Filter))
+        return {rule.model_dump_json(exclude={"name"}): rule for rule in rules}
+
+    known = filters(old)
+    added = [rule for meaning, rule in filters(new).items() if meaning not in known]
+    return with_rules(old, [*old.rules, *added]) if added else old
+
+
+def _loses(old: FileVersion, new: FileVersion) -> bool:
+    before, after = old.parsed.get(Source), new.parsed.get(Source)
+    if isinstance(before, Source) and isinstance(after, Source):
+        in_brackets = (new.content or b"").lstrip().startswith((b"{", b"["))
+        return _yaml_loses(before, after, in_brackets)
+    if new.parsed or old.content is None or new.content is None:
+        return False  # A model that is cut short cannot be loaded at all.
+    return _ends_early(
+        *(text.decode(errors="replace").split() for text in (old.content, new.content))
+    )
+
+
+@lru_cache(maxsize=8)  # Every tenant that includes the file asks the same.
+def _yaml_loses(before: Source, after: Source, in_brackets: bool) -> bool:
+    """A document `in_brackets`, such as JSON, is whole if it can be parsed."""
+    old, new = before.data, after.data
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return True
+    rules_are_whole = in_brackets or (bool(new) and _last(new) != "rules")
+    return (
+        not set(includes_in(old)) <= set(includes_in(new))
+        or bool(old.get("admin_key_env") and not new.get("admin_key_env"))
+        or _removes_rules(old.get("rules") or [], new.get("rules") or [], rules_are_whole)
+        or (not in_brackets and _ends_early(old, new))
+    )
+
+
+def _removes_rules(old: list[dict[str, Any]], new: list[dict[str, Any]], whole: bool) -> bool:
+    """A rule that is changed is not removed. But in a list that may be cut short, an unnamed filter
+    that seems changed may be a new rule, with the old one still to come."""
+    if len(new) < len(old):
+        return True
+    kept = set(map(_canonical, new))
+    by_name = {rule.get("name"): rule for rule in new}
+    for rule in () if whole else old:
+        if rule["action"] in FILTER_ACTIONS and _canonical(rule) not in kept:
+            changed = by_name.get(rule["name"]) if rule.get("name") else None
+            if not changed or any(_ends_early(rule[key], changed.get(key)) for key in rule):
+                return True
+    return False
+
+
+def _ends_early(old: object, new: object) -> bool:
+    """Whether `new` lacks what `old` ended with."""
+    match old, new:
+        case dict(), dict() if old:
+            last = _last(old)
+            return last not in new or (last == _last(new) and _ends_early(old[last], new[last]))
+        case list(), list() if old and old[-1] not in new:
+            # An insertion may have pushed the last entry past the cut.
+            return len(new) < len(old) or new[-1] in old or _ends_early(old[-1], new[-1])
+        case str(), str():
+            return old != new and old.startswith(new.rstrip())
+    return new is None and old is not None
+
+
+def _last(mapping: dict[Any, Any]) -> Any:
+    return next(reversed(mapping))
+
+
+def _canonical(rule: object) -> str:
+    return json.dumps(rule, sort_keys=True, default=str)

@@ -1,0 +1,64 @@
+"""Which changes of keys a reload may make: no key opens two doors, and no door loses its last."""
+
+from collections.abc import Mapping
+
+from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
+from gateway.tenants.tenant import Keys, Tenants, keys_in
+
+
+def refused_keys(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:
+    """Why each tenant that may not have the keys it wants may not. The others can all have theirs.
+
+    A tenant that holds a key keeps it against any other, so only the newcomer is refused.
+    """
+    refused = {
+        name: reason for name in wanted if (reason := _lack_of_keys(name, wanted, leaving, tenants))
+    }
+    # A refused tenant keeps its old keys, which another may have counted on.
+    while found := _shared(
+        {name: keys for name, keys in wanted.items() if name not in refused}, leaving, tenants
+    ):
+        refused |= found
+    return refused
+
+
+def keys_left(held: Keys, wanted: Keys) -> Keys:
+    """For a tenant whose new keys are refused: removals still apply, unless none would be left."""
+    left = tuple(variable for variable in held if variable in wanted)
+    return left if keys_in(left) else held
+
+
+def _lack_of_keys(
+    name: str, wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants
+) -> str | None:
+    keys, keyless = wanted[name], tenants.keyless
+    if keys and not keys_in(keys):
+        return unset_key(keys[0])
+    if keyless is None:
+        if keys:
+            return None
+        if name in tenants.by_name:
+            return f"a reload never removes a tenant's last key; {ADD_A_KEY}, or delete its file"
+        return no_keys(name, "cannot join a gateway that has keys")
+    if name == keyless.name:
+        return None
+    if not keys:  # It can only be the keyless tenant under a new name.
+        is_alone = keyless.name in leaving and len(wanted) == 1
+        return None if is_alone else no_keys(name, "must be the only tenant")
+    if keyless.name in leaving:
+        return None
+    return no_keys(keyless.name, "must be the only tenant")
+
+
+def _shared(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:
+    refused, claimed = {}, dict[str, str]()
+    for name, variables in wanted.items():
+        for key, variable in keys_in(variables).items():
+            holder = tenants.owner_of(key) or ""
+            if holder in leaving or (holder in wanted and key not in keys_in(wanted[holder])):
+                holder = ""
+            if tenants.is_admin(key):
+                refused[name] = shared_key(variable, None)
+            elif (owner := holder or claimed.setdefault(key, name)) != name:
+                refused[name] = shared_key(variable, owner)
+    return refused
