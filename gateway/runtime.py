@@ -20,6 +20,7 @@ from gateway.storage.ledger import SqlLedger
 from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
+from gateway.storage.worker_store import WorkerStore
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
@@ -44,11 +45,11 @@ class Part(Protocol):
     async def close(self) -> None: ...
 
 
-def _stores(cache_bytes: int, redis: RedisLink | None) -> tuple[Store, Store]:
+def _stores(cache_bytes: int, redis: RedisLink | None, shared: Path | None) -> tuple[Store, Store]:
     """For scores, and for page orders."""
     scores, orders = BoundedMemory(cache_bytes), BoundedMemory(PAGE_ORDERS_BYTES)
     if redis is None:
-        return Store(scores), Store(orders)
+        return Store(scores), WorkerStore(orders, shared) if shared else Store(orders)
     from gateway.storage.redis_stores import LatestStore, SharedStore  # They need the extra.
 
     return SharedStore(scores, redis), LatestStore(orders, redis)
@@ -57,7 +58,10 @@ def _stores(cache_bytes: int, redis: RedisLink | None) -> tuple[Store, Store]:
 class Gateway:
     """Use it with `async with`. Providers go on starting in the background."""
 
-    def __init__(self, config: Config, data: Path, workers: int = 1) -> None:
+    def __init__(
+        self, config: Config, data: Path, workers: int = 1, shared: Path | None = None
+    ) -> None:
+        """`shared` is the folder through which several workers reach each other."""
         settings = config.settings
         self.database = Database.at(data, secret(settings.database_url_env))
         self.metrics = Metrics()
@@ -67,7 +71,8 @@ class Gateway:
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
         self.clicks = ClickLearning(self.database)
-        scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis)
+        scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis, shared)
+        self._worker_store = orders if isinstance(orders, WorkerStore) else None
         self.pages = Pages(orders)
         self._scorer = FallbackChain(scores)
         self._resources = Resources(Cores(workers))
@@ -86,6 +91,7 @@ class Gateway:
             self.database,
             self.ledger,
             *filter(None, [self.redis]),
+            *filter(None, [self._worker_store]),
             self.request_log,
             self.feedback,
             self.clicks,

@@ -76,6 +76,8 @@ class Behaviour:
     seed: int = 0
     refuse: tuple = ()
     """Request keys that get a 400, such as `response_format`."""
+    filtered: str = ""
+    """An LLM's content filter stops the queries that hold this."""
 
     def __post_init__(self):
         if self.mode not in MODES:
@@ -330,6 +332,8 @@ class _Connection(asyncio.Protocol):
             self.transport.write(http(200, nonsense_for(request, ranked, usage, sort)))
             return
         headers, body = reply_to(request, ranked, usage)
+        if request.kind == "llm" and behaviour.filtered and behaviour.filtered in request.query:
+            body["choices"] = [{"message": {"content": None}, "finish_reason": "content_filter"}]
         body = encode(body)
         reply = http(200, body, headers)
         if mode == "drip":

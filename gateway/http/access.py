@@ -92,11 +92,18 @@ def is_admin(request: AnyRequest) -> bool:
 async def admitted_tenant(request: AnyRequest) -> Tenant:
     """The caller, with this request counted against its rate limit."""
     tenant = tenant_of(request)
+    if tenant.policy.rate_limit:
+        await count_against_rate_limit(request, tenant)
+    return tenant
+
+
+async def count_against_rate_limit(request: AnyRequest, tenant: Tenant, kind: str = "") -> None:
+    """Searches have no `kind`. Each other kind is counted apart, so that it uses up no search."""
+    scope = f"{kind or 'tenant'}:{tenant.name}"
     if (rate := tenant.policy.rate_limit) and (
-        wait_s := await gateway_of(request).rate_limits.take(f"tenant:{tenant.name}", rate)
+        wait_s := await gateway_of(request).rate_limits.take(scope, rate)
     ):
         raise TooManyRequestsException(
             f"The tenant's rate_limit of {rate} is reached; wait, or raise it in the policy.",
             headers={"Retry-After": str(math.ceil(wait_s))},
         )
-    return tenant

@@ -52,7 +52,7 @@ class Launch:
     host: str = "127.0.0.1"
     workers: int = 1
     board: Path | None = None
-    """The folder through which several workers share their metrics."""
+    """The folder through which several workers share their metrics and page orders."""
 
 
 def create_app(config: Config, launch: Launch) -> Litestar:
@@ -60,7 +60,10 @@ def create_app(config: Config, launch: Launch) -> Litestar:
 
     @asynccontextmanager
     async def running(app: Litestar) -> AsyncIterator[None]:
-        async with Gateway(config, launch.data, launch.workers) as gateway, open_spans() as spans:
+        async with (
+            Gateway(config, launch.data, launch.workers, launch.board) as gateway,
+            open_spans() as spans,
+        ):
             app.state.spans = spans
             app.state.gateway, app.state.launch = gateway, launch
             app.state.monitor = Monitor(gateway, launch.board)

@@ -56,7 +56,7 @@ async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]
             reader.feed(chunk[start : start + PIECE_BYTES])
             if reader.size > LARGE_BYTES:
                 _large_bodies.hold(reader, owner, max(reader.size, announced))
-                await turns.breathe()
+            await turns.breathe()
     return reader.finish()
 
 

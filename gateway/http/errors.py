@@ -25,8 +25,8 @@ _MEANINGS = {
     403: "The gateway has no keys, and a page of another site called it from a browser.",
     404: "There is no such thing.",
     413: "The body is larger than 32 MB.",
-    429: "The tenant's rate limit is reached. `Retry-After` says when to come back.",
-    503: "It cannot be done just now. Try again.",
+    429: "A limit of the tenant's is reached. `Retry-After` says when to come back.",
+    503: "The worker is overloaded, or a store is down. Try again after `Retry-After`.",
 }
 
 

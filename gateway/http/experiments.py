@@ -8,6 +8,7 @@ from litestar.params import PathParameter, QueryParameter
 
 from gateway.experiments.report import ExperimentReport
 from gateway.http.access import AnyRequest, gateway_of, is_admin, tenant_of
+from gateway.http.database_calls import one_at_a_time
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY
 from gateway.tenants.tenant import Tenant
@@ -20,7 +21,7 @@ Whose = Annotated[str | None, QueryParameter(description="With the admin key: wh
 @get(
     "/v1/experiments/{name:path}",
     summary="An experiment's report",
-    responses=documented_errors(400, 401, 403, 404, 503),
+    responses=documented_errors(400, 401, 403, 404, 429, 503),
     security=NEEDS_KEY,
 )
 async def experiment(
@@ -31,7 +32,8 @@ async def experiment(
     contests = gateway.experiments.contests(owner)
     if name not in contests:
         raise NotFoundException(unknown("experiment", name, contests))
-    return await gateway.experiment_report(owner, name)
+    async with one_at_a_time(request, "reports"):
+        return await gateway.experiment_report(owner, name)
 
 
 def _owner(request: AnyRequest, asked_for: str | None) -> Tenant:

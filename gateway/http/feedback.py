@@ -1,18 +1,21 @@
 """`POST /v1/feedback` and `POST /v1/users/erase`."""
 
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Any
 
 from litestar import post
 from msgspec import Struct
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from gateway.http.access import AnyRequest, gateway_of, tenant_of
+from gateway.http.access import AnyRequest, count_against_rate_limit, gateway_of, tenant_of
 from gateway.http.body import read_json
+from gateway.http.database_calls import one_at_a_time
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
 from gateway.parsing import validate
 from gateway.storage.feedback import MAX_EVENTS, Event
 from policies.search import Sent, TextId
+from providers.turns import Turns
 
 
 class Feedback(Sent):
@@ -40,15 +43,27 @@ CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type"
     status_code=202,
     summary="Report clicks, carts and purchases",
     operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
-    responses=documented_errors(400, 401, 403, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
     security=NEEDS_KEY,
 )
 async def feedback(request: AnyRequest) -> Accepted:
     """Answers once the events are stored. Those with an `event_id` are safe to send again."""
     tenant = tenant_of(request)
-    events = validate(Feedback, await read_json(request)).events
+    await count_against_rate_limit(request, tenant, "feedback")
+    events = await _events_in(await read_json(request))
     await gateway_of(request).feedback.add(tenant.name, events, tenant.policy.log.retention_days)
     return Accepted(len(events))
+
+
+async def _events_in(body: dict[str, Any]) -> list[Event]:
+    """Validated one by one, so that other requests run meanwhile. `validate` names any mistake."""
+    events, turns = body.get("events"), Turns()
+    if isinstance(events, list) and len(events) <= MAX_EVENTS:
+        with suppress(ValidationError):
+            for index, event in enumerate(events):
+                events[index] = Event.model_validate(event)
+                await turns.breathe()
+    return validate(Feedback, body).events
 
 
 @post(
@@ -56,11 +71,12 @@ async def feedback(request: AnyRequest) -> Accepted:
     status_code=200,
     summary="Erase a user",
     operation_class=taking(Erasure, {"A user": {"id": "u1"}}),
-    responses=documented_errors(400, 401, 403, 413, 503),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
     security=NEEDS_KEY,
 )
 async def erase(request: AnyRequest) -> Erased:
     """Removes the user from the request log, captures, feedback and shadow results."""
     tenant = tenant_of(request)
     user_id = validate(Erasure, await read_json(request)).id
-    return Erased(await gateway_of(request).feedback.erase(tenant.name, user_id))
+    async with one_at_a_time(request, "erasures"):
+        return Erased(await gateway_of(request).feedback.erase(tenant.name, user_id))

@@ -24,7 +24,10 @@ class LargeBodies:
         """Count a body until the current task, which is its request, is over."""
         held = self._held | {reader: (tenant, size)}
         own = sum(size for owner, size in held.values() if owner == tenant)
-        if own > TENANT_BYTES_IN_FLIGHT or _total(held) > MAX_BYTES_IN_FLIGHT:
+        tenants = len({owner for owner, _ in held.values()})
+        # However much others hold, a tenant gets an equal share, up to the largest body's size.
+        guaranteed = min(MAX_BYTES_IN_FLIGHT / tenants, MAX_BYTES)
+        if own > (guaranteed if _total(held) > MAX_BYTES_IN_FLIGHT else TENANT_BYTES_IN_FLIGHT):
             raise ServiceUnavailableException(
                 "Too many large requests are in flight; send this one again in a moment.",
                 headers={"Retry-After": "1"},

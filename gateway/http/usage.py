@@ -7,6 +7,7 @@ from litestar import get
 from litestar.params import QueryParameter
 
 from gateway.http.access import AnyRequest, gateway_of, is_admin, tenant_of
+from gateway.http.database_calls import one_at_a_time
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY
 from gateway.storage.usage_report import Dimension, UsageReport
@@ -26,7 +27,7 @@ GroupBy = Annotated[
 @get(
     "/v1/usage",
     summary="Requests and spend",
-    responses=documented_errors(400, 401, 403, 503),
+    responses=documented_errors(400, 401, 403, 429, 503),
     security=NEEDS_KEY,
 )
 async def usage(
@@ -45,9 +46,10 @@ async def usage(
     since, until = _moment("from", start) or today, _moment("to", to) or today + timedelta(days=1)
     if until <= since:
         raise BadRequest("to: should be after `from`; each is today unless you give it")
-    return await gateway_of(request).ledger.usage(
-        tenant=tenant, start=since, end=until, group_by=cast(list[Dimension], dimensions)
-    )
+    async with one_at_a_time(request, "reports"):
+        return await gateway_of(request).ledger.usage(
+            tenant=tenant, start=since, end=until, group_by=cast(list[Dimension], dimensions)
+        )
 
 
 def _moment(name: str, written: str | None) -> datetime | None:

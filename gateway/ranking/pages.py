@@ -13,7 +13,7 @@ from policies.context import Report
 from policies.pipeline import Ranked
 from policies.ranking import Item, Ranking, settle_scores
 from policies.rules.filters import Hidden, filtered
-from policies.rules.schema import Filter
+from policies.rules.schema import Filter, applicable
 from providers.resilience.store import Store
 
 FORMAT = 1
@@ -70,7 +70,8 @@ class Pages:
         key = _key(tenant, str(request.page_of))
         order = await self._recall(key)
         if order is None or order.query != _digest(request.query):
-            reason = "was for another query" if order else "has expired or is unknown"
+            unknown = "has expired, is unknown, or was returned whole and so not kept"
+            reason = "was for another query" if order else unknown
             report.warn("page_expired", f"page_of: that order {reason}; this one is ranked anew")
             return None
 
@@ -78,8 +79,8 @@ class Pages:
         pipeline = order.pipeline if order.pipeline in tenant.policy.pipelines else "default"
         context = context_for(tenant, request, pipeline, occasion, report)
         places = _places(order, list(context.candidates))
-        rules = tenant.policy.rules
-        filters = [rule for rule in rules if isinstance(rule, Filter) and rule.applies(context)]
+        rules = (rule for rule in tenant.policy.rules if isinstance(rule, Filter))
+        filters = await applicable(rules, context)
         ranking, hidden = await filtered([item for _, item in places if item], filters, context)
         settle_scores(ranking)
 

@@ -19,6 +19,7 @@ from gateway.ranking.answer import (
 )
 from gateway.ranking.candidates import identify
 from gateway.ranking.request import RankRequest
+from gateway.storage.worker_store import worker_id
 from gateway.tenants.tenant import Tenant
 from policies.context import Context, Report
 from policies.explanation import Explanation
@@ -163,8 +164,8 @@ def context_for(
 
 def _new_request_id() -> str:
     # Ids in time order keep the log's index compact. They are no secret, and `os.urandom` would
-    # give up the GIL.
-    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
+    # give up the GIL. The worker's id tells the others where a page order is kept.
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(56):014x}{worker_id()}"
 
 
 def _milliseconds(seconds: float) -> float:

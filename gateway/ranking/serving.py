@@ -33,8 +33,13 @@ async def serve(
         pipeline = tenant.policy.route(request, request.pipeline, report)
         run = await gateway.experiments.run(tenant, request, pipeline, occasion, report)
         answer = run.answer(run.page)
-        if occasion.pageable:
+        if occasion.pageable and _may_have_more_pages(request):
             await pages.remember(answer.request_id, run)
         gateway.experiments.follow(run, answer.request_id)
     record(gateway, run, answer)
     return Served(answer, run)
+
+
+def _may_have_more_pages(request: RankRequest) -> bool:
+    """A full first page counts, since the caller may send further candidates for the second."""
+    return bool(request.offset or (request.top_n and request.top_n <= len(request.candidates)))

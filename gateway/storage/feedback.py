@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
@@ -21,12 +21,15 @@ from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
 from gateway.storage.units import DAY_S, timestamp
 from policies.search import Sent, is_placeholder
+from providers.turns import Turns
 
 MAX_EVENTS = 10_000
 """The most events that one call should carry."""
 
 BATCH_EVENTS = 2000
 WAITING_EVENTS = 50_000
+"""Divided equally between the tenants that have events waiting."""
+MAX_REST_S = 0.1
 WAIT_S = 3.0
 MATCH_WITHIN_S = 60.0
 
@@ -69,12 +72,13 @@ class _Submission(NamedTuple):
 
 
 class FeedbackStore:
-    """Calls that arrive during one commit share the next."""
+    """Calls that arrive during one commit share the next. Tenants take turns, a call each."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: deque[_Submission] = deque()
-        self._waiting_events = 0
+        self._waiting: dict[str, deque[_Submission]] = {}
+        """By tenant, with the next to be served first."""
+        self._waiting_events: Counter[str] = Counter()
         self._writer = Repeater(self._write_waiting, interval_s=60)
 
     async def start(self) -> None:
@@ -87,13 +91,16 @@ class FeedbackStore:
         """Returns once all the events are durable, or raises `StorageUnavailable`."""
         if not events or retention_days <= 0:
             return
-        if self._writer.closing or self._waiting_events >= WAITING_EVENTS:
+        now, turns, rows = time.time(), Turns(), []
+        for event in events:
+            rows.append(_row(tenant, event, now, retention_days))
+            await turns.breathe()
+        share = WAITING_EVENTS / max(len(self._waiting), 1)
+        if self._writer.closing or self._waiting_events[tenant] >= share:
             raise StorageUnavailable("feedback cannot be stored just now")
-        now = time.time()
-        rows = [_row(tenant, event, now, retention_days) for event in events]
         stored = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Submission(rows, stored))
-        self._waiting_events += len(rows)
+        self._waiting.setdefault(tenant, deque()).append(_Submission(rows, stored))
+        self._waiting_events[tenant] += len(rows)
         self._writer.wake()
         try:
             await asyncio.wait_for(stored, WAIT_S)
@@ -126,17 +133,25 @@ class FeedbackStore:
             erased += count
         return erased
 
+    def _next_submission(self) -> _Submission:
+        tenant = next(iter(self._waiting))
+        queue = self._waiting.pop(tenant)
+        submission = queue.popleft()
+        self._waiting_events[tenant] -= len(submission.rows)
+        if queue:
+            self._waiting[tenant] = queue
+        return submission
+
     async def _write_waiting(self) -> None:
         while self._waiting:
             rows: list[dict[str, Any]] = []
             callers = []
             while self._waiting and len(rows) < BATCH_EVENTS:
-                submission = self._waiting.popleft()
-                self._waiting_events -= len(submission.rows)
+                submission = self._next_submission()
                 if not submission.stored.done():  # Otherwise it has been refused already.
                     rows += submission.rows
                     callers.append(submission.stored)
-            failure = None
+            failure, began = None, time.monotonic()
             try:
                 if rows:
                     await self._database.run(partial(_insert, rows=rows), timeout_s=WAIT_S)
@@ -149,6 +164,9 @@ class FeedbackStore:
                     stored.set_exception(failure)
                 else:
                     stored.set_result(None)
+            if len(rows) >= BATCH_EVENTS:
+                # Other workers poll for SQLite's lock, and would never find it free.
+                await asyncio.sleep(min(time.monotonic() - began, MAX_REST_S))
 
 
 def _row(tenant: str, event: Event, now: float, retention_days: float) -> dict[str, Any]:

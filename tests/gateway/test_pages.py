@@ -1,5 +1,6 @@
 import pytest
 
+from tests.server import Server, eventually
 from tests.shop import ids, policy, warning_codes
 
 SOLD_OUT = {"action": "hide", "where": "item.stock == 0"}
@@ -62,3 +63,36 @@ async def test_what_was_hidden_for_its_relevance_stays_hidden(open_shop, vendor)
     again = await page(shop, 2, second, texts, "red")
     assert (ids(first), ids(second), ids(again)) == ([0, 2, 3], [5], [5])
     assert (again["meta"]["total"], again["meta"]["hidden"]) == (4, 2)
+
+
+@pytest.mark.parametrize("whole", [{}, {"top_n": 10}])
+async def test_a_page_of_a_whole_list_is_ranked_anew(shop, whole):
+    second = await page(shop, 2, await shop.rank("q", catalogue(), **whole), catalogue())
+    assert (ids(second), warning_codes(second)) == ([3, 4, 5], ["page_expired"])
+    assert "returned whole" in second["meta"]["warnings"][0]["message"]
+
+
+async def test_a_full_first_page_is_kept_for_further_candidates(shop):
+    first = await shop.rank("q", catalogue()[:3], top_n=3)
+    assert ids(await page(shop, 2, first, catalogue()[5::-1])) == [5, 4, 3]
+
+
+def test_any_worker_serves_the_next_page(tmp_path):
+    (deep := tmp_path / ("long" * 30)).mkdir()  # Too long for a socket's address.
+    options = {"args": ["--workers", "2"], "env": {"TMPDIR": str(deep)}}
+    with Server(None, {"shop": policy(rules=[SOLD_OUT])}, **options) as server:
+        server.client.headers["connection"] = "close"
+
+        def pages_came_from_both_workers():
+            first = server.rank("q", catalogue(), top_n=3)
+            turn = {"top_n": 3, "page_of": first["request_id"]}
+            second = server.rank("q", catalogue()[::-1], offset=3, **turn)
+            # The gap that item 4 leaves is kept only if the second page was recorded.
+            third = server.rank("q", catalogue([4])[::-1], offset=6, **turn)
+            assert ids(first) + ids(second) + ids(third) == list(range(9))
+            return first["request_id"][-6:] != second["request_id"][-6:]
+
+        for _ in range(5):
+            eventually(pages_came_from_both_workers)
+        for unknown in ("0" * 32, "../../x", ""):
+            assert ids(server.rank("q", catalogue(), offset=7, page_of=unknown)) == [7, 8]

@@ -53,7 +53,7 @@ async def test_a_shadow_compares_pages_and_claims_no_winner(open_shop, vendor):
         trying("shadow", scored_by("cohere")), {"cohere": vendor.settings("cohere")}
     )
     for query in (QUERY, QUERY, "x", "a1"):
-        answer = await search(shop, query=query)
+        answer = await search(shop, query=query, top_n=len(AS_SENT))
         assert (ids(answer), arm_of(answer), outcomes(answer)) == (AS_SENT, "control", [])
         report = await report_of(shop)
     await search(shop, private=True)

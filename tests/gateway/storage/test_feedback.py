@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from gateway.http.feedback import Feedback
 from gateway.parsing import validate
 from gateway.storage import erasure
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
@@ -107,3 +108,19 @@ async def test_erasure_reaches_stored_and_queued_rows_of_one_user(database, stor
     assert [row.request_id for row in await logged(database)] == ["neighbour", "afterwards"]
     assert len(await logged(database, "other")) == 1
     assert (await rows_in(database, feedback), await rows_in(database, shadows)) == (1, 1)
+
+
+async def test_a_flood_of_feedback_delays_and_refuses_only_its_tenant(database, store, monkeypatch):
+    monkeypatch.setattr("gateway.storage.feedback.WAITING_EVENTS", 50)
+    monkeypatch.setattr("gateway.storage.feedback.BATCH_EVENTS", 10)
+    monkeypatch.setattr("providers.turns.TURN_S", 60)
+    stored = []
+
+    async def add(tenant, count):
+        await store.add(tenant, [click("r1")] * count, 30)
+        stored.append(tenant)
+
+    calls = [*(add("noisy", 10) for _ in range(8)), add("quiet", 1)]
+    failures = await asyncio.gather(*calls, return_exceptions=True)
+    assert [type(one) is StorageUnavailable for one in failures] == [0] * 5 + [1] * 3 + [0]
+    assert (stored.index("quiet"), await rows_in(database, feedback)) == (1, 51)

@@ -46,7 +46,7 @@ async def until_stored(client, count):
 
 async def test_replicas_share_scores_and_tenants_do_not(patient_with_redis, replicas, client):
     one, two = replicas
-    paid = await one.rank(QUERY, PRODUCTS)
+    paid = await one.rank(QUERY, PRODUCTS, top_n=len(PRODUCTS))
     await until_stored(client, 2)
     free = await two.rank(QUERY, PRODUCTS)
     assert (outcomes(free), free["results"]) == ([("jina", "cached")], paid["results"])
@@ -84,7 +84,7 @@ async def test_a_change_by_another_replica_beats_the_copy(patient_with_redis, re
 @pytest.mark.parametrize("spoil", [("SET", b"\xc1 junk"), ("SET", b"\x91\xa1x"), ("LPUSH", "x")])
 async def test_unreadable_entries_are_misses(patient_with_redis, replicas, client, spoil):
     one, two = replicas
-    first = await one.rank(QUERY, PRODUCTS)
+    first = await one.rank(QUERY, PRODUCTS, top_n=1)
     await until_stored(client, 2)
     for key in await client.keys():
         await client.delete(key)
@@ -107,7 +107,7 @@ async def test_an_outage_is_left_alone_until_it_is_over(replicas, redis, fault):
 
     getattr(redis, fault)()
     with capture_logs() as logs:
-        first = await one.rank(QUERY, PRODUCTS)
+        first = await one.rank(QUERY, PRODUCTS, top_n=1)
         await eventually(is_down)
         assert (await link.ask(command), link.tell(command), asked) == (None, None, [])
         assert outcomes(await one.rank(QUERY, PRODUCTS)) == [("jina", "cached")]

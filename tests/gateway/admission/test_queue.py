@@ -1,0 +1,60 @@
+"""The decision to shed, on a simulated worker that starts one request a millisecond."""
+
+from collections import Counter
+
+import pytest
+
+from gateway.admission.queue import RequestQueue
+
+
+def simulate(arrivals, *, deadline_s=0.3, policy_s=None, service_s=0.1):
+    """`arrivals` counts requests by millisecond. Gives the waits of those served and refused."""
+    queue, served, refused = RequestQueue(), [], []
+    queue.default_deadline_s = policy_s or deadline_s
+    for ms in range(max(arrivals) + 5000):
+        now = ms / 1000
+        for _ in range(arrivals.get(ms, 0)):
+            if queue.refuses(now, len(queue.waiters) / 1000):
+                refused.append(0)
+            else:
+                queue.add(now)
+        for _ in range(queue.overdue(now)):
+            refused.append(now - queue.waiters[0][0])
+            queue.pop(admitted=False)
+        if queue.waiters:
+            served.append(now - queue.waiters[0][0])
+            queue.pop(admitted=True)
+            queue.record(now, deadline_s, service_s)
+    return served, refused
+
+
+def steady(times, seconds=5):
+    return Counter(int(number / times) for number in range(int(seconds * 1000 * times)))
+
+
+@pytest.mark.parametrize("service_s", [0.001, 0.1, 0.28, None])
+@pytest.mark.parametrize("arrivals", [{0: 200}, dict.fromkeys(range(50), 4), steady(0.95)])
+async def test_what_can_start_within_the_deadline_is_not_shed(arrivals, service_s):
+    served, refused = simulate(arrivals, service_s=service_s)
+    assert (len(served), refused) == (sum(arrivals.values()), [])
+
+
+async def test_a_long_deadline_allows_a_larger_burst():
+    assert simulate({0: 1500}, deadline_s=3)[1] == []
+    served, refused = simulate({0: 1500})
+    assert refused
+    assert max(served) <= 0.3
+
+
+@pytest.mark.parametrize("policy_s", [0.3, 3])
+@pytest.mark.parametrize("times", [1.2, 2, 5])
+async def test_overload_is_refused_on_arrival_and_the_rest_is_in_time(times, policy_s):
+    served, refused = simulate(steady(times), policy_s=policy_s)
+    assert len(served) >= 5000
+    assert max(served) < 0.2
+    assert refused.count(0) > 0.7 * len(refused)
+
+
+async def test_shedding_ends_with_the_overload():
+    overload = steady(3, seconds=1)
+    assert len(simulate(overload + Counter({2500: 200}))[1]) == len(simulate(overload)[1])
