@@ -2,8 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, count, islice
+from typing import Any
 
 import msgspec
 from xxhash import xxh3_128_digest
@@ -27,8 +28,10 @@ class Entry(msgspec.Struct, array_like=True):
     notices: tuple[Notice, ...] = ()
 
     def add(self, digests: Sequence[bytes], scores: Scores) -> None:
-        pairs = zip(digests, scores.values, strict=True)
-        self.scores.update({digest: value for digest, value in pairs if value is not None})
+        pairs: Iterable[tuple[bytes, Any]] = zip(digests, scores.values, strict=True)
+        if None in scores.values:
+            pairs = (pair for pair in pairs if pair[1] is not None)
+        self.scores.update(pairs)
         self.truncated.update(digests[position] for position in scores.truncated)
         self.notices = scores.notices
 
@@ -60,19 +63,19 @@ class Cached:
             remembered.cache_hits = len(digests)
             return remembered
 
-        hits = sum(digest in known for digest in digests) if known else 0
-        missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
-        sent = tuple(missing)
-        if len(sent) < len(digests):
+        sent, hits = digests, 0
+        if known or len(set(digests)) < len(digests):
+            missing = {digest: at for at, digest in enumerate(digests) if digest not in known}
+            sent, hits = list(missing), sum(digest in known for digest in digests)
             job = job.part(list(missing.values()))
-        call.key = (key, sent, job.background)
+        call.key = (key, b"".join(sent), job.background)
         scores = await self._inner.score(job, call)
 
         entry.add(sent, scores)
         shared = scores.cache_hits > 0  # The caller that paid for them stores them.
         if ttl_s and not shared and not (self._provider.listwise and scores.partial):
             await _write(call.cache, key, entry, ttl_s)
-        answer = entry.read(digests)
+        answer = scores if sent is digests and not scores.partial else entry.read(digests)
         answer.partial |= scores.partial
         answer.cache_hits = len(digests) if shared else hits
         return answer

@@ -23,15 +23,17 @@ class Retried:
     def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
         if self._is_pointless(call, pause_s=BACKOFF_S / 2):
             return self._inner.score(job, call)
+        return self._retry(job, call)
 
+    async def _retry(self, job: Job, call: CallState) -> Scores:
         def stop(state: RetryCallState) -> bool:
             used_up = state.attempt_number > self._retries
             return used_up or self._is_pointless(call, state.upcoming_sleep)
 
-        async def attempt() -> Scores:
-            return await self._inner.score(job, call)
-
-        return AsyncRetrying(retry=_is_retryable, wait=_pause, stop=stop, reraise=True)(attempt)
+        async for attempt in AsyncRetrying(retry=_retryable, wait=_pause, stop=stop, reraise=True):
+            with attempt:
+                return await self._inner.score(job, call)
+        raise AssertionError("tenacity raises the last failure")
 
     def _is_pointless(self, call: CallState, pause_s: float) -> bool:
         """Whether a retry after this pause would be too late, or slower than the fallback."""
@@ -47,7 +49,7 @@ def _failure(state: RetryCallState) -> ProviderError | None:
     return error if isinstance(error, ProviderError) else None
 
 
-def _is_retryable(state: RetryCallState) -> bool:
+def _retryable(state: RetryCallState) -> bool:
     return (error := _failure(state)) is not None and error.retryable
 
 
