@@ -55,6 +55,7 @@ class _Scanner:
     def __init__(self) -> None:
         self._depth = 0
         self._commas = 0  # So far in the current list at the top level.
+        self._in_list = False  # Whether the current value at the top level is a list.
         self._in_string = False
         self._escaped = False
 
@@ -82,11 +83,16 @@ class _Scanner:
         return marks, positions
 
     def _check(self, marks: Marks) -> None:
-        depths = _DEPTH_CHANGE.take(marks).cumsum() + self._depth
+        changes = _DEPTH_CHANGE.take(marks)
+        depths = changes.cumsum() + self._depth
         self._depth = int(depths[-1])
         if depths.max() > MAX_DEPTH:
             raise BadRequest(_TOO_DEEP)
-        commas = ((marks == _COMMA) & (depths == 2)).cumsum() + self._commas
+        # An object's keys have a limit of their own, so only commas in a list count.
+        opens = (depths == 2) & (changes == 1)
+        in_list = np.append(self._in_list, marks[opens] != _BRACE)[opens.cumsum()]
+        self._in_list = bool(in_list[-1])
+        commas = ((marks == _COMMA) & (depths == 2) & in_list).cumsum() + self._commas
         commas -= np.maximum.accumulate(np.where(depths < 2, commas, 0))
         self._commas = int(commas[-1])
         if commas.max() >= MAX_CANDIDATES:

@@ -73,6 +73,13 @@ def test_each_top_level_list_is_counted_by_itself(count, refused, chunk_bytes):
     assert is_refused(sent, chunk_bytes) == refused
 
 
+@pytest.mark.parametrize("chunk_bytes", [999, 10**7])
+def test_the_keys_of_an_object_are_not_counted_as_candidates(chunk_bytes):
+    attributes = {f"key {number}": [number] for number in range(10_001)}
+    assert not is_refused({"a": [1], "attributes": attributes, "b": [1]}, chunk_bytes)
+    assert is_refused({"attributes": attributes, "b": [1] * 10_001}, chunk_bytes)
+
+
 def test_a_mistake_is_placed_in_the_whole_body():
     body = b'{"a": [{"b": [1, 2, 3, 4, 5, 6, 7, 8, oops]}]}'
     with pytest.raises(BadRequest, match=rf"byte {body.index(b'oops')}\)"):
