@@ -66,3 +66,10 @@ def test_the_shop_merchandises_the_catalogue(run):
     assert shown[1]["id"] == "gift-card"
     assert shown[-1]["clearance"]
     assert all(one["stock"] and one["price"] <= 50 and one["category"] != "wine" for one in shown)
+
+
+@pytest.mark.parametrize("example", BEST)
+def test_it_shows_every_item_of_a_catalogue_without_its_fields(run, example):
+    user = {"context": "Drinks tea", "attributes": {"balance": "20"}}
+    answer = run(example, query="mug", candidates=["Red hat", "Blue mug"], user=user)
+    assert ids(answer) == [1, 0]
