@@ -11,6 +11,11 @@ MOST_KEYS = 1000
 # More than any provider reads. Megabytes of them would be hashed and compared on the event loop.
 LONGEST_TEXT = 100_000
 MOST_LIKED = 1000
+# Control characters other than spacing, and Unicode's default ignorable code points.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]"
+)
 
 
 class Sent(BaseModel):
@@ -90,10 +95,23 @@ class Search(Sent):
     """True: say how each item came by its place, and which rule hid the others."""
 
 
+def folded(text: str) -> str:
+    """Text in one letter case and width, without invisible characters. Spacing is kept.
+
+    Turkish dotted and dotless i become one, since a capital I may stand for either.
+    """
+    if text.isascii() and text.isprintable():
+        return text.lower()
+    lower = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+    plain = lower.replace("ı", "i").replace("i\u0307", "i").replace("’", "'")
+    return unicodedata.normalize("NFKC", plain)
+
+
 def normalised(query: str) -> str:
-    """The form under which a query is learned from: one letter case, width and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", query[:1000]).casefold().split())
+    """The normal form of a query, which conditions, clicks and reports share."""
+    return " ".join(folded(query[:1000]).split())
 
 
 def normalised_locale(locale: str | None) -> str:
-    return (locale or "")[:64].strip().lower().replace("_", "-")
+    """The normal form of a locale, such as `de-de` for `de_DE`."""
+    return folded((locale or "")[:64]).strip().replace("_", "-")

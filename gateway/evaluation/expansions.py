@@ -10,8 +10,8 @@ from gateway.evaluation.segments import SEGMENTS, segments_of
 from gateway.terminal import print_table
 from policies.errors import BadRequest
 from policies.expansion.model import Model
+from policies.expansion.spelling import stored_form
 from policies.ranking import Item
-from policies.search import normalised
 
 TEXTS = ("expansion", "text")
 """The fields in which a judged candidate may have its expansion."""
@@ -27,7 +27,7 @@ def grade_expansions(model: Model, queries: Sequence[JudgedQuery], k: int) -> di
         given = [one.query for one in found.expansions[:k]]
         gains = [labels.get(text, 0.0) for text in given]
         grades.append((dcg(gains), ndcg(gains, query.ideal_labels, k), bool(given)))
-        learned.append(found.frequency if found.spelling == normalised(request.query) else 0)
+        learned.append(found.frequency if found.spelling == stored_form(request.query) else 0)
         unjudged += [
             {"query": request.query, "expansion": one} for one in given if one not in labels
         ]
@@ -70,7 +70,7 @@ def _means(grades: Sequence[Sequence[float]]) -> dict[str, float]:
 def _text(item: Item, query: JudgedQuery) -> str:
     for name in TEXTS:
         if (text := item.fields.get(name)) is not None:
-            return normalised(str(text))
+            return stored_form(str(text))
     raise BadRequest(
         f'The query on line {query.line} has a candidate with no "expansion"; '
         "give the columns query, expansion and label, and fill them on every row"

@@ -16,6 +16,7 @@ from policies.expansion.spelling import (
     keys_of,
     language_of,
     sorted_words,
+    stored_form,
 )
 from policies.model_files import Versioned, read_model
 from policies.search import normalised, normalised_locale
@@ -91,11 +92,12 @@ class Model:
 
     def find(self, query: str, locale: str | None = None) -> Found:
         """What is known of the query, or else of its nearest known spelling."""
-        query, locale = normalised(query), normalised_locale(locale)
+        query, locale = stored_form(query), normalised_locale(locale)
         if len(query) > LONGEST_QUERY:
             return Found(query, 0, [])
-        if found := self._known(query, locale):
-            return found
+        for form in dict.fromkeys([query, normalised(query)]):
+            if found := self._known(form, locale):
+                return found
         if len(words := query.split()) <= MOST_WORDS_CORRECTED:
             spellings = product(*map(self._contents.speller.readings, words))
             for spelling in islice(spellings, MOST_SPELLINGS_TRIED):

@@ -24,6 +24,14 @@ def hash_of(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace"))
 
 
+def stored_form(query: str) -> str:
+    """A query as model files hold it, which is part of their format.
+
+    Unlike `normalised` it keeps the dotless i and joiners, as suggestions go to a search engine.
+    """
+    return " ".join(unicodedata.normalize("NFKC", query[:1000]).casefold().split())
+
+
 def language_of(locale: str) -> str:
     return locale.partition("-")[0]
 
@@ -33,7 +41,7 @@ def sorted_words(query: str) -> str:
 
 
 def keys_of(query: str, locale: str) -> list[str]:
-    """For a normalised query, from the most exact key to the loosest."""
+    """For a query in its stored form, from the most exact key to the loosest."""
     places = dict.fromkeys([locale, language_of(locale), ""])
     # Without accents and spacing, except between digits: "t-shirt" is "tshirt", "1 2" is not "12".
     bare = _JOINS.sub("", _ACCENTS.sub("", unicodedata.normalize("NFD", query)))

@@ -10,8 +10,12 @@ from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
+from google.protobuf.message import DecodeError
 
+from policies.language import syntax
+from policies.language.coercion import add, coerce_in_runtime
 from policies.language.references import unknown
+from policies.language.syntax import Node
 
 _Type = cel.Type
 _OBJECT = _Type.Map(_Type.STRING, _Type.DYN)
@@ -24,6 +28,8 @@ REQUEST_VARIABLES = {
     "pipeline": _Type.STRING,
 }
 ITEM_VARIABLES = {"item": _OBJECT, "relevance": _Type.DYN, "provider": _Type.STRING}
+# Names for rewritten expressions. No policy can spell them.
+REQUEST, COERCE, ADD = "@request", "@coerce", "@add"
 
 _ARITHMETIC = {
     "+": operator.add,
@@ -33,9 +39,9 @@ _ARITHMETIC = {
     "%": math.fmod,
 }
 _MIXED = [(_Type.INT, _Type.DOUBLE), (_Type.DOUBLE, _Type.INT)]
-_LARGEST_EXACT_FLOAT = 2**53
 _GROUP = 10
 """The runtime's `map` slows with the square of its list's length, so items go in groups."""
+_TOO_DEEP = "it is nested too deeply; split it up"
 _MIXED_NUMBERS = re.compile(
     r"no matching overload .* '\((bool, )?(int, (list\()?double|double, (list\()?int)\)"
 )
@@ -56,10 +62,14 @@ def _environment(about_items: bool) -> cel.Env:
         )
         for sign, function in _ARITHMETIC.items()
     ]
+    helpers = [
+        cel.FunctionDecl(name, [cel.Overload(name, _Type.DYN, [_Type.DYN] * 2, impl=function)])
+        for name, function in ((COERCE, coerce_in_runtime), (ADD, add))
+    ]
     return cel.NewEnv(
-        variables=REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {}),
+        variables=REQUEST_VARIABLES | {REQUEST: _OBJECT} | (ITEM_VARIABLES if about_items else {}),
         extensions=[
-            cel.CelExtension("mixed_numbers", arithmetic),
+            cel.CelExtension("gateway", [*arithmetic, *helpers]),
             ext_strings.ExtStrings(),
             ext_math.ExtMath(),
         ],
@@ -89,79 +99,66 @@ class Failure(str):
         return self.partition(": ")[2][:200]
 
 
-class Program:
-    def __init__(self, source: str, *, about_items: bool) -> None:
-        """Raises ValueError, saying what to change."""
-        try:
-            self._expression = _compile(source, about_items)
-        except RuntimeError as error:
-            names = REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {})
-            raise ValueError(_explain(str(error), source, names)) from None
-        if self._expression.return_type() not in (_Type.BOOL, _Type.DYN):
-            raise ValueError("a condition must be true or false; compare this with something")
-        self._over_items = _over_items(source) if about_items else None
+def parse(source: str, *, about_items: bool) -> tuple[Node, bool]:
+    """The syntax tree, and whether its value can be true or false. Raises ValueError."""
+    try:
+        expression = _compile(source, about_items)
+        tree = syntax.decode(expression.serialize())
+    except RuntimeError as error:
+        names = REQUEST_VARIABLES | (ITEM_VARIABLES if about_items else {})
+        raise ValueError(_explain(str(error), source, names)) from None
+    except DecodeError:
+        raise ValueError(_TOO_DEEP) from None
+    return tree, expression.return_type() in (_Type.BOOL, _Type.DYN)
 
-    def run(self, variables: dict[str, Any]) -> bool | Failure:
+
+class Program:
+    def __init__(self, tree: Node, *, about_items: bool = False) -> None:
+        if (expression := _load(tree)) is None:
+            raise ValueError(_TOO_DEEP)
+        self._expression = expression
+        self._over_items = _load(_over_items(tree)) if about_items else None
+
+    def run(self, variables: dict[str, Any]) -> Any:
+        """The value, or a `Failure`."""
         try:
             result = self._expression.eval(data=variables)
         except RuntimeError as error:
             too_long = "Iteration budget" in str(error)
             return Failure(": it loops 10,000 times or more; use `in`" if too_long else error)
-        value = result.value()
-        if value is True or value is False:
-            return value
-        if result.type() == _Type.ERROR:
-            return Failure(value)
-        return Failure(": its value is neither true nor false")
+        value = result.plain_value()
+        return Failure(value) if type(value) is str and result.type() == _Type.ERROR else value
 
-    def run_on_each(self, items: list[Any], variables: dict[str, Any]) -> list[bool] | None:
-        """The result for each value of `item`, or None unless all are true or false."""
+    def run_on_each(self, items: list[Any], variables: dict[str, Any]) -> list[Any]:
+        """The value for each `item`, or nothing if any of them fails."""
         if self._over_items is None:
-            return None
+            return []
         groups = [items[start : start + _GROUP] for start in range(0, len(items), _GROUP)]
         try:
             answer = self._over_items.eval(data=variables | {"item": {"all": groups}}).plain_value()
         except RuntimeError:  # The items' loops together ran past the runtime's limit.
-            return None
-        values = list(chain.from_iterable(answer)) if isinstance(answer, list) else []
-        return values if set(map(type, values)) == {bool} else None
+            return []
+        return list(chain.from_iterable(answer)) if isinstance(answer, list) else []
 
 
-def _over_items(source: str) -> cel.Expression | None:
+def _load(tree: Node) -> cel.Expression | None:
+    """None if it is nested more deeply than protobuf allows."""
     try:
-        return _compile(f"item.all.map(item, item.map(item, {source}\n))", about_items=True)
-    except RuntimeError:  # It was already nested as deeply as the parser allows.
+        return _environment(True).deserialize(syntax.encode(tree))
+    except RuntimeError:
         return None
 
 
-def to_cel(value: Any) -> Any:
-    """JSON as conditions see it: every number a decimal, so 7 / 2 is 3.5, and nulls left out."""
-    kind = type(value)
-    if kind is int:
-        # Larger numbers are ids, which must stay exact.
-        exact = abs(value) <= _LARGEST_EXACT_FLOAT
-        return float(value) if exact else value if abs(value) < 2**63 else str(value)
-    if kind is str:
-        return value.replace("\0", "\ufffd")  # The runtime would end the string there.
-    if kind is dict:
-        return {key: to_cel(inner) for key, inner in value.items() if inner is not None}
-    if kind is list:
-        return [
-            inner if type(inner) is str and "\0" not in inner else to_cel(inner)
-            for inner in value
-            if inner is not None
-        ]
-    return value
+@cache
+def _loops_over_items() -> bytes:
+    return bytes(_compile("item.all.map(item, item.map(item, 0))", True).serialize())
 
 
-def each_to_cel(values: list[Any]) -> list[Any]:
-    """`to_cel` of each. Values of one plain kind are spared a call apiece."""
-    kinds = set(map(type, values))
-    if kinds <= {float, bool, type(None)} or (kinds == {str} and "\0" not in "".join(values)):
-        return values
-    if kinds <= {int, float} and max(map(abs, values)) <= _LARGEST_EXACT_FLOAT:
-        return list(map(float, values))
-    return list(map(to_cel, values))
+def _over_items(body: Node) -> Node:
+    tree = syntax.decode(_loops_over_items())
+    inner = tree.loop.step.call.args[1].list.elements[0]
+    inner.loop.step.call.args[1].list.elements[0].CopyFrom(body)
+    return tree
 
 
 _HABITS = {

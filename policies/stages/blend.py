@@ -4,20 +4,27 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from policies.context import Context
 from policies.fields import present, text_of, values_of
+from policies.language.expressions import Formula
 from policies.language.references import Place, unknown
 from policies.ranking import Ranking, by_score
 from policies.stages.reordering import Pace, Reordering, standing, stretched
 from policies.values import DAY_S, number_of, timestamp_of
 
 FIRST_STAGE = "first_stage"
-NUMBER = re.compile(r"item\.(.+)")
-RECENCY = re.compile(r"recency\(item\.(.+)\)")
+# A field's name may have hyphens and spaces. With any other operator, or a second variable, a
+# signal is an expression.
+NUMBER = re.compile(
+    r"item\.(?!.*(?:[][*/+%()?<>=!&|]|\s-|-\s|[-\s](?:item|user|attributes)\.|-relevance$))(.+)"
+)
+RECENCY = re.compile(r"recency\(item\.([^()]+(?:\([^()]*\))?)\)")
 NEUTRAL = 0.5
 
 Column = Sequence[float | None]
@@ -25,22 +32,30 @@ Column = Sequence[float | None]
 
 
 class Blend(Reordering):
-    """Ranks by a weighted mean of scores, numeric fields and recency."""
+    """Ranks by a weighted mean of scores, numeric fields, expressions and recency."""
 
     type: Literal["blend"]
     weights: Annotated[dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]], Field(min_length=1)]
-    """By signal: `first_stage`, an earlier stage's name, `item.FIELD` or `recency(item.FIELD)`.
-    A negative weight prefers low values."""
+    """By signal: `first_stage`, an earlier stage's name, `item.FIELD`, `recency(item.FIELD)` or
+    a CEL expression such as `item.margin * item.cvr`. A negative weight prefers low values."""
     half_life_days: Annotated[float, Field(ge=1e-3)] | None = None
     """The age at which recency counts half. Default: only which item is newer counts."""
+
+    @cached_property
+    def _formulas(self) -> dict[str, Formula]:
+        formulas = {}
+        for signal in self.weights:
+            if not (signal.isidentifier() or NUMBER.fullmatch(signal)):
+                with suppress(ValueError):  # It names a stage, or `mistakes` reports it.
+                    formulas[signal] = Formula(signal)
+        return formulas
 
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         named = [FIRST_STAGE, *earlier]
         for signal in self.weights:
-            if not (signal in named or NUMBER.fullmatch(signal) or RECENCY.fullmatch(signal)):
-                field = re.findall(r"[^\s.:()]+", f"FIELD {signal}")[-1]
-                advice = f"a field is written item.{field}, and a date recency(item.{field})"
-                yield ("weights", signal), f"{unknown('signal', signal, named)} ({advice})"
+            is_field = NUMBER.fullmatch(signal) or RECENCY.fullmatch(signal)
+            if not (signal in named or is_field or signal in self._formulas):
+                yield ("weights", signal), _explain(signal, named)
         if not any(self.weights.values()):
             yield ("weights",), "give at least one signal a weight other than 0"
         if self.half_life_days and not any(map(RECENCY.fullmatch, self.weights)):
@@ -76,6 +91,11 @@ class Blend(Reordering):
             if self.half_life_days:
                 return _decayed(dates, context.now.timestamp(), self.half_life_days * DAY_S)
             return _percentiles(dates)
+        if formula := self._formulas.get(signal):
+            values: list[float | None] = []
+            async for batch in pace.batches(ranking):
+                values += await formula.of_items(batch, context, f'stage "{self.label}"')
+            return _percentiles(list(map(number_of, values)))
         # That stage gave no scores. Its weight goes to the order so far, or an outage would hand
         # the whole ranking to margin or price.
         return standing(ranking)
@@ -101,6 +121,20 @@ class Blend(Reordering):
                 context.report.warn("unreadable_field", f"{message}; send {kind}")
                 break
         return column
+
+
+def _explain(signal: str, named: Collection[str]) -> str:
+    """Why it is no signal."""
+    if "recency(item." in signal:
+        return "recency(item.FIELD) is a signal by itself; give it a weight of its own"
+    if re.search(r"\bitem\b|[*+]", signal):
+        try:
+            Formula(signal)
+        except ValueError as error:
+            return f'{error}; an oddly named field is written like item["price (EUR)"]'
+    field = re.findall(r"[^\s.:()]+", f"FIELD {signal}")[-1]
+    advice = f"a field is written item.{field}, and a date recency(item.{field})"
+    return f"{unknown('signal', signal, named)} ({advice})"
 
 
 def _percentiles(column: Column) -> list[float]:

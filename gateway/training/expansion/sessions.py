@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.training.expansion.events import Event
-from policies.expansion.spelling import LONGEST_QUERY
-from policies.search import normalised, normalised_locale
+from policies.expansion.spelling import LONGEST_QUERY, stored_form
+from policies.search import normalised_locale
 
 Ints = NDArray[np.int64]
 
@@ -57,7 +57,7 @@ def _paired(
     order = np.lexsort((time, person))
     person, time, (locale, query, product) = person[order], time[order], table[order, 2:].T
     locale_names, locale = _merged(map(normalised_locale, locales), locale)
-    query_names, query = _merged(map(normalised, queries), query)
+    query_names, query = _merged(map(stored_form, queries), query)
 
     begins = _changes(person) | (person == 0) | (np.diff(time, prepend=time[:1]) >= IDLE_S)
     session = np.cumsum(begins)

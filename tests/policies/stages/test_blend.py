@@ -71,6 +71,40 @@ async def test_recency_can_halve_with_age(open_shop):
     assert scores(answer) == pytest.approx([1, 0.5, 0.5, 0.25])
 
 
+@pytest.mark.parametrize(
+    ("signal", "expected"),
+    [
+        ("item.margin * item.cvr", [1, 0, 3, 2]),
+        ("item.margin*item.cvr*attributes.season", [2, 0, 3, 1]),
+        ("item.margin + item.cvr", [2, 0, 3, 1]),
+        ("item.cvr-item.margin", [1, 0, 3, 2]),
+        ("has(item.cvr) ? item.margin / item.cvr : 0", [2, 0, 1, 3]),
+        ("item.margin > 10", [2, 0, 1, 3]),
+        ("item.sale-price", [3, 2, 1, 0]),
+        ('item["sale-price"]', [3, 2, 1, 0]),
+    ],
+)
+async def test_a_signal_may_be_an_expression(open_shop, signal, expected):
+    sent = [
+        {"margin": 10, "cvr": 0.1},
+        {"margin": "4", "cvr": "0.5"},
+        {"margin": "$30", "cvr": 0.01},
+    ]
+    sent = [one | {"sale-price": at} for at, one in enumerate([*sent, {"margin": 1}])]
+    shop = await open_shop(policy(blend({signal: 1})))
+    answer = await shop.rank("", sent, attributes={"season": "-1"})
+    assert (ids(answer), warning_codes(answer)) == (expected, [])
+
+
+async def test_an_expression_that_cannot_be_computed_is_named(open_shop):
+    shop = await open_shop(policy(blend({"item.margin * 2": 1, "item.margin * item.cvr": 1})))
+    answer = await shop.rank("", having("margin", 1, "high", 3))
+    assert (ids(answer), warning_codes(answer)) == (
+        [2, 1, 0],
+        ["condition_failed", "missing_field"],
+    )
+
+
 async def test_unscored_items_stay_below(open_shop):
     shop = await open_shop(policy(WORDS | {"depth": 2}, blend({"words": 1, "item.rating": 9})))
     assert ids(await shop.rank("mug", having("rating", 1, 2, 4, 5))) == [1, 0, 2, 3]
@@ -95,6 +129,12 @@ async def test_a_field_that_no_candidate_has_is_named(open_shop):
         (blend({"rating": 1}), "item.rating"),
         (blend({"recency:added": 1}), "recency(item.added)"),
         (blend({"word": 1}), 'did you mean "words"'),
+        (blend({"item.margin * cvr": 1}), "a field is item.cvr"),
+        (blend({"item.margin *": 1}), "Syntax error"),
+        (blend({"item.name.trim()": 1}), "not a number"),
+        (blend({"[item.margin]": 1}), "not a number"),
+        (blend({"2 * 3": 1}), "the same for every item"),
+        (blend({"recency(item.added) * 2": 1}), "a weight of its own"),
         (blend({"words": 0}), "other than 0"),
         (blend({"words": 1}, half_life_days=3), "no effect"),
     ],
