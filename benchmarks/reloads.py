@@ -70,9 +70,9 @@ class Bench:
             key = f"key-{self.chance.randrange(self.tenants)}"
             sent.append(asyncio.create_task(self.search(key)))
 
-    async def timed(self, write, keys, has_applied):
+    async def timed(self, write, keys, has_applied, after_s=0):
         """Seconds from the write until a search under each key, sent by then, shows it."""
-        await asyncio.sleep(self.chance.uniform(0.2, 0.4))
+        await asyncio.sleep(after_s + self.chance.uniform(0.2, 0.4))
         began = time.perf_counter()
         write()
         while (elapsed := time.perf_counter() - began) < 30:
@@ -88,9 +88,9 @@ class Bench:
         write = self.write(tenant, policy(tenant, pinned="p7"))
         return self.timed(write, [f"key-{tenant}"], lambda reply: shown(reply)[:1] == ["p7"])
 
-    def revoke(self, tenant):
+    def revoke(self, tenant, after_s=0):
         write = self.write(tenant, policy(tenant, spare_key=False))
-        return self.timed(write, [f"spare-{tenant}"], lambda reply: reply.status == 401)
+        return self.timed(write, [f"spare-{tenant}"], lambda reply: reply.status == 401, after_s)
 
     def remove_rule(self, tenant):
         write = self.write(tenant, policy(tenant).rpartition("  - ")[0])
@@ -98,9 +98,8 @@ class Bench:
 
     def edit_include(self, item):
         path = self.server.config / "shared.yaml"
-        text = path.read_text() + hiding([item])
         return self.timed(
-            lambda: path.write_text(text),
+            lambda: path.write_text(path.read_text() + hiding([item])),
             self.sample(),
             lambda reply: reply.status == 200 and item not in shown(reply),
         )
@@ -130,37 +129,42 @@ def shown(reply):
     return [result["id"] for result in reply.body.get("results", [])]
 
 
-def report(name, seconds):
-    print(f"{name}: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
-
-
 async def measure(server, vendor, options):
+    sent = []
+
+    async def report(name, *edits):
+        first = len(sent)
+        seconds = [await edit for edit in edits]
+        await asyncio.sleep(0.5)
+        print(f"{name}: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
+        print(f"  {described(await asyncio.gather(*sent[first:]))}")
+
     async with Client(server.url) as client:
-        bench, sent = Bench(server, client, vendor, options.tenants), []
-        await bench.search("key-0")
+        bench = Bench(server, client, vendor, options.tenants)
+        await asyncio.gather(*map(bench.search, bench.sample()))  # Warms up.
         traffic = asyncio.create_task(bench.traffic(options.rate, sent))
-        # Present all along, since it must hold up nobody else.
-        write_config(server.config, keyless="{}")
+        write_config(server.config, keyless="{}")  # A mistake, which must hold up nobody else.
         tenants, rounds = itertools.count(), range(options.rounds)
-        report("An edit", [await bench.edit(next(tenants)) for _ in rounds])
-        report("A revoked key", [await bench.revoke(next(tenants)) for _ in rounds])
-        report("A removed rule", [await bench.remove_rule(next(tenants))])
-        report("A file that all include", [await bench.edit_include(f"p{n}") for n in (50, 51)])
-        everyone = asyncio.create_task(bench.edit_provider("jina-reranker-m0"))
-        await asyncio.sleep(0.3)
-        report("A revoked key, during the next", [await bench.revoke(next(tenants))])
-        report("The model that all use", [await everyone])
-        leaks = await bench.stalled_write(next(tenants))
-        print(
-            f"Hidden items shown in a stall of {STALL_S} s: {sum(leaks)} of {len(leaks)} searches"
+        await report("An edit", *(bench.edit(next(tenants)) for _ in rounds))
+        await report("A revoked key", *(bench.revoke(next(tenants)) for _ in rounds))
+        await report("A removed rule", bench.remove_rule(next(tenants)))
+        await report("A file that all include", *map(bench.edit_include, ("p50", "p51")))
+        await asyncio.gather(
+            report("The model that all use", bench.edit_provider("jina-reranker-m0")),
+            report("A key revoked meanwhile", bench.revoke(next(tenants), after_s=0.5)),
         )
+        leaks = await bench.stalled_write(next(tenants))
+        print(f"A stall of {STALL_S} s showed a hidden item {sum(leaks)} times in {len(leaks)}")
         traffic.cancel()
-        replies = await asyncio.gather(*sent)
-    whole = [one for one in replies if one.status == 200 and not one.body["meta"]["degraded"]]
-    times = sorted(one.ms for one in replies)
-    print(
-        f"Searches meanwhile: {len(whole)} of {len(replies)} whole; "
-        f"median {statistics.median(times):.0f} ms, slowest {times[-1]:.0f} ms"
+        print(f"In all, {described(await asyncio.gather(*sent))}")
+
+
+def described(replies):
+    whole = sum(one.status == 200 and not one.body["meta"]["degraded"] for one in replies)
+    times = [one.ms for one in replies]
+    return (
+        f"{whole} of {len(replies)} searches were whole; "
+        f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms"
     )
 
 
