@@ -14,9 +14,9 @@ Model = TypeVar("Model", bound=BaseModel)
 MISTAKES_TOLD = 5
 
 
-def validate(model: type[Model], sent: object) -> Model:
+def validate(model: type[Model], sent: object, context: object = None) -> Model:
     try:
-        return model.model_validate(sent)
+        return model.model_validate(sent, context=context)
     except ValidationError as error:
         mistakes = error.errors(include_input=False)[:MISTAKES_TOLD]
         raise BadRequest("; ".join(_describe(mistake, model) for mistake in mistakes)) from None

@@ -75,7 +75,7 @@ class Gateway:
         self._worker_store = orders if isinstance(orders, WorkerStore) else None
         self.pages = Pages(orders)
         self._scorer = FallbackChain(scores)
-        self._resources = Resources(Cores(workers))
+        self._resources = Resources(Cores(workers), workers)
         self.experiments = Conductor(self.database, self._resources.cores.is_busy)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
         self.registry = TenantRegistry(config, self._guard, self._services)

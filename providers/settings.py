@@ -18,6 +18,8 @@ class Resources:
     """What the providers of one process share."""
 
     cores: Cores
+    workers: int = 1
+    """How many such processes there are."""
 
 
 class ProviderSettings(Settings, ABC):

@@ -45,6 +45,8 @@ MODELS = {
     "llm": "gpt-6-luna",
 }
 MOST_DOCUMENTS = {"cohere": 10_000, "voyage": 1000, "tei": 32}
+TEI_PERMITS = 512
+"""TEI takes one for each text in flight, and answers 429 when too few are free."""
 MODES = ("ok", "hang", "drip", "reset", "stale", "throttle", "status", "nonsense", "endless", "mix")
 NONSENSE = ("html", "empty", "shape", "missing", "repeated", "range", "fraction", "nan", "boolean")
 
@@ -178,6 +180,8 @@ class MockVendor:
         self.ledger = defaultdict(Counter)
         """By kind: `calls`, `searches`, `input_tokens` and `output_tokens` of good replies sent."""
         self.connections_made = 0
+        self.tei_permits = None
+        """Those that are free. Set it to `TEI_PERMITS` to have them counted."""
         self._open = set()
         self._behaviours = {}
         self._socket = socket.create_server(("127.0.0.1", port), backlog=4096)
@@ -283,7 +287,7 @@ class _Connection(asyncio.Protocol):
         if len(self.buffer) < end + 4 + int(headers.get("content-length", 0)):
             return
         body, self.buffer = self.buffer[end + 4 :], bytearray()
-        path, vendor = first.split()[1], self.vendor
+        path, vendor = first.split()[1].partition("?")[0], self.vendor
         if path not in KINDS:
             self.transport.write(vendor._control(path, body))
             return
@@ -294,7 +298,19 @@ class _Connection(asyncio.Protocol):
         vendor.requests.append(request)
         vendor.calls[request.kind] += 1
         behaviour = vendor._next_behaviour(request.kind)
-        self.task = asyncio.create_task(self.answer(request, behaviour, reused))
+        limited = request.kind == "tei" and vendor.tei_permits is not None
+        answer = self.answer_with_permits if limited else self.answer
+        self.task = asyncio.create_task(answer(request, behaviour, reused))
+
+    async def answer_with_permits(self, request, *how):
+        if len(request.documents) > self.vendor.tei_permits:
+            self.transport.write(http(429, b'{"error": "Model is overloaded"}'))
+            return
+        self.vendor.tei_permits -= len(request.documents)
+        try:
+            await self.answer(request, *how)
+        finally:
+            self.vendor.tei_permits += len(request.documents)
 
     async def answer(self, request, behaviour, reused):
         mode, chance, write = behaviour.mode, behaviour.chance, self.transport.write

@@ -11,7 +11,15 @@ from policies.policy import Policy
 from providers.settings import ProviderSettings, RemoteSettings
 
 # How a provider is reached and paid for says nothing of the model behind it.
-_NOT_THE_MODEL = {*RemoteSettings.model_fields, "api_key_env", "base_url", "batch_size", "cache_mb"}
+_NOT_THE_MODEL = {
+    *RemoteSettings.model_fields,
+    "api_key_env",
+    "headers_env",
+    "base_url",
+    "max_concurrent_requests",
+    "batch_size",
+    "cache_mb",
+}
 
 
 class Trial(msgspec.Struct, frozen=True):

@@ -1,13 +1,15 @@
 """The body of `POST /v1/rank`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
 from gateway.parsing import validate
 from gateway.ranking.candidates import Candidates
-from gateway.ranking.search_responses import SOURCES, with_candidates
+from gateway.ranking.search_responses import SOURCES, notices_of, with_candidates
 from policies.search import Search
+from providers.base import Notice
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -39,12 +41,27 @@ class RankRequest(Search):
     deadline_ms: Annotated[float, Field(gt=0)] | None = None
     """Can only shorten the policy's."""
 
-    @model_validator(mode="before")
+    _notices: Sequence[Notice] = ()
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _hits_become_candidates(cls, sent: object) -> object:
-        return with_candidates(sent) if isinstance(sent, dict) else sent
+    def _hits_become_candidates(
+        cls, sent: object, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        if not isinstance(sent, dict):
+            return handler(sent)
+        body = with_candidates(sent, id_field := info.context)
+        request = handler(body)
+        if body is not sent:
+            request._notices = notices_of(sent, request.candidates, id_field)
+        return request
+
+    @property
+    def notices(self) -> Sequence[Notice]:
+        """Warnings about the search responses that the candidates came from."""
+        return self._notices
 
 
 def read_request(body: dict[str, Any], id_field: str | None) -> RankRequest:
     """`id_field` is the tenant's. Hits of several responses are matched by it if they lack ids."""
-    return validate(RankRequest, with_candidates(body, id_field) if id_field else body)
+    return validate(RankRequest, body, context=id_field)

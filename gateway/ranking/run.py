@@ -136,6 +136,7 @@ def context_for(
         identify(request.candidates, policy.id_field)
         if request.candidates and not any(item.has_id for item in request.candidates):
             report.warn_of_missing("`id_field`", policy.id_field)
+    report.warnings.update(dict.fromkeys(request.notices))
     for key in request.user.placeholders():
         message = f"user.{key} is a stand-in that many users share, and was ignored; leave it out"
         report.warn("placeholder_user", message)

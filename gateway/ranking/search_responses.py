@@ -1,15 +1,25 @@
 """Elasticsearch, OpenSearch and Solr responses, as they come, turned into candidates."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gateway.ranking.candidates import MAX_CANDIDATES, MAX_RANKS, TOO_MANY, id_in
 from policies.errors import BadRequest
+from policies.fields import lookup
 from policies.ranking import Item, ItemId
+from providers.base import Notice
 
 SOURCES = ("candidates", "search_response", "search_responses")
-MOST_DOTS = 20
+MAX_DOTS = 20
+# All that `filter_path` may leave of a response that has no hits.
+_ENVELOPE = {"took", "timed_out", "terminated_early", "_shards", "_clusters", "pit_id"}
+MISSING_ID = Notice(
+    "missing_id",
+    "some hits have no id, so pins and feedback take their positions for ids; "
+    "ask the engine for ids, or set the policy's `id_field`",
+)
 
 
 class _Hit(msgspec.Struct, gc=False):
@@ -34,6 +44,8 @@ class _Listed(NamedTuple):
     place: str
     hits: list[Any]
     from_solr: bool
+    has_max_score: bool = False
+    """Solr gives `maxScore` when the query asked for its scores."""
 
 
 def with_candidates(body: dict[str, Any], id_field: str | None = None) -> dict[str, Any]:
@@ -45,6 +57,31 @@ def with_candidates(body: dict[str, Any], id_field: str | None = None) -> dict[s
         raise BadRequest(f"{given[1]}: send only one of {' and '.join(given)}")
     rest = {key: value for key, value in body.items() if key not in SOURCES}
     return rest | {"candidates": _of_several(several, id_field) if one is None else _of_one(one)}
+
+
+def notices_of(body: dict[str, Any], items: list[Item], id_field: str | None) -> list[Notice]:
+    """Warnings about a valid body's search responses, from which these items were read."""
+    one, several = body.get("search_response"), body.get("search_responses") or {}
+    named = {f"search_responses.{name[:60]}": response for name, response in several.items()}
+    notices = [
+        Notice("partial_search", f"{place}: {shortfall}, so some hits may be missing")
+        for place, response in ({"search_response": one} if one else named).items()
+        for shortfall in _shortfalls(response)
+    ]
+    if one and not id_field and not all(item.has_id for item in items):
+        notices.append(MISSING_ID)
+    return notices
+
+
+def _shortfalls(response: dict[str, Any]) -> Iterator[str]:
+    if response.get("timed_out") is True:
+        yield "the search timed out"
+    if lookup(response, "_shards.failed"):
+        yield "some shards failed"
+    if any(lookup(response, f"_clusters.{state}") for state in ("skipped", "partial", "failed")):
+        yield "some clusters did not answer in full"
+    if lookup(response, "responseHeader.partialResults"):
+        yield "Solr ran out of time or lost shards"
 
 
 def _of_one(response: object) -> list[Item]:
@@ -114,11 +151,13 @@ def _listed(place: str, response: object) -> _Listed:
     match response:
         case {"hits": {"hits": list(hits)}}:
             return _Listed(f"{place}.hits.hits", hits, from_solr=False)
-        case {"response": {"docs": list(docs)}}:
-            return _Listed(f"{place}.response.docs", docs, from_solr=True)
+        case {"response": {"docs": list(docs)} as found}:
+            return _Listed(f"{place}.response.docs", docs, True, "maxScore" in found)
         case {"hits": {"hits": _}}:
             raise BadRequest(f"{place}.hits.hits: should be a list")
         case {"hits": {"total": 0 | {"value": 0}}}:  # `filter_path` drops an empty list.
+            return _Listed(place, [], from_solr=False)
+        case dict() if response.keys() <= _ENVELOPE:
             return _Listed(place, [], from_solr=False)
         case {"error": _}:
             raise BadRequest(f"{place}: holds the search engine's error, and no hits")
@@ -136,21 +175,35 @@ def _read(listed: _Listed) -> list[_Hit]:
     try:
         if not listed.from_solr:
             return msgspec.convert(listed.hits, list[_Hit])
-        keys = msgspec.convert(listed.hits, list[_SolrKeys])
-        return [
-            _Hit(key.id, key.score if type(key.score) is float else None, source=_own(doc))
-            for key, doc in zip(keys, listed.hits, strict=True)
-        ]
+        return _solr_hits(listed)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$")
         raise BadRequest(f"{listed.place}{where.rstrip('`')}: {problem.lower()}") from None
 
 
-def _own(doc: dict[str, Any]) -> dict[str, Any]:
-    """A Solr document without what Solr says about it."""
-    if type(doc.get("score")) is float:
-        return {name: value for name, value in doc.items() if name != "score"}
-    return doc
+def _solr_hits(listed: _Listed) -> list[_Hit]:
+    """Solr writes its score as a decimal, but JavaScript passes `1.0` on as `1`.
+
+    Whole numbers with no other sign of being Solr's may be a field, such as a rating. They stay
+    among the fields, and count as scores only if the list is sorted by them.
+    """
+    keys = msgspec.convert(listed.hits, list[_SolrKeys])
+    numbers: list[Any] = [key.score if type(key.score) in (int, float) else None for key in keys]
+    scores = msgspec.convert(numbers, list[float | None])
+    certain = listed.has_max_score or float in map(type, numbers)
+    usable = certain or (None not in numbers and numbers == sorted(numbers, reverse=True))
+    return [
+        _Hit(
+            key.id,
+            score if usable else None,
+            source=_without_score(doc) if certain and score is not None else doc,
+        )
+        for key, score, doc in zip(keys, scores, listed.hits, strict=True)
+    ]
+
+
+def _without_score(doc: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in doc.items() if name != "score"}
 
 
 def _fields_of(hit: _Hit) -> dict[str, Any]:
@@ -167,7 +220,7 @@ def _fields_of(hit: _Hit) -> dict[str, Any]:
 
 def _place(fields: dict[str, Any], name: str, value: object) -> None:
     """Put `brand.name` inside `brand`, or beside it if that is not an object."""
-    *parents, last = name.split(".", MOST_DOTS)
+    *parents, last = name.split(".", MAX_DOTS)
     holder = fields
     for parent in parents:
         holder = holder.setdefault(parent, {})

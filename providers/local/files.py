@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ DESCRIPTIONS = (
     "*Pooling/config.json",
 )
 ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
+GENERATIVE_TYPES = re.compile(r"qwen|llama|gemma|mi[sx]tral|phi|gpt|minicpm|bloom|falcon|olmo|m?t5")
+GENERATIVE_HEADS = re.compile(r"ForCausalLM|LMHeadModel|ForConditionalGeneration")
 
 
 class UnusableModel(ProviderError):
@@ -61,6 +64,7 @@ def find_model(model: str, revision: str | None) -> ModelFiles:
     files = _from_hub(model, revision)
     if not files.weights.exists() or not (files.folder / "tokenizer.json").exists():
         files = _from_hub(model, revision, again=True)  # The hub's cache has been cleared.
+    _refuse_if_prompted(files.folder)  # A recorded download is not checked again otherwise.
     return files
 
 
@@ -123,6 +127,7 @@ def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
     for name in ("config.json", "tokenizer.json"):
         if not (folder / name).is_file():
             raise UnusableModel(f"has no {name}; save the model with save_pretrained")
+    _refuse_if_prompted(folder)
     config = _read_json(folder / "config.json")
     if _can_build(config) and SAFETENSORS in names:
         return [SAFETENSORS]
@@ -135,6 +140,28 @@ def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
         f"has the architecture {config.get('model_type')!r} and no onnx/model.onnx; only standard "
         "BERT and XLM-RoBERTa run without one, so export it with `optimum-cli export onnx`"
     )
+
+
+def _refuse_if_prompted(folder: Path) -> None:
+    """Refuse a reranker built on a generative model: without its prompt, it scores at random.
+
+    An embedding model of the same architecture is told by its pooling, and runs.
+    """
+    config = _read_json(folder / "config.json")
+    kind = str(config.get("model_type"))
+    generative = (
+        GENERATIVE_TYPES.match(kind)
+        or GENERATIVE_HEADS.search(str(config.get("architectures")))
+        or config.get("is_decoder")
+        or config.get("is_encoder_decoder")
+        or ("num_key_value_heads" in config and "bert" not in kind)
+    )
+    if generative and not any(folder.glob("*Pooling/config.json")):
+        raise UnusableModel(
+            f"is built on a language model ({kind!r}), and ranks well only inside its own prompt, "
+            "which local models do not get; serve it with vLLM and its --chat-template as a "
+            "`compatible` provider. An embedding model needs its sentence-transformers files"
+        )
 
 
 def _can_build(config: dict[str, Any]) -> bool:

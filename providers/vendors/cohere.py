@@ -33,7 +33,18 @@ PRICES = {
     "rerank-english-v3.0": {"per_1k_searches": 2.0},
     "rerank-multilingual-v3.0": {"per_1k_searches": 2.0},
 }
-DEFAULT_TOKENS_PER_DOC = 4096
+# Azure's names for the same models, once in lower case and without their `cohere-` prefix.
+AZURE_NAMES = {
+    "rerank-v5-pro": "rerank-v5.0-pro",
+    "rerank-v5-fast": "rerank-v5.0-fast",
+    "rerank-v3-5": "rerank-v3.5",
+    "rerank-v3-english": "rerank-english-v3.0",
+    "rerank-v3-multilingual": "rerank-multilingual-v3.0",
+}
+V1_PATH = "/v1/rerank"
+DEFAULT_TOKENS_PER_DOC = 4096  # Cohere's own default.
+MAX_DOCUMENTS = 1000
+MAX_CHUNKS_PER_CALL = 10_000
 # One search covers 100 documents, and a document counts again for each 500 tokens.
 DOCUMENTS_PER_SEARCH = 100
 TOKENS_PER_BILLED_DOCUMENT = 500
@@ -51,7 +62,9 @@ class CohereSettings(HttpSettings):
     customary_key_env = "COHERE_API_KEY"
 
     def list_price(self) -> Price | None:
-        return Price(**PRICES[self.model]) if self.model in PRICES else None
+        name = self.model.lower().removeprefix("cohere-")
+        rates = PRICES.get(AZURE_NAMES.get(name, name))
+        return Price(**rates) if rates else None
 
     def build(self, resources: Resources) -> "Cohere":
         return Cohere(self)
@@ -64,7 +77,8 @@ class _Reply(msgspec.Struct):
 
 class Cohere(Reranker[CohereSettings]):
     path = "/v2/rerank"
-    max_documents = 1000
+    max_documents = MAX_DOCUMENTS
+    chunks_documents = True
     meanings = (
         Meaning((498,), RequestRejected, "the text holds a token that Cohere forbids"),
         Meaning((499,), ProviderUnavailable, "Cohere cancelled the call"),
@@ -72,7 +86,10 @@ class Cohere(Reranker[CohereSettings]):
 
     def __init__(self, settings: CohereSettings) -> None:
         super().__init__(settings)
-        self.window = 4096 if re.search(r"v[23]\b", settings.model) else 32_768
+        self.window = 4096 if re.search(r"v[23]\b", settings.model, re.I) else 32_768
+        # Older Azure deployments have only this endpoint.
+        if super().base_url().endswith(V1_PATH):
+            self.path = V1_PATH
 
     def base_url(self) -> str:
         return re.sub(r"/v[12]$", "", super().base_url())
@@ -94,12 +111,16 @@ class Cohere(Reranker[CohereSettings]):
         return cast("AsyncRawV2Client", client.v2.with_raw_response)
 
     async def send(self, call: Call) -> "Reply":
+        if self.path == V1_PATH:  # It has no `max_tokens_per_doc`. The texts are already cut.
+            return await self.post(
+                model=self.settings.model, query=call.query, documents=call.texts
+            )
         self.link()
         response = await self._sdk.rerank(
             model=self.settings.model,
             query=call.query,
             documents=call.texts,
-            max_tokens_per_doc=self.document_tokens(call.job, self.window),
+            max_tokens_per_doc=self.document_tokens(call.job, call.chunk_tokens or self.window),
         )
         reply: Reply = response.response.extensions["reply"]
         return reply
@@ -122,7 +143,19 @@ class Cohere(Reranker[CohereSettings]):
         return "\n".join([f"{name}: {_yaml(text[:most])}" for name, text in document])
 
     def document_tokens(self, job: Job, room: int) -> int:
-        return min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, room)
+        longest = room * (MAX_CHUNKS_PER_CALL // DOCUMENTS_PER_SEARCH)
+        return min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, longest)
+
+    def split(self, job: Job) -> list[Sequence[int]]:
+        """Keep each call within Cohere's limit on chunks. It bills by whole hundreds."""
+        positions = range(len(job.documents))
+        if len(positions) <= DOCUMENTS_PER_SEARCH:
+            return [positions]
+        room = self.room_beside(self._query(job))
+        chunks = -(-self.document_tokens(job, room) // room)
+        hundreds = MAX_CHUNKS_PER_CALL // chunks // DOCUMENTS_PER_SEARCH
+        size = min(hundreds * DOCUMENTS_PER_SEARCH, MAX_DOCUMENTS)
+        return [positions[start : start + size] for start in positions[::size]]
 
     def searches(self, call: Call, bytes_per_token: int) -> int:
         piece = TOKENS_PER_BILLED_DOCUMENT * bytes_per_token

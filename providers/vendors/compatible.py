@@ -1,27 +1,33 @@
 """Servers that copy the customary rerank API: vLLM, llama.cpp and Infinity."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import structlog
 from pydantic import Field
 
 from providers.base import sigmoid
 from providers.errors import ProviderError, RequestRejected
-from providers.pricing import FREE, Price
 from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import HttpSettings, Window
+from providers.vendors.remote import SelfHostedSettings, Window
 from providers.vendors.reranker import Call, Reranker
 
 if TYPE_CHECKING:
     from providers.vendors.link import Reply
 
+log = structlog.get_logger()
+
 # These servers refuse an overlong pair instead of cutting it, and our count is an estimate.
 USABLE_SHARE = 0.85
+# Probabilities and cosines lie within 1 of zero, give or take rounding.
+MAX_BOUNDED_SCORE = 1.01
+MAX_EXACT_LOGIT = 20
 _TOO_LONG = "a document is too long for the server; lower context_tokens"
 
 
-class CompatibleSettings(HttpSettings):
+class CompatibleSettings(SelfHostedSettings):
     """A vLLM, llama.cpp or Infinity server that runs a reranker."""
 
     type: Literal["compatible"]
@@ -32,11 +38,9 @@ class CompatibleSettings(HttpSettings):
     context_tokens: Window = 512
     """What a query and one document may take together: the model's window or, on llama.cpp,
     the physical batch size."""
-    scores: Literal["probabilities", "logits"] = "probabilities"
-    """With `logits`, relevance is the sigmoid of the server's score. The order is the same."""
-
-    def list_price(self) -> Price:
-        return FREE
+    scores: Literal["auto", "probabilities", "logits"] = "auto"
+    """With `logits`, relevance is the sigmoid of the server's score. `auto` takes the scores for
+    logits from the first one that lies outside -1 to 1."""
 
     def build(self, resources: Resources) -> "Compatible":
         return Compatible(self)
@@ -44,8 +48,8 @@ class CompatibleSettings(HttpSettings):
 
 class Compatible(Reranker[CompatibleSettings]):
     meanings = (
-        Meaning((400,), RequestRejected, _TOO_LONG, b"context"),
-        Meaning((500,), RequestRejected, _TOO_LONG, b"too large"),
+        Meaning((400,), RequestRejected, _TOO_LONG, (b"context",)),
+        Meaning((500,), RequestRejected, _TOO_LONG, (b"too large",)),
         Meaning((501,), ProviderError, "reranking is off; start llama.cpp with --reranking"),
     )
 
@@ -54,6 +58,7 @@ class Compatible(Reranker[CompatibleSettings]):
         self.window = int(settings.context_tokens * USABLE_SHARE)
         self.max_documents = settings.batch_size
         self._model = {"model": settings.model} if settings.model else {}
+        self._logits = settings.scores == "logits"
 
     async def send(self, call: Call) -> "Reply":
         return await self.post(
@@ -61,6 +66,16 @@ class Compatible(Reranker[CompatibleSettings]):
         )
 
     def relevance(self, scores: list[float]) -> list[float]:
-        if self.settings.scores == "logits":
-            return list(map(sigmoid, scores))
-        return super().relevance(scores)
+        undecided = self.settings.scores == "auto" and not self._logits
+        if undecided and max(map(abs, scores)) > MAX_BOUNDED_SCORE:
+            # The new revision discards the scores that were cached as probabilities.
+            self._logits, self.revision = True, "logits"
+            log.info("the server gives logits; set `scores: logits`", host=self.settings.host())
+        return list(map(_probability, scores)) if self._logits else super().relevance(scores)
+
+
+def _probability(logit: float) -> float:
+    """The sigmoid, with very high logits compressed so that they do not all round to 1."""
+    if logit > MAX_EXACT_LOGIT:
+        logit = MAX_EXACT_LOGIT + math.log1p(logit - MAX_EXACT_LOGIT)
+    return sigmoid(logit)

@@ -1,9 +1,12 @@
-"""What an upstream's error reply means, in our own words."""
+"""Turns an upstream's error reply into a `ProviderError`, in our own words."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
+
+import msgspec
 
 from providers.errors import (
     ProviderAuthError,
@@ -15,21 +18,49 @@ from providers.errors import (
 )
 
 LONGEST_RETRY_AFTER_S = 86_400.0
+BAD_REQUEST = (400, 422)
 
 
 class Meaning(NamedTuple):
     statuses: range | tuple[int, ...]
     error: type[ProviderError]
     words: str
-    clue: bytes = b""
-    """What the reply's body must hold, in lower case."""
+    clue: tuple[bytes, ...] = ()
+    """The reply's body must hold one of these phrases, which are in lower case."""
 
 
+_BAD_KEY = "it refused the key; check api_key_env"
+_NO_CREDIT = "the account is out of credit"
+# Phrases by which a reply owns up to a lasting failure, where its status blames the request.
+_BAD_KEY_PHRASES = (b"api key", b"api_key_invalid", b"invalid_api_key", b"invalid api token")
+_NO_CREDIT_PHRASES = (
+    b"credit balance",
+    b"insufficient_quota",
+    b"insufficient_balance",
+    b"insufficient balance",
+    b"insufficient credit",
+    b"billing_hard_limit",
+    b"api usage limits",
+)
+_NO_MODEL_PHRASES = (
+    b"supported models",
+    b"model_not_found",
+    b"model not found",
+    b"invalid model",
+    b"unknown model",
+    b"unknown_model",
+    b"not a valid model",
+    b"model_decommissioned",
+)
 _CUSTOMARY = (
     Meaning(range(300, 400), ProviderError, "redirects are not followed; check base_url"),
-    Meaning((400, 422), RequestRejected, "it refused the request"),
-    Meaning((401,), ProviderAuthError, "it refused the key; check api_key_env"),
-    Meaning((402,), ProviderAuthError, "the account is out of credit"),
+    Meaning((*BAD_REQUEST, 403, 429), ProviderAuthError, _NO_CREDIT, _NO_CREDIT_PHRASES),
+    Meaning(BAD_REQUEST, ProviderAuthError, _BAD_KEY, _BAD_KEY_PHRASES),
+    Meaning(BAD_REQUEST, ProviderError, "no such model; check model", _NO_MODEL_PHRASES),
+    Meaning(BAD_REQUEST, ProviderError, "check api-version in base_url", (b"api version",)),
+    Meaning(BAD_REQUEST, RequestRejected, "it refused the request"),
+    Meaning((401,), ProviderAuthError, _BAD_KEY),
+    Meaning((402,), ProviderAuthError, _NO_CREDIT),
     Meaning((403,), ProviderAuthError, "the key may not make this call"),
     Meaning((404, 405), ProviderError, "no such model or route; check model and base_url"),
     Meaning((408, 504), ProviderTimeout, "it timed out"),
@@ -41,21 +72,62 @@ _CUSTOMARY = (
 
 
 def failure(
-    status: int, body: bytes, retry_after: str | None, vendors_own: Iterable[Meaning]
+    status: int,
+    body: bytes,
+    headers: Mapping[str, str],
+    sent: bytes,
+    vendors_own: Iterable[Meaning],
 ) -> ProviderError:
-    """The body is only searched for clues: it may repeat the key or a shopper's query."""
-    clues = body[:4096].lower()
-    for meaning in (*vendors_own, *_CUSTOMARY):
-        if status in meaning.statuses and meaning.clue in clues:
-            wait = _seconds(retry_after) if retry_after and meaning.error.retryable else None
-            return meaning.error(f"HTTP {status}: {meaning.words}", retry_after_s=wait)
+    """The error for a reply to the request body `sent`. Rules that name a phrase come first.
+
+    The reply's text is never passed on: it may repeat the key or a shopper's query.
+    """
+    text = body[:4096].lower()
+    rules = [rule for rule in (*vendors_own, *_CUSTOMARY) if status in rule.statuses]
+    for rule in sorted(rules, key=lambda rule: not rule.clue):
+        found = [phrase for phrase in rule.clue if phrase in text]
+        # An echo of one tenant's search for "api key" must not open everyone's breaker.
+        if rule.error.unhealthy:
+            found = [phrase for phrase in found if not _in_users_text(phrase, sent)]
+        if found or not rule.clue:
+            wait = _retry_after_s(headers) if rule.error.retryable else None
+            return rule.error(f"HTTP {status}: {rule.words}", retry_after_s=wait)
     return ProviderError(f"HTTP {status}: an unexpected status")
 
 
-def _seconds(retry_after: str) -> float | None:
-    try:
-        date = parsedate_tz(retry_after)
-        seconds = mktime_tz(date) - time.time() if date else float(retry_after)
-    except (ValueError, OverflowError):
+def _in_users_text(phrase: bytes, sent: bytes) -> bool:
+    """Whether the request has the phrase anywhere but in one of its JSON keys."""
+    return re.search(re.escape(phrase) + rb'(?!\w{0,20}":)', sent.lower()) is not None
+
+
+class _ErrorCode(msgspec.Struct):
+    code: int
+
+
+class _ErrorReply(msgspec.Struct):
+    error: _ErrorCode
+
+
+def status_in(body: bytes) -> int | None:
+    """The error status inside a reply of HTTP 200, which is how OpenRouter reports late errors."""
+    if b'"error"' not in body:
         return None
-    return min(seconds, LONGEST_RETRY_AFTER_S) if seconds > 0 else None
+    try:
+        code = msgspec.json.decode(body, type=_ErrorReply, strict=False).error.code
+    except (ValueError, RecursionError):
+        return None
+    return code if 400 <= code < 600 else None
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    """`retry-after-ms` comes first, as OpenAI and Azure round `retry-after` up to seconds."""
+    for name, unit_s in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        value = headers.get(name, "")
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) * unit_s
+        except (ValueError, OverflowError):
+            continue
+        if seconds > 0:
+            return min(seconds, LONGEST_RETRY_AFTER_S)
+    return None

@@ -1,9 +1,10 @@
 """Jina's Reranker API."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from providers.base import Job
-from providers.errors import ProviderAuthError, ProviderError, RequestRejected
+from providers.base import Job, Scores
+from providers.errors import RequestRejected
 from providers.pricing import Price
 from providers.schema import ModelName
 from providers.settings import Resources
@@ -19,19 +20,26 @@ class Model(NamedTuple):
     per_1m_tokens: float | None
     window: int
     listwise: bool = False
-    document_tokens: int | None = None
-    """Where the API cuts a document of its own accord."""
+    chunks: bool = False
+    default_tokens: int | None = None
+    """Where a document is cut if the stage sets no limit. Default: at the end of the window."""
 
 
 # List prices on 2027-01-02.
 MODELS = {
-    "jina-reranker-v3.5": Model(0.05, 131_072, listwise=True, document_tokens=8192),
-    "jina-reranker-v3": Model(0.05, 131_072, listwise=True, document_tokens=2048),
+    "jina-reranker-v3.5": Model(0.05, 131_072, listwise=True, default_tokens=8192),
+    "jina-reranker-v3": Model(0.05, 131_072, listwise=True, default_tokens=2048),
     "jina-reranker-m0": Model(0.05, 10_240),
-    "jina-reranker-v2-base-multilingual": Model(0.05, 1024),
+    "jina-reranker-v2-base-multilingual": Model(0.05, 1024, chunks=True, default_tokens=32_768),
 }
 # Taking a listwise model for a pointwise one would corrupt rankings; the reverse only costs calls.
-UNKNOWN = Model(None, 131_072, listwise=True, document_tokens=2048)
+UNKNOWN = Model(None, 131_072, listwise=True, default_tokens=2048)
+MAX_DOC_LENGTH = 8192
+"""The most that the listwise models' `max_doc_length` may be."""
+
+
+class TooManyTokens(RequestRejected):
+    pass
 
 
 class JinaSettings(HttpSettings):
@@ -56,10 +64,8 @@ class JinaSettings(HttpSettings):
 class Jina(Reranker[JinaSettings]):
     max_documents = 1000
     meanings = (
-        Meaning((403,), ProviderAuthError, "the account is out of credit", b"insufficient_balance"),
-        Meaning((400,), ProviderError, "no such model; check model", b"model_not_found"),
         Meaning(
-            (400,), RequestRejected, "too many tokens; lower max_tokens_per_doc", b"token_limit"
+            (400,), TooManyTokens, "too many tokens; lower max_tokens_per_doc", (b"token_limit",)
         ),
     )
 
@@ -68,17 +74,33 @@ class Jina(Reranker[JinaSettings]):
         self._model = MODELS.get(settings.model, UNKNOWN)
         self.window = self._model.window
         self.listwise = self._model.listwise
-        self.max_query_tokens = self._model.document_tokens
+        self.chunks_documents = self._model.chunks
+        self.max_query_tokens = self._model.default_tokens if self.listwise else None
 
     def document_tokens(self, job: Job, room: int) -> int:
-        if self.listwise:  # The whole list shares one window.
-            room = min(room // len(job.documents), self._model.document_tokens or room)
-        return super().document_tokens(job, room)
+        wanted = job.max_tokens_per_doc or self._model.default_tokens or room
+        if self.chunks_documents:
+            return wanted
+        return min(wanted, MAX_DOC_LENGTH if self.listwise else room)
+
+    async def score(self, job: Job) -> Scores:
+        """Jina does not publish its limit for a call. If refused, cut the texts to one window."""
+        try:
+            return await super().score(job)
+        except TooManyTokens:
+            room = self.room_beside(self._query(job))
+            share = room // len(job.documents) if self.listwise else room
+            if share >= min(self.document_tokens(job, room), max(self.prepare(job).sizes)):
+                raise
+        return await super().score(replace(job, max_tokens_per_doc=share))
 
     async def send(self, call: Call) -> "Reply":
+        limit = self.document_tokens(call.job, self.window)
+        raised = self.listwise and limit > (self._model.default_tokens or 0)
         return await self.post(
             model=self.settings.model,
             query=call.query,
             documents=call.texts,
             return_documents=False,
+            **({"max_doc_length": limit} if raised else {}),
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -16,7 +16,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from providers.errors import InvalidProviderResponse, ProviderUnavailable
-from providers.vendors.failures import Meaning, failure
+from providers.vendors.failures import Meaning, failure, status_in
 
 KEEP_ALIVE_S = 30.0
 # A connection that the server had already dropped fails within one round trip. A later failure
@@ -71,7 +71,7 @@ def open_transport(url: httpx.URL, **pool_options: Any) -> httpx.AsyncBaseTransp
 class Link(httpx.AsyncBaseTransport):
     """Posts JSON, and returns a successful reply of bounded size or raises `ProviderError`."""
 
-    def __init__(self, url: str, key: str | None, meanings: Sequence[Meaning]) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], meanings: Sequence[Meaning]) -> None:
         self._url = httpx.URL(url)
         self._meanings = meanings
         self._headers = httpx.Headers(
@@ -80,15 +80,15 @@ class Link(httpx.AsyncBaseTransport):
                 "Accept": "application/json",
                 "Accept-Encoding": "identity",
                 "User-Agent": "rerank-gateway",
-                **({"Authorization": f"Bearer {key}"} if key else {}),
             }
         )
+        self._headers.update(headers)
         self._pooled = open_transport(self._url, keepalive_timeout=KEEP_ALIVE_S)
         self._fresh = open_transport(self._url, force_close=True)
 
-    async def post(self, body: bytes, url: httpx.URL | None = None) -> Reply:
+    async def post(self, body: bytes) -> Reply:
         request = httpx.Request(
-            "POST", url or self._url, headers=self._headers, stream=httpx.ByteStream(body)
+            "POST", self._url, headers=self._headers, stream=httpx.ByteStream(body)
         )
         request.read()
         try:
@@ -103,9 +103,8 @@ class Link(httpx.AsyncBaseTransport):
             # A closed socket stays open until its unsent bytes are taken, which may be never.
             if (line := _line.get()) and line.socket and line.socket.is_closing():
                 line.socket.abort()
-        if not response.is_success:
-            retry_after = response.headers.get("retry-after")
-            raise failure(response.status_code, content or b"", retry_after, self._meanings)
+        if status := status_in(content or b"") if response.is_success else response.status_code:
+            raise failure(status, content or b"", response.headers, body, self._meanings)
         if content is None:
             raise InvalidProviderResponse("the reply is far too long", billed=True)
         return Reply(content, response.headers)
@@ -123,8 +122,8 @@ class Link(httpx.AsyncBaseTransport):
         return await self._fresh.handle_async_request(request)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        """Carry an SDK's request, under our headers: SDKs fill theirs from the environment."""
-        return for_sdk(await self.post(request.content, request.url))
+        """Send an SDK's body with our address and headers, as SDKs read the environment."""
+        return for_sdk(await self.post(request.content))
 
     async def aclose(self) -> None:
         await self._pooled.aclose()

@@ -1,14 +1,17 @@
 """Listwise ranking by a language model, through the openai SDK and any server that it can call."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from prompts import answers, templates
 from providers.base import Document, Job, Notice, Part, Scores
-from providers.errors import InvalidProviderResponse, RequestRejected
+from providers.errors import RequestRejected
 from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
@@ -35,6 +38,10 @@ PRICES = {
     "gpt-5.4-mini": (0.75, 4.50, 0.075, None),
     "gpt-4o-mini": (0.15, 0.60, 0.075, None),
 }
+# OpenAI charges more at these hosts, for all of those models but the oldest.
+REGIONAL_HOSTS = ("eu.api.openai.com", "us.api.openai.com")
+REGIONAL_UPLIFT = 1.1
+OLLAMA_PORT = 11434
 DEFAULT_TOKENS_PER_DOC = 300
 QUERY_TOKENS = 512
 CONTEXT_TOKENS = 1024
@@ -55,7 +62,8 @@ class LlmSettings(HttpSettings):
     block_size: Annotated[int, Field(ge=2, le=200)] = 20
     """Documents in one call. A longer list goes out as overlapping blocks, side by side."""
     context_tokens: Window | None = None
-    """The model's window. Default: 128,000 for a model with a built-in price, otherwise 8,192."""
+    """The model's window. Default: 128,000 for a model with a built-in price, 4,096 on Ollama's
+    port, and otherwise 8,192."""
     max_output_tokens: Annotated[int, Field(ge=16, le=100_000)] = 1024
     """The longest answer, including any reasoning."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
@@ -65,10 +73,23 @@ class LlmSettings(HttpSettings):
 
     customary_key_env = "OPENAI_API_KEY"
 
+    def undated_model(self) -> str:
+        return re.sub(r"-\d{4}-\d\d-\d\d$", "", self.model)
+
+    def window(self) -> int:
+        if self.context_tokens:
+            return self.context_tokens
+        if self.undated_model() in PRICES:
+            return 128_000
+        # Ollama's default window is small, and it cuts a longer prompt without saying so.
+        return 4096 if urlsplit(self.base_url).port == OLLAMA_PORT else 8192
+
     def list_price(self) -> Price | None:
-        if self.model not in PRICES:
+        model = self.undated_model()
+        if model not in PRICES:
             return None
-        read, written, cached, stored = PRICES[self.model]
+        factor = REGIONAL_UPLIFT if self.host() in REGIONAL_HOSTS and model != "gpt-4o-mini" else 1
+        read, written, cached, stored = (rate and rate * factor for rate in PRICES[model])
         return Price(
             per_1m_input_tokens=read,
             per_1m_output_tokens=written,
@@ -96,19 +117,19 @@ class Llm(HttpProvider[LlmSettings]):
     def __init__(self, settings: LlmSettings) -> None:
         super().__init__(settings)
         self.revision = templates.INSTRUCTIONS + templates.DEFAULT_TEMPLATE
-        window = settings.context_tokens or (128_000 if settings.model in PRICES else 8192)
+        window = settings.window()
         self._room = max(window - settings.max_output_tokens, window // 2)
         self._options = settings.model_dump(
             include={"model", "temperature", "reasoning_effort"}, exclude_none=True
         )
         # Other servers may ignore OpenAI's newer name for the cap, and so write without limit.
-        self._first_dialect = chat.Dialect(structured=True, legacy_cap=not settings.at_vendor())
-        self._accepted: chat.Dialect | None = None
+        first = chat.Dialect(structured=True, legacy_cap=not settings.at_vendor())
+        self._negotiation = chat.Negotiation(first)
         self._latest: _Prompt | None = None
 
     def load_sdk(self, link: "Link") -> None:
         text = templates.render(None, "", "", [""])
-        rehearse(lambda nowhere: self._ask(self._client(nowhere), text, self._first_dialect))
+        rehearse(lambda nowhere: self._ask(self._client(nowhere), text, self._negotiation.dialect))
         self._sdk = self._client(link)
 
     def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncOpenAI":
@@ -127,34 +148,17 @@ class Llm(HttpProvider[LlmSettings]):
         self.link()
         prompt = self._prompt(job)
         self._latest = None
-        text, usage = chat.read_completion(await self._negotiate(prompt.text))
+        body = await self._negotiation.send(partial(self._ask, self._sdk, prompt.text))
+        text, usage = chat.read_completion(body)
         count = len(job.documents)
         answer = answers.read_answer(text, count)
         if answer is None:
-            raise InvalidProviderResponse("the answer holds no ranking", billed=True, usage=usage)
+            raise chat.UnusableAnswer("the answer holds no ranking", billed=True, usage=usage)
         values: list[float | None] = [0.0] * count  # Those left out tie, beneath the others.
         for place, position in enumerate(answer.order):
             values[position] = 1 - place / count
         repairs = [Notice("llm_repaired", f"The model's answer {each}.") for each in answer.repairs]
         return Scores(values, usage, prompt.truncated, (*prompt.notices, *repairs))
-
-    async def _negotiate(self, prompt: str) -> bytes:
-        """Ask in each likely dialect until one is accepted. A refused request is not billed."""
-        dialect = self._accepted or self._first_dialect
-        tried = {dialect}
-        while True:
-            try:
-                body = await self._ask(self._sdk, prompt, dialect)
-            except chat.Refusal as refusal:
-                guess = self._accepted not in tried
-                untried = [d for d in dialect.alternatives(refusal, guess=guess) if d not in tried]
-                if not untried:
-                    raise
-                dialect = untried[0]
-                tried.add(dialect)
-            else:
-                self._accepted = dialect
-                return body
 
     async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: chat.Dialect) -> bytes:
         response = await sdk.chat.completions.with_raw_response.create(

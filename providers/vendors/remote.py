@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from providers.base import Job, Provider
 from providers.errors import ProviderAuthError
+from providers.pricing import FREE, Price
 from providers.schema import EnvName
 from providers.settings import RemoteSettings
 from providers.vendors.failures import Meaning
@@ -25,10 +26,18 @@ if TYPE_CHECKING:
 _importing = threading.Lock()
 
 
+# Any other parameter could be a key, which does not belong in a file.
+_PARAMETERS = re.compile(r"(?:(?:api-version|hidden)=[\w.-]+(?:&|$))*", re.ASCII)
+_OWN_HEADERS = {"connection", "content-length", "content-type", "host", "transfer-encoding"}
+
+
 def _base_url(url: str) -> str:
-    url = url.strip()
-    if re.search(r"[@?#]", url):
-        raise ValueError("leave credentials and parameters out of the address; see api_key_env")
+    url, _, parameters = url.strip().partition("?")
+    if re.search(r"[@#]", url) or not _PARAMETERS.fullmatch(parameters):
+        raise ValueError(
+            "leave credentials out of the address, and any parameter but api-version and hidden; "
+            "see api_key_env and headers_env"
+        )
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -36,9 +45,26 @@ def _base_url(url: str) -> str:
         valid = False
     if not valid or " " in url or not url.isprintable():
         raise ValueError("give an address such as https://api.example.com or http://localhost:8000")
-    return url.rstrip("/")
+    return url.rstrip("/") + (parameters and f"?{parameters}")
 
 
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("give the name of a header, such as api-key")
+    if name.lower() in _OWN_HEADERS:
+        raise ValueError(f"the gateway sets {name} itself")
+    return name
+
+
+class _HashableDict(dict[str, str]):
+    """Settings are frozen, and serve as keys."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeadersEnv = Annotated[dict[HeaderName, EnvName], AfterValidator(_HashableDict)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Window = Annotated[int, Field(ge=64, le=10_000_000)]
 
@@ -50,7 +76,13 @@ class HttpSettings(RemoteSettings):
     """The environment variable that holds the key. Default: the vendor's customary variable at
     the vendor's own address, and no key anywhere else."""
 
+    headers_env: HeadersEnv = Field(default={}, validate_default=True)
+    """Further headers, each with the environment variable that holds its whole value."""
+
     customary_key_env: ClassVar[str | None] = None
+
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
 
     def at_vendor(self) -> bool:
         own = type(self).model_fields["base_url"].default
@@ -58,14 +90,21 @@ class HttpSettings(RemoteSettings):
 
     def key_env(self) -> str | None:
         """The variable that must hold a key, if one is needed."""
-        return self.api_key_env or (self.customary_key_env if self.at_vendor() else None)
+        customary = self.at_vendor() and "authorization" not in map(str.lower, self.headers_env)
+        return self.api_key_env or (self.customary_key_env if customary else None)
+
+
+class SelfHostedSettings(HttpSettings):
+    def list_price(self) -> Price | None:
+        """Free, unless it takes credentials: paid hosts offer the same API."""
+        return None if self.api_key_env or self.headers_env else FREE
 
 
 S = TypeVar("S", bound=HttpSettings)
 
 
 class HttpProvider(Provider, Generic[S]):
-    path: ClassVar[str] = "/rerank"
+    path: str = "/rerank"
     meanings: ClassVar[tuple[Meaning, ...]] = ()
     """The errors to which this vendor gives a meaning of its own."""
 
@@ -74,17 +113,19 @@ class HttpProvider(Provider, Generic[S]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
         self.price = settings.known_price()
-        variable = settings.key_env()
-        self._key = os.environ.get(variable, "").strip() if variable else None
+        variables = filter(None, [settings.key_env(), *settings.headers_env.values()])
+        self._secrets = {name: os.environ.get(name, "").strip() for name in variables}
+        self._key = self._secrets.get(settings.key_env() or "")
 
     def base_url(self) -> str:
-        return self.settings.base_url.removesuffix(self.path)
+        """The address without the endpoint's path or any parameters."""
+        return self.settings.base_url.partition("?")[0].removesuffix(self.path)
 
     def model_for(self, job: Job) -> str | None:
         return getattr(self.settings, "model", None)
 
     async def start(self) -> None:
-        if self._link is None and self._key_problem() is None:
+        if self._link is None and self._secret_problem() is None:
             self._link = await asyncio.to_thread(self._open)
 
     async def close(self) -> None:
@@ -92,10 +133,10 @@ class HttpProvider(Provider, Generic[S]):
             await self._link.aclose()
 
     def link(self) -> "Link":
-        """Raises `ProviderAuthError` if there is no usable key."""
+        """Raises `ProviderAuthError` if the key or a header's value is unusable."""
         if self._link is None:
-            if problem := self._key_problem():
-                raise ProviderAuthError(f"the variable {self.settings.key_env()} {problem}")
+            if problem := self._secret_problem():
+                raise ProviderAuthError(problem)
             raise RuntimeError("the provider has not been started")
         return self._link
 
@@ -103,18 +144,31 @@ class HttpProvider(Provider, Generic[S]):
         """Import the vendor's SDK, if one is used, and set it on the link. Runs in a thread."""
 
     def _open(self) -> "Link":
+        _, mark, parameters = self.settings.base_url.partition("?")
+        url = self.base_url() + self.path + mark + parameters
         with _importing:
             from providers.vendors.link import Link
 
-            link = Link(self.base_url() + self.path, self._key, self.meanings)
+            link = Link(url, self._headers(), self.meanings)
             self.load_sdk(link)
         return link
 
-    def _key_problem(self) -> str | None:
-        if self._key == "":
-            return "is not set"
-        if self._key and not (self._key.isascii() and self._key.isprintable()):
-            return "holds characters that no key has"
+    def _headers(self) -> dict[str, str]:
+        headers = {}
+        if self._key:
+            headers["authorization"] = f"Bearer {self._key}"
+            # Some of Azure's endpoints read one header and some the other.
+            if self.settings.host().endswith((".azure.com", ".azure.us", ".azure.cn")):
+                headers["api-key"] = self._key
+        named = self.settings.headers_env.items()
+        return headers | {name.lower(): self._secrets[variable] for name, variable in named}
+
+    def _secret_problem(self) -> str | None:
+        for variable, value in self._secrets.items():
+            if not value:
+                return f"the variable {variable} is not set"
+            if not (value.isascii() and value.isprintable()):
+                return f"the variable {variable} holds characters that no key has"
         return None
 
 

@@ -30,15 +30,20 @@ class Call(NamedTuple):
     texts: list[str]
     sizes: list[int]
     truncated: frozenset[int]
+    chunk_tokens: int | None
+    """How much of a document the vendor reads at a time, if it splits long ones."""
 
-    @property
-    def size(self) -> int:
-        """In bytes, counting the query with each document."""
-        return sum(self.sizes) + len(self.sizes) * len(self.query.encode())
+    def tokens(self, bytes_per_token: int, extra_per_pair: int) -> int:
+        """The tokens read in all, counting the query once for each document or chunk."""
+        pairs = len(self.sizes)
+        if self.chunk_tokens and max(self.sizes) > (chunk := self.chunk_tokens * bytes_per_token):
+            pairs = sum([-(-size // chunk) for size in self.sizes])
+        size = sum(self.sizes) + pairs * len(self.query.encode())
+        return size // bytes_per_token + pairs * extra_per_pair
 
     @property
     def most_tokens(self) -> int:
-        return self.size + len(self.sizes) * WRAPPING_TOKENS
+        return self.tokens(1, WRAPPING_TOKENS)
 
 
 class Reranker(HttpProvider[S]):
@@ -47,7 +52,9 @@ class Reranker(HttpProvider[S]):
     max_query_tokens: int | None = None
     """Default: half of the window."""
     max_call_bytes: int | None = None
-    """The greatest `Call.size`."""
+    """The most bytes in one call, counting the query once for each document."""
+    chunks_documents: bool = False
+    """Whether the vendor splits a document that is too long, and scores it by its best chunk."""
 
     _latest: Call | None = None
 
@@ -88,15 +95,20 @@ class Reranker(HttpProvider[S]):
         if self._latest and self._latest.job is job:
             return self._latest
         query = self._query(job)
-        room = self.window - tokens.estimate_tokens(query) - SEPARATOR_TOKENS
+        room = self.room_beside(query)
         limit = self.document_tokens(job, room)
         most = tokens.telling_length(limit)
         texts = [
             document[0][1].lstrip()[:most] if len(document) == 1 else self.render(document, most)
             for document in job.documents
         ]
-        self._latest = Call(job, query, *tokens.fit(texts, limit))
+        chunk_tokens = room if self.chunks_documents else None
+        self._latest = Call(job, query, *tokens.fit(texts, limit), chunk_tokens)
         return self._latest
+
+    def room_beside(self, query: str) -> int:
+        """The tokens of the window that are left for a document."""
+        return self.window - tokens.estimate_tokens(query) - SEPARATOR_TOKENS
 
     def _query(self, job: Job) -> str:
         return tokens.cut(job.query, self.max_query_tokens or self.window // 2)
@@ -122,7 +134,7 @@ class Reranker(HttpProvider[S]):
 
     def likely_usage(self, job: Job) -> Usage:
         call = self.prepare(job)
-        likely = call.size // tokens.BYTES_PER_TOKEN + len(call.sizes)
+        likely = call.tokens(tokens.BYTES_PER_TOKEN, 1)
         return Usage(self.searches(call, tokens.BYTES_PER_TOKEN), likely)
 
     def greatest_usage(self, job: Job) -> Usage:

@@ -7,12 +7,12 @@ import msgspec
 from pydantic import Field
 
 from providers.errors import ProviderUnavailable, RequestRejected
-from providers.pricing import FREE, Price, Usage
+from providers.pricing import Usage
 from providers.schema import ModelName
 from providers.settings import Resources
 from providers.vendors import replies
 from providers.vendors.failures import Meaning
-from providers.vendors.remote import HttpSettings, Window
+from providers.vendors.remote import SelfHostedSettings, Window
 from providers.vendors.replies import Result
 from providers.vendors.reranker import Call, Reranker, token_usage
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from providers.vendors.link import Reply
 
 
-class TeiSettings(HttpSettings):
+class TeiSettings(SelfHostedSettings):
     """A Text Embeddings Inference server that runs a reranker."""
 
     type: Literal["tei"]
@@ -30,12 +30,12 @@ class TeiSettings(HttpSettings):
     """Documents in one call: the server's `--max-client-batch-size`."""
     context_tokens: Window = 512
     """The model's window, which a query and one document share."""
-
-    def list_price(self) -> Price:
-        return FREE
+    max_concurrent_requests: Annotated[int, Field(ge=1, le=1_000_000)] = 512
+    """The texts that all workers together may have in flight: the server's
+    `--max-concurrent-requests`, or this gateway's share of it."""
 
     def build(self, resources: Resources) -> "Tei":
-        return Tei(self)
+        return Tei(self, resources.workers)
 
 
 class _Result(Result):
@@ -49,10 +49,14 @@ class Tei(Reranker[TeiSettings]):
         Meaning((424,), ProviderUnavailable, "its model failed"),
     )
 
-    def __init__(self, settings: TeiSettings) -> None:
+    def __init__(self, settings: TeiSettings, workers: int) -> None:
         super().__init__(settings)
         self.window = settings.context_tokens
-        self.max_documents = settings.batch_size
+        # TEI takes one permit for each text, and answers 429 at once when none is free.
+        permits = max(settings.max_concurrent_requests // workers, 1)
+        self.max_documents = min(settings.batch_size, permits)
+        if "max_concurrency" not in settings.model_fields_set:
+            self.max_concurrency = min(permits // self.max_documents, settings.max_concurrency)
 
     async def send(self, call: Call) -> "Reply":
         return await self.post(query=call.query, texts=call.texts, truncate=True)

@@ -1,7 +1,7 @@
 """Voyage AI's rerank API."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -16,8 +16,25 @@ from providers.vendors.reranker import Call, Reranker, token_usage
 if TYPE_CHECKING:
     from providers.vendors.link import Reply
 
-# List prices for a million tokens on 2027-01-02.
-PRICES = {"rerank-3": 0.05, "rerank-3-lite": 0.02, "rerank-2.5": 0.05, "rerank-2.5-lite": 0.02}
+
+class Model(NamedTuple):
+    per_1m_tokens: float | None
+    window: int = 32_000
+    call_tokens: int = 600_000
+
+
+# List prices on 2027-01-02.
+MODELS = {
+    "rerank-3": Model(0.05),
+    "rerank-3-lite": Model(0.02),
+    "rerank-2.5": Model(0.05),
+    "rerank-2.5-lite": Model(0.02),
+    "rerank-2": Model(0.05, 16_000),
+    "rerank-2-lite": Model(0.02, 8000),
+    "rerank-1": Model(0.05, 8000, 100_000),
+    "rerank-lite-1": Model(0.02, 4000, 300_000),
+}
+UNKNOWN = Model(None)
 ATLAS_URL = "https://ai.mongodb.com/v1"
 
 
@@ -33,7 +50,8 @@ class VoyageSettings(HttpSettings):
     customary_key_env = "VOYAGE_API_KEY"
 
     def list_price(self) -> Price | None:
-        return Price(per_1m_tokens=PRICES[self.model]) if self.model in PRICES else None
+        rate = MODELS.get(self.model, UNKNOWN).per_1m_tokens
+        return None if rate is None else Price(per_1m_tokens=rate)
 
     def build(self, resources: Resources) -> "Voyage":
         return Voyage(self)
@@ -45,10 +63,15 @@ class _Reply(msgspec.Struct):
 
 
 class Voyage(Reranker[VoyageSettings]):
-    window = 32_000
-    max_query_tokens = 8000
     max_documents = 1000
-    max_call_bytes = 590_000  # The limit is 600,000 tokens, and a byte is at most one.
+
+    def __init__(self, settings: VoyageSettings) -> None:
+        super().__init__(settings)
+        model = MODELS.get(settings.model, UNKNOWN)
+        self.window = model.window
+        self.max_query_tokens = model.window // 4
+        # A byte is at most one token. The margin is for the tokens that Voyage adds.
+        self.max_call_bytes = model.call_tokens - 10_000
 
     def base_url(self) -> str:
         from_atlas = self.settings.at_vendor() and (self._key or "").startswith("al-")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
+from gateway.ranking.request import RankRequest, read_request
 from policies.errors import BadRequest
 from policies.fields import lookup
 from tests.mock_vendor import MockVendor
@@ -52,7 +52,42 @@ def test_solr():
     assert (second.id, second.first_score, second.fields["score"]) == (1, None, [4])
 
 
-@pytest.mark.parametrize("response", [elastic(), solr(), {"hits": {"total": {"value": 0}}}])
+@pytest.mark.parametrize(
+    ("sent", "first_scores", "as_field"),
+    [([2.5, 1], [2.5, 1], False), ([1, 1], [1, 1], True), ([3, 5], [None, None], True)],
+)
+def test_a_solr_score_may_be_a_whole_number(sent, first_scores, as_field):
+    items = read(search_response=solr(*({"id": "a", "score": score} for score in sent)))
+    assert [item.first_score for item in items] == first_scores
+    assert {"score" in item.fields for item in items} == {as_field}
+
+
+@pytest.mark.parametrize(
+    ("status", "codes"),
+    [
+        ({"timed_out": False, "_shards": {"failed": 0, "skipped": 3}}, []),
+        ({"timed_out": True}, ["partial_search"]),
+        ({"_shards": {"failed": 1}}, ["partial_search"]),
+        ({"_clusters": {"skipped": 1}}, ["partial_search"]),
+        ({"responseHeader": {"partialResults": True}}, ["partial_search"]),
+    ],
+)
+async def test_an_incomplete_search_draws_a_warning(open_shop, status, codes):
+    shop, response = await open_shop(policy()), elastic(hit("a")) | status
+    several = {"bm25": elastic(), "knn": response}
+    for body in ({"search_response": response}, {"search_responses": several}):
+        assert warning_codes(await shop.rank("mug", None, **body)) == codes
+
+
+def test_hits_without_ids_draw_a_warning_unless_a_field_names_them():
+    for id_field, codes in {None: ["missing_id"], "sku": []}.items():
+        request = read_request({"query": "", "search_response": solr({"sku": "a"})}, id_field)
+        assert [notice.code for notice in request.notices] == codes
+
+
+@pytest.mark.parametrize(
+    "response", [elastic(), solr(), {"hits": {"total": {"value": 0}}}, {}, {"took": 1}]
+)
 def test_no_hits(response):
     assert read(search_response=response) == []
 
@@ -176,6 +211,7 @@ def test_each_hit_of_each_response_is_one_candidates_rank(lists):
         ({"search_response": elastic(hit("a"), "b")}, "hits.hits[1]: expected `object`"),
         ({"search_response": elastic({"_source": []})}, "hits.hits[0]._source: expected"),
         ({"search_response": elastic({"_score": 10**400})}, "hits.hits[0]._score"),
+        ({"search_response": solr({"score": 10**400})}, "response.docs[0]"),
         ({"search_response": solr({"id": 1.5})}, "response.docs[0].id: expected"),
         ({"search_response": elastic(*[{}] * 10_001)}, "at most 10,000"),
         ({"search_responses": [solr()]}, "name each response"),

@@ -43,6 +43,8 @@ def unset_secrets(config: Config) -> Iterator[Mistake]:
     for name, provider in config.settings.providers.items():
         if name in used and provider.enabled and isinstance(provider, HttpSettings):
             named.append((None, ("providers", name, "api_key_env"), provider.key_env()))
+            place = ("providers", name, "headers_env")
+            named += [(None, place, variable) for variable in provider.headers_env.values()]
     for tenant, policy in config.policies.items():
         named += [(tenant, KEYS, variable) for variable in policy.api_keys_env]
     for owner, place, variable in named:

@@ -10,7 +10,7 @@ from providers.errors import ProviderError
 from providers.local import bert, files
 from providers.local.cross_encoder import LocalSettings
 from tests.providers.local.jobs import job
-from tests.providers.local.tiny_models import write_exported, write_model
+from tests.providers.local.tiny_models import write_exported, write_json, write_model
 
 
 @pytest.fixture
@@ -120,12 +120,22 @@ async def test_starting_works_once_the_cause_of_a_failure_is_gone(resources, fol
         (lambda f: write_model(f, position_embedding_type="rotary"), "only standard BERT"),
         (lambda f: write_model(f, num_hidden_layers=3), "lacks the weights encoder.layer.2"),
         (lambda f: write_exported(f, ("input_ids", "pixels")), "unknown input, pixels"),
+        (lambda f: write_exported(f, model_type="qwen3"), "its own prompt"),
+        (lambda f: write_exported(f, architectures=["NewForCausalLM"]), "its own prompt"),
+        (lambda f: write_exported(f, model_type="new", num_key_value_heads=8), "its own prompt"),
+        (lambda f: write_model(f, model_type="gemma2"), "--chat-template"),
     ],
 )
 async def test_an_unsuitable_model_is_explained(start, folder, write, message):
     write(folder)
     with pytest.raises(ProviderError, match=message):
         await start(folder)
+
+
+def test_an_embedding_model_may_be_a_decoder(folder):
+    write_exported(folder, model_type="qwen3", architectures=["Qwen3ForCausalLM"])
+    write_json(folder / "1_Pooling/config.json", {"pooling_mode_lasttoken": True})
+    assert files.find_model(str(folder), None).weights.suffix == ".onnx"
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])

@@ -65,10 +65,10 @@ def write_model(folder, kind="bert", classes=1, seed=0, **config):
     return weights
 
 
-def write_exported(folder, inputs=("input_ids", "attention_mask")):
+def write_exported(folder, inputs=("input_ids", "attention_mask"), **config):
     """An unknown architecture whose logit is a hundredth of the sum of the token ids."""
     write_tokenizer(folder)
-    write_json(folder / "config.json", {"model_type": "deberta-v2"})
+    write_json(folder / "config.json", {"model_type": "deberta-v2"} | config)
     nodes = [
         helper.make_node("Mul", inputs, ["masked"]),
         helper.make_node("Cast", ["masked"], ["numbers"], to=TensorProto.FLOAT),

@@ -83,6 +83,38 @@ async def test_retry_after_is_passed_on(provider, vendor):
         assert (await failure(provider)).retry_after_s == seconds
     vendor.behave("throttle", retry_after=formatdate(time.time() + 600, usegmt=True))
     assert 500 < (await failure(provider)).retry_after_s <= 600
+    vendor.behave("status", status=429, headers={"retry-after": 1, "retry-after-ms": 20})
+    assert (await failure(provider)).retry_after_s == 0.02
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("message", "outcome"),
+    [
+        ("API key not valid. Please pass a valid API key.", "auth"),
+        ("Your credit balance is too low to access the API.", "auth"),
+        ("Model x is not supported. Supported models are y.", "error"),
+    ],
+)
+async def test_a_lasting_failure_in_a_400_is_the_providers(provider, vendor, message, outcome):
+    vendor.behave("status", status=400, body=f'{{"error": {{"message": "{message}"}}}}')
+    error = await failure(provider)
+    assert (error.outcome, error.unhealthy, vendor.calls.total()) == (outcome, True, 1)
+
+
+@every_kind
+@pytest.mark.parametrize("query", ["API key ring", "credit balance", "Temperature gauge"])
+async def test_an_echo_of_the_query_is_not_the_providers_failure(provider, vendor, query):
+    vendor.behave("status", status=422, body=f'{{"detail": [{{"input": "{query}"}}]}}')
+    with pytest.raises(RequestRejected):
+        await provider.score(job_of(query, ["hat"]))
+
+
+@every_kind
+async def test_an_error_inside_a_200_has_its_own_status(provider, vendor):
+    vendor.behave("status", status=200, body='{"id": "x", "error": {"code": 429}}')
+    error = await failure(provider)
+    assert isinstance(error, ProviderRateLimited) and not error.billed
 
 
 @every_kind

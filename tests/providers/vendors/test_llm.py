@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import httpx
@@ -5,7 +6,7 @@ import pytest
 
 from prompts.answers import SCHEMA
 from providers.base import Part
-from providers.errors import InvalidProviderResponse, RequestRejected
+from providers.errors import InvalidProviderResponse, ProviderUnavailable, RequestRejected
 from providers.pricing import Usage
 from tests.providers.vendors.jobs import job_of, score_whole
 
@@ -75,6 +76,46 @@ async def test_unusable_answers_fail_with_their_usage(openai, router, reply, wor
     with pytest.raises(InvalidProviderResponse, match=words) as caught:
         await openai.score(JOB)
     assert caught.value.usage == Usage(1, 100, 10)
+    assert not caught.value.unhealthy
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [(400, {"code": "content_filter"}), (403, {"message": "Your input was flagged"})],
+)
+async def test_a_content_filter_refuses_one_prompt_once(openai, router, status, body):
+    router.post().respond(status, json={"error": body})
+    with pytest.raises(RequestRejected, match="content filter"):
+        await openai.score(JOB)
+    assert router.calls.call_count == 1
+
+
+async def test_a_failure_in_mid_answer_is_the_providers(openai, router):
+    router.post().return_value = completion('{"ids": [1, 2', "error")
+    with pytest.raises(ProviderUnavailable) as caught:
+        await openai.score(JOB)
+    assert caught.value.billed
+
+
+async def test_an_answer_in_parts_is_read_without_its_thinking(openai, router):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "[1, 2, 3]?"}]}
+    router.post().return_value = completion([thinking, {"type": "text", "text": "[3, 1, 2]"}])
+    assert (await openai.score(JOB)).values[2] == 1
+
+
+@pytest.mark.parametrize(
+    ("counts", "written"),
+    [
+        ({"total_tokens": 1010}, 910),
+        ({"total_tokens": 1010, "completion_tokens": None}, 910),
+        ({"completion_tokens_details": {"reasoning_tokens": 900}}, 910),
+        ({"total_tokens": 110, "completion_tokens_details": {"reasoning_tokens": 4}}, 10),
+        ({"total_tokens": 1e12}, 10),
+    ],
+)
+async def test_thinking_is_charged_once(openai, router, counts, written):
+    router.post().return_value = completion("[1, 2, 3]", usage=USAGE | counts)
+    assert (await openai.score(JOB)).usage == Usage(1, 100, written)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +158,18 @@ async def test_a_server_need_not_say_what_it_refused(openai, router):
         )
 
     router.post().side_effect = answer
-    assert (await openai.score(JOB)).values[2] == 1
+    for scores in await asyncio.gather(*(openai.score(JOB) for _ in range(15))):
+        assert scores.values[2] == 1
+
+
+async def test_only_one_call_guesses_at_a_server_that_refuses_everything(vendor, start):
+    provider = await start(vendor.settings("llm"))
+    vendor.behave("status", status=400)
+    for _ in range(2):
+        calls = [provider.score(JOB) for _ in range(15)]
+        errors = await asyncio.gather(*calls, return_exceptions=True)
+        assert all(isinstance(error, RequestRejected) for error in errors)
+    assert vendor.calls["llm"] == 2 * 15 + 2
 
 
 async def test_a_prompt_refused_in_every_dialect_changes_nothing(vendor, start):

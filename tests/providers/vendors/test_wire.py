@@ -91,7 +91,7 @@ async def test_jina(router, start):
 
 
 @pytest.mark.parametrize("model", ["jina-reranker-v3", "jina-reranker-v3.5", "jina-reranker-v9"])
-async def test_jinas_listwise_models_get_one_list_within_one_window(router, start, model):
+async def test_jinas_listwise_models_get_one_list_of_whole_documents(router, start, model):
     results = [{"index": 0, "relevance_score": -0.2}, {"index": 1, "relevance_score": -0.1}]
     router.post().respond(json={"results": results})
     provider = await start({"type": "jina", "model": model})
@@ -99,7 +99,7 @@ async def test_jinas_listwise_models_get_one_list_within_one_window(router, star
     assert 0 <= low < high
     long = job_of("bag", ["word " * 1000] * 500)
     assert provider.listwise and provider.split(long) == [range(500)]
-    assert sum(provider.prepare(long).sizes) / 4 < 131_072
+    assert not provider.prepare(long).truncated
 
 
 @pytest.mark.parametrize(
@@ -136,13 +136,14 @@ async def test_compatible(router, start):
 
 
 async def test_logits_keep_their_order_and_can_be_read_as_such(router, start):
-    logits = [-1e9, -8.5, 0, 0.5, 3, 9]
+    logits = [-1e9, -8.5, 0, 0.5, 3, 9, 60, 95]
     results = [{"index": index, "relevance_score": logit} for index, logit in enumerate(logits)]
     router.post().respond(json={"results": results})
-    for entry in (COMPATIBLE, COMPATIBLE | {"scores": "logits"}):
-        values = (await (await start(entry)).score(job_of("q", "abcdef"))).values
+    for scores, of_zero in {"probabilities": 0, "logits": 0.5, "auto": 0.5}.items():
+        provider = await start(COMPATIBLE | {"scores": scores})
+        values = (await provider.score(job_of("q", "abcdefgh"))).values
         assert values == sorted(set(values)) and values[0] >= 0 and values[-1] <= 1
-    assert values[2] == 0.5
+        assert values[2] == pytest.approx(of_zero, abs=1e-5)
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
@@ -198,10 +199,11 @@ async def test_a_vendors_own_errors(router, start, entry, status, body, meaning,
         ({"type": "voyage"}, 1001, "bag", [1000, 1]),
         ({"type": "voyage"}, 12, "bag " * 25_000, [5, 5, 2]),
         ({"type": "voyage"}, 12, "袋" * 20_000, [9, 3]),
+        ({"type": "voyage", "model": "rerank-1"}, 7, "bag " * 25_000, [2, 2, 2, 1]),
         (TEI, 33, "bag", [32, 1]),
         (TEI | {"context_tokens": 32_000}, 12, "bag " * 25_000, [9, 3]),
     ],
-    ids=["cohere", "voyage", "voyage-tokens", "voyage-cjk", "tei", "tei-bytes"],
+    ids=["cohere", "voyage", "voyage-tokens", "voyage-cjk", "voyage-1", "tei", "tei-bytes"],
 )
 async def test_batches_respect_the_vendors_limits(start, entry, count, text, sizes):
     plan = (await start(entry)).split(job_of("bag", [text] * count))

@@ -1,0 +1,59 @@
+"""Vendors' quirks as a tenant meets them, behind the cache, breaker and fallback."""
+
+import asyncio
+
+import pytest
+
+from providers.base import sigmoid
+from providers.settings import Resources
+from tests.mock_vendor import TEI_PERMITS
+from tests.shop import outcomes, policy
+
+SCORE = {"type": "score", "providers": ["vendor"]}
+
+
+@pytest.mark.parametrize(("searches", "candidates"), [(1, 1000), (12, 100)])
+async def test_tei_is_never_asked_for_more_than_its_permits(
+    open_shop, vendor, searches, candidates
+):
+    vendor.tei_permits = TEI_PERMITS
+    vendor.behave(delay_s=0.1)
+    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("tei")})
+    texts = [f"bag {number}" for number in range(candidates)]
+    for answer in await asyncio.gather(*(shop.rank(f"bag {n}", texts) for n in range(searches))):
+        assert set(outcomes(answer)) == {("vendor", "ok")}
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 16, 40])
+def test_workers_share_teis_permits(parse, vendor, workers):
+    tei = parse(vendor.settings("tei")).build(Resources(None, workers))
+    assert TEI_PERMITS / 2 < workers * tei.max_concurrency * tei.max_documents <= TEI_PERMITS
+
+
+def test_teis_limit_can_be_changed(parse, vendor):
+    larger = parse(vendor.settings("tei", max_concurrent_requests=2048)).build(Resources(None))
+    own = parse(vendor.settings("tei", max_concurrency=50)).build(Resources(None))
+    assert (larger.max_concurrency, own.max_concurrency) == (64, None)
+
+
+async def test_logits_become_probabilities_once_noticed(open_shop, vendor):
+    vendor.judge = lambda query, text: float(text)
+    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("compatible")})
+
+    async def relevance(*scores):
+        answer = await shop.rank("bag", list(map(str, scores)))
+        return [result["relevance"] for result in answer["results"]]
+
+    assert await relevance(1.0000001, 0.5, -0.2) == pytest.approx([1, 0.5, 0], abs=1e-5)
+    assert await relevance(7.74, 1.1, -2.34) == pytest.approx(
+        list(map(sigmoid, [7.74, 1.1, -2.34]))
+    )
+    assert await relevance(0.5) == pytest.approx([sigmoid(0.5)])
+
+
+async def test_a_dead_key_in_a_400_opens_the_breaker(open_shop, vendor):
+    vendor.behave("status", status=400, body='{"error": {"message": "API key not valid."}}')
+    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("llm")})
+    seen = [outcomes(await shop.rank("bag", ["hat", "bag"]))[0][1] for _ in range(10)]
+    assert (seen[0], seen[-1]) == ("auth", "breaker_open")
+    assert vendor.calls["llm"] == seen.count("auth")
