@@ -14,6 +14,7 @@ from providers.errors import (
     ProviderError,
     ProviderUnavailable,
     RequestRejected,
+    UnexplainedRejection,
 )
 from providers.pricing import Usage
 from providers.vendors import replies
@@ -22,7 +23,7 @@ from providers.vendors.failures import BAD_REQUEST, Meaning
 GUESS_AGAIN_AFTER_S = 30.0
 
 
-class Refusal(RequestRejected):
+class Refusal(UnexplainedRejection):
     """The server may take the same prompt in another dialect."""
 
 

@@ -15,6 +15,7 @@ from providers.errors import (
     ProviderTimeout,
     ProviderUnavailable,
     RequestRejected,
+    UnexplainedRejection,
 )
 
 LONGEST_RETRY_AFTER_S = 86_400.0
@@ -58,7 +59,7 @@ _CUSTOMARY = (
     Meaning(BAD_REQUEST, ProviderAuthError, _BAD_KEY, _BAD_KEY_PHRASES),
     Meaning(BAD_REQUEST, ProviderError, "no such model; check model", _NO_MODEL_PHRASES),
     Meaning(BAD_REQUEST, ProviderError, "check api-version in base_url", (b"api version",)),
-    Meaning(BAD_REQUEST, RequestRejected, "it refused the request"),
+    Meaning(BAD_REQUEST, UnexplainedRejection, "it refused the request"),
     Meaning((401,), ProviderAuthError, _BAD_KEY),
     Meaning((402,), ProviderAuthError, _NO_CREDIT),
     Meaning((403,), ProviderAuthError, "the key may not make this call"),
@@ -87,7 +88,7 @@ def failure(
     for rule in sorted(rules, key=lambda rule: not rule.clue):
         found = [phrase for phrase in rule.clue if phrase in text]
         # An echo of one tenant's search for "api key" must not open everyone's breaker.
-        if rule.error.unhealthy:
+        if rule.error.unhealthy and not rule.error.tenant_may_cause:
             found = [phrase for phrase in found if not _in_users_text(phrase, sent)]
         if found or not rule.clue:
             wait = _retry_after_s(headers) if rule.error.retryable else None

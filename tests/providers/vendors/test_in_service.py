@@ -57,3 +57,27 @@ async def test_a_dead_key_in_a_400_opens_the_breaker(open_shop, vendor):
     seen = [outcomes(await shop.rank("bag", ["hat", "bag"]))[0][1] for _ in range(10)]
     assert (seen[0], seen[-1]) == ("auth", "breaker_open")
     assert vendor.calls["llm"] == seen.count("auth")
+
+
+@pytest.mark.parametrize("kind", ["voyage", "llm"])
+async def test_a_run_of_unexplained_400s_opens_the_breaker(open_shop, vendor, kind):
+    vendor.behave("status", status=400)
+    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings(kind)})
+    seen = [outcomes(await shop.rank(f"bag {n}", ["hat", "bag"]))[0][1] for n in range(15)]
+    assert (seen[0], seen[-1]) == ("error", "breaker_open")
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (200, '{"choices": [{"message": {"refusal": "No."}}]}'),
+        (200, '{"choices": [{"finish_reason": "length"}]}'),
+        (400, '{"error": {"code": "content_filter"}}'),
+    ],
+)
+async def test_refused_prompts_never_open_the_breaker(open_shop, vendor, status, body):
+    vendor.behave("status", status=status, body=body)
+    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("llm")})
+    for number in range(15):
+        await shop.rank(f"bag {number}", ["hat", "bag"])
+    assert vendor.calls["llm"] == 15
