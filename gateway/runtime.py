@@ -59,9 +59,16 @@ class Gateway:
     """Use it with `async with`. Providers go on starting in the background."""
 
     def __init__(
-        self, config: Config, data: Path, workers: int = 1, shared: Path | None = None
+        self,
+        config: Config,
+        data: Path,
+        workers: int = 1,
+        shared: Path | None = None,
+        *,
+        offline: bool = False,
     ) -> None:
         """`shared` is the folder through which several workers reach each other."""
+        self._offline = offline
         settings = config.settings
         self.database = Database.at(data, secret(settings.database_url_env))
         self.metrics = Metrics()
@@ -135,7 +142,12 @@ class Gateway:
     ) -> Services:
         for guard in guards.values():
             guard.add_tenant(tenant)
-        return Services(guards, self._scorer, clicks=self.clicks.statistics_for(tenant, policy))
+        return Services(
+            guards,
+            self._scorer,
+            clicks=self.clicks.statistics_for(tenant, policy),
+            waits_for_models=self._offline,
+        )
 
 
 @asynccontextmanager
@@ -144,7 +156,7 @@ async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gat
 
     Its providers have started, or failed to.
     """
-    async with Gateway(config, data) as gateway:
+    async with Gateway(config, data, offline=True) as gateway:
         await gateway.registry.start()
         await gateway.clicks.catch_up()
         [tenant] = gateway.tenants.by_name.values()

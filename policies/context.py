@@ -12,7 +12,8 @@ from policies.explanation import Explanation
 from policies.ranking import Item
 from policies.search import Search
 from providers.allowances import Budget
-from providers.base import Notice
+from providers.base import Job, Notice
+from providers.language import TextSample, sample_text
 from providers.pricing import total_cost
 from providers.resilience.calls import Attempt
 from providers.resilience.fallback import FallbackChain
@@ -31,6 +32,8 @@ class Services:
     providers: Mapping[str, ManagedProvider]
     scorer: FallbackChain
     clicks: ClickStatistics = field(default_factory=NoClicks)
+    waits_for_models: bool = False
+    """True in commands. A server passes over a model that is still loading."""
 
 
 class StageRun(NamedTuple):
@@ -57,6 +60,8 @@ class Report:
     truncated: set[int] = field(default_factory=set)
     cache_hits: int = 0
     cache_misses: int = 0
+    loading_s: float = 0.0
+    """Spent waiting for models to load, which is no part of the latency."""
 
     def warn(self, code: str, message: str) -> None:
         self.warnings[Notice(code, message)] = None
@@ -94,24 +99,39 @@ class Context:
     stage_scores: dict[str, dict[int, float]] = field(default_factory=dict)
     """By a stage's name, the score that it gave to each item's `index`."""
     fell_back: set[str] = field(default_factory=set)
-    """The stages whose scores are not their first provider's."""
+    """The stages whose scores are not those of their first provider's first model."""
+    stage_models: dict[str, str] = field(default_factory=dict)
+    """By a `score` stage's name, the model that gave its scores."""
+    exact_matches: list[Item] = field(default_factory=list)
+    """The items that the query names by an identifier. Later stages leave them first."""
     trail: list[tuple[list[Item], dict[str, dict[int, float]]]] = field(default_factory=list)
     """The ranking and `stage_scores` before each stage, and after the last."""
     explanation: Explanation | None = None
     breathe: Callable[[], Awaitable[None]] = field(default_factory=lambda: Turns().breathe)
     """Await it often in long work."""
 
+    async def wait_for_model(self, provider: ManagedProvider, sample: TextSample) -> None:
+        """In a command, load the model that this text needs, with the clock stopped."""
+        if self.services.waits_for_models and provider.ready:
+            began = time.monotonic()
+            await provider.provider.load_for(sample)
+            waited = time.monotonic() - began
+            self.deadline += waited
+            self.report.loading_s += waited
+
     async def embed(
-        self, stage: str, provider: str, texts: Sequence[str]
+        self, stage: str, provider: str, texts: Sequence[str], model: str | None = None
     ) -> "NDArray[np.float32] | None":
-        """A unit vector for each text, or None, marked as degraded, if they cannot be had."""
-        vectors, attempt = await self.services.providers[provider].embed(
-            texts,
-            tenant=self.tenant,
-            background=self.background,
-            private=self.search.private,
-            deadline=self.deadline,
-        )
+        """A unit vector for each text, or None, marked as degraded, if they cannot be had.
+
+        Given `model`, the vectors are that model's or none.
+        """
+        managed = self.services.providers[provider]
+        sample = sample_text("".join(texts[:1]), texts[1:], self.search.locale)
+        await self.wait_for_model(managed, sample)
+        job = Job("", (), self.deadline, self.tenant, self.background, sample=sample)
+        vectors, attempt = await managed.embed(texts, job, self.search.private, model)
         self.report.attempts.append((stage, attempt))
+        self.report.warnings.update(dict.fromkeys(attempt.notices))
         self.report.degraded |= vectors is None
         return vectors

@@ -8,6 +8,7 @@ import structlog
 from pydantic import Field, model_validator
 
 from policies.context import Context, StageRun
+from policies.identifiers import matches_first
 from policies.language.references import Place, raise_mistakes
 from policies.ranking import Ranking, finalize_scores
 from policies.rules.filters import Hidden, filtered
@@ -100,6 +101,8 @@ async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
     started, earlier = time.monotonic(), len(context.report.attempts)
     try:
         ranking = await stage.run(ranking, context)
+        if context.exact_matches:
+            ranking = matches_first(ranking, context.exact_matches)
     except Exception:  # A fault of ours must not take the shop's search down.
         log.exception("stage failed", tenant=context.tenant, stage=stage.label)
         context.report.degraded = True

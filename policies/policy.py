@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from policies.context import Report
 from policies.errors import BadRequest
@@ -14,7 +14,14 @@ from policies.expansion.query_map import QueryMap
 from policies.expansion.settings import ExpansionSettings
 from policies.experiments import Experiment
 from policies.language.conditions import When
-from policies.language.references import Name, PipelineName, Place, raise_mistakes, unknown
+from policies.language.references import (
+    Name,
+    PipelineName,
+    Place,
+    raise_mistakes,
+    scope_of,
+    unknown,
+)
 from policies.pipeline import Pipeline
 from policies.rules.schema import Rule
 from policies.search import Search
@@ -109,6 +116,17 @@ class Policy(Settings):
             for name, pipeline in self.pipelines.items()
             for position, stage in enumerate(pipeline.stages)
             if stage.type == "score" and stage.expand and not self.expansion
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _ltr_models_get_their_scores(self, info: ValidationInfo) -> Self:
+        raise_mistakes(
+            (("pipelines", name, "stages", position, "model"), mismatch)
+            for name, pipeline in self.pipelines.items()
+            for position, stage in enumerate(pipeline.stages)
+            if stage.type == "ltr"
+            for mismatch in stage.mismatches(pipeline.stages[:position], scope_of(info).providers)
         )
         return self
 

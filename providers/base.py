@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
+from providers.language import NO_TEXT, TextSample
 from providers.pricing import Usage
 
 if TYPE_CHECKING:
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 Document = tuple[tuple[str, str], ...]
 """The fields that a stage chose, as (name, text), most important first. No text is blank."""
+
+NOISE_FLOOR = 1e-4
+"""Below this, a cross-encoder's scores do not tell a better document from a worse one."""
 
 
 class Notice(NamedTuple):
@@ -55,6 +59,8 @@ class Job:
     """The source of the tenant's own prompt template."""
     language: str | None = None
     """The ISO 639 code of the language that the texts are in, if that is known."""
+    sample: TextSample = NO_TEXT
+    """Of the whole job. Its parts keep it, so that one model scores them all."""
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
     """Set by a provider that works through a job gradually, for callers whose time runs out."""
 
@@ -93,6 +99,8 @@ class Provider(ABC):
     """How many calls this worker may have in flight. None: as its settings say."""
     fields: tuple[str, ...] | None = None
     """The fields to read when a stage names none."""
+    noise_floor: float = 0.0
+    """Scores below this say nothing about which document is better."""
     revision: str = ""
     """Whatever changes scores and is not in the provider's settings, once it has started."""
 
@@ -113,8 +121,15 @@ class Provider(ABC):
         """
         return self.revision
 
-    def model_for(self, job: Job) -> str | None:
-        """The name of the model that scored this job, if it has one."""
+    def model_for(self, sample: TextSample) -> str | None:
+        """The name of the model that reads such text, if any. Raises as `revision_for` does."""
+        return None
+
+    async def load_for(self, sample: TextSample) -> None:  # noqa: B027
+        """Wait until the model for such text has loaded, or has failed to."""
+
+    def window_tokens(self, job: Job) -> int | None:
+        """The most tokens of a document that it reads, if longer ones should come as windows."""
         return None
 
     def split(self, job: Job) -> list[Sequence[int]]:
@@ -154,9 +169,17 @@ class Provider(ABC):
 @runtime_checkable
 class Embedder(Protocol):
     async def embed(
-        self, texts: Sequence[str], *, tenant: str, background: bool = False
+        self,
+        texts: Sequence[str],
+        *,
+        tenant: str,
+        background: bool = False,
+        model: str | None = None,
     ) -> "NDArray[np.float32]":
-        """One unit-length row for each text. Raises `ProviderError`; stops when cancelled."""
+        """One unit-length row for each text. Raises `ProviderError`; stops when cancelled.
+
+        `model` is a name from `model_for`. Default: the provider's first.
+        """
 
 
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:

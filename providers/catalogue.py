@@ -27,5 +27,10 @@ AnyProvider = Annotated[
     Field(discriminator="type"),
 ]
 
-BUILT_IN = ("local", "embedding", "lexical")
-"""Types that need no settings. A provider of each name exists unless gateway.yaml redefines it."""
+BUILT_IN = {
+    "local": {"type": "local"},
+    "local-fast": {"type": "local", "model": "cross-encoder/ms-marco-MiniLM-L2-v2"},
+    "embedding": {"type": "embedding"},
+    "lexical": {"type": "lexical"},
+}
+"""The providers that exist unless gateway.yaml redefines them."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -33,6 +34,10 @@ class ProviderSettings(Settings, ABC):
     def build(self, resources: Resources) -> Provider:
         """Create the provider. Slow work, such as importing an SDK, waits for `Provider.start`."""
 
+    def models(self) -> tuple[str, ...]:
+        """The names of the models that it may answer with. Its type stands for an unnamed one."""
+        return (getattr(self, "model", None) or self.type,)
+
     def known_price(self) -> Price | None:
         return FREE
 
@@ -63,3 +68,8 @@ class RemoteSettings(ProviderSettings):
 
     def known_price(self) -> Price | None:
         return self.price or self.list_price()
+
+
+def is_same_model(one: str | None, other: str | None) -> bool:
+    """By the last part of their names, as a model may be copied from the hub into a folder."""
+    return PurePath(one or "").name == PurePath(other or "").name

@@ -124,6 +124,7 @@ async def run_pipeline(
     """Leaves the request as it was, so that it can be run again."""
     context = context_for(tenant, request, pipeline, occasion, report or Report())
     ranked = await tenant.policy.pipelines[pipeline].rank(tenant.policy.rules, context)
+    occasion.arrived += context.report.loading_s
     return Run(tenant, request, occasion, context, ranked)
 
 

@@ -18,6 +18,8 @@ class ModelFile(Versioned):
     """How it was trained, for people."""
     features: list[Feature]
     ranker: Trees | Network
+    scorers: dict[str, str] = msgspec.field(default_factory=dict)
+    """By `score` stage, the model whose scores it was trained on. Empty in files of 0.1.0."""
 
 
 class Model:
@@ -30,6 +32,7 @@ class Model:
         self.extractor = Extractor(self.features)
         self.stages = sorted({one.source for one in self.features if one.kind == "stage"})
         """The earlier stages whose scores it reads."""
+        self.scorers = stored.scorers if self.stages else {}
         self.fields = sorted(
             {
                 one.source.removeprefix(ITEM)

@@ -25,6 +25,8 @@ class Observed(msgspec.Struct, gc=False):
     clicks: list[Evidence]
     click_rate: float
     time: float
+    models: dict[str, str] = msgspec.field(default_factory=dict)
+    """By `score` stage, the model that answered. Empty in captures of 0.1.0."""
 
 
 class Stored(msgspec.Struct):
@@ -56,5 +58,6 @@ def scene_of(
         statistics.evidence(context.search, [item.id for item in items]),
         statistics.click_rate,
         context.now.timestamp(),
+        {stage: model for stage, model in context.stage_models.items() if stage in stage_scores},
     )
     return Scene(context.search, items, observed)

@@ -1,7 +1,6 @@
 """The `ltr` stage: rank by a model that `train ltr` has made."""
 
-from collections.abc import Collection, Iterable, Sequence
-from pathlib import PurePath
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
@@ -17,6 +16,8 @@ from policies.model_files import is_unread
 from policies.ranking import Ranking, by_score, stacked, without
 from policies.stages.base import Stage
 from policies.stages.reordering import Pace, Reordering
+from policies.stages.score import Score
+from providers.settings import ProviderSettings, is_same_model
 
 FINISHING_STAGES = ("clicks", "diversify")
 """A model belongs before these."""
@@ -29,15 +30,19 @@ def _model(name: object, info: ValidationInfo) -> Model | None:
     model = scope.load(name, Model)
     if isinstance(model.ranker, Network):
         wanted = model.ranker.embeddings
-        settings = scope.providers.get(wanted.provider, False)
-        # By its last part, as a model's folder may lie elsewhere on this machine.
-        running = PurePath(getattr(settings, "model", "")).name
-        if settings is not None and running != PurePath(wanted.model).name:
+        settings = scope.providers.get(wanted.provider)
+        if wanted.provider not in scope.providers or (
+            settings and not _runs(settings, wanted.model)
+        ):
             raise ValueError(
                 f'it needs provider "{wanted.provider}" to be of type embedding, with model '
                 f"{wanted.model}; set that in gateway.yaml, or {RETRAIN}"
             )
     return model
+
+
+def _runs(provider: ProviderSettings, model: str) -> bool:
+    return any(is_same_model(model, one) for one in provider.models())
 
 
 ModelPath = Annotated[
@@ -64,10 +69,26 @@ class Ltr(Reordering):
                 advice = f"put that stage before this one, or {RETRAIN} for this pipeline"
                 yield ("model",), f'it reads the scores of an earlier stage "{stage}"; {advice}'
 
+    def mismatches(
+        self, earlier: Sequence[Stage], providers: Mapping[str, ProviderSettings | None]
+    ) -> Iterator[str]:
+        """Describe each earlier stage that scores with another model than the one in training."""
+        first = {one.label: one.providers[0] for one in earlier if isinstance(one, Score)}
+        for stage, trained_on in self.model.scorers.items() if self.model else ():
+            settings = providers[first[stage]] if stage in first else None
+            if settings and not _runs(settings, trained_on):
+                yield (
+                    f'it was trained on the scores of {trained_on}, and stage "{stage}" asks '
+                    f"{settings.models()[0]} first; put that model back, or {RETRAIN}"
+                )
+
     async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
         model = self.model
-        # A model would rank on what little is left, or misread another provider's scale.
-        if model is None or set(model.stages) - (context.stage_scores.keys() - context.fell_back):
+        if model is None or set(model.stages) - context.stage_scores.keys():
+            return None  # It would rank on what little is left.
+        if not _has_its_own_scores(model, context):
+            message = f'stage "{self.label}" was trained on another model\'s scores; left out'
+            context.report.warn("other_model", message)
             return None
         scene = scene_of(ranking, context.stage_scores, context)
         if not scene.items:
@@ -90,8 +111,16 @@ class Ltr(Reordering):
             return model.ranker.score(matrix)
         wanted = model.ranker.embeddings
         texts = embedded_texts(scene, wanted.fields)
-        vectors = await context.embed(self.label, wanted.provider, texts)
+        vectors = await context.embed(self.label, wanted.provider, texts, wanted.model)
         return None if vectors is None else model.ranker.score(matrix, vectors[:1], vectors[1:])
+
+
+def _has_its_own_scores(model: Model, context: Context) -> bool:
+    """Scores on another model's scale would be misread, also by way of a `blend`."""
+    if not model.scorers:
+        return not (model.stages and context.fell_back)
+    given = context.stage_models
+    return all(is_same_model(name, given.get(stage)) for stage, name in model.scorers.items())
 
 
 def stages_before_model(stages: Sequence[Stage]) -> Sequence[Stage]:

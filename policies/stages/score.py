@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, compress
+from dataclasses import replace
+from itertools import chain, compress, takewhile
 from typing import Annotated, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
@@ -10,15 +11,18 @@ from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 from policies.context import Context
 from policies.expansion.rewriting import expanded
 from policies.fields import TEXT_FIELDS, documents_of, present, require_any
+from policies.identifiers import IDENTIFIER_FIELDS, exact_matches, matches_first
 from policies.language.references import Place, ProviderName, TextFile
 from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
-from policies.search import normalised_locale
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
+from providers.language import SAMPLED_CHARACTERS, sample_text, spread_over
 from providers.resilience.calls import CallOptions
 from providers.resilience.managed import ManagedProvider
-from providers.schema import OneOrMore
+from providers.schema import OneOrMore, Several
+from providers.settings import RemoteSettings
+from providers.windows import WindowedJob, with_windows
 
 LIKED_ITEMS_TOLD = 10
 
@@ -33,6 +37,8 @@ class Offer(NamedTuple):
 
     items: Ranking
     job: Job
+    windowed: WindowedJob | None = None
+    """Set if `job` holds the windows of long documents."""
 
 
 class Score(Stage):
@@ -47,6 +53,8 @@ class Score(Stage):
     """Score only the current top N; the rest follow in their order."""
     max_tokens_per_doc: PositiveInt | None = None
     """Cut longer documents, keeping their leading fields."""
+    identifier_fields: Several[str] = IDENTIFIER_FIELDS
+    """A query with a digit that equals one of these puts that item first. None is sent on."""
     expand: NonNegativeInt = 0
     """Add up to N learned expansions to a query that has words which no candidate has."""
     max_lift: NonNegativeInt | None = None
@@ -71,6 +79,19 @@ class Score(Stage):
             require_any(context.candidates, _each_once(self._wanted(context)), self.label)
 
     async def run(self, ranking: Ranking, context: Context) -> Ranking:
+        query, names = context.search.query, self.identifier_fields
+        matches = await exact_matches(query, ranking, names, context.breathe)
+        ranking = await self._score(ranking, context)
+        if not matches:
+            return ranking
+        context.exact_matches += matches
+        ranking = matches_first(ranking, matches)
+        for item in matches:
+            item.score = item.relevance = 1.0
+            context.stage_scores.get(self.label, {})[item.index] = 1.0
+        return ranking
+
+    async def _score(self, ranking: Ranking, context: Context) -> Ranking:
         order = await self.offers(ranking, context)
         if not order:
             return ranking
@@ -90,15 +111,20 @@ class Score(Stage):
         report.attempts += [(self.label, attempt) for attempt in scoring.attempts]
         report.warnings.update(dict.fromkeys(scoring.notices))
         report.cache_hits += scoring.cache_hits
-        report.cache_misses += len(offer.items) - scoring.cache_hits
+        report.cache_misses += len(offer.job.documents) - scoring.cache_hits
         if scoring.scores is None:
-            report.degraded = report.unscored = True
+            report.degraded = True
+            # Text that no model reads is no outage: the engine's order is the right answer.
+            report.unscored |= len(scoring.notices) < len(order)
             return ranking
         report.degraded |= scoring.choice != 0 or scoring.scores.partial
-        report.model = guard.provider.model_for(offer.job)
-        if guard.name != self.providers[0]:
+        report.model = guard.provider.model_for(offer.job.sample)
+        usual = guard.settings.models()[0]
+        context.stage_models[self.label] = model = report.model or usual
+        if guard.name != self.providers[0] or model != usual:
             context.fell_back.add(self.label)
-        return self._rank(ranking, offer.items, scoring.scores, guard, context)
+        scores = offer.windowed.pool(scoring.scores) if offer.windowed else scoring.scores
+        return self._rank(ranking, offer.items, scores, guard, context)
 
     async def offers(
         self, ranking: Ranking, context: Context
@@ -117,8 +143,14 @@ class Score(Stage):
             names: await self._offer(head, [name for name in names if name in found], context)
             for names in dict.fromkeys(wanted)
         }
-        pairs = zip(guards, wanted, strict=True)
-        return [(guard, offers[names]) for guard, names in pairs if offers[names].items]
+        order = [
+            (guard, await _fitted(offers[names], guard, context))
+            for guard, names in zip(guards, wanted, strict=True)
+            if offers[names].items
+        ]
+        for _, offer in order:  # Waiting for a model moves the deadline.
+            offer.job.deadline = context.deadline
+        return order
 
     def _wanted(self, context: Context) -> list[tuple[str, ...]]:
         """The fields that each provider reads."""
@@ -145,7 +177,6 @@ class Score(Stage):
             max_tokens_per_doc=min(limits, default=None),
             context=_about_user(context),
             prompt=self.prompt or self.prompt_file,
-            language=normalised_locale(context.search.locale).partition("-")[0] or None,
         )
         return Offer(items, job)
 
@@ -164,6 +195,9 @@ class Score(Stage):
         scored, values = offered, cast(list[float], scores.values)
         if scores.partial:
             reached = [value is not None for value in scores.values]
+            if not guard.provider.orders_only:
+                # A cached score from further down must not lift its item over unscored ones.
+                reached = list(takewhile(bool, reached))
             scored, values = list(compress(offered, reached)), list(compress(values, reached))
         if len(scored) < len(offered):
             message = f"{guard.name} scored {len(scored)} of {len(offered)} candidates"
@@ -176,7 +210,11 @@ class Score(Stage):
         for item, value in zip(scored, values, strict=True):
             item.relevance = value
             item.provider = provider
-        return stacked(by_score(scored, values), rest)
+        best_first, floor = by_score(scored, values), guard.provider.noise_floor
+        if floor and best_first and cast(float, best_first[-1].score) < floor:
+            noise = [item for item, value in zip(scored, values, strict=True) if value < floor]
+            best_first = rearranged(best_first, best_first[: -len(noise)] + noise)
+        return stacked(best_first, rest)
 
     def _ordered(self, items: Ranking, values: list[float]) -> Ranking:
         """Best first, except that no item rises more than `max_lift` places."""
@@ -185,6 +223,22 @@ class Score(Stage):
         eligible = sorted(waiting[:reach])
         ordered = [heapq.heappushpop(eligible, entry) for entry in waiting[reach:]]
         return [item for _, _, item in ordered + sorted(eligible)]
+
+
+async def _fitted(offer: Offer, guard: ManagedProvider, context: Context) -> Offer:
+    """The offer with what this provider needs: the text's language, and long documents' windows."""
+    job = offer.job
+    if not isinstance(guard.settings, RemoteSettings):
+        texts = [
+            " ".join([text[:SAMPLED_CHARACTERS] for _, text in one])
+            for one in spread_over(job.documents)
+        ]
+        sample = sample_text(context.search.query, texts, context.search.locale)
+        await context.wait_for_model(guard, sample)
+        job = replace(job, language=sample.language, sample=sample)
+    room = guard.provider.window_tokens(job)
+    windowed = await with_windows(job, room, context.breathe) if room else None
+    return Offer(offer.items, windowed.job if windowed else job, windowed)
 
 
 def _each_once(lists: Iterable[Sequence[str]]) -> list[str]:

@@ -2,31 +2,36 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
-from providers.base import Job, Provider, Scores, scored_prefix, sigmoid
-from providers.local.files import ModelFiles, UnusableModel
+from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
+from providers.local.cores import Cores
+from providers.local.files import MULTILINGUAL_RERANKER, ModelFiles, UnusableModel
 from providers.local.model import LocalModel, ModelSettings, texts_of
 from providers.local.work import Work
-from providers.schema import ModelName
-from providers.settings import Resources
+from providers.windows import cut_into_windows
 
 if TYPE_CHECKING:
-    from providers.local.engine import Engine
+    from providers.local.engine import Engine, Output
+    from providers.local.tokens import Encoded, Piece
 
 
 class LocalSettings(ModelSettings):
     """A cross-encoder that runs in the gateway's own process."""
 
     type: Literal["local"]
-    model: ModelName = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    """A name on the Hugging Face hub, or a folder."""
 
-    def build(self, resources: Resources) -> Provider:
-        return CrossEncoder(self, resources.cores)
+    english_model = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    multilingual_model = MULTILINGUAL_RERANKER
+
+    def build_one(self, cores: Cores) -> LocalModel:
+        return CrossEncoder(self, cores)
 
 
 class CrossEncoder(LocalModel):
+    noise_floor = NOISE_FLOOR
+
     def load(self, files: ModelFiles) -> "Engine":
         from providers.local.engine import Engine
 
@@ -45,10 +50,14 @@ class CrossEncoder(LocalModel):
         def score_pairs(positions: range) -> Iterator[tuple[float, bool]]:
             texts = [texts_of(job.documents[position]) for position in positions]
             heads = tokens.heads(texts, job.max_tokens_per_doc)
-            pairs = [tokens.pair(query(), head) for head in heads]
-            for pair, logits in zip(pairs, engine.run(pairs), strict=True):
-                *negative, positive = logits.ravel().tolist()
-                yield sigmoid(positive - sum(negative)), pair.truncated
+            each = [
+                self._pairs(job, query(), job.documents[position], head)
+                for position, head in zip(positions, heads, strict=True)
+            ]
+            outputs = iter(engine.run(list(chain.from_iterable(each))))
+            for pairs in each:
+                best = max([_logit(next(outputs)) for _ in pairs])
+                yield sigmoid(best), any(pair.truncated for pair in pairs)
 
         seconds = self.seconds_each(job, job.documents)
         work = Work(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
@@ -56,3 +65,21 @@ class CrossEncoder(LocalModel):
         job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
         await self.cores.run(work)
         return job.so_far()
+
+    def _pairs(
+        self, job: Job, query: "Piece", document: Document, head: "Piece"
+    ) -> "list[Encoded]":
+        """The query with the document or, if the model's window is too short, with its windows."""
+        tokens, limit = self.engine.tokens, job.max_tokens_per_doc
+        room = tokens.room_beside(query)
+        if (len(head.ids) <= room and not head.truncated) or (limit and limit <= room):
+            return [tokens.pair(query, head)]
+        windows = cut_into_windows(job.query, document, room, head.characters_per_token, limit)
+        pieces = tokens.heads([texts_of(window) for window in windows.documents])
+        pairs = [tokens.pair(query, piece) for piece in pieces]
+        return [pair._replace(truncated=True) for pair in pairs] if windows.truncated else pairs
+
+
+def _logit(output: "Output") -> float:
+    *negative, positive = output.ravel().tolist()
+    return float(positive - sum(negative))

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from providers.base import Job, Provider, Scores, scored_prefix
+from providers.base import Job, Scores, scored_prefix
 from providers.local.cores import Cores
-from providers.local.files import ModelFiles
+from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
 from providers.local.model import LocalModel, ModelSettings, texts_of
 from providers.local.work import Work
-from providers.schema import ModelName
-from providers.settings import Resources
 from providers.turns import Turns
 
 if TYPE_CHECKING:
@@ -32,13 +30,14 @@ class EmbeddingSettings(ModelSettings):
     """Cosine similarity from an embedding model that runs in the gateway's own process."""
 
     type: Literal["embedding"]
-    model: ModelName = "sentence-transformers/all-MiniLM-L6-v2"
-    """A name on the Hugging Face hub, or a folder."""
     cache_mb: Annotated[float, Field(ge=0, le=1_000_000)] = 32
     """Memory for remembered vectors, in each worker."""
 
-    def build(self, resources: Resources) -> Provider:
-        return Embedding(self, resources.cores)
+    english_model = "sentence-transformers/all-MiniLM-L6-v2"
+    multilingual_model = MULTILINGUAL_EMBEDDER
+
+    def build_one(self, cores: Cores) -> LocalModel:
+        return Embedding(self, cores)
 
 
 class Embedding(LocalModel):
@@ -78,12 +77,20 @@ class Embedding(LocalModel):
         return so_far()
 
     async def embed(
-        self, texts: Sequence[str], *, tenant: str, background: bool = False
+        self,
+        texts: Sequence[str],
+        *,
+        tenant: str,
+        background: bool = False,
+        model: str | None = None,
     ) -> "Vectors":
         found: dict[int, Embedded] = {}
         whole = [([text], None) for text in texts]
         await self._fill(found, whole, tenant, background, lambda: math.inf)
         return self.engine.stack([found[position] for position in range(len(texts))])
+
+    def window_tokens(self, job: Job) -> int | None:
+        return self.engine.tokens.room if self.revision else None
 
     async def close(self) -> None:
         self._cache.clear()

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from providers.local.cpu import int8_weight_limit
 from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, blaming
 from providers.local.store import kept, key_of
+from providers.local.tokenizer import load_tokenizer
 from providers.local.tokens import Encoded, Tokens
+from providers.windows import MAX_WINDOWS, OVERLAP
 
 GRAPH_FORMAT = 2
 """Raise this whenever bert.py or graph.py would write something else."""
@@ -50,8 +52,8 @@ class Engine:
             write_graph(files, folder / GRAPH, weight_limit, classify=pairs)
 
         built = files.weights.name == SAFETENSORS
-        with blaming(vocabulary := files.folder / "tokenizer.json"):
-            self.tokens = Tokens(vocabulary, _window(files, pairs), pairs=pairs)
+        tokenizer = load_tokenizer(files.folder, pairs=pairs, sentencepiece=files.sentencepiece)
+        self.tokens = Tokens(tokenizer, _window(files, pairs))
         with blaming(files.weights):
             graph = kept("graphs", self.revision, build) / GRAPH if built else files.weights
             self._session = _open(graph)
@@ -80,8 +82,13 @@ class Engine:
         self, lengths: list[int], limit: int | None, query: str = ""
     ) -> list[float]:
         """The time for texts of these lengths at the recent speed, at four characters a token."""
-        tokens = np.minimum(np.array(lengths) / 4, limit or self.tokens.room) + len(query) / 4 + 3
-        seconds: list[float] = (self._pace * _effort(tokens.clip(max=self.tokens.window))).tolist()
+        window = self.tokens.window
+        tokens = np.minimum(np.array(lengths) / 4, limit or np.inf) + len(query) / 4 + 3
+        effort = _effort(tokens.clip(max=window))
+        if self._pairs:  # A longer document runs as several windows of half the size.
+            count = np.minimum(np.ceil(tokens / (window / 2 * (1 - OVERLAP))), MAX_WINDOWS)
+            effort = np.where(tokens > window, count * _effort(window / 2), effort)
+        seconds: list[float] = (self._pace * effort).tolist()
         return seconds
 
     def _timed(self, sequences: Sequence[Encoded]) -> tuple[list[Output], float]:

@@ -14,6 +14,11 @@ from providers.errors import ProviderError
 from providers.local.store import kept, key_of
 
 SAFETENSORS = "model.safetensors"
+SENTENCEPIECE = "sentencepiece.bpe.model"
+MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+WITH_SENTENCEPIECE = (MULTILINGUAL_RERANKER, MULTILINGUAL_EMBEDDER)
+"""Models whose SentencePiece file is tested to give the same ids as their tokenizer.json."""
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 DESCRIPTIONS = (
     "config.json",
@@ -50,6 +55,8 @@ class ModelFiles:
     """A safetensors file to build a graph from, or an ONNX file to run as it is."""
     fingerprint: str
     """Changes whenever one of the files does."""
+    sentencepiece: bool = False
+    """Whether to tokenize with the SentencePiece file."""
 
     def read(self, name: str) -> Any:
         return _read_json(self.folder / name)
@@ -93,16 +100,17 @@ def _from_hub(model: str, revision: str | None, *, again: bool = False) -> Model
         shutil.rmtree(record, ignore_errors=True)
         return _from_hub(model, revision)
     snapshot, weights = _read_json(record / "files.json")
-    return ModelFiles(Path(snapshot), Path(snapshot, weights), key_of(model, Path(snapshot).name))
+    folder = Path(snapshot)
+    sentencepiece = model in WITH_SENTENCEPIECE and (folder / SENTENCEPIECE).exists()
+    return ModelFiles(folder, folder / weights, key_of(model, folder.name), sentencepiece)
 
 
 def _download(model: str, revision: str | None) -> tuple[str, str]:
     from huggingface_hub import constants, hf_hub_download, list_repo_files, snapshot_download
 
+    wanted = [*DESCRIPTIONS, *[SENTENCEPIECE] * (model in WITH_SENTENCEPIECE)]
     try:
-        snapshot = Path(
-            snapshot_download(model, revision=revision, allow_patterns=list(DESCRIPTIONS))
-        )
+        snapshot = Path(snapshot_download(model, revision=revision, allow_patterns=wanted))
         commit = snapshot.name
         names = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
         at_hand = SAFETENSORS in names and _can_build(_read_json(snapshot / "config.json"))

@@ -1,12 +1,10 @@
-"""Text to token ids, cut to the model's window."""
+"""A model's inputs: token ids, cut to its window and framed by its special tokens."""
 
-import os
 from collections.abc import Sequence
-from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
-from tokenizers import Tokenizer
+from providers.local.tokenizer import Tokenizer
+from providers.local.vocabulary import Vocabulary
 
 CHARACTERS_PER_TOKEN = (8, 64)
 """How far into a text to read for each token wanted: at first, and if that gave too few."""
@@ -17,6 +15,7 @@ UNFINISHED_WORD = 16
 class Piece(NamedTuple):
     ids: list[int]
     truncated: bool
+    characters_per_token: float = 1.0
 
 
 class Encoded(NamedTuple):
@@ -28,29 +27,12 @@ class Encoded(NamedTuple):
 class Tokens:
     """Safe to share between threads."""
 
-    def __init__(self, file: Path, window: int, *, pairs: bool) -> None:
-        # Its own thread pool would compete with the cores that it is called from.
-        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        self._tokenizer = tokenizer = Tokenizer.from_file(str(file))
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # A written "[SEP]" is text.
-
-        sample = tokenizer.encode("a", "b" if pairs else None)
-        tokens = zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True)
-        self._layout = [
-            (text, [id_ for _, id_, _ in run], type_)
-            for (text, type_), run in groupby(tokens, key=lambda token: (token[0], token[2]))
-        ]
-        markers = [id_ for text, ids, _ in self._layout if text is None for id_ in ids]
+    def __init__(self, tokenizer: Tokenizer, window: int) -> None:
+        self._tokenizer = tokenizer
+        self.vocabulary = Vocabulary(tokenizer)
         self.window = window
-        self.room = window - len(markers)
+        self.room = window - sum(len(segment.special_ids) for segment in tokenizer.template)
         """The tokens of text that fit."""
-        # SentencePiece vocabularies hold "</s>" as an ordinary piece as well.
-        self._spelt_out = {
-            id_: list(filter(None, map(tokenizer.token_to_id, tokenizer.id_to_token(id_) or "")))
-            for id_ in markers
-        }
 
     def heads(self, documents: Sequence[Sequence[str]], limit: int | None = None) -> list[Piece]:
         """The first tokens of each document's texts, joined by spaces. Reads little beyond them."""
@@ -63,7 +45,8 @@ class Tokens:
             encoded = self._encode([text[:length] for text in texts])
             positions, unsettled = unsettled, []
             for position, text, ids in zip(positions, texts, encoded, strict=True):
-                pieces[position] = Piece(ids[:limit], len(ids) > limit or len(text) > length)
+                truncated = len(ids) > limit or len(text) > length
+                pieces[position] = Piece(ids[:limit], truncated, len(text) / (len(ids) or 1))
                 if len(text) > length and len(ids) <= limit + UNFINISHED_WORD:
                     unsettled.append(position)
             if not unsettled:
@@ -77,9 +60,12 @@ class Tokens:
     def single(self, text: Piece) -> Encoded:
         return self._frame([text.ids], text.truncated)
 
-    def pair(self, query: Piece, document: Piece) -> Encoded:
+    def room_beside(self, query: Piece) -> int:
         """Where both do not fit, the longer gives way, down to half of the room."""
-        kept = document.ids[: max(self.room - len(query.ids), self.room // 2)]
+        return max(self.room - len(query.ids), self.room // 2)
+
+    def pair(self, query: Piece, document: Piece) -> Encoded:
+        kept = document.ids[: self.room_beside(query)]
         overflows = len(query.ids) + len(document.ids) > self.room
         return self._frame(
             [query.ids[: self.room - len(kept)], kept],
@@ -89,21 +75,15 @@ class Tokens:
     def _frame(self, texts: Sequence[list[int]], truncated: bool) -> Encoded:
         ids: list[int] = []
         types: list[int] = []
-        for text, markers, type_ in self._layout:
+        for text, markers, type_ in self._tokenizer.template:
             run = markers if text is None else texts[text]
             ids += run
             types += [type_] * len(run)
         return Encoded(ids, types, truncated)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        texts = [text.encode(errors="replace").decode() for text in texts]  # Lone surrogates.
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        return [self._without_markers(encoding.ids) for encoding in encodings]
-
-    def _without_markers(self, ids: list[int]) -> list[int]:
-        if self._spelt_out.keys().isdisjoint(ids):
-            return ids
-        return [part for id_ in ids for part in self._spelt_out.get(id_, (id_,))]
+        without_lone_surrogates = [text.encode(errors="replace").decode() for text in texts]
+        return self._tokenizer.encode(without_lone_surrogates)
 
 
 def _start_of(texts: Sequence[str], length: int) -> str:

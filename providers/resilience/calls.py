@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from providers.allowances import Budget
-from providers.base import Job, Scores
-from providers.errors import Outcome, ProviderError
+from providers.base import Job, Notice, Scores
+from providers.errors import LanguageUnsupported, Outcome, ProviderError
 from providers.resilience.store import Store
 from providers.resilience.timing import LoopLag
 
@@ -29,6 +29,8 @@ class Attempt:
     detail: str | None = None
     limit_of: str | None = None
     """As in `ProviderError`."""
+    notices: tuple[Notice, ...] = ()
+    """Warnings for the caller about its failure."""
     started: float = field(default_factory=time.monotonic)
     sent: float | None = None
     """When it left for a remote provider, if it did."""
@@ -40,6 +42,8 @@ class Attempt:
 
     def fail(self, error: ProviderError) -> "Attempt":
         self.limit_of = error.limit_of
+        if isinstance(error, LanguageUnsupported):
+            self.notices = (Notice("language_unsupported", f"{self.provider}: {error}"),)
         return self.end(error.outcome, str(error))
 
     @property

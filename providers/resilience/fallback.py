@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from providers.base import Job, Notice, Scores
-from providers.errors import LanguageUnsupported, ProviderError
+from providers.errors import ProviderError
 from providers.resilience.calls import Attempt, CallOptions, CallState
 from providers.resilience.managed import ManagedProvider
 from providers.resilience.metering import crash_error
@@ -56,10 +56,7 @@ class FallbackChain:
                 await managed.admit(options.private, job.deadline)
                 result.scores = await managed.scorer.score(job, call)
             except ProviderError as error:
-                overall.fail(error)
-                if isinstance(error, LanguageUnsupported):
-                    message = f"{managed.name}: {error}"
-                    result.notices.append(Notice("language_unsupported", message))
+                result.notices += overall.fail(error).notices
             except Exception as error:  # A fault of ours calls for the fallback too.
                 call.attempts.append(overall.fail(crash_error(managed.name, error)))
             else:

@@ -20,7 +20,7 @@ from providers.resilience.metering import Metered, RemoteMetered
 from providers.resilience.retry import Retried
 from providers.resilience.singleflight import SingleFlight
 from providers.resilience.timing import UsualLatency
-from providers.settings import ProviderSettings, RemoteSettings
+from providers.settings import ProviderSettings, RemoteSettings, is_same_model
 
 if TYPE_CHECKING:
     import numpy as np
@@ -157,14 +157,20 @@ class ManagedProvider:
         return self._latency.seconds if predicted is None else predicted
 
     async def embed(
-        self, texts: Sequence[str], *, tenant: str, background: bool, private: bool, deadline: float
+        self, texts: Sequence[str], job: Job, private: bool, model: str | None
     ) -> "tuple[NDArray[np.float32] | None, Attempt]":
-        """A unit vector for each text, or None, with the attempt that says what happened."""
+        """A unit vector for each text, or None, with the attempt that says what happened.
+
+        `job` gives the tenant, the deadline and the sample of text that chooses the model.
+        """
         attempt = Attempt(self.name)
         try:
-            await self.admit(private, deadline)
+            await self.admit(private, job.deadline)
+            reader = self.provider.model_for(job.sample)
+            if model and not is_same_model(model, reader):
+                raise LanguageUnsupported(f"the model {model} is not the one for this text")
             meter = Metered(self.name, self.settings, self.provider)
-            vectors = await meter.embed(texts, tenant, background, deadline)
+            vectors = await meter.embed(texts, job, reader)
         except ProviderError as error:
             return None, attempt.fail(error)
         return vectors, attempt.end("ok")

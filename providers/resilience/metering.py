@@ -56,14 +56,16 @@ class Metered:
         return scores
 
     async def embed(
-        self, texts: Sequence[str], tenant: str, background: bool, deadline: float
+        self, texts: Sequence[str], job: Job, model: str | None
     ) -> "NDArray[np.float32]":
         embedder = cast(Embedder, self._provider)
         try:
             async with asyncio.timeout(
-                min(deadline - time.monotonic(), self._timeout_s or math.inf)
+                min(job.deadline - time.monotonic(), self._timeout_s or math.inf)
             ):
-                return await embedder.embed(texts, tenant=tenant, background=background)
+                return await embedder.embed(
+                    texts, tenant=job.tenant, background=job.background, model=model
+                )
         except TimeoutError:
             raise AttemptTimeout("out of time") from None
         except Exception as error:

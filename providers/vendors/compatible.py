@@ -47,6 +47,7 @@ class CompatibleSettings(SelfHostedSettings):
 
 
 class Compatible(Reranker[CompatibleSettings]):
+    takes_windows = True
     meanings = (
         Meaning((400,), RequestRejected, _TOO_LONG, (b"context",)),
         Meaning((500,), RequestRejected, _TOO_LONG, (b"too large",)),

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from providers.base import Job, Provider
+from providers.base import Provider
 from providers.errors import ProviderAuthError
+from providers.language import TextSample
 from providers.pricing import FREE, Price
 from providers.schema import EnvName
 from providers.settings import RemoteSettings
@@ -121,7 +122,7 @@ class HttpProvider(Provider, Generic[S]):
         """The address without the endpoint's path or any parameters."""
         return self.settings.base_url.partition("?")[0].removesuffix(self.path)
 
-    def model_for(self, job: Job) -> str | None:
+    def model_for(self, sample: TextSample) -> str | None:
         return getattr(self.settings, "model", None)
 
     async def start(self) -> None:

@@ -51,6 +51,8 @@ class Reranker(HttpProvider[S]):
     """The tokens that a query and one document may take together."""
     max_query_tokens: int | None = None
     """Default: half of the window."""
+    takes_windows: bool = False
+    """True for a server that cuts a long document short, where others score it in chunks."""
     max_call_bytes: int | None = None
     """The most bytes in one call, counting the query once for each document."""
     chunks_documents: bool = False
@@ -105,6 +107,9 @@ class Reranker(HttpProvider[S]):
         chunk_tokens = room if self.chunks_documents else None
         self._latest = Call(job, query, *tokens.fit(texts, limit), chunk_tokens)
         return self._latest
+
+    def window_tokens(self, job: Job) -> int | None:
+        return self.room_beside(self._query(job)) if self.takes_windows else None
 
     def room_beside(self, query: str) -> int:
         """The tokens of the window that are left for a document."""

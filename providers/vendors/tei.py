@@ -43,6 +43,7 @@ class _Result(Result):
 
 
 class Tei(Reranker[TeiSettings]):
+    takes_windows = True
     max_call_bytes = 1_000_000  # Half of the server's default limit, as JSON escapes add to it.
     meanings = (
         Meaning((413, 422), RequestRejected, "too much input; check batch_size and context_tokens"),

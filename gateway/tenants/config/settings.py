@@ -16,7 +16,7 @@ class GatewaySettings(Settings):
     """What the operator runs. Secrets are only ever named, never written."""
 
     providers: dict[Name, AnyProvider] = Field({}, validate_default=True)
-    """By the names that policies use. `local`, `embedding` and `lexical` need no entry."""
+    """By the names that policies use. The built-in ones, such as `local`, need no entry."""
     admin_key_env: EnvName | None = None
     """Holds the key that opens the console and spans tenants."""
     redis_url_env: EnvName | None = None
@@ -31,7 +31,7 @@ class GatewaySettings(Settings):
     def _with_built_ins(cls, written: object) -> object:
         if not isinstance(written, dict):
             return written
-        return {name: {"type": name} for name in BUILT_IN} | written
+        return BUILT_IN | written
 
     @field_validator("providers")
     @classmethod
@@ -40,7 +40,7 @@ class GatewaySettings(Settings):
     ) -> dict[str, ProviderSettings]:
         """A model's folder, like every path, starts from the folder of the file that names it."""
         for name, settings in providers.items():
-            if info.context and isinstance(settings, ModelSettings):
+            if info.context and isinstance(settings, ModelSettings) and settings.model:
                 folder = scope_of(info).file(settings.model).path  # Watched: it may come later.
                 if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name.)
                     providers[name] = settings.model_copy(update={"model": str(folder.absolute())})

@@ -40,6 +40,8 @@ from policies.stages.base import Stage
 from policies.stages.ltr import signature_of, stages_before_model
 from policies.stages.score import Score
 from providers.base import Embedder
+from providers.errors import LanguageUnsupported
+from providers.language import sample_text
 from providers.local.embedding import EmbeddingSettings
 
 SEARCHES_SURVEYED = 500
@@ -58,6 +60,7 @@ class Trainer:
     loss: Loss = "pairwise"
     _left_out: Counter[str] = field(default_factory=Counter)
     _embeddings: Embeddings | None = None
+    _scorers: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.embedder is None:
@@ -69,7 +72,7 @@ class Trainer:
         }
         if self.embedder not in embedders:
             raise BadRequest(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
-        self._embeddings = Embeddings(self.embedder, embedders[self.embedder].model, [])
+        self._embeddings = Embeddings(self.embedder, embedders[self.embedder].models()[0], [])
 
     @property
     def stages(self) -> Sequence[Stage]:
@@ -112,9 +115,11 @@ class Trainer:
     def _dataset(
         self, surveyed: Sequence[Example], examples: Iterator[Example], *, trust_order: bool = True
     ) -> Dataset | None:
-        scenes = [example.scene for example in surveyed]
-        if not scenes:
+        if not surveyed:
             return None
+        commonest = Counter(tuple(self._models_of(one).items()) for one in surveyed).most_common(1)
+        self._scorers = dict(commonest[0][0])
+        scenes = [one.scene for one in surveyed if self._models_of(one) == self._scorers]
         fields: list[str] = []
         if self._embeddings:
             chosen = (one.fields for one in self.stages if isinstance(one, Score) and one.fields)
@@ -126,7 +131,24 @@ class Trainer:
                     "name yours under `fields` in the pipeline's score stage."
                 )
             self._embeddings.fields = fields
-        return dataset_of(examples, discover(scenes, trust_order=trust_order), fields)
+        features = discover(scenes, trust_order=trust_order)
+        return dataset_of(filter(self._is_on_scale, examples), features, fields)
+
+    def _models_of(self, example: Example) -> dict[str, str]:
+        """Where a capture does not name them, each stage had its first provider's first model."""
+        providers = self.config.settings.providers
+        return example.scene.observed.models or {
+            stage.label: providers[stage.providers[0]].models()[0]
+            for stage in self.stages
+            if isinstance(stage, Score)
+        }
+
+    def _is_on_scale(self, example: Example) -> bool:
+        """One ranker learns one model's scores: the model that scored most of the searches."""
+        models = self._models_of(example)
+        if models != self._scorers:
+            self._left_out[f"another model scored it ({', '.join(models.values())})"] += 1
+        return models == self._scorers
 
     def _train(self, dataset: Dataset | None, source: str, advice: str) -> ModelFile:
         taught = _telling_queries(dataset) if dataset else 0
@@ -140,7 +162,7 @@ class Trainer:
             )
         fit: Fit
         if self._embeddings:
-            dataset.vectors = asyncio.run(self._embed(self._embeddings.provider, dataset.texts))
+            dataset.vectors = asyncio.run(self._embed(self._embeddings, dataset.texts))
             fit = partial(fit_network, embeddings=self._embeddings, loss=self.loss)
         else:
             from gateway.training.ltr.lambdamart import fit_trees, pruned
@@ -165,16 +187,24 @@ class Trainer:
                 about["held_out"][side] = {"nDCG@10": about["held_out"][side]["nDCG@10"]}
         if isinstance(ranker, Trees):
             ranker, features = pruned(ranker, features)
-        return ModelFile(FORMAT, about, features, ranker)
+        return ModelFile(FORMAT, about, features, ranker, self._scorers)
 
-    async def _embed(self, provider: str, texts: list[str]) -> Matrix:
+    async def _embed(self, embeddings: Embeddings, texts: list[str]) -> Matrix:
+        """Also records in `embeddings` which of the provider's models reads these texts."""
+        provider, sample = embeddings.provider, sample_text("", texts, None)
         async with self._running(
             [Score.model_construct(type="score", providers=(provider,))]
         ) as owner:
             guard = owner.services.providers[provider]
             if guard.start_failure:
                 raise BadRequest(f'provider "{provider}" could not start: {guard.start_failure}')
-            embed = partial(cast(Embedder, guard.provider).embed, tenant=self.tenant)
+            await guard.provider.load_for(sample)
+            try:
+                embeddings.model = str(guard.provider.model_for(sample))
+            except LanguageUnsupported as error:
+                raise BadRequest(f'provider "{provider}": {error}') from None
+            embedder = cast(Embedder, guard.provider)
+            embed = partial(embedder.embed, tenant=self.tenant, model=embeddings.model)
             starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
             return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])
 

@@ -1,0 +1,69 @@
+"""Exact matches on a part number, barcode or the like, which no relevance model can judge."""
+
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable, Sequence
+
+from policies.fields import MOST_VALUES, lookup
+from policies.ranking import Ranking, rearranged, without
+
+IDENTIFIER_FIELDS = (
+    "sku",
+    "mpn",
+    "gtin",
+    "ean",
+    "upc",
+    "isbn",
+    "asin",
+    "part_number",
+    "model_number",
+)
+MAX_IDENTIFIER_LENGTH = 100
+MIN_BARCODE_DIGITS = 8
+
+_DIGIT = re.compile(r"\d")
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+async def exact_matches(
+    query: str, ranking: Ranking, fields: Sequence[str], maybe_yield: Callable[[], Awaitable[None]]
+) -> Ranking:
+    """The items with an identifier that equals the query, in their order."""
+    if len(query) > MAX_IDENTIFIER_LENGTH or not _DIGIT.search(query):
+        return []
+    wanted = _canonical(query)
+    keys = {*fields, *(name.partition(".")[0] for name in fields)}
+    holders = [item for item in ranking if not keys.isdisjoint(item.fields)]
+    matches = []
+    for item in holders:
+        for name in fields:
+            if (value := lookup(item.fields, name)) is not None and _holds(value, wanted):
+                matches.append(item)
+                break
+        await maybe_yield()
+    return matches
+
+
+def matches_first(ranking: Ranking, matches: Ranking) -> Ranking:
+    """Move the matches to the top. Both they and the other items keep their order."""
+    others = without(ranking, set(matches).intersection(ranking))
+    return rearranged(ranking, without(ranking, others) + others)
+
+
+def _holds(value: object, wanted: str) -> bool:
+    """Whether a field's value, or one in its list, is this identifier."""
+    for one in value[:MOST_VALUES] if isinstance(value, list) else (value,):
+        # A spreadsheet or a data frame turns a barcode into 4006381333931.0.
+        text = str(int(one)) if type(one) is float and one.is_integer() else one
+        if (
+            type(text) in (str, int)
+            and _canonical(str(text)[: MAX_IDENTIFIER_LENGTH + 1]) == wanted
+        ):
+            return True
+    return False
+
+
+def _canonical(text: str) -> str:
+    bare = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", text).casefold())
+    # UPC, EAN and GTIN-14 write one barcode with different numbers of leading zeros.
+    return bare.lstrip("0") if len(bare) >= MIN_BARCODE_DIGITS and bare.isdigit() else bare

@@ -1,0 +1,78 @@
+"""Which text a model can read, judged by its tokenizer.
+
+A model knows the scripts that its vocabulary holds many tokens of. Among the languages that share
+the Latin script, it knows those whose words the tokenizer does not have to break into fragments.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cached_property, lru_cache
+
+from providers.language import TextSample
+from providers.local.tokenizer import Tokenizer
+
+MIN_TOKENS_OF_A_SCRIPT = 800
+"""English BERT has up to 700, all single characters. XLM-RoBERTa has thousands."""
+MIN_SCRIPTS_OF_MULTILINGUAL = 3
+"""Beside Latin. Such a model is taken to read every language that is written in them."""
+MIN_LETTERS_PER_TOKEN = 3.4
+"""Under English BERT, English has about 4, and German, Spanish or Turkish 2 to 3."""
+MAX_UNKNOWN_SHARE = 0.2
+"""Of a text's letters. A name or a unit in another script does not make it unreadable."""
+LETTERS_PER_IDEOGRAPH = 3
+SAMPLED_TOKENS = 4000
+
+_WORD = re.compile(r"[^\W\d_]+")
+_LATIN, _CJK = "LATIN", "CJK"
+_WITH_CJK = ("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        # A request asks several times: for the deadline's division, the cache key and the scoring.
+        self.reads = lru_cache(64)(self._reads)
+
+    def _reads(self, sample: TextSample) -> bool:
+        if not (self._knows_scripts(sample.query) and self._knows_scripts(sample.documents)):
+            return False
+        if not sample.foreign or len(self._scripts) > MIN_SCRIPTS_OF_MULTILINGUAL:
+            return True
+        return self.knows_words(sample.foreign)
+
+    def knows_words(self, text: str) -> bool:
+        """Whether the words in the Latin script stay mostly whole."""
+        words = [word for word in _WORD.findall(text) if _script(word[0]) == _LATIN]
+        [tokens] = self._tokenizer.encode([" ".join(words)])
+        # Short words, as in "red cap", are known though they have few letters.
+        enough = max(sum(map(len, words)) / MIN_LETTERS_PER_TOKEN, len(words))
+        return len(tokens) <= enough
+
+    def _knows_scripts(self, text: str) -> bool:
+        if text.isascii():
+            return True
+        letters = Counter(map(_script, "".join(_WORD.findall(unicodedata.normalize("NFKC", text)))))
+        letters[_CJK] *= LETTERS_PER_IDEOGRAPH
+        total = letters.total()
+        if total - letters[_LATIN] < 2:
+            return True
+        unknown = sum(count for script, count in letters.items() if script not in self._scripts)
+        return unknown <= MAX_UNKNOWN_SHARE * total
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        """Worked out on first need, which for English text never comes."""
+        size = self._tokenizer.size
+        stride = size // SAMPLED_TOKENS + 1
+        tokens = self._tokenizer.spell(range(0, size, stride))
+        counts = Counter(_script(word[0][-1]) for word in map(_WORD.search, tokens) if word)
+        needed = min(MIN_TOKENS_OF_A_SCRIPT, size / 10)
+        return {_LATIN} | {script for script, count in counts.items() if count * stride >= needed}
+
+
+@lru_cache(20_000)
+def _script(letter: str) -> str:
+    """The first word of a letter's name in Unicode, as in CYRILLIC SMALL LETTER A."""
+    script = unicodedata.name(letter, "").partition(" ")[0]
+    return _CJK if script in _WITH_CJK else script

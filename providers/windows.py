@@ -1,0 +1,131 @@
+"""Long documents as overlapping windows, so that a model can score each by its best one (MaxP)."""
+
+import heapq
+import re
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+from providers.base import Document, Job, Scores
+from providers.vendors.tokens import estimate_tokens, telling_length
+from providers.words import words
+
+MAX_WINDOWS = 5
+"""For each document. At half of the model's window each, they take about twice one full window."""
+MIN_WINDOW_TOKENS = 256
+OVERLAP = 0.2
+"""The share of a window that the next repeats, so that a sentence at its edge is whole in one."""
+MAX_CHARACTERS = 200_000
+"""How much of a document is searched for its best windows."""
+MAX_QUERY_CHARACTERS = 2000
+
+_SENTENCE_END = re.compile(r"[.!?]\s+|[\n。！？।؟]\s*")
+_SPACE = re.compile(r"\s+")
+
+
+class Windows(NamedTuple):
+    documents: list[Document]
+    truncated: bool
+    """Whether some of the text is in none of them."""
+
+
+def cut_into_windows(
+    query: str, document: Document, room: int, characters_per_token: float, max_tokens: int | None
+) -> Windows:
+    """Cut up a document that exceeds `room`, the tokens that fit beside the query.
+
+    The result depends on nothing but the arguments, so scores stay repeatable and cacheable.
+    """
+    size = int(max(min(room, MIN_WINDOW_TOKENS), room // 2) * characters_per_token)
+    limit = min(int((max_tokens or MAX_CHARACTERS) * characters_per_token), MAX_CHARACTERS)
+    # A short leading field, such as a title, says what each window is about.
+    lead = document[:1] if len(document) > 1 and len(document[0][1]) <= size // 2 else ()
+    rest = document[len(lead) :]
+    lead_size = sum(len(text) + 1 for _, text in lead)
+    body = " ".join([text[: limit + 1] for _, text in rest])
+    read = body[: limit - lead_size]
+    texts = [text for text in _overlapping(read, max(size - lead_size, 1)) if text.strip()]
+    chosen = _most_promising(query, texts) or [body.strip()[:size]]
+    windows = [(*lead, (rest[0][0], text)) for text in chosen]
+    return Windows(windows, len(chosen) < len(texts) or len(read) < len(body))
+
+
+def _overlapping(text: str, size: int) -> Iterator[str]:
+    """Each ends between words and begins with a sentence, where the text has such places."""
+    start, overlap = 0, int(size * OVERLAP)
+    while start + size < len(text):
+        end = start + size
+        end = max(text.rfind(" ", end - overlap // 2, end), 0) or end
+        yield text[start:end]
+        earliest = end - overlap
+        edge = _SENTENCE_END.search(text, earliest, end - overlap // 2)
+        edge = edge or _SPACE.search(text, earliest, end)
+        start = edge.end() if edge else earliest
+    yield text[start:]
+
+
+def _most_promising(query: str, texts: list[str]) -> list[str]:
+    """The first, and those with the most of the query's words, counting rare words for more."""
+    if len(texts) <= MAX_WINDOWS:
+        return texts
+    terms = set(words(query[:MAX_QUERY_CHARACTERS]))
+    found = [sorted(terms.intersection(words(text))) for text in texts]
+    holders = Counter(chain.from_iterable(found))
+    worth = [sum(1 / holders[term] for term in its_terms) for its_terms in found]
+    best = heapq.nlargest(MAX_WINDOWS - 1, range(1, len(texts)), key=worth.__getitem__)
+    return [texts[position] for position in (0, *sorted(best))]
+
+
+@dataclass(slots=True)
+class WindowedJob:
+    """A job whose long documents are replaced by their windows, each scored as a document."""
+
+    job: Job
+    spans: list[range]
+    """Where in `job.documents` the windows of each original document are."""
+    truncated: set[int]
+
+    def pool(self, scores: Scores) -> Scores:
+        """Each document's best score. It has none until all of its windows have one."""
+        values: list[float | None] = []
+        truncated = set(self.truncated)
+        for position, span in enumerate(self.spans):
+            given = [value for value in scores.values[span.start : span.stop] if value is not None]
+            values.append(max(given) if len(given) == len(span) else None)
+            if not scores.truncated.isdisjoint(span):
+                truncated.add(position)
+        return replace(scores, values=values, truncated=frozenset(truncated))
+
+
+async def with_windows(
+    job: Job, room: int, maybe_yield: Callable[[], Awaitable[None]]
+) -> WindowedJob | None:
+    """For a model whose tokenizer is not at hand. None if every document fits `room`."""
+    if job.max_tokens_per_doc and job.max_tokens_per_doc <= room:
+        return None
+    documents: list[Document] = []
+    spans, truncated, changed = [], set(), False
+    for position, document in enumerate(job.documents):
+        windows = [document]
+        density = _density_if_longer(document, room) if time.monotonic() < job.deadline else None
+        if density:
+            cut = cut_into_windows(job.query, document, room, density, job.max_tokens_per_doc)
+            windows, changed = cut.documents, True
+            if cut.truncated:
+                truncated.add(position)
+        spans.append(range(len(documents), len(documents) + len(windows)))
+        documents += windows
+        await maybe_yield()
+    return WindowedJob(replace(job, documents=documents), spans, truncated) if changed else None
+
+
+def _density_if_longer(document: Document, room: int) -> float | None:
+    """Its estimated characters per token, if it has more tokens than `room`."""
+    most = telling_length(room)
+    lines = [f"{name}: {text[:most]}" for name, text in document]
+    start = "\n".join(lines) if len(document) > 1 else document[0][1][:most]
+    tokens = estimate_tokens(start)
+    return len(start) / tokens if tokens > room else None
