@@ -39,7 +39,7 @@ def sample_text(query: str, documents: Sequence[str], locale: str | None) -> Tex
     texts = _cleaned(" ".join([text[:SAMPLED_CHARACTERS] for text in spread_over(documents)]))
     stated = language_of_locale(locale)
     judged = f"{query} {texts}"
-    detected = _detect(judged, guess=stated != ENGLISH)
+    detected = _detect(judged, guess=True)
     if detected == ENGLISH and len(query.split()) >= MIN_WORDS_TO_DETECT:
         # A question may be in another language than the documents.
         judged, detected = query, _detect(query, guess=False) or ENGLISH

@@ -18,7 +18,7 @@ def resources():
 
 @pytest.fixture(scope="module")
 def default_model(resources):
-    provider = LocalSettings(type="local").build(resources)
+    provider = LocalSettings(type="local", model=LocalSettings.english_model).build(resources)
     asyncio.run(provider.start())
     return provider
 
@@ -39,8 +39,7 @@ def folder(tmp_path, cache):
 def start(resources):
     async def start(model=None, type="local", **settings):
         kind = LocalSettings if type == "local" else EmbeddingSettings
-        settings |= {"model": str(model)} if model else {}
-        provider = kind(type=type, **settings).build(resources)
+        provider = kind(type=type, model=str(model or kind.english_model), **settings).build(resources)
         await provider.start()
         return provider
 

@@ -38,8 +38,9 @@ def test_importing_the_providers_is_cheap():
 def test_a_later_start_does_without_the_hub_and_the_graph_builder(default_model):
     loaded = modules_loaded_by("""
 import asyncio
-from providers.local.cross_encoder import CrossEncoder, LocalSettings
-asyncio.run(CrossEncoder(LocalSettings(type="local"), None).start())""")
+from providers.local.cross_encoder import LocalSettings
+from providers.settings import Resources
+asyncio.run(LocalSettings(type="local").build(Resources(None)).start())""")
     assert "onnxruntime" in loaded
     assert not loaded & {"onnx", "huggingface_hub", "torch"}
 
@@ -48,10 +49,11 @@ def test_a_process_may_end_in_the_middle_of_a_run(default_model):
     assert "onnxruntime" in modules_loaded_by("""
 import asyncio
 from providers.local.cores import Cores
-from providers.local.cross_encoder import CrossEncoder, LocalSettings
+from providers.local.cross_encoder import LocalSettings
+from providers.settings import Resources
 from tests.providers.local.jobs import job
 async def main():
-    model = CrossEncoder(LocalSettings(type="local"), Cores())
+    model = LocalSettings(type="local").build(Resources(Cores()))
     await model.start()
     scoring = asyncio.create_task(model.score(job("bag", *["red bag"] * 5000)))
     await asyncio.wait([scoring], timeout=0.1)
