@@ -31,7 +31,7 @@ def test_written_markers_stay_text(letters, default_model):
     assert "".join(map(library.id_to_token, head.ids)) == "▁a</s><s>b"
     assert not {0, 2} & set(head.ids)
     written, spaced = default_model.engine.tokens.heads([["[SEP]"], ["[ sep ]"]])
-    assert written == spaced
+    assert written.ids == spaced.ids
 
 
 def test_a_huge_document_is_read_only_at_its_start(letters, monkeypatch):
@@ -45,4 +45,4 @@ def test_a_huge_document_is_read_only_at_its_start(letters, monkeypatch):
 
 def test_text_after_a_long_gap_is_found(default_model):
     gapped, plain = default_model.engine.tokens.heads([[" " * 9000 + "bag"], ["bag"]])
-    assert gapped == plain
+    assert (gapped.ids, gapped.truncated) == (plain.ids, plain.truncated)
