@@ -11,7 +11,7 @@ SCHEMA = {
     "required": ["ids"],
     "additionalProperties": False,
 }
-LONGEST_ANSWER = 20_000
+MAX_ANSWER_CHARS = 20_000
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 _IDS = re.compile(r"""\bids["']?\s*+[:=]\s*+\[([-\d\s,."']*+)\]""", re.IGNORECASE)
@@ -53,18 +53,18 @@ def read_answer(text: str, count: int) -> Answer | None:
 
 
 def _salvage(text: str, count: int) -> list[int]:
-    # Thinking aloud is not the answer, even if it never ends.
-    text = text.rpartition("</think>")[2].partition("<think>")[0][:LONGEST_ANSWER]
+    # Drop the model's thinking, including a <think> that is never closed.
+    text = text.rpartition("</think>")[2].partition("<think>")[0][:MAX_ANSWER_CHARS]
 
     def coverage(numbers: list[int]) -> int:
         return len({number for number in numbers if 1 <= number <= count})
 
-    # Of two equally full lists, the later is the model's last word.
+    # Take the fullest list, and of two equally full ones the later.
     if labelled := [_integers(found) for found in _IDS.findall(text)]:
         return max(reversed(labelled), key=coverage)
     runs = [" ".join(_BRACKETED.findall(text)), *_RUN.findall(text)]
     best = max(map(_integers, reversed(runs)), key=coverage)
-    # A few numbers in a sentence are not a ranking.
+    # Refuse a few stray numbers in prose: they are not a ranking.
     return best if coverage(best) >= max(count / 2, min(count, 2)) else []
 
 

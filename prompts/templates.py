@@ -16,8 +16,8 @@ INSTRUCTIONS = Path(__file__).with_name("instructions.txt").read_text("utf-8").s
 """The system message, whatever the template."""
 DEFAULT_TEMPLATE = Path(__file__).with_name("listwise.jinja").read_text("utf-8")
 
-LONGEST_TEMPLATE = 20_000
-MOST_REPEATS = 3
+MAX_TEMPLATE_CHARS = 20_000
+MAX_REPEATS = 3
 VARIABLES = ("query", "context", "documents", "count")
 # Without loops, calls and arithmetic, rendering takes time in proportion to its output.
 _SYNTAX = {
@@ -36,13 +36,13 @@ def render(source: str | None, query: str, context: str, documents: Sequence[str
         "context": f"<context>{_inert(context)}</context>" if context.strip() else "",
         "documents": f"<documents>\n{lines}</documents>",
     }
-    room = len(source) + MOST_REPEATS * sum(map(len, data.values()))
+    room = len(source) + MAX_REPEATS * sum(map(len, data.values()))
     pieces = []
     try:
         for piece in _compile(source).generate(data, count=len(documents)):
             pieces.append(piece)
             if (room := room - len(piece)) < 0:
-                raise ValueError(f"the template repeats its data more than {MOST_REPEATS} times")
+                raise ValueError(f"the template repeats its data more than {MAX_REPEATS} times")
     except TypeError:
         raise ValueError("the template compares text with a number") from None
     return "".join(pieces)
@@ -70,8 +70,8 @@ def _compile(source: str) -> "Template":
     from jinja2 import TemplateSyntaxError, nodes
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    if len(source) > LONGEST_TEMPLATE:
-        raise ValueError(f"the template is longer than {LONGEST_TEMPLATE:,} characters")
+    if len(source) > MAX_TEMPLATE_CHARS:
+        raise ValueError(f"the template is longer than {MAX_TEMPLATE_CHARS:,} characters")
     sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
     try:
         tree = sandbox.parse(source)

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from providers.lexical import LexicalSettings
+from providers.llm.provider import LlmSettings
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
 from providers.vendors.cohere import CohereSettings
 from providers.vendors.compatible import CompatibleSettings
 from providers.vendors.jina import JinaSettings
-from providers.vendors.llm import LlmSettings
 from providers.vendors.tei import TeiSettings
 from providers.vendors.voyage import VoyageSettings
 

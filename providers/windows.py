@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from providers.base import Document, Job, Scores
-from providers.vendors.tokens import estimate_tokens, telling_length
+from providers.http.tokens import estimate_tokens, overflow_length
 from providers.words import words
 
 MAX_WINDOWS = 5
@@ -124,7 +124,7 @@ async def with_windows(
 
 def _density_if_longer(document: Document, room: int) -> float | None:
     """Its estimated characters per token, if it has more tokens than `room`."""
-    most = telling_length(room)
+    most = overflow_length(room)
     lines = [f"{name}: {text[:most]}" for name, text in document]
     start = "\n".join(lines) if len(document) > 1 else document[0][1][:most]
     tokens = estimate_tokens(start)

@@ -44,7 +44,7 @@ MODELS = {
     "compatible": "mock",
     "llm": "gpt-6-luna",
 }
-MOST_DOCUMENTS = {"cohere": 10_000, "voyage": 1000, "tei": 32}
+MAX_DOCUMENTS = {"cohere": 10_000, "voyage": 1000, "tei": 32}
 TEI_PERMITS = 512
 """TEI takes one for each text in flight, and answers 429 when too few are free."""
 MODES = ("ok", "hang", "drip", "reset", "stale", "throttle", "status", "nonsense", "endless", "mix")
@@ -320,7 +320,7 @@ class _Connection(asyncio.Protocol):
             await asyncio.sleep(behaviour.delay_s)
         if refused := [key for key in behaviour.refuse if key in request.body]:
             write(http(400, encode({"error": {"message": f"Unsupported parameter: {refused[0]}"}})))
-        elif len(request.documents) > MOST_DOCUMENTS.get(request.kind, 2048):
+        elif len(request.documents) > MAX_DOCUMENTS.get(request.kind, 2048):
             write(http(422, b'{"message": "too many documents"}'))
         elif mode == "reset" or (mode == "stale" and reused):
             raw = self.transport.get_extra_info("socket")

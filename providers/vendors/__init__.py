@@ -1,1 +1,1 @@
-"""Providers that are reached over HTTP, one file for each vendor."""
+"""One module for each rerank API."""

@@ -8,20 +8,21 @@ import msgspec
 
 from providers.base import Document, Job
 from providers.errors import ProviderUnavailable, RequestRejected
+from providers.http import replies
+from providers.http.errors import ErrorRule
+from providers.http.provider import warm_up
+from providers.http.replies import Result
+from providers.http.reranker import Call, Reranker, token_usage
+from providers.http.settings import BaseUrl, HttpSettings
 from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors import replies
-from providers.vendors.failures import Meaning
-from providers.vendors.remote import BaseUrl, HttpSettings, rehearse
-from providers.vendors.replies import Result
-from providers.vendors.reranker import Call, Reranker, token_usage
 
 if TYPE_CHECKING:
     import httpx
     from cohere.v2.raw_client import AsyncRawV2Client
 
-    from providers.vendors.link import Link, Reply
+    from providers.http.transport import Reply, UpstreamTransport
 
 # List prices on 2027-01-02.
 PRICES = {
@@ -79,9 +80,9 @@ class Cohere(Reranker[CohereSettings]):
     path = "/v2/rerank"
     max_documents = MAX_DOCUMENTS
     chunks_documents = True
-    meanings = (
-        Meaning((498,), RequestRejected, "the text holds a token that Cohere forbids"),
-        Meaning((499,), ProviderUnavailable, "Cohere cancelled the call"),
+    error_rules = (
+        ErrorRule((498,), RequestRejected, "the text holds a token that Cohere forbids"),
+        ErrorRule((499,), ProviderUnavailable, "Cohere cancelled the call"),
     )
 
     def __init__(self, settings: CohereSettings) -> None:
@@ -94,16 +95,16 @@ class Cohere(Reranker[CohereSettings]):
     def base_url(self) -> str:
         return re.sub(r"/v[12]$", "", super().base_url())
 
-    def load_sdk(self, link: "Link") -> None:
-        rehearse(lambda nowhere: self._client(nowhere).rerank(model="", query="", documents=[""]))
-        self._sdk = self._client(link)
+    def load_sdk(self, transport: "UpstreamTransport") -> None:
+        warm_up(lambda mock: self._client(mock).rerank(model="", query="", documents=[""]))
+        self._sdk = self._client(transport)
 
     def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncRawV2Client":
         import httpx
         from cohere import AsyncClientV2
 
         client = AsyncClientV2(
-            api_key="set by the link",
+            api_key="set by the transport",
             base_url=self.base_url(),
             max_retries=0,
             httpx_client=httpx.AsyncClient(transport=transport),
@@ -115,7 +116,7 @@ class Cohere(Reranker[CohereSettings]):
             return await self.post(
                 model=self.settings.model, query=call.query, documents=call.texts
             )
-        self.link()
+        self.transport()
         response = await self._sdk.rerank(
             model=self.settings.model,
             query=call.query,
@@ -131,7 +132,7 @@ class Cohere(Reranker[CohereSettings]):
             answer.meta,
             "billed_units",
             "search_units",
-            at_most=max(replies.PLAUSIBLE_SEARCHES, self.searches(call, 1)),
+            at_most=max(replies.MAX_PLAUSIBLE_SEARCHES, self.searches(call, 1)),
         )
         tokens = token_usage(call, answer.meta, "billed_units", "input_tokens").input_tokens
         return answer.results, Usage(searches, tokens)
@@ -139,8 +140,8 @@ class Cohere(Reranker[CohereSettings]):
     def relevance(self, scores: list[float]) -> list[float]:
         return scores
 
-    def render(self, document: Document, most: int) -> str:
-        return "\n".join([f"{name}: {_yaml(text[:most])}" for name, text in document])
+    def render(self, document: Document, max_chars: int) -> str:
+        return "\n".join([f"{name}: {_yaml(text[:max_chars])}" for name, text in document])
 
     def document_tokens(self, job: Job, room: int) -> int:
         longest = room * (MAX_CHUNKS_PER_CALL // DOCUMENTS_PER_SEARCH)
@@ -166,7 +167,7 @@ class Cohere(Reranker[CohereSettings]):
 
 
 def _yaml(text: str) -> str:
-    """Cohere's models are trained on YAML. A block stays valid wherever it is cut."""
+    """Write a YAML value, as Cohere's models expect. A block scalar stays valid when cut."""
     if text[0].isalnum() and text[-1] != ":" and not ("\n" in text or ": " in text or " #" in text):
         return text
     return "|-\n  " + "\n  ".join(text.lstrip().splitlines())

@@ -8,18 +8,18 @@ from pydantic import Field
 
 from providers.base import sigmoid
 from providers.errors import ProviderError, RequestRejected
+from providers.http.errors import ErrorRule
+from providers.http.reranker import Call, Reranker
+from providers.http.settings import SelfHostedSettings, Window
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors.failures import Meaning
-from providers.vendors.remote import SelfHostedSettings, Window
-from providers.vendors.reranker import Call, Reranker
 
 if TYPE_CHECKING:
-    from providers.vendors.link import Reply
+    from providers.http.transport import Reply
 
 log = structlog.get_logger()
 
-# These servers refuse an overlong pair instead of cutting it, and our count is an estimate.
+# Leave a margin in the window: these servers refuse an overlong pair, and our count is an estimate.
 USABLE_SHARE = 0.85
 # Probabilities and cosines lie within 1 of zero, give or take rounding.
 MAX_BOUNDED_SCORE = 1.01
@@ -48,10 +48,10 @@ class CompatibleSettings(SelfHostedSettings):
 
 class Compatible(Reranker[CompatibleSettings]):
     takes_windows = True
-    meanings = (
-        Meaning((400,), RequestRejected, _TOO_LONG, (b"context",)),
-        Meaning((500,), RequestRejected, _TOO_LONG, (b"too large",)),
-        Meaning((501,), ProviderError, "reranking is off; start llama.cpp with --reranking"),
+    error_rules = (
+        ErrorRule((400,), RequestRejected, _TOO_LONG, (b"context",)),
+        ErrorRule((500,), RequestRejected, _TOO_LONG, (b"too large",)),
+        ErrorRule((501,), ProviderError, "reranking is off; start llama.cpp with --reranking"),
     )
 
     def __init__(self, settings: CompatibleSettings) -> None:

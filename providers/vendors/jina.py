@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from providers.base import Job, Scores
 from providers.errors import RequestRejected
+from providers.http.errors import ErrorRule
+from providers.http.reranker import Call, Reranker
+from providers.http.settings import BaseUrl, HttpSettings
 from providers.pricing import Price
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors.failures import Meaning
-from providers.vendors.remote import BaseUrl, HttpSettings
-from providers.vendors.reranker import Call, Reranker
 
 if TYPE_CHECKING:
-    from providers.vendors.link import Reply
+    from providers.http.transport import Reply
 
 
 class Model(NamedTuple):
@@ -63,8 +63,8 @@ class JinaSettings(HttpSettings):
 
 class Jina(Reranker[JinaSettings]):
     max_documents = 1000
-    meanings = (
-        Meaning(
+    error_rules = (
+        ErrorRule(
             (400,), TooManyTokens, "too many tokens; lower max_tokens_per_doc", (b"token_limit",)
         ),
     )

@@ -7,17 +7,17 @@ import msgspec
 from pydantic import Field
 
 from providers.errors import ProviderUnavailable, RequestRejected
+from providers.http import replies
+from providers.http.errors import ErrorRule
+from providers.http.replies import Result
+from providers.http.reranker import Call, Reranker, token_usage
+from providers.http.settings import SelfHostedSettings, Window
 from providers.pricing import Usage
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors import replies
-from providers.vendors.failures import Meaning
-from providers.vendors.remote import SelfHostedSettings, Window
-from providers.vendors.replies import Result
-from providers.vendors.reranker import Call, Reranker, token_usage
 
 if TYPE_CHECKING:
-    from providers.vendors.link import Reply
+    from providers.http.transport import Reply
 
 
 class TeiSettings(SelfHostedSettings):
@@ -45,9 +45,11 @@ class _Result(Result):
 class Tei(Reranker[TeiSettings]):
     takes_windows = True
     max_call_bytes = 1_000_000  # Half of the server's default limit, as JSON escapes add to it.
-    meanings = (
-        Meaning((413, 422), RequestRejected, "too much input; check batch_size and context_tokens"),
-        Meaning((424,), ProviderUnavailable, "its model failed"),
+    error_rules = (
+        ErrorRule(
+            (413, 422), RequestRejected, "too much input; check batch_size and context_tokens"
+        ),
+        ErrorRule((424,), ProviderUnavailable, "its model failed"),
     )
 
     def __init__(self, settings: TeiSettings, workers: int) -> None:

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
+from providers.http import replies
+from providers.http.replies import Result
+from providers.http.reranker import Call, Reranker, token_usage
+from providers.http.settings import BaseUrl, HttpSettings
 from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors import replies
-from providers.vendors.remote import BaseUrl, HttpSettings
-from providers.vendors.replies import Result
-from providers.vendors.reranker import Call, Reranker, token_usage
 
 if TYPE_CHECKING:
-    from providers.vendors.link import Reply
+    from providers.http.transport import Reply
 
 
 class Model(NamedTuple):

@@ -7,7 +7,7 @@ from gateway.tenants.config.loading import Config, Owner
 from gateway.tenants.config.settings import secret
 from policies.errors import Mistake
 from policies.language.references import Place
-from providers.vendors.remote import HttpSettings
+from providers.http.settings import HttpSettings
 
 KEYS = ("api_keys_env",)
 ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
@@ -43,7 +43,7 @@ def unset_secrets(config: Config) -> Iterator[Mistake]:
     for name, provider in config.settings.providers.items():
         if name in used and provider.enabled and isinstance(provider, HttpSettings):
             named.append((None, ("providers", name, "api_key_env"), provider.key_env()))
-            place = ("providers", name, "headers_env")
+            place: Place = ("providers", name, "headers_env")
             named += [(None, place, variable) for variable in provider.headers_env.values()]
     for tenant, policy in config.policies.items():
         named += [(tenant, KEYS, variable) for variable in policy.api_keys_env]

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from providers.errors import RequestRejected
-from tests.providers.vendors.jobs import job_of
+from tests.providers.jobs import job_of
 
 LONG = "word " * 9000
 V3 = "jina-reranker-v3"

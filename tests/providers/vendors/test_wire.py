@@ -14,8 +14,8 @@ from providers.errors import (
     ProviderUnavailable,
     RequestRejected,
 )
-from providers.vendors.replies import squeezed
-from tests.providers.vendors.jobs import job_of
+from providers.http.replies import squeezed
+from tests.providers.jobs import job_of
 
 JOB = job_of("red bag", ["Hat", {"title": "Bag", "colour": "red"}])
 TEXTS = ["Hat", "title: Bag\ncolour: red"]

@@ -1,4 +1,4 @@
-"""The chat completions protocol, and the differences between servers that speak it."""
+"""Finds the form of request that a chat server accepts, from the errors that it returns."""
 
 import asyncio
 import time
@@ -6,25 +6,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
-
 from prompts.answers import SCHEMA
 from providers.errors import (
-    InvalidProviderResponse,
     ProviderError,
-    ProviderUnavailable,
     RequestRejected,
     UnexplainedRejection,
 )
-from providers.pricing import Usage
-from providers.vendors import replies
-from providers.vendors.failures import BAD_REQUEST, Meaning
+from providers.http.errors import BAD_REQUEST, ErrorRule
 
 GUESS_AGAIN_AFTER_S = 30.0
 
 
 class Refusal(UnexplainedRejection):
-    """The server may take the same prompt in another dialect."""
+    """A refused request that the server may accept in another dialect."""
 
 
 class FormatRefused(Refusal):
@@ -35,44 +29,38 @@ class CapRefused(Refusal):
     pass
 
 
-class UnusableAnswer(InvalidProviderResponse):
-    """The server works, but this prompt was refused, filtered or not answered in full."""
-
-    unhealthy = False
-
-
-MEANINGS = (
-    Meaning(
+ERROR_RULES = (
+    ErrorRule(
         (*BAD_REQUEST, 403),
         RequestRejected,
         "its content filter refused the text",
         (b"content_filter", b"content_policy", b"invalid_prompt", b"flagged", b"data_inspection"),
     ),
-    Meaning(
+    ErrorRule(
         BAD_REQUEST,
         RequestRejected,
         "the prompt is too long for the model; lower context_tokens",
         (b"context length", b"context_length", b"context size", b"context window", b"is too long"),
     ),
-    Meaning(
+    ErrorRule(
         (*BAD_REQUEST, 500, 501),
         FormatRefused,
         "it does not take structured output",
         (b"response_format", b"json_schema", b"structured output"),
     ),
-    Meaning(
+    ErrorRule(
         BAD_REQUEST,
         CapRefused,
         "it refused the limit on output; check max_output_tokens",
         (b"max_tokens", b"max_completion_tokens"),
     ),
     *(
-        Meaning(
+        ErrorRule(
             BAD_REQUEST, ProviderError, f"the model does not take this {name}", (name.encode(),)
         )
         for name in ("temperature", "reasoning_effort")
     ),
-    Meaning(BAD_REQUEST, Refusal, "it refused the request"),
+    ErrorRule(BAD_REQUEST, Refusal, "it refused the request"),
 )
 
 
@@ -145,66 +133,3 @@ class Negotiation:
             else:
                 self.dialect, self._accepted = dialect, True
                 return body
-
-
-class _Part(msgspec.Struct):
-    type: str = "text"
-    text: str | None = None
-
-
-class _Message(msgspec.Struct):
-    content: str | list[_Part] | None = None
-    """Mistral's reasoning models give a list, in which thinking is a part of another type."""
-    refusal: str | None = None
-
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "".join([part.text or "" for part in self.content if part.type == "text"])
-        return self.content or ""
-
-
-class _Choice(msgspec.Struct):
-    message: _Message | None = None
-    finish_reason: str | None = None
-
-
-class _Completion(msgspec.Struct):
-    choices: list[_Choice]
-    usage: Any = None
-
-
-def read_completion(body: bytes) -> tuple[str, Usage | None]:
-    """The text of a finished answer, and what it used."""
-    completion = replies.decode(body, _Completion)
-    usage = _usage(completion.usage)
-    choice = completion.choices[0] if completion.choices else _Choice()
-    message, ending = choice.message or _Message(), choice.finish_reason or ""
-    if ending == "error":
-        raise ProviderUnavailable("the model failed while answering", billed=True, usage=usage)
-    if message.refusal or ending.startswith(("content_filter", "refusal")):
-        problem = "the model refused to answer"
-    elif ending in ("length", "model_length"):
-        problem = "the answer was cut off; raise max_output_tokens or lower reasoning_effort"
-    elif text := message.text():
-        return text, usage
-    else:
-        problem = "the answer is empty"
-    raise UnusableAnswer(problem, billed=True, usage=usage)
-
-
-def _usage(report: object) -> Usage | None:
-    def count(*path: str, at_most: float = replies.PLAUSIBLE_TOKENS) -> float:
-        return replies.amount(report, *path, at_most=at_most) or 0
-
-    read, written, total = map(count, ("prompt_tokens", "completion_tokens", "total_tokens"))
-    # Gemini and xAI bill thinking as output, yet leave it out of `completion_tokens`.
-    if (thought := count("completion_tokens_details", "reasoning_tokens")) > written:
-        written += thought
-    written = max(written, total - read)
-    # A refusal may well have written nothing.
-    wrote_nothing = isinstance(report, dict) and report.get("completion_tokens") == 0
-    if not read or not (written or wrote_nothing):
-        return None
-    cached = count("prompt_tokens_details", "cached_tokens", at_most=read)
-    stored = count("prompt_tokens_details", "cache_write_tokens", at_most=read - cached)
-    return Usage(1, read, written, cached, stored)

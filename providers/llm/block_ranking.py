@@ -1,12 +1,12 @@
-"""Ranking a long list through short ones: overlapping blocks, and the merging of their orders."""
+"""Ranks a long list by splitting it into overlapping blocks and merging their orders."""
 
 import random
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
 
 APPEARANCES = 3
-MOST_BLOCKS = 50
-# The incoming order counts for this much of one block's opinion.
+MAX_BLOCKS = 50
+# The weight of the incoming order in the merge, where one block's order has weight 1.
 PRIOR_WEIGHT = 0.2
 ROUNDS = 8
 
@@ -16,7 +16,7 @@ Verdict = Sequence[tuple[int, float]]
 
 def reach(block_size: int) -> int:
     """The longest list whose items can each appear in two blocks."""
-    return MOST_BLOCKS * block_size // 2
+    return MAX_BLOCKS * block_size // 2
 
 
 def plan(count: int, block_size: int, seed: str) -> list[Sequence[int]]:
@@ -26,7 +26,7 @@ def plan(count: int, block_size: int, seed: str) -> list[Sequence[int]]:
     chance = random.Random(seed)
     blocks: list[Sequence[int]] = []
     deck: list[int] = []
-    for _ in range(min(-(-APPEARANCES * count // block_size), MOST_BLOCKS)):
+    for _ in range(min(-(-APPEARANCES * count // block_size), MAX_BLOCKS)):
         block, deck = deck[:block_size], deck[block_size:]
         if short := block_size - len(block):
             fresh = chance.sample(range(count), count)
@@ -46,7 +46,7 @@ def merge(count: int, verdicts: Sequence[Verdict]) -> list[int]:
 
 
 def _strengths(count: int, verdicts: Sequence[Verdict]) -> dict[int, float]:
-    """An item is as strong as the blocks that it was in, plus its standing within them."""
+    """Rate each item: the mean, over its blocks, of the block's level plus its standing there."""
     standings: dict[int, list[tuple[int, float]]] = {}
     for block, verdict in enumerate(verdicts):
         values = sorted((value for _, value in verdict), reverse=True)
@@ -66,5 +66,5 @@ def _strengths(count: int, verdicts: Sequence[Verdict]) -> dict[int, float]:
 
 
 def _standing(place: float, among: int) -> float:
-    """On a bell curve, where first is further from second than tenth is from eleventh."""
+    """Turn a place into a normal quantile, so that gaps near either end count for more."""
     return -NormalDist().inv_cdf((place + 0.5) / among)

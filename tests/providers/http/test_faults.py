@@ -17,9 +17,9 @@ from providers.errors import (
     ProviderUnavailable,
     RequestRejected,
 )
-from providers.vendors import link
+from providers.http import transport
 from tests.mock_vendor import BASE_PATHS, NONSENSE
-from tests.providers.vendors.jobs import job_of, until
+from tests.providers.jobs import job_of, until
 
 JOB = job_of("red bag", ["blue hat", "red bag", "red hat"])
 every_kind = pytest.mark.parametrize("kind", BASE_PATHS)
@@ -149,7 +149,7 @@ async def test_a_refused_connection_is_not_billed(kind, vendor, start):
 
 @every_kind
 async def test_a_pool_of_stale_connections_fails_no_call(provider, vendor, monkeypatch):
-    monkeypatch.setattr(link, "STALE_WITHIN_S", 60)
+    monkeypatch.setattr(transport, "STALE_WITHIN_S", 60)
     expected, *_ = await asyncio.gather(*(provider.score(JOB) for _ in range(4)))
     vendor.behave("stale")
     for _ in range(6):
@@ -159,7 +159,7 @@ async def test_a_pool_of_stale_connections_fails_no_call(provider, vendor, monke
 @pytest.mark.parametrize("kind", ["jina"])
 async def test_a_call_that_breaks_late_is_not_sent_again(provider, vendor):
     await provider.score(JOB)
-    vendor.behave("reset", delay_s=link.STALE_WITHIN_S + 0.05)
+    vendor.behave("reset", delay_s=transport.STALE_WITHIN_S + 0.05)
     assert (await failure(provider)).billed
     assert vendor.calls.total() == 2
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers.vendors.tokens import cut, estimate_tokens, fit
+from providers.http.tokens import cut, estimate_tokens, fit
 
 texts = st.text(min_size=1).filter(str.strip)
 

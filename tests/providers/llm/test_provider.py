@@ -8,7 +8,7 @@ from prompts.answers import SCHEMA
 from providers.base import Part
 from providers.errors import InvalidProviderResponse, ProviderUnavailable, RequestRejected
 from providers.pricing import Usage
-from tests.providers.vendors.jobs import job_of, score_whole
+from tests.providers.jobs import job_of, score_whole
 
 JOB = job_of("red bag", ["hat", "red bag", "red hat"])
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}

@@ -24,14 +24,14 @@ def estimate_tokens(text: str) -> int:
     return -(-_quarters(text.encode()) // BYTES_PER_TOKEN)
 
 
-def telling_length(tokens: int) -> int:
-    """No text of this many characters fits, so nothing after them need be looked at."""
+def overflow_length(tokens: int) -> int:
+    """A length in characters that is sure to exceed this many tokens. Read no further."""
     return tokens * BYTES_PER_TOKEN + 1
 
 
 def cut(text: str, tokens: int) -> str:
     """The text itself if it fits, or else its longest beginning that does."""
-    data = text[: telling_length(tokens)].encode()
+    data = text[: overflow_length(tokens)].encode()
     room = tokens * BYTES_PER_TOKEN
     if _quarters(data) <= room:
         return text
@@ -42,7 +42,7 @@ def cut(text: str, tokens: int) -> str:
             fits, room = middle, room - needed
         else:
             overflows = middle
-    # Vendors refuse a whole call for one blank text.
+    # Keep at least one character, as vendors refuse a whole call for one blank text.
     return data[:fits].decode(errors="ignore").strip() or text.lstrip()[:1]
 
 
@@ -58,7 +58,7 @@ def fit(texts: Sequence[str], tokens: int) -> Fitted:
 
 
 def _overlong(texts: Sequence[str], sizes: Sequence[int], tokens: int) -> list[int]:
-    # One pass over all the texts is several times quicker than one each. UTF-8 has no byte FF.
+    # Join the texts with byte FF, which UTF-8 never has: one pass is quicker than one for each.
     heavy = b"\xff".join(map(str.encode, texts)).translate(None, _LIGHT).split(b"\xff")
     room = tokens * BYTES_PER_TOKEN
     return [at for at, size in enumerate(sizes) if size + _SURCHARGE * len(heavy[at]) > room]

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.mock_vendor import BASE_PATHS
-from tests.providers.vendors.jobs import job_of, score_whole
+from tests.providers.jobs import job_of, score_whole
 
 QUERY = "red school backpack"
 BEST = "Red school backpack with a laptop sleeve"

@@ -18,21 +18,21 @@ from providers.errors import (
     UnexplainedRejection,
 )
 
-LONGEST_RETRY_AFTER_S = 86_400.0
+MAX_RETRY_AFTER_S = 86_400.0
 BAD_REQUEST = (400, 422)
 
 
-class Meaning(NamedTuple):
+class ErrorRule(NamedTuple):
     statuses: range | tuple[int, ...]
     error: type[ProviderError]
-    words: str
-    clue: tuple[bytes, ...] = ()
+    message: str
+    body_contains: tuple[bytes, ...] = ()
     """The reply's body must hold one of these phrases, which are in lower case."""
 
 
 _BAD_KEY = "it refused the key; check api_key_env"
 _NO_CREDIT = "the account is out of credit"
-# Phrases by which a reply owns up to a lasting failure, where its status blames the request.
+# These phrases mark a lasting failure, even under a status that blames the request.
 _BAD_KEY_PHRASES = (b"api key", b"api_key_invalid", b"invalid_api_key", b"invalid api token")
 _NO_CREDIT_PHRASES = (
     b"credit balance",
@@ -53,46 +53,46 @@ _NO_MODEL_PHRASES = (
     b"not a valid model",
     b"model_decommissioned",
 )
-_CUSTOMARY = (
-    Meaning(range(300, 400), ProviderError, "redirects are not followed; check base_url"),
-    Meaning((*BAD_REQUEST, 403, 429), ProviderAuthError, _NO_CREDIT, _NO_CREDIT_PHRASES),
-    Meaning(BAD_REQUEST, ProviderAuthError, _BAD_KEY, _BAD_KEY_PHRASES),
-    Meaning(BAD_REQUEST, ProviderError, "no such model; check model", _NO_MODEL_PHRASES),
-    Meaning(BAD_REQUEST, ProviderError, "check api-version in base_url", (b"api version",)),
-    Meaning(BAD_REQUEST, UnexplainedRejection, "it refused the request"),
-    Meaning((401,), ProviderAuthError, _BAD_KEY),
-    Meaning((402,), ProviderAuthError, _NO_CREDIT),
-    Meaning((403,), ProviderAuthError, "the key may not make this call"),
-    Meaning((404, 405), ProviderError, "no such model or route; check model and base_url"),
-    Meaning((408, 504), ProviderTimeout, "it timed out"),
-    Meaning((413,), RequestRejected, "the request is too large; lower max_tokens_per_doc"),
-    Meaning((429,), ProviderRateLimited, "too many requests"),
-    Meaning((501,), ProviderError, "the server does not offer this call"),
-    Meaning(range(500, 600), ProviderUnavailable, "server error"),
+_DEFAULT_RULES = (
+    ErrorRule(range(300, 400), ProviderError, "redirects are not followed; check base_url"),
+    ErrorRule((*BAD_REQUEST, 403, 429), ProviderAuthError, _NO_CREDIT, _NO_CREDIT_PHRASES),
+    ErrorRule(BAD_REQUEST, ProviderAuthError, _BAD_KEY, _BAD_KEY_PHRASES),
+    ErrorRule(BAD_REQUEST, ProviderError, "no such model; check model", _NO_MODEL_PHRASES),
+    ErrorRule(BAD_REQUEST, ProviderError, "check api-version in base_url", (b"api version",)),
+    ErrorRule(BAD_REQUEST, UnexplainedRejection, "it refused the request"),
+    ErrorRule((401,), ProviderAuthError, _BAD_KEY),
+    ErrorRule((402,), ProviderAuthError, _NO_CREDIT),
+    ErrorRule((403,), ProviderAuthError, "the key may not make this call"),
+    ErrorRule((404, 405), ProviderError, "no such model or route; check model and base_url"),
+    ErrorRule((408, 504), ProviderTimeout, "it timed out"),
+    ErrorRule((413,), RequestRejected, "the request is too large; lower max_tokens_per_doc"),
+    ErrorRule((429,), ProviderRateLimited, "too many requests"),
+    ErrorRule((501,), ProviderError, "the server does not offer this call"),
+    ErrorRule(range(500, 600), ProviderUnavailable, "server error"),
 )
 
 
-def failure(
+def error_for(
     status: int,
     body: bytes,
     headers: Mapping[str, str],
     sent: bytes,
-    vendors_own: Iterable[Meaning],
+    vendor_rules: Iterable[ErrorRule],
 ) -> ProviderError:
     """The error for a reply to the request body `sent`. Rules that name a phrase come first.
 
     The reply's text is never passed on: it may repeat the key or a shopper's query.
     """
     text = body[:4096].lower()
-    rules = [rule for rule in (*vendors_own, *_CUSTOMARY) if status in rule.statuses]
-    for rule in sorted(rules, key=lambda rule: not rule.clue):
-        found = [phrase for phrase in rule.clue if phrase in text]
+    rules = [rule for rule in (*vendor_rules, *_DEFAULT_RULES) if status in rule.statuses]
+    for rule in sorted(rules, key=lambda rule: not rule.body_contains):
+        found = [phrase for phrase in rule.body_contains if phrase in text]
         # An echo of one tenant's search for "api key" must not open everyone's breaker.
         if rule.error.unhealthy and not rule.error.tenant_may_cause:
             found = [phrase for phrase in found if not _in_users_text(phrase, sent)]
-        if found or not rule.clue:
+        if found or not rule.body_contains:
             wait = _retry_after_s(headers) if rule.error.retryable else None
-            return rule.error(f"HTTP {status}: {rule.words}", retry_after_s=wait)
+            return rule.error(f"HTTP {status}: {rule.message}", retry_after_s=wait)
     return ProviderError(f"HTTP {status}: an unexpected status")
 
 
@@ -130,5 +130,5 @@ def _retry_after_s(headers: Mapping[str, str]) -> float | None:
         except (ValueError, OverflowError):
             continue
         if seconds > 0:
-            return min(seconds, LONGEST_RETRY_AFTER_S)
+            return min(seconds, MAX_RETRY_AFTER_S)
     return None

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from providers.errors import ProviderAuthError
 from tests.mock_vendor import BASE_PATHS, MODELS, ROUTES
-from tests.providers.vendors.jobs import job_of
+from tests.providers.jobs import job_of
 
 CUSTOMARY = {
     "cohere": "COHERE_API_KEY",
@@ -164,7 +164,6 @@ async def test_azures_addresses(router, start, monkeypatch, kind, given, called)
 
 
 def test_importing_the_providers_loads_no_client():
-    modules = ", ".join(f"providers.vendors.{kind}" for kind in BASE_PATHS)
     heavy = {"aiohttp", "cohere", "httpx", "jinja2", "openai"}
-    code = f"import sys, {modules}; print({heavy} & set(sys.modules))"
+    code = f"import sys, providers.catalogue; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

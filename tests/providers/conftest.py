@@ -4,24 +4,17 @@ import respx
 from pydantic import TypeAdapter
 
 from providers.catalogue import AnyProvider
+from providers.http import transport
 from providers.local.cores import Cores
 from providers.settings import Resources
-from providers.vendors import link
-from tests.mock_vendor import MockVendor
-
-
-@pytest.fixture
-def vendor():
-    with MockVendor() as mock:
-        yield mock
 
 
 @pytest.fixture
 def router(monkeypatch):
     """Takes the place of the network: with it, no provider has a way to open a socket."""
     routes = respx.Router()
-    transport = httpx.MockTransport(routes.async_handler)
-    monkeypatch.setattr(link, "open_transport", lambda url, **options: transport)
+    mock = httpx.MockTransport(routes.async_handler)
+    monkeypatch.setattr(transport, "open_transport", lambda url, **options: mock)
     return routes
 
 

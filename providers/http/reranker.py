@@ -8,18 +8,18 @@ import msgspec
 
 from providers.base import Document, Job, Notice, Scores
 from providers.errors import InvalidProviderResponse
+from providers.http import replies, tokens
+from providers.http.provider import HttpProvider, S
+from providers.http.replies import Result
 from providers.pricing import Usage
-from providers.vendors import replies, tokens
-from providers.vendors.remote import HttpProvider, S
-from providers.vendors.replies import Result
 
 if TYPE_CHECKING:
-    from providers.vendors.link import Reply
+    from providers.http.transport import Reply
 
 SEPARATOR_TOKENS = 8
 # Rerankers built on language models wrap each pair in a prompt, and may bill for it.
 WRAPPING_TOKENS = 100
-QUERY_CUT = Notice("query_truncated", "The query was cut to fit the model.")
+QUERY_TRUNCATED = Notice("query_truncated", "The query was cut to fit the model.")
 
 
 class Call(NamedTuple):
@@ -42,7 +42,7 @@ class Call(NamedTuple):
         return size // bytes_per_token + pairs * extra_per_pair
 
     @property
-    def most_tokens(self) -> int:
+    def max_tokens(self) -> int:
         return self.tokens(1, WRAPPING_TOKENS)
 
 
@@ -52,7 +52,7 @@ class Reranker(HttpProvider[S]):
     max_query_tokens: int | None = None
     """Default: half of the window."""
     takes_windows: bool = False
-    """True for a server that cuts a long document short, where others score it in chunks."""
+    """Whether the gateway must split a long document into windows, as the server would cut it."""
     max_call_bytes: int | None = None
     """The most bytes in one call, counting the query once for each document."""
     chunks_documents: bool = False
@@ -71,16 +71,16 @@ class Reranker(HttpProvider[S]):
         """Put the vendor's scores on 0 to 1, each without regard to the others."""
         return replies.squeezed(scores)
 
-    def render(self, document: Document, most: int) -> str:
-        """Write a document of several fields, reading at most `most` characters of each."""
-        return "\n".join([f"{name}: {text[:most]}" for name, text in document])
+    def render(self, document: Document, max_chars: int) -> str:
+        """Write a document of several fields, reading at most `max_chars` characters of each."""
+        return "\n".join([f"{name}: {text[:max_chars]}" for name, text in document])
 
     def document_tokens(self, job: Job, room: int) -> int:
         """How long a document may be, given the room that the query leaves in the window."""
         return min(job.max_tokens_per_doc or room, room)
 
     async def post(self, **body: object) -> "Reply":
-        return await self.link().post(msgspec.json.encode(body))
+        return await self.transport().post(msgspec.json.encode(body))
 
     async def score(self, job: Job) -> Scores:
         call = self.prepare(job)
@@ -89,19 +89,22 @@ class Reranker(HttpProvider[S]):
         values = self.relevance(replies.in_input_order(results, len(call.texts), usage))
         if min(values) < 0 or max(values) > 1:
             raise InvalidProviderResponse("a score lies outside 0 to 1", billed=True, usage=usage)
-        notices = () if call.query is job.query else (QUERY_CUT,)
+        notices = () if call.query is job.query else (QUERY_TRUNCATED,)
         return Scores([*values], usage, call.truncated, notices)
 
     def prepare(self, job: Job) -> Call:
-        # A job is priced just before it is sent, and fitting it once is enough.
+        """Render the documents, and cut them and the query to fit."""
+        # Reuse the last result: a job is priced just before it is sent, and fitting is slow.
         if self._latest and self._latest.job is job:
             return self._latest
         query = self._query(job)
         room = self.room_beside(query)
         limit = self.document_tokens(job, room)
-        most = tokens.telling_length(limit)
+        max_chars = tokens.overflow_length(limit)
         texts = [
-            document[0][1].lstrip()[:most] if len(document) == 1 else self.render(document, most)
+            document[0][1].lstrip()[:max_chars]
+            if len(document) == 1
+            else self.render(document, max_chars)
             for document in job.documents
         ]
         chunk_tokens = room if self.chunks_documents else None
@@ -120,16 +123,16 @@ class Reranker(HttpProvider[S]):
 
     def split(self, job: Job) -> list[Sequence[int]]:
         batches = super().split(job)
-        most = self.max_call_bytes
-        if most is None or len(batches[0]) * self.window * tokens.BYTES_PER_TOKEN <= most:
+        limit = self.max_call_bytes
+        if limit is None or len(batches[0]) * self.window * tokens.BYTES_PER_TOKEN <= limit:
             return batches
-        # Bounds will do. Fitting every text of a huge job would hold up the event loop.
+        # Split by upper bounds on size. Fitting every text of a huge job would block the loop.
         query_size = len(self._query(job).encode())
         longest = self.document_tokens(job, self.window) * tokens.BYTES_PER_TOKEN
         starts, size = [0], 0
         for position, document in enumerate(job.documents):
-            pair = query_size + _most_bytes(document, longest)
-            if size and (size + pair > most or position - starts[-1] == self.max_documents):
+            pair = query_size + _max_bytes(document, longest)
+            if size and (size + pair > limit or position - starts[-1] == self.max_documents):
                 starts.append(position)
                 size = 0
             size += pair
@@ -144,15 +147,15 @@ class Reranker(HttpProvider[S]):
 
     def greatest_usage(self, job: Job) -> Usage:
         call = self.prepare(job)
-        return Usage(self.searches(call, 1), call.most_tokens)
+        return Usage(self.searches(call, 1), call.max_tokens)
 
     def searches(self, call: Call, bytes_per_token: int) -> int:
         """How many searches a call counts as, under a price per search."""
         return 1
 
 
-def _most_bytes(document: Document, longest: int) -> int:
-    """The size of its `name: text` lines, of which no more than `longest` is sent."""
+def _max_bytes(document: Document, longest: int) -> int:
+    """An upper bound on the bytes sent for a document: its `name: text` lines, up to `longest`."""
     size = 0
     for name, text in document:
         size += len(name.encode()) + 3 + (len(text) if text.isascii() else len(text.encode()))
@@ -160,5 +163,5 @@ def _most_bytes(document: Document, longest: int) -> int:
 
 
 def token_usage(call: Call, report: object, *path: str) -> Usage:
-    ceiling = max(replies.PLAUSIBLE_TOKENS, call.most_tokens)
+    ceiling = max(replies.MAX_PLAUSIBLE_TOKENS, call.max_tokens)
     return Usage(searches=1, input_tokens=replies.amount(report, *path, at_most=ceiling))

@@ -12,24 +12,20 @@ from pydantic import Field
 from prompts import answers, templates
 from providers.base import Document, Job, Notice, Part, Scores
 from providers.errors import RequestRejected
+from providers.http import tokens
+from providers.http.provider import HttpProvider, warm_up
+from providers.http.reranker import QUERY_TRUNCATED
+from providers.http.settings import BaseUrl, HttpSettings, Window
+from providers.llm import block_ranking, chat, dialects
 from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
-from providers.vendors import blocks, chat, tokens
-from providers.vendors.remote import (
-    BaseUrl,
-    HttpProvider,
-    HttpSettings,
-    Window,
-    rehearse,
-)
-from providers.vendors.reranker import QUERY_CUT
 
 if TYPE_CHECKING:
     import httpx
     from openai import AsyncOpenAI
 
-    from providers.vendors.link import Link
+    from providers.http.transport import UpstreamTransport
 
 # List prices on 2027-01-02 for a million tokens: input, output, cached input, cache writes.
 PRICES = {
@@ -48,7 +44,7 @@ CONTEXT_TOKENS = 1024
 LINE_TOKENS = 6
 # What a server adds to the messages: its chat template, and perhaps the schema.
 WRAPPING_TOKENS = 500
-CONTEXT_CUT = Notice("context_truncated", "The user's context was cut to fit the prompt.")
+CONTEXT_TRUNCATED = Notice("context_truncated", "The user's context was cut to fit the prompt.")
 
 
 class LlmSettings(HttpSettings):
@@ -110,7 +106,7 @@ class _Prompt(NamedTuple):
 
 class Llm(HttpProvider[LlmSettings]):
     path = "/chat/completions"
-    meanings = chat.MEANINGS
+    error_rules = dialects.ERROR_RULES
     listwise = orders_only = reads_context = True
     needs_every_part = False
 
@@ -122,15 +118,15 @@ class Llm(HttpProvider[LlmSettings]):
         self._options = settings.model_dump(
             include={"model", "temperature", "reasoning_effort"}, exclude_none=True
         )
-        # Other servers may ignore OpenAI's newer name for the cap, and so write without limit.
-        first = chat.Dialect(structured=True, legacy_cap=not settings.at_vendor())
-        self._negotiation = chat.Negotiation(first)
+        # Send `max_tokens` to other servers: they may ignore its newer name, and write on and on.
+        first = dialects.Dialect(structured=True, legacy_cap=not settings.at_vendor())
+        self._negotiation = dialects.Negotiation(first)
         self._latest: _Prompt | None = None
 
-    def load_sdk(self, link: "Link") -> None:
+    def load_sdk(self, transport: "UpstreamTransport") -> None:
         text = templates.render(None, "", "", [""])
-        rehearse(lambda nowhere: self._ask(self._client(nowhere), text, self._negotiation.dialect))
-        self._sdk = self._client(link)
+        warm_up(lambda mock: self._ask(self._client(mock), text, self._negotiation.dialect))
+        self._sdk = self._client(transport)
 
     def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncOpenAI":
         import httpx
@@ -138,14 +134,14 @@ class Llm(HttpProvider[LlmSettings]):
 
         http_client: Any = httpx.AsyncClient(transport=transport)  # Accepted, though not declared.
         return AsyncOpenAI(
-            api_key="set-by-the-link",
+            api_key="set-by-the-transport",
             base_url=self.base_url(),
             max_retries=0,
             http_client=http_client,
         )
 
     async def score(self, job: Job) -> Scores:
-        self.link()
+        self.transport()
         prompt = self._prompt(job)
         self._latest = None
         body = await self._negotiation.send(partial(self._ask, self._sdk, prompt.text))
@@ -154,13 +150,13 @@ class Llm(HttpProvider[LlmSettings]):
         answer = answers.read_answer(text, count)
         if answer is None:
             raise chat.UnusableAnswer("the answer holds no ranking", billed=True, usage=usage)
-        values: list[float | None] = [0.0] * count  # Those left out tie, beneath the others.
+        values: list[float | None] = [0.0] * count  # Documents left out tie for last.
         for place, position in enumerate(answer.order):
             values[position] = 1 - place / count
         repairs = [Notice("llm_repaired", f"The model's answer {each}.") for each in answer.repairs]
         return Scores(values, usage, prompt.truncated, (*prompt.notices, *repairs))
 
-    async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: chat.Dialect) -> bytes:
+    async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: dialects.Dialect) -> bytes:
         response = await sdk.chat.completions.with_raw_response.create(
             messages=[
                 {"role": "system", "content": templates.INSTRUCTIONS},
@@ -173,20 +169,23 @@ class Llm(HttpProvider[LlmSettings]):
         return body
 
     def _prompt(self, job: Job) -> _Prompt:
-        # A job is priced twice just before it is sent, and writing its prompt once is enough.
+        # Reuse the last result: a job is priced just before it is sent, and rendering is slow.
         if self._latest and self._latest.job is job:
             return self._latest
         query = tokens.cut(job.query, min(QUERY_TOKENS, self._room // 8))
         context = tokens.cut(job.context, min(CONTEXT_TOKENS, self._room // 4))
-        cuts = {QUERY_CUT: query is not job.query, CONTEXT_CUT: context is not job.context}
+        cuts = {
+            QUERY_TRUNCATED: query is not job.query,
+            CONTEXT_TRUNCATED: context is not job.context,
+        }
         try:
             frame = templates.INSTRUCTIONS + templates.render(job.prompt, query, context, [])
             share = (self._room - tokens.estimate_tokens(frame)) // len(job.documents) - LINE_TOKENS
             if share < 1:
                 raise ValueError("it leaves the documents no room; raise context_tokens")
             limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)
-            most = tokens.telling_length(limit)
-            fitted = tokens.fit([_line(document, most) for document in job.documents], limit)
+            max_chars = tokens.overflow_length(limit)
+            fitted = tokens.fit([_line(document, max_chars) for document in job.documents], limit)
             text = templates.render(job.prompt, query, context, fitted.texts)
         except ValueError as error:
             raise RequestRejected(f"the prompt cannot be written: {error}") from None
@@ -195,7 +194,7 @@ class Llm(HttpProvider[LlmSettings]):
 
     def split(self, job: Job) -> list[Sequence[int]]:
         # Seeded by the query, so that the same search always meets the same blocks.
-        return blocks.plan(self._reached(job), self.settings.block_size, job.query[:1000])
+        return block_ranking.plan(self._reached(job), self.settings.block_size, job.query[:1000])
 
     def merge(self, job: Job, parts: Sequence[Part]) -> Scores:
         count = self._reached(job)
@@ -205,7 +204,7 @@ class Llm(HttpProvider[LlmSettings]):
             if scores is not None
         ]
         values: list[float | None] = [None] * len(job.documents)
-        for place, position in enumerate(blocks.merge(count, verdicts)):
+        for place, position in enumerate(block_ranking.merge(count, verdicts)):
             values[position] = 1 - place / count
         shortfalls = []
         if len(verdicts) < len(parts):
@@ -219,7 +218,7 @@ class Llm(HttpProvider[LlmSettings]):
         return replace(joined, values=values, notices=notices, partial=bool(shortfalls))
 
     def _reached(self, job: Job) -> int:
-        return min(len(job.documents), blocks.reach(self.settings.block_size))
+        return min(len(job.documents), block_ranking.reach(self.settings.block_size))
 
     def likely_usage(self, job: Job) -> Usage:
         written = min(8 + 3 * len(job.documents), self.settings.max_output_tokens)
@@ -228,7 +227,7 @@ class Llm(HttpProvider[LlmSettings]):
     def greatest_usage(self, job: Job) -> Usage:
         read = self._prompt_bytes(job) + WRAPPING_TOKENS
         usage = Usage(1, read, self.settings.max_output_tokens)
-        # Writing to the prompt cache can cost more than plain input.
+        # Take the dearer case: writing to the prompt cache can cost more than plain input.
         stored = replace(usage, cache_write_tokens=read)
         return max(usage, stored, key=lambda each: (self.price and self.price.of(each)) or 0)
 
@@ -239,7 +238,7 @@ class Llm(HttpProvider[LlmSettings]):
             return 0
 
 
-def _line(document: Document, most: int) -> str:
+def _line(document: Document, max_chars: int) -> str:
     if len(document) == 1:
-        return document[0][1].lstrip()[:most]
-    return " | ".join([f"{name}: {text[:most]}" for name, text in document])
+        return document[0][1].lstrip()[:max_chars]
+    return " | ".join([f"{name}: {text[:max_chars]}" for name, text in document])

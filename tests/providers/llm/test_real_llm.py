@@ -5,7 +5,7 @@ import os
 import pytest
 
 from providers.errors import InvalidProviderResponse
-from tests.providers.vendors.jobs import job_of
+from tests.providers.jobs import job_of
 
 URL = os.environ.get("LLM_TEST_URL")
 MODEL = os.environ.get("LLM_TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -16,16 +16,16 @@ from aiohttp.http_exceptions import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from providers.errors import InvalidProviderResponse, ProviderUnavailable
-from providers.vendors.failures import Meaning, failure, status_in
+from providers.http.errors import ErrorRule, error_for, status_in
 
 KEEP_ALIVE_S = 30.0
-# A connection that the server had already dropped fails within one round trip. A later failure
-# may follow work that is billed, so whether to try again is then the caller's decision.
+# A reused connection that breaks this soon was already closed by the server, so the call is resent.
+# A later failure may follow billed work, and is left to the caller's retry policy.
 STALE_WITHIN_S = 0.3
 REPLY_ALLOWANCE_BYTES = 1 << 20
 
 _BROKEN = (httpx.TransportError, aiohttp.ClientError, HttpProcessingError, OSError)
-_trusted_authorities = cache(httpx.create_ssl_context)
+_ssl_context = cache(httpx.create_ssl_context)
 
 
 class Reply(NamedTuple):
@@ -33,31 +33,31 @@ class Reply(NamedTuple):
     headers: httpx.Headers
 
 
-class _Line(NamedTuple):
+class _ConnectionInfo(NamedTuple):
     socket: asyncio.Transport | None
     reused: bool
 
 
-_line: ContextVar[_Line | None] = ContextVar("line")
+_connection: ContextVar[_ConnectionInfo | None] = ContextVar("connection")
 """The connection that this task's call went out on, which httpx does not reveal."""
 
 
 class _Pool(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
-        # Callers cap their own concurrency. With no limit here, no call ever queues.
+        # No limit, so that no call queues in the pool. Callers cap their own concurrency.
         super().__init__(limit=0, **options)
         self._used: WeakSet[object] = WeakSet()
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         connection = await super().connect(*args, **kwargs)
-        _line.set(_Line(connection.transport, connection.protocol in self._used))
+        _connection.set(_ConnectionInfo(connection.transport, connection.protocol in self._used))
         self._used.add(connection.protocol)
         return connection
 
 
 def open_transport(url: httpx.URL, **pool_options: Any) -> httpx.AsyncBaseTransport:
-    """httpx's own pool is slower, and can lose connections when calls are cancelled."""
-    tls = _trusted_authorities()
+    """Open an aiohttp pool. httpx's own is slower, and can leak connections on cancellation."""
+    tls = _ssl_context()
     proxy = None if proxy_bypass(url.netloc.decode()) else getproxies().get(url.scheme)
     return AiohttpTransport(
         verify=tls,
@@ -68,12 +68,14 @@ def open_transport(url: httpx.URL, **pool_options: Any) -> httpx.AsyncBaseTransp
     )
 
 
-class Link(httpx.AsyncBaseTransport):
+class UpstreamTransport(httpx.AsyncBaseTransport):
     """Posts JSON, and returns a successful reply of bounded size or raises `ProviderError`."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], meanings: Sequence[Meaning]) -> None:
+    def __init__(
+        self, url: str, headers: Mapping[str, str], error_rules: Sequence[ErrorRule]
+    ) -> None:
         self._url = httpx.URL(url)
-        self._meanings = meanings
+        self._error_rules = error_rules
         self._headers = httpx.Headers(
             {
                 "Content-Type": "application/json",
@@ -96,29 +98,29 @@ class Link(httpx.AsyncBaseTransport):
             # Some servers echo the documents, with their non-ASCII characters escaped.
             content = await _read(response, REPLY_ALLOWANCE_BYTES + 4 * len(body))
         except _BROKEN:
-            if _line.get() is None:
+            if _connection.get() is None:
                 raise ProviderUnavailable("could not connect; check base_url") from None
             raise ProviderUnavailable("the connection broke", billed=True) from None
         finally:
-            # A closed socket stays open until its unsent bytes are taken, which may be never.
-            if (line := _line.get()) and line.socket and line.socket.is_closing():
-                line.socket.abort()
+            # Abort a closing socket, or it stays open until the peer reads its unsent bytes.
+            if (used := _connection.get()) and used.socket and used.socket.is_closing():
+                used.socket.abort()
         if status := status_in(content or b"") if response.is_success else response.status_code:
-            raise failure(status, content or b"", response.headers, body, self._meanings)
+            raise error_for(status, content or b"", response.headers, body, self._error_rules)
         if content is None:
             raise InvalidProviderResponse("the reply is far too long", billed=True)
         return Reply(content, response.headers)
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        _line.set(None)
+        _connection.set(None)
         started = time.monotonic()
         try:
             return await self._pooled.handle_async_request(request)
         except httpx.NetworkError:
-            line = _line.get()
-            if not (line and line.reused and time.monotonic() - started < STALE_WITHIN_S):
+            used = _connection.get()
+            if not (used and used.reused and time.monotonic() - started < STALE_WITHIN_S):
                 raise
-        _line.set(None)
+        _connection.set(None)
         return await self._fresh.handle_async_request(request)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -131,21 +133,21 @@ class Link(httpx.AsyncBaseTransport):
 
 
 def for_sdk(reply: Reply) -> httpx.Response:
-    """A response whose body waits in `extensions["reply"]`, for our own strict reading.
+    """Give the SDK an empty body, and carry the real reply in `extensions["reply"]`.
 
-    An SDK's reading checks nothing, and holds the event loop for longer than the rest of the call.
+    We parse it ourselves: an SDK validates nothing, and blocks the event loop for longer.
     """
     return httpx.Response(200, content=b"{}", extensions={"reply": reply})
 
 
-async def _read(response: httpx.Response, most_bytes: int) -> bytes | None:
+async def _read(response: httpx.Response, max_bytes: int) -> bytes | None:
     """The body, or None if it is too long."""
     stream = cast(httpx.AsyncByteStream, response.stream)
     chunks = []
     try:
         async for chunk in stream:
             chunks.append(chunk)
-            if (most_bytes := most_bytes - len(chunk)) < 0:
+            if (max_bytes := max_bytes - len(chunk)) < 0:
                 return None
     finally:
         await stream.aclose()

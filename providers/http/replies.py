@@ -1,4 +1,4 @@
-"""Reading an upstream's reply without trusting it."""
+"""Decodes and validates an upstream's reply."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -10,9 +10,9 @@ from providers.pricing import Usage
 
 T = TypeVar("T")
 
-# Usage beyond both these and what the call could have used is taken for a fault in the reply.
-PLAUSIBLE_TOKENS = 1_000_000
-PLAUSIBLE_SEARCHES = 100
+# Reported usage is ignored if it exceeds both these and the call's own upper bound.
+MAX_PLAUSIBLE_TOKENS = 1_000_000
+MAX_PLAUSIBLE_SEARCHES = 100
 _EDGE = 1e-6
 
 
@@ -39,7 +39,7 @@ def decode(body: bytes, shape: type[T]) -> T:
 
 
 def amount(report: object, *path: str, at_most: float) -> float | None:
-    """The quantity at a path in a usage report, if it is believable. No call uses nothing."""
+    """The number at a path in a usage report. None if it is missing, not positive or too large."""
     for key in path:
         report = report.get(key) if isinstance(report, dict) else None
     if isinstance(report, int | float) and not isinstance(report, bool) and 0 < report <= at_most:
@@ -60,7 +60,7 @@ def in_input_order(results: Sequence[Result], count: int, usage: Usage | None) -
 
 
 def squeezed(scores: list[float]) -> list[float]:
-    """Leave scores on 0 to 1 as they are, and fit others, in order, into that range's very ends."""
+    """Clamp scores to 0 to 1, keeping their order: outliers go into a millionth at either end."""
     top = 1 - _EDGE
     if min(scores) >= _EDGE and max(scores) <= top:
         return scores

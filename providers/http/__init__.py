@@ -1,0 +1,1 @@
+"""What every provider behind an HTTP API shares."""

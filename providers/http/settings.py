@@ -1,0 +1,83 @@
+"""The settings of a provider behind an HTTP API: its address, key and headers."""
+
+import re
+from typing import Annotated, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from providers.pricing import FREE, Price
+from providers.schema import EnvName
+from providers.settings import RemoteSettings
+
+# The query parameters allowed in base_url. Any other could be a key, which belongs in no file.
+_PARAMETERS = re.compile(r"(?:(?:api-version|hidden)=[\w.-]+(?:&|$))*", re.ASCII)
+_OWN_HEADERS = {"connection", "content-length", "content-type", "host", "transfer-encoding"}
+
+
+def _base_url(url: str) -> str:
+    url, _, parameters = url.strip().partition("?")
+    if re.search(r"[@#]", url) or not _PARAMETERS.fullmatch(parameters):
+        raise ValueError(
+            "leave credentials out of the address, and any parameter but api-version and hidden; "
+            "see api_key_env and headers_env"
+        )
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url or not url.isprintable():
+        raise ValueError("give an address such as https://api.example.com or http://localhost:8000")
+    return url.rstrip("/") + (parameters and f"?{parameters}")
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("give the name of a header, such as api-key")
+    if name.lower() in _OWN_HEADERS:
+        raise ValueError(f"the gateway sets {name} itself")
+    return name
+
+
+class _HashableDict(dict[str, str]):
+    """A dict that can be hashed, since whole settings are used as dictionary keys."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeadersEnv = Annotated[dict[HeaderName, EnvName], AfterValidator(_HashableDict)]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
+Window = Annotated[int, Field(ge=64, le=10_000_000)]
+
+
+class HttpSettings(RemoteSettings):
+    base_url: BaseUrl
+    """The server's address, without `/rerank`."""
+    api_key_env: EnvName | None = None
+    """The environment variable that holds the key. Default: the vendor's customary variable at
+    the vendor's own address, and no key anywhere else."""
+    headers_env: HeadersEnv = Field(default={}, validate_default=True)
+    """Further headers, each with the environment variable that holds its whole value."""
+
+    customary_key_env: ClassVar[str | None] = None
+
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
+
+    def at_vendor(self) -> bool:
+        own = type(self).model_fields["base_url"].default
+        return isinstance(own, str) and urlsplit(self.base_url)[:2] == urlsplit(own)[:2]
+
+    def key_env(self) -> str | None:
+        """The variable that must hold a key, if one is needed."""
+        customary = self.at_vendor() and "authorization" not in map(str.lower, self.headers_env)
+        return self.api_key_env or (self.customary_key_env if customary else None)
+
+
+class SelfHostedSettings(HttpSettings):
+    def list_price(self) -> Price | None:
+        """Free, unless it takes credentials: paid hosts offer the same API."""
+        return None if self.api_key_env or self.headers_env else FREE

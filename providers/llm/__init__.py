@@ -1,0 +1,1 @@
+"""Listwise ranking by a language model."""
