@@ -15,7 +15,7 @@ from providers.allowances import Budget
 from providers.base import Job, Notice
 from providers.language import TextSample, sample_text
 from providers.pricing import total_cost
-from providers.resilience.calls import Attempt
+from providers.resilience.calls import Attempt, CallOptions
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.managed import ManagedProvider
 from providers.turns import Turns
@@ -118,6 +118,18 @@ class Context:
             waited = time.monotonic() - began
             self.deadline += waited
             self.report.loading_s += waited
+
+    def call_options(self) -> CallOptions:
+        attempts = self.report.attempts
+        prepared = attempts[0][1].started if attempts else time.monotonic()
+        return CallOptions(
+            self.pipeline,
+            self.budgets,
+            self.cache_ttl_s,
+            self.search.private,
+            self.arrived,
+            prepared_s=prepared - self.arrived,
+        )
 
     async def embed(
         self, stage: str, provider: str, texts: Sequence[str], model: str | None = None

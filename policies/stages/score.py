@@ -18,7 +18,6 @@ from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
 from providers.language import SAMPLED_CHARACTERS, sample_text, spread_over
-from providers.resilience.calls import CallOptions
 from providers.resilience.managed import ManagedProvider
 from providers.schema import OneOrMore, Several
 from providers.settings import RemoteSettings
@@ -96,13 +95,7 @@ class Score(Stage):
         if not order:
             return ranking
 
-        terms = CallOptions(
-            context.pipeline,
-            context.budgets,
-            context.cache_ttl_s,
-            context.search.private,
-            context.arrived,
-        )
+        terms = context.call_options()
         scoring = await context.services.scorer.score(
             [(guard, offer.job) for guard, offer in order], terms
         )

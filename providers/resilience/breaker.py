@@ -28,8 +28,12 @@ REJECTION_WEIGHT = 0.5
 PROBE_INTERVAL_S = 3.0
 MORE_PATIENT = 1.5
 """A caller with this many times as long as those who timed out gets a try of its own."""
-MAX_OWN_DELAY_SHARE = 0.25
-"""A timeout is the gateway's own if it lost more of the call's time than this."""
+
+# A timeout is the gateway's own if it lost more than this share of the call's time. The time was
+# ample if the provider still had twice its usual latency, and at least `MIN_AMPLE_S`.
+MAX_LOST_OF_AMPLE_TIME = 0.25
+MAX_LOST_OF_TIGHT_TIME = 0.1
+MIN_AMPLE_S = 0.1
 TIMER_SLACK_S = 0.005
 
 
@@ -148,7 +152,8 @@ class BreakerGate:
         self._log(job, error)
         if isinstance(error, AttemptTimeout):
             lag_s = call.lag.since(max(started, time.monotonic() - self._timeout_s))
-            return self._judge_timeout(breaker, job, error, self._timeout_s, lag_s)
+            if self._is_own_timeout(self._timeout_s, lag_s):
+                return False
         if error.unhealthy:
             breaker.failed(
                 str(error),
@@ -170,22 +175,22 @@ class BreakerGate:
         sent = min((attempt.sent for attempt in call.attempts if attempt.sent), default=None)
         if sent is None or time.monotonic() < job.deadline - TIMER_SLACK_S:
             return False
-        error = ProviderTimeout(LATE)
-        self._log(job, error)
-        # Before it was sent, it waited for a connection, the ledger or the rate limiter.
-        delay_s = sent - started + call.lag.since(call.options.arrived)
-        return self._judge_timeout(breaker, job, error, job.deadline - started, delay_s)
-
-    def _judge_timeout(
-        self, breaker: Breaker, job: Job, error: ProviderError, allowance_s: float, delay_s: float
-    ) -> bool:
-        """Count a timeout, unless the gateway's own delay may have caused it."""
-        usual_s = self._latency.seconds or 0
-        made_it_tight = delay_s > TIMER_SLACK_S and allowance_s - delay_s < MORE_PATIENT * usual_s
-        if made_it_tight or delay_s > MAX_OWN_DELAY_SHARE * allowance_s:
+        self._log(job, ProviderTimeout(LATE))
+        # Until it was sent, it waited for a connection, the ledger or the rate limiter.
+        lost_s = sent - started + call.lag.since(sent)
+        lost_before_s = max(call.options.prepared_s, call.lag.since(call.options.arrived) - lost_s)
+        allowance_s = job.deadline - started
+        if self._is_own_timeout(allowance_s, lost_s, lost_before_s):
             return False
-        breaker.failed(str(error), allowance_s, job.tenant)
+        breaker.failed(LATE, allowance_s, job.tenant)
         return True
+
+    def _is_own_timeout(self, allowance_s: float, lost_s: float, lost_before_s: float = 0) -> bool:
+        """Whether the time that the gateway lost, during a job and before, may be the cause."""
+        usual_s = self._latency.seconds
+        if usual_s is not None and allowance_s - lost_s >= max(2 * usual_s, MIN_AMPLE_S):
+            return lost_s > MAX_LOST_OF_AMPLE_TIME * allowance_s
+        return lost_s + lost_before_s > max(MAX_LOST_OF_TIGHT_TIME * allowance_s, TIMER_SLACK_S)
 
     def _log(self, job: Job, error: ProviderError) -> None:
         log.warning(

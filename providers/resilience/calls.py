@@ -61,6 +61,8 @@ class CallOptions:
     private: bool = False
     arrived: float = field(default_factory=time.monotonic)
     """When the caller's request arrived."""
+    prepared_s: float = 0
+    """How long the request was queued, read and filtered before it first turned to a provider."""
 
 
 @dataclass(slots=True)

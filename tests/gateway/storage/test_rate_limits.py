@@ -89,3 +89,24 @@ def test_a_rate_that_would_not_be_kept_is_refused(rate):
 def test_a_bad_redis_url_is_explained():
     with pytest.raises(StorageMisconfigured, match="redis://"):
         RedisLink("not a URL")
+
+
+@pytest.mark.parametrize("rate", ["5/second", "5/minute", "5/hour", "2000/minute"])
+async def test_a_clock_that_steps_back_does_not_refuse_everything(limits, monkeypatch, rate):
+    await admitted(limits, rate, 5)
+    real = time.time
+    monkeypatch.setattr(time, "time", lambda: real() - 3600)
+    assert await admitted(limits, rate, 5) == 5
+    if rate in ("5/minute", "5/hour"):
+        assert await admitted(limits, rate, 5) == 0
+
+
+async def test_tenants_that_share_a_rate_each_leave_some(limits):
+    taken = [await admitted(limits, "700/hour", 700, "provider:p", tenant=name) for name in "abc"]
+    assert taken == [600, 86, 12]
+
+
+async def test_a_burst_cannot_take_a_whole_shared_rate(limits):
+    burst = (limits.take("provider:p", "21/hour", tenant="busy") for _ in range(40))
+    assert (await asyncio.gather(*burst)).count(0) == 18
+    assert await admitted(limits, "21/hour", 3, "provider:p", tenant="quiet") == 3

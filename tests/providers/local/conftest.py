@@ -39,7 +39,9 @@ def folder(tmp_path, cache):
 def start(resources):
     async def start(model=None, type="local", **settings):
         kind = LocalSettings if type == "local" else EmbeddingSettings
-        provider = kind(type=type, model=str(model or kind.english_model), **settings).build(resources)
+        provider = kind(type=type, model=str(model or kind.english_model), **settings).build(
+            resources
+        )
         await provider.start()
         return provider
 

@@ -1,0 +1,146 @@
+"""A busy tenant leaves a quiet one its share of connections, rate and memory."""
+
+import asyncio
+import random
+from collections import Counter
+
+import pytest
+
+from providers.resilience.limits import Slots
+from providers.resilience.store import ENTRY_OVERHEAD_BYTES, BoundedMemory, Store
+from tests.shop import outcomes, policy, warning_codes
+
+TEXTS = ["blue suitcase", "red backpack", "red wine"]
+VALUE = bytes(1000 - ENTRY_OVERHEAD_BYTES)
+
+
+async def test_a_quiet_tenant_finds_a_free_connection(shop_on, vendor):
+    shop = await shop_on(jina={"max_concurrency": 14})
+    vendor.behave("hang")
+    flood = asyncio.gather(*(shop.rank(f"q {n}", TEXTS) for n in range(50)))
+    while vendor.calls["jina"] < 12:
+        await asyncio.sleep(0.005)
+    vendor.behave("ok")
+    assert outcomes(await shop.rank("q", TEXTS, tenant="other")) == [("jina", "ok")]
+    assert vendor.calls["jina"] == 13
+    flood.cancel()
+    await asyncio.wait([flood])
+    flood.exception()
+
+
+async def test_a_call_that_queued_too_long_is_not_paid_for(shop_on, vendor):
+    shop = await shop_on(cohere={"max_concurrency": 1})
+    vendor.behave(delay_s=0.6)
+    answers = await asyncio.gather(*(shop.rank(q, TEXTS, deadline_ms=1100) for q in "ab"))
+    assert list(map(outcomes, answers)) == [[("cohere", "ok")], [("cohere", "skipped")]]
+    assert vendor.calls["cohere"] == 1
+
+
+async def test_a_sole_tenant_gets_every_slot():
+    slots = Slots(128, {"only"})
+    assert not any([await slots.acquire("only") for _ in range(128)])
+
+
+async def test_slots_even_out_and_none_is_lost_to_a_cancellation():
+    slots, held, chance = Slots(26, {"a", "b"}), Counter(), random.Random(0)
+
+    async def client(tenant):
+        while True:
+            await slots.acquire(tenant)
+            held[tenant] += 1
+            try:
+                assert held.total() <= 26
+                for _ in range(chance.randint(5, 30)):
+                    await asyncio.sleep(0)
+            finally:
+                held[tenant] -= 1
+                slots.release(tenant)
+
+    clients = [asyncio.create_task(client(tenant)) for tenant in "a" * 200 + "b" * 20]
+    totals = Counter()
+    for _ in range(1000):
+        await asyncio.sleep(0)
+        totals += held
+    assert totals["b"] == pytest.approx(totals["a"], rel=0.15)
+    for task in chance.sample(clients, len(clients)):
+        task.cancel()
+        await asyncio.sleep(0)
+    ends = await asyncio.gather(*clients, return_exceptions=True)
+    assert ({type(end) for end in ends}, slots.free) == ({asyncio.CancelledError}, 26)
+
+
+async def test_only_calls_that_are_made_use_the_rate(open_shop, vendor):
+    written = policy({"type": "score", "providers": ["cohere"]})
+    providers = {"cohere": vendor.settings("cohere", rate_limit="5/hour")}
+    shop = await open_shop(written, providers, broke=written | {"budget_usd": {"day": 0.002}})
+    for number in range(20):
+        await shop.rank(f"q {number}", TEXTS, tenant="broke")
+    for number in range(4):
+        assert outcomes(await shop.rank(f"q {number}", TEXTS)) == [("cohere", "ok")]
+
+
+async def test_a_call_that_the_rate_refuses_spends_no_budget(shop_on):
+    shop = await shop_on({"budget_usd": {"day": 0.004}}, cohere={"rate_limit": "1/hour"})
+    firsts = [outcomes(await shop.rank(f"q {n}", TEXTS))[0][1] for n in range(4)]
+    assert firsts == ["ok"] + ["rate_limited"] * 3
+    assert (await shop.gateway.ledger.usage()).calls == 1
+
+
+async def test_a_flood_leaves_a_quiet_tenant_part_of_the_rate(shop_on, vendor):
+    shop = await shop_on(jina={"rate_limit": "50/hour"})
+    await asyncio.gather(*(shop.rank(f"q {n}", TEXTS) for n in range(60)))
+    assert vendor.calls["jina"] == 43
+    for number in range(6):
+        assert outcomes(await shop.rank(f"q {number}", TEXTS, tenant="other")) == [("jina", "ok")]
+
+
+async def test_a_flood_evicts_neither_a_neighbours_scores_nor_its_page_order(shop_on):
+    shop = await shop_on(jina={})
+    for store in (shop.gateway._scorer._cache, shop.gateway.pages._store):
+        store._backend._max_bytes = 10_000
+    first = await shop.rank("red", TEXTS, tenant="other", top_n=1)
+    for number in range(60):
+        await shop.rank(f"q {number}", TEXTS, top_n=1)
+    assert outcomes(await shop.rank("q 0", TEXTS)) == [("jina", "ok")]
+    assert outcomes(await shop.rank("red", TEXTS, tenant="other")) == [("jina", "cached")]
+    page = await shop.rank("red", TEXTS, tenant="other", page_of=first["request_id"], offset=1)
+    assert warning_codes(page) == []
+
+
+async def fill(store, tenant, count, ttl_s=60):
+    for number in range(count):
+        await store.put(f"kind:{tenant}/{number}", VALUE, ttl_s)
+
+
+async def kept(store, tenant):
+    return sum([await store.get(f"kind:{tenant}/{number}") is not None for number in range(500)])
+
+
+async def test_memory_goes_to_whoever_needs_it_and_is_taken_from_the_largest():
+    store = Store(BoundedMemory(200_000))
+    await fill(store, "busy", 500)
+    assert await kept(store, "busy") == 200
+    for number in range(100):
+        await fill(store, f"tiny{number}", 1)
+    await fill(store, "quiet", 20)
+    await fill(store, "busy", 500)
+    assert [await kept(store, name) for name in ("busy", "quiet", "tiny0")] == [80, 20, 1]
+
+
+async def test_an_idle_tenants_expired_entries_make_room():
+    store = Store(BoundedMemory(200_000))
+    await fill(store, "gone", 100, ttl_s=0.01)
+    await asyncio.sleep(0.02)
+    await fill(store, "busy", 500)
+    assert await kept(store, "busy") == 200
+
+
+async def test_memory_stays_bounded_and_never_returns_an_old_value():
+    memory, latest, chance = BoundedMemory(50_000), {}, random.Random(0)
+    store = Store(memory)
+    for _ in range(5000):
+        key = f"kind:{chance.randrange(12)}/{chance.randrange(10)}"
+        assert await store.get(key) in (None, latest.get(key))
+        latest[key] = chance.randbytes(int(2 ** chance.uniform(0, 16)))
+        await memory.set(key, latest[key], ttl=chance.choice([1e-6, 60]))
+        assert 0 <= memory.size_bytes <= 50_000
