@@ -1,6 +1,6 @@
 """Deadlines, overload, shared calls and budgets, against upstreams that misbehave on loopback.
 
-python -m benchmarks.faults [faults] [overload] [sharing] [spend]
+python -m benchmarks.faults [faults] [overload] [connections] [sharing] [spend]
 """
 
 import asyncio
@@ -136,6 +136,27 @@ async def overload(_):
     print(f"  quiet tenant: {latencies(quiet)}; {degraded(quiet)} of {len(quiet)} degraded")
 
 
+async def connections(vendor):
+    """A slow vendor, and one tenant that wants more connections than there are."""
+    patient, texts, seconds = {"deadline_ms": 1500}, made_up_texts(20, 8), 20
+    tenants = {
+        "busy": tenant(default=["cohere"]) | patient,
+        "quiet": tenant("QUIET_KEY", default=["cohere"]) | patient,
+    }
+    with Server({"providers": {"cohere": vendor.settings("cohere")}}, tenants, env=KEYS) as server:
+        vendor.behave(delay_s=1)
+        async with Client(server.url) as client:
+            busy, quiet = await asyncio.gather(
+                client.at_rate([search(texts) for _ in range(200 * seconds)], 200, "busy"),
+                client.at_rate([search(texts) for _ in range(10 * seconds)], 10, "quiet"),
+            )
+    for name, replies in (("busy", busy), ("quiet", quiet)):
+        served = [reply for reply in replies if reply.status == 200]
+        whole = len(served) - degraded(served)
+        print(f"  {name} tenant: {whole} of {len(replies)} whole; {latencies(served)}")
+    print(f"  {vendor.state()['calls']['cohere']} upstream calls")
+
+
 async def sharing(vendor):
     shop = tenant(default=["cohere"]) | {"deadline_ms": 3000}
     with Server(
@@ -175,7 +196,7 @@ async def spend(vendor):
 
 async def main(chosen):
     with VendorProcess() as vendor:
-        for scenario in (faults, overload, sharing, spend):
+        for scenario in (faults, overload, connections, sharing, spend):
             if not chosen or scenario.__name__ in chosen:
                 print(scenario.__name__)
                 vendor.reset()

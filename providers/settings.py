@@ -43,6 +43,9 @@ class ProviderSettings(Settings, ABC):
 
 
 class RemoteSettings(ProviderSettings):
+    """Settings of this class make a provider remote: metered, behind a breaker, and never sent a
+    private request."""
+
     price: Price | None = None
     """Overrides the built-in list price."""
     budget_usd: Caps | None = None
@@ -50,7 +53,7 @@ class RemoteSettings(ProviderSettings):
     rate_limit: Rate | None = None
     """Calls to the provider, such as `1000/minute`, shared by all tenants."""
     max_concurrency: Annotated[int, Field(ge=1, le=4096)] = 128
-    """Calls in flight at once from each worker. Further calls wait for a free place."""
+    """Calls in flight at once from each worker. Further calls wait, tenant by tenant in turn."""
     retries: Annotated[int, Field(ge=0, le=5)] = 1
     """Further tries after a passing failure, made only if they fit and no fallback is quicker."""
     hedge_after_ms: Milliseconds | None = None

@@ -10,6 +10,7 @@ from gateway.ranking.run import Occasion
 from providers.base import Job
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
+from tests.server import eventually
 from tests.shop import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
@@ -111,8 +112,7 @@ async def test_timeouts_from_a_blocked_event_loop_do_not_count(shop_on, vendor, 
     shop = await shop_on(jina=settings)
     vendor.behave("hang")
     searches = asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=600) for n in range(8)))
-    while vendor.calls["jina"] < 8 and not searches.done():
-        await asyncio.sleep(0.001)
+    await asyncio.to_thread(eventually, lambda: vendor.calls["jina"] == 8)
     time.sleep(0.6)  # noqa: ASYNC251
     assert [outcomes(answer) for answer in await searches] == [[("jina", "timeout")]] * 8
     await asyncio.sleep(0.01)
@@ -151,8 +151,7 @@ async def test_a_blocked_event_loop_does_not_skew_the_usual_latency(shop_on, ven
     job = Job("q", [(("title", "red"),)], time.monotonic() + 1)
     usual = managed(shop, "jina").expected_seconds(job)
     search = asyncio.create_task(shop.rank("blocked", TEXTS))
-    while vendor.calls["jina"] < 2:
-        await asyncio.sleep(0.001)
+    await asyncio.to_thread(eventually, lambda: vendor.calls["jina"] == 2)
     time.sleep(0.6)  # noqa: ASYNC251
     assert outcomes(await search) == [("jina", "ok")]
     assert managed(shop, "jina").expected_seconds(job) == usual >= 0.3

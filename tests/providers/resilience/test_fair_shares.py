@@ -8,6 +8,7 @@ import pytest
 
 from providers.resilience.limits import Slots
 from providers.resilience.store import ENTRY_OVERHEAD_BYTES, BoundedMemory, Store
+from tests.server import eventually
 from tests.shop import outcomes, policy, warning_codes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
@@ -18,8 +19,7 @@ async def test_a_quiet_tenant_finds_a_free_connection(shop_on, vendor):
     shop = await shop_on(jina={"max_concurrency": 14})
     vendor.behave("hang")
     flood = asyncio.gather(*(shop.rank(f"q {n}", TEXTS) for n in range(50)))
-    while vendor.calls["jina"] < 12:
-        await asyncio.sleep(0.005)
+    await asyncio.to_thread(eventually, lambda: vendor.calls["jina"] >= 12)
     vendor.behave("ok")
     assert outcomes(await shop.rank("q", TEXTS, tenant="other")) == [("jina", "ok")]
     assert vendor.calls["jina"] == 13
