@@ -140,8 +140,6 @@ class Gateway:
     def _services(
         self, tenant: str, policy: Policy, guards: Mapping[str, ManagedProvider]
     ) -> Services:
-        for guard in guards.values():
-            guard.add_tenant(tenant)
         return Services(
             guards,
             self._scorer,

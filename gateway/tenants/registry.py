@@ -36,7 +36,7 @@ class TenantRegistry:
         tenants = [self.build(name, policy) for name, policy in config.policies.items()]
         self.tenants = Tenants(tenants, config.settings.admin_key_env)
         for tenant in tenants:
-            self._users.update(tenant.services.providers.values())
+            self._hold(tenant)
 
     @property
     def guards(self) -> set[ManagedProvider]:
@@ -73,7 +73,7 @@ class TenantRegistry:
 
     def put(self, tenant: Tenant, keys_env: Keys) -> None:
         self._release(tenant.name)
-        self._users.update(tenant.services.providers.values())
+        self._hold(tenant)
         self.tenants.put(tenant, keys_env)
 
     def remove(self, name: str) -> None:
@@ -110,6 +110,11 @@ class TenantRegistry:
         if key not in self._pool:
             self._pool[key] = self._make_provider(*key)
         return self._pool[key]
+
+    def _hold(self, tenant: Tenant) -> None:
+        for provider in tenant.services.providers.values():
+            self._users[provider] += 1
+            provider.add_tenant(tenant.name)
 
     def _release(self, name: str) -> None:
         if old := self.tenants.by_name.get(name):

@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
+from gateway.tenants.config.loading import load_config
 from providers.resilience.limits import Slots
 from providers.resilience.store import ENTRY_OVERHEAD_BYTES, BoundedMemory, Store
-from tests.server import eventually
+from tests.server import eventually, write_config
 from tests.shop import outcomes, policy, warning_codes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
@@ -144,3 +145,14 @@ async def test_memory_stays_bounded_and_never_returns_an_old_value():
         latest[key] = chance.randbytes(int(2 ** chance.uniform(0, 16)))
         await memory.set(key, latest[key], ttl=chance.choice([1e-6, 60]))
         assert 0 <= memory.size_bytes <= 50_000
+
+
+async def test_a_rate_that_an_edit_adds_is_shared_too(shop_on, vendor, tmp_path):
+    shop = await shop_on(jina={})
+    registry = shop.gateway.registry
+    edited = {"providers": {"jina": vendor.settings("jina", rate_limit="14/hour")}}
+    registry.config = load_config(write_config(tmp_path / "edited", edited, shop=policy()))
+    for tenant in list(registry.tenants.by_name.values()):
+        registry.swap_providers(tenant, registry.successors(tenant))
+    await asyncio.gather(*(shop.rank(f"q {n}", TEXTS) for n in range(20)))
+    assert vendor.calls["jina"] == 12
