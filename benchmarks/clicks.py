@@ -22,7 +22,7 @@ from cyclopts import App
 from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.shoppers import MODELS, Shoppers, chances_for
 from gateway.clicks.learning import ClickLearning
-from gateway.clicks.pages import Page, Response
+from gateway.clicks.pages import Page
 from gateway.clicks.reactions import Reaction
 from gateway.clicks.statistics import Statistics
 from gateway.collector import exempt_start_up
@@ -76,16 +76,18 @@ class InProcess:
         self._pages, self._responses = [], []
 
     async def rank(self, query, session):
-        ranking = [Item(index, index, {}, score=score) for index, score in query["scored"]]
+        ranking = [
+            Item(index, index, {}, score=score, relevance=score) for index, score in query["scored"]
+        ]
         search = Search(query=query["query"], user=User(session_id=session))
         return [item.id for item in await run_stage(self.stage, self.statistics, search, ranking)]
 
     def report(self, query, session, shown, clicked):
         who = None, None, session
-        where = 0, len(shown), json.dumps(shown)
+        where = 0, len(shown), "{}", json.dumps(shown)
         page = Page(next(self._numbers), time.time(), query["query"], *who, *where)
         self._pages.append(page)
-        self._responses += [Response(page, str(shown[at]), Reaction.CLICK) for at in clicked]
+        self._responses += [page.response(str(shown[at]), Reaction.CLICK) for at in clicked]
 
     async def learn(self):
         if self._responses:

@@ -1,17 +1,27 @@
 """The hashes under which evidence is kept, so that it holds no text and has a fixed size."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from gateway.storage.sql import storable
+from policies.fields import labels_of, lookup
 from policies.ranking import ItemId
 from policies.search import normalised, normalised_locale
 
 
-def search_key(locale: str | None, query: str) -> int:
-    """The same for a request as it is served and as it is read back from the log."""
-    return xxh3_64_intdigest(storable(f"{normalised_locale(locale)}\n{normalised(query)}").encode())
+def search_key(
+    locale: str | None, query: str, attributes: Mapping[str, Any] = {}, names: Sequence[str] = ()
+) -> int:
+    """The same for a request as it is served and as it is read back from the log.
+
+    Of the attributes, only those that are named and were sent count.
+    """
+    parts = [normalised_locale(locale), normalised(query)]
+    for name in names:
+        parts += sorted(f"{name}={label}" for label in labels_of(lookup(attributes, name)))
+    return xxh3_64_intdigest(storable("\n".join(parts)).encode())
 
 
 def pair_keys(search: int, ids: Iterable[ItemId]) -> list[int]:

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from gateway.clicks.reader import Reader
     from gateway.clicks.statistics import Statistics
 
-STAGES_THAT_READ = {"clicks", "ltr"}
-
 INTERVAL_S = 0.4
 # A round stops after these times, so that a backlog leaves most of the processor to requests.
 NEW_S = 0.5
@@ -59,15 +57,18 @@ class ClickLearning:
         await self._repeater.close()
 
     def statistics_for(self, tenant: str, policy: Policy) -> ClickStatistics:
-        """The same object through any reload, for as long as a policy holds it."""
-        stages = {stage.type for pipeline in policy.pipelines.values() for stage in pipeline.stages}
-        if not (stages & STAGES_THAT_READ or policy.log.capture):
+        """The same object through any reload that keeps its scopes, while a policy holds it."""
+        stages = [stage for pipeline in policy.pipelines.values() for stage in pipeline.stages]
+        scopes = {stage.scope for stage in stages if stage.type == "clicks"}
+        if policy.log.capture or any(stage.type == "ltr" for stage in stages):
+            scopes.add(None)
+        if not scopes:
             return NoClicks()
         from gateway.clicks.reader import Reader
         from gateway.clicks.statistics import Statistics
 
         known = (held for held, reader in self._readers.items() if reader.tenant == tenant)
-        statistics = next(known, None) or Statistics()
+        statistics = next((held for held in known if held.scopes == scopes), Statistics(scopes))
         reader = self._readers.setdefault(statistics, Reader(tenant))
         reader.retention_s = policy.log.retention_days * DAY_S
         return statistics

@@ -1,12 +1,15 @@
 """The part of a logged request that is learned from."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 from pydantic_core import from_json
 from xxhash import xxh3_64_intdigest
 
+from gateway.clicks.keys import search_key
 from gateway.clicks.reactions import Reaction
+from policies.clicks import Scope, scope_names
 
 IDS_CHARACTERS = 8000
 """A search without `top_n` may log 10,000 ids, and decoding many such would stall requests."""
@@ -23,14 +26,34 @@ class Page(msgspec.Struct, array_like=True, gc=False):
     session_hash: str | None
     page_offset: int
     shown: int
+    attributes: str
+    """JSON."""
     ids: str
     """JSON, cut off after `IDS_CHARACTERS`."""
 
-    def shown_ids(self) -> list[str]:
-        ids = from_json(self.ids, allow_partial=True, cache_strings=False)
+    def search_keys(self, scopes: Iterable[Scope]) -> set[int]:
+        """The keys under which it counts: one for each scope that sets it apart."""
+        wanted = [scope_names(scope, self.query) for scope in scopes]
+        attributes = from_json(self.attributes) if any(wanted) else {}
+        return {search_key(self.locale, self.query, attributes, names) for names in wanted}
+
+    def click_ids(self) -> list[str]:
+        """What each shown item's evidence is kept under."""
+        return [str(one[1] if type(one) is list else one) for one in self._shown()]
+
+    def response(self, item_id: str, reaction: Reaction) -> "Response | None":
+        """A reaction to the item that feedback names. None if that was not shown."""
+        for rank, one in enumerate(self._shown(), self.page_offset + 1):
+            returned, click_id = one if type(one) is list else (one, one)
+            if str(returned) == item_id:
+                return Response(self, str(click_id), reaction, rank)
+        return None
+
+    def _shown(self) -> list[Any]:
+        ids: list[Any] = from_json(self.ids, allow_partial=True, cache_strings=False)
         if len(self.ids) == IDS_CHARACTERS:
-            del ids[-1:]  # It may be the start of a longer number.
-        return list(map(str, ids[: self.shown]))
+            del ids[-1:]  # It may have been cut short.
+        return ids[: self.shown]
 
     @property
     def shopper(self) -> str | None:
@@ -42,7 +65,10 @@ class Response(NamedTuple):
 
     page: Page
     item: str
+    """Its `click_id`."""
     reaction: Reaction
+    rank: int = 1
+    """In the whole list."""
 
 
 def voter_key(shopper: str) -> int:

@@ -22,8 +22,9 @@ from gateway.storage.log_reader import LoggedRequest
 Floats = NDArray[np.float64]
 
 # Ranks are counted in bands, which widen as neighbours come to differ less.
-_FIRST_RANKS = np.array([1, 2, 3, 4, 5, 7, 9, 13, 21, 41])
-_LOG_MIDDLES = np.log([1, 2, 3, 4, 5.5, 7.5, 10, 16, 29, 55])
+# One band starts right below the first page.
+_FIRST_RANKS = np.array([1, 2, 3, 4, 5, 7, 9, 11, 21, 41])
+_LOG_MIDDLES = np.log([1, 2, 3, 4, 5.5, 7.5, 9.5, 15, 29, 55])
 BANDS = len(_FIRST_RANKS)
 
 # The starting curve is rank ** -0.7: between a grid that is taken in at a glance and a list.

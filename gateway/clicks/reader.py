@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from gateway.clicks.pages import IDS_CHARACTERS, Page, Response
+from gateway.clicks.pages import IDS_CHARACTERS, Page
 from gateway.clicks.reactions import reaction_to
 from gateway.clicks.spans import Spans
 from gateway.clicks.statistics import Statistics
@@ -99,9 +99,9 @@ class Reader:
         own = feedback.c.tenant + "" == self.tenant  # Spares looking up other tenants' requests.
         events = select(*columns).where(own, ITS_REQUEST, *chosen, *self._usable())
         responses = [
-            Response(event, event.item_id, reaction_to(event.type, event.dwell_ms))
+            response
             for event in read_all(connection, events, _Event)
-            if event.item_id in event.shown_ids()
+            if (response := event.response(event.item_id, reaction_to(event.type, event.dwell_ms)))
         ]
         done = self._count_searches(connection, statistics, {one.page.seq for one in responses})
         if done and responses:

@@ -14,7 +14,7 @@ from gateway.clicks.reactions import WORTH, Reaction
 from gateway.clicks.recent import Recent
 from gateway.clicks.table import Rows, Table
 from gateway.storage.units import DAY_S
-from policies.clicks import Evidence
+from policies.clicks import FIRST_PAGE, Evidence, Scope, scope_names
 from policies.ranking import ItemId
 from policies.search import Search
 
@@ -31,8 +31,9 @@ REFIT_GROWTH = 0.1
 REFIT_CLICKS = 20_000
 
 # Impressions are kept by band of rank, so that a better estimate of the bias corrects the past too.
-SHOWN, CLICKED, SHORT = slice(0, BANDS), BANDS, BANDS + 1
-COUNTS = BANDS + 2
+SHOWN, DEEP_SHOWN = slice(0, BANDS), slice(int(band_of(FIRST_PAGE + 1)), BANDS)
+CLICKED, SHORT, SHOPPERS, DEEP_CLICKED = range(BANDS, BANDS + 4)
+COUNTS = BANDS + 4
 PAIR = np.dtype([("key", "u8"), ("claim", "f4"), ("counts", "f4", COUNTS)])
 # When room runs out, a pair with a click is kept before one with this many impressions.
 CLAIM_OF_CLICK = 20
@@ -44,7 +45,13 @@ class Statistics:
     Nothing is ever faded in place: later counts weigh more instead, and a reader scales them back.
     """
 
-    def __init__(self, most_pairs: int = MOST_PAIRS, most_ballots: int = MOST_BALLOTS) -> None:
+    def __init__(
+        self,
+        scopes: Collection[Scope] = (None,),
+        most_pairs: int = MOST_PAIRS,
+        most_ballots: int = MOST_BALLOTS,
+    ) -> None:
+        self.scopes = scopes
         self._pairs = Table(PAIR, most_pairs)
         self._views = Ballots(most_ballots)
         self._votes = Ballots(most_ballots)
@@ -62,20 +69,32 @@ class Statistics:
     def hearing(self) -> bool:
         return self.serving and time.time() - self._last_heard < SILENT_AFTER_S
 
-    def evidence(self, search: Search, ids: Sequence[ItemId]) -> list[Evidence]:
-        keys = pair_keys(search_key(search.locale, search.query), ids)
+    def evidence(
+        self, search: Search, ids: Sequence[ItemId], scope: Scope = None
+    ) -> list[Evidence]:
+        names = scope_names(scope, search.query)
+        keys = pair_keys(search_key(search.locale, search.query, search.attributes, names), ids)
         counts = self._pairs.get(np.array(keys, np.uint64))["counts"] * self._fading()
-        looks = (counts[:, SHOWN] * self.bias.by_band).sum(axis=1)
-        columns = looks, counts[:, CLICKED], counts[:, SHORT]
+        looks = counts[:, SHOWN] * self.bias.by_band
+        columns = (
+            looks.sum(axis=1),
+            counts[:, CLICKED],
+            counts[:, SHORT],
+            counts[:, SHOPPERS],
+            looks[:, DEEP_SHOWN].sum(axis=1),
+            counts[:, DEEP_CLICKED],
+        )
         return list(map(Evidence, *(column.tolist() for column in columns)))
 
     def count_pages(self, pages: Sequence[Page]) -> None:
         """Give each page only once."""
+        searches = [(page, key) for page in pages for key in page.search_keys(self.scopes)]
+        pages = [page for page, _ in searches]
         keys: list[int] = []
         sizes = []
-        for page in pages:
-            ids = page.shown_ids()[:DEEPEST_PLACE]
-            keys += pair_keys(search_key(page.locale, page.query), ids)
+        for page, search in searches:
+            ids = page.click_ids()[:DEEPEST_PLACE]
+            keys += pair_keys(search, ids)
             sizes.append(len(ids))
         first_ranks = np.array([page.page_offset + 1 for page in pages]) - np.cumsum(sizes) + sizes
         bands = band_of(np.repeat(first_ranks, sizes) + np.arange(len(keys)))
@@ -92,10 +111,11 @@ class Statistics:
 
     def count_responses(self, responses: Sequence[Response]) -> None:
         """It does no harm to give one twice."""
-        votes = np.array(list(map(_vote, responses)), BALLOT)
+        searches = [(one, key) for one in responses for key in one.page.search_keys(self.scopes)]
+        votes = np.array([_vote(one, key) for one, key in searches], BALLOT)
         self._tally(*self._votes.cast(votes))
         self._last_heard = float(votes["claim"].max(initial=self._last_heard))
-        seqs = [one.page.seq for one in responses]
+        seqs = [one.page.seq for one, _ in searches]
         self._responses += self._recent.add_clicks(seqs, votes["pair"])
         unfitted = self._responses - self._responses_fitted
         if unfitted > min(REFIT_GROWTH * self._responses_fitted, REFIT_CLICKS):
@@ -120,11 +140,15 @@ class Statistics:
 
     def _tally(self, added: Rows, removed: Rows) -> None:
         ballots = np.concatenate([added, removed])
-        amounts = ballots["worth"] * self._weight(ballots["claim"])
-        amounts[len(added) :] *= -1
+        weights = self._weight(ballots["claim"])
+        weights[len(added) :] *= -1
+        amounts = ballots["worth"] * weights
         keys, owner = np.unique(ballots["pair"], return_inverse=True)
         cells = np.bincount(owner * COUNTS + ballots["column"], amounts, len(keys) * COUNTS)
         changes = cells.reshape(len(keys), COUNTS)
+        changes[:, CLICKED] += changes[:, DEEP_CLICKED]
+        clicked = np.isin(ballots["column"], (CLICKED, DEEP_CLICKED))
+        changes[:, SHOPPERS] = np.bincount(owner, weights * clicked)
 
         rows = self._pairs.get(keys)
         rows["key"] = keys
@@ -151,10 +175,11 @@ def _changed(counts: Rows, changes: Rows) -> Rows:
     return np.where(changed > 1e-5 * counts, changed, 0)
 
 
-def _vote(response: Response) -> tuple[float, ...]:
-    page, item, reaction = response
-    (pair,) = pair_keys(search_key(page.locale, page.query), [item])
+def _vote(response: Response, search: int) -> tuple[float, ...]:
+    page, item, reaction, rank = response
+    (pair,) = pair_keys(search, [item])
     voter = voter_key(page.shopper or f"request {page.seq}")
     if reaction is Reaction.SHORT_CLICK:
         return 0, voter, pair, page.time, reaction, SHORT, 1
-    return 0, voter, pair, page.time, reaction, CLICKED, WORTH[reaction]
+    column = CLICKED if rank <= FIRST_PAGE else DEEP_CLICKED
+    return 0, voter, pair, page.time, reaction, column, WORTH[reaction]

@@ -11,9 +11,13 @@ from gateway.ranking.run import Occasion, Run
 from gateway.runtime import Gateway
 from gateway.storage.log_entries import Entry
 from gateway.telemetry.visits import current_visit
+from policies.clicks import click_id, scope_names
 from policies.ltr.scene import FORMAT, Stored
 from policies.ranking import Item
 from policies.stages.ltr import scene_before_model, signature_of, stages_before_model
+
+MAX_DIGESTS = 400
+"""More than click learning reads of one page."""
 
 
 def record(gateway: Gateway, run: Run, answer: Answer) -> None:
@@ -38,6 +42,7 @@ def log_entry(run: Run, answer: Answer) -> Entry:
     ids, part = [result.id for result in answer.results], run.participation
     shown = 0 if run.refused else request.shown
     captured = random.random() < settings.capture
+    learns = bool(run.context.services.clicks.scopes)
     return Entry(
         request_id=answer.request_id,
         tenant=meta.tenant,
@@ -46,10 +51,10 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         pipeline=meta.pipeline,
         policy_version=meta.policy_version,
         query=request.query,
-        ids=ids,
+        ids=_with_digests(run, answer) if learns else ids,
         relevance=[result.relevance for result in answer.results],
         locale=request.locale,
-        attributes=request.attributes,
+        attributes=_scope_first(run) if learns else request.attributes,
         user_id=request.user.id,
         session_id=request.user.session_id,
         offset=request.offset,
@@ -64,6 +69,25 @@ def log_entry(run: Run, answer: Answer) -> Entry:
         capture=_capture(request, run.occasion) if captured else None,
         features=_features(run) if captured else None,
     )
+
+
+def _with_digests(run: Run, answer: Answer) -> list[Any]:
+    """The page's ids, each paired with its item's digest if it is only an index."""
+    items = [run.context.candidates[result.index] for result in answer.results]
+    return [
+        item.id if item.has_id or place >= MAX_DIGESTS else [item.id, click_id(item)]
+        for place, item in enumerate(items)
+    ]
+
+
+def _scope_first(run: Run) -> dict[str, Any]:
+    """The log keeps only the first attributes that fit, and clicks need those of their scope."""
+    sent, query = run.request.attributes, run.request.query
+    names = [
+        name for scope in run.context.services.clicks.scopes for name in scope_names(scope, query)
+    ]
+    keys = [key for name in names for key in (name, name.partition(".")[0]) if key in sent]
+    return dict.fromkeys(keys) | sent if keys else sent
 
 
 def read_capture(capture: bytes | None) -> tuple[RankRequest, Occasion]:

@@ -40,7 +40,9 @@ class Entry(msgspec.Struct, kw_only=True, array_like=True):
     policy_version: str
     query: str
     ids: Sequence[Any]
-    """The page that was served, in order. They are read back as strings."""
+    """The page that was served, in order. They are read back as strings.
+
+    An item that has no id of its own may be a pair: its index, and the digest of its text."""
     relevance: Sequence[float | None]
     locale: str | None = None
     attributes: Mapping[str, Any] | None = None
@@ -124,7 +126,7 @@ def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
 def _ids_json(ids: Sequence[Any]) -> str:
     text = _json(ids).decode()
     if "\\u0000" in text:  # Changed just as in feedback, so that the two still match.
-        return _json([storable(str(item)) for item in ids]).decode()
+        return _json([one if type(one) is list else storable(str(one)) for one in ids]).decode()
     return text
 
 

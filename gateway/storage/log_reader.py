@@ -102,7 +102,7 @@ ITS_REQUEST = and_(
 
 def read_ids(stored: str, most: int | None = None) -> list[str]:
     """The column `ids`, as the strings that feedback names them by."""
-    return list(map(str, msgspec.json.decode(stored)[:most]))
+    return [str(one[0] if type(one) is list else one) for one in msgspec.json.decode(stored)[:most]]
 
 
 def read_requests(

@@ -159,7 +159,7 @@ class _Reader:
 
     def _clicks(self) -> Columns:
         observed = self._scene.observed
-        looks, clicks, short = np.array(list(zip(*observed.clicks, strict=True)))
+        looks, clicks, short, *_ = np.array(list(zip(*observed.clicks, strict=True)))
         return {
             "looks": looks,
             "lift": np.log((clicks + PRIOR_CLICKS) / (looks * observed.click_rate + PRIOR_CLICKS)),

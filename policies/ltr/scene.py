@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies.clicks import Evidence
+from policies.clicks import Evidence, click_id
 from policies.context import Context
 from policies.ranking import Ranking
 from policies.search import Search
@@ -55,7 +55,7 @@ def scene_of(
     observed = Observed(
         order,
         {stage: [scores[index] for index in order] for stage, scores in stage_scores.items()},
-        statistics.evidence(context.search, [item.id for item in items]),
+        statistics.evidence(context.search, list(map(click_id, items))),
         statistics.click_rate,
         context.now.timestamp(),
         {stage: model for stage, model in context.stage_models.items() if stage in stage_scores},

@@ -1,22 +1,25 @@
 """The `clicks` stage: rank by what shoppers chose, starting from the earlier stages' order.
 
 An item's appeal is its clicks as a multiple of those that the tenant's average item would have
-had in the same positions. It has a gamma prior, which clicks and looks update.
+had in the same positions. It has a gamma prior, which clicks and looks update. Clicks cannot
+lift an item of low relevance above that prior until many shoppers have seen or chosen it.
 """
 
 from collections.abc import Sequence
+from itertools import compress, repeat
 from math import sqrt
 from statistics import NormalDist
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 from xxhash import xxh3_64_intdigest
 
-from policies.clicks import Evidence
+from policies.clicks import FIRST_PAGE, Evidence, click_id
 from policies.context import Context
-from policies.ranking import Ranking, filled_scores, rearranged
+from policies.ranking import ItemId, Ranking, filled_scores, is_scored, rearranged
 from policies.search import normalised
 from policies.stages.base import Stage
+from providers.schema import Several
 
 # The prior weighs as much as this many clicks. Counted in clicks, it suits any click rate.
 PRIOR_CLICKS = 1.5
@@ -26,7 +29,12 @@ QUERY_PRIOR_CLICKS = 15
 PRIOR_FLOOR = 0.4
 # Scores may tie or say little, so the prior also falls as rank ** -RANK_DECAY.
 RANK_DECAY = 0.2
-FIRST_PAGE = 10
+
+# Evidence that a few shoppers could have made up counts for nothing up to the first of these
+# numbers of shoppers, and in full from the second.
+FEW_SHOPPERS = 5
+MANY_SHOPPERS = 20
+LOW_RELEVANCE = 0.01
 
 # What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
 HALF_EXPLORING_CLICKS = 500
@@ -42,6 +50,12 @@ _DEVIATIONS = [
 ]
 
 
+def _attribute(path: str) -> str:
+    if not path.startswith("attributes.") or path.endswith("."):
+        raise ValueError("name one of the request's attributes, such as attributes.category")
+    return path
+
+
 class Clicks(Stage):
     """Learns from feedback which items shoppers choose for each query."""
 
@@ -52,38 +66,47 @@ class Clicks(Stage):
     """Scales the draw's spread or the bound's width. 0 ranks by the best estimate alone."""
     depth: PositiveInt = 100
     """Reorder only the current top N; the rest follow in their order."""
+    scope: Several[Annotated[str, AfterValidator(_attribute)]] | None = None
+    """Request attributes that keep evidence apart, such as `attributes.category`. Default: none,
+    and for a blank query `attributes.category` and `attributes.page`."""
 
     async def run(self, ranking: Ranking, context: Context) -> Ranking:
         head, statistics = ranking[: self.depth], context.services.clicks
-        evidence = statistics.evidence(context.search, [item.id for item in head])
+        ids = list(map(click_id, head))
         rate = statistics.click_rate
         priors = _priors(filled_scores(ranking)[: self.depth])
+        scored = is_scored(context.candidates)
+        doubts = [scored and item.known_relevance < LOW_RELEVANCE for item in head]
+        found = statistics.evidence(context.search, ids, self.scope)
+        evidence = list(map(_credible, found, priors, doubts, repeat(rate)))
         due = rate * sum(one.looks * prior for one, prior in zip(evidence, priors, strict=True))
         keenness = (QUERY_PRIOR_CLICKS + sum(one.clicks for one in evidence)) / (
             QUERY_PRIOR_CLICKS + due
         )
-        appeals = [
-            _appeal(one, prior, rate * keenness, deviations)
-            for one, prior, deviations in zip(
-                evidence, priors, self._deviations(head, due * keenness, context), strict=True
-            )
-        ]
+        deviations = self._deviations(ids, due * keenness, context)
+        appeals = list(map(_appeal, evidence, priors, repeat(rate * keenness), deviations))
+        for place in compress(range(len(head)), doubts):
+            if (one := evidence[place]).clicks:
+                # Each shopper gives at most one look, so looks show that many have seen it.
+                trust = _trust(max(one.shoppers, one.looks - one.deep_looks))
+                unseen = _appeal(Evidence(), priors[place], rate, deviations[place])
+                appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
         context.stage_scores[self.label] = {
             item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
         }
         order = sorted(range(len(head)), key=appeals.__getitem__, reverse=True)
         return rearranged(head, [head[place] for place in order]) + ranking[self.depth :]
 
-    def _deviations(self, items: Ranking, clicks: float, context: Context) -> list[float]:
+    def _deviations(self, ids: list[ItemId], clicks: float, context: Context) -> list[float]:
         """How far from its best estimate each item is ranked, in standard deviations."""
         teaches = context.services.clicks.hearing and not (
             context.background or context.search.private
         )
         width = teaches * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
-            return [width * WILSON_DEVIATIONS] * len(items)
+            return [width * WILSON_DEVIATIONS] * len(ids)
         seed = _seed(context)
-        draws = (xxh3_64_intdigest(_bytes(item.id), seed) for item in items)
+        draws = (xxh3_64_intdigest(_bytes(one), seed) for one in ids)
         return [width * _DEVIATIONS[draw % len(_DEVIATIONS)] for draw in draws]
 
 
@@ -97,6 +120,31 @@ def _priors(scores: Sequence[float]) -> list[float]:
     seen = [(prior, 1 / rank) for rank, prior in enumerate(priors[:FIRST_PAGE], 1)]
     average = sum(prior * weight for prior, weight in seen) / sum(weight for _, weight in seen)
     return [prior / average for prior in priors]
+
+
+def _trust(shoppers: float) -> float:
+    """From 0 to 1. It rises slowly at first, so that one more than a few is no switch."""
+    if shoppers <= FEW_SHOPPERS:
+        return 0.0
+    return min((shoppers - FEW_SHOPPERS) / (MANY_SHOPPERS - FEW_SHOPPERS), 1.0) ** 2
+
+
+def _credible(evidence: Evidence, prior: float, doubtful: bool, click_rate: float) -> Evidence:
+    """The evidence, less what a few shoppers could have made up.
+
+    So few people look below the first page that one click there would outweigh the prior. Those
+    clicks wait until many have come, or were due; so do the looks, or good items would sink.
+    """
+    looks, clicks, short, shoppers, deep_looks, deep_clicks = evidence
+    if not (deep_looks or deep_clicks or short or doubtful):
+        return evidence
+    trust = _trust(max(shoppers, deep_looks * click_rate * prior))
+    looks = max(looks - (1 - trust) * deep_looks, 0)
+    clicks = max(clicks - (1 - trust) * deep_clicks, 0)
+    if doubtful and evidence.clicks > shoppers:  # Its carts and purchases count as plain clicks.
+        clicks *= 1 - (1 - _trust(shoppers)) * (1 - shoppers / evidence.clicks)
+    short -= (1 - _trust(short)) * max(short - looks * click_rate, 0)
+    return Evidence(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
 
 
 def _appeal(evidence: Evidence, prior: float, click_rate: float, deviations: float) -> float:

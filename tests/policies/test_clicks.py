@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.storage.feedback import Event
+from gateway.storage.log_reader import read_requests
 from policies.clicks import Evidence
 from policies.context import Context, Services
 from policies.ranking import Item
 from policies.search import Search, User
 from policies.stages.clicks import Clicks
 from tests.server import Server, eventually
-from tests.shop import ids, policy
+from tests.shop import ids, mistakes_in, policy
 
 METHODS = ["thompson", "wilson"]
 BUSY_PAGE = {item: Evidence(looks=5000, clicks=500) for item in range(10)}
@@ -26,12 +27,12 @@ class Given:
     click_rate: float = 0.1
     hearing: bool = True
 
-    def evidence(self, search, ids):
+    def evidence(self, search, ids, scope):
         return [self.known.get(item, Evidence()) for item in ids]
 
 
 async def order(statistics, scores=(None,) * 20, session="s", background=False, **settings):
-    items = [Item(index, index, {}, score=score) for index, score in enumerate(scores)]
+    items = [Item(at, at, {}, score=score, relevance=score) for at, score in enumerate(scores)]
     search = Search(query="q", user=User(session_id=session))
     services = Services({}, None, clicks=statistics)
     context = Context(search, items, "shop", "default", 0, services, background=background)
@@ -80,6 +81,101 @@ async def test_no_exploration_where_nothing_would_be_learned(hearing, how):
     for number in range(10):
         ranked = await order(Given(BUSY_PAGE, hearing=hearing), session=str(number), **how)
         assert ranked == list(range(20))
+
+
+def chosen_from_below(shoppers, worth=1):
+    looks, clicks = 0.08 * shoppers, worth * shoppers
+    return Given({38: Evidence(looks, clicks, 0, shoppers, looks, clicks)})
+
+
+@pytest.mark.parametrize("scores", [[None] * 50, [0.9] * 50, [0.9] * 10 + [0.001] * 40])
+async def test_an_item_from_below_rises_only_when_many_choose_it(scores):
+    for shoppers in range(1, 6):
+        assert await order(chosen_from_below(shoppers, worth=4), scores) == list(range(50))
+    places = [(await order(chosen_from_below(many), scores)).index(38) for many in (6, 10, 20)]
+    assert places[0] > 20 > places[1] > places[2] == 0
+
+
+async def test_a_few_who_filter_down_to_an_irrelevant_item_do_not_raise_it():
+    scores = [0.9] * 10 + [0.001] * 40
+    assert await order(Given({38: Evidence(5, 20, 0, 5)}), scores) == list(range(50))
+    assert (await order(Given({38: Evidence(20, 20, 0, 20)}), scores))[0] == 38
+
+
+async def test_looks_from_below_count_once_many_clicks_were_due():
+    assert (await order(Given({12: Evidence(20, deep_looks=20)}))).index(12) == 12
+    assert (await order(Given({12: Evidence(900, deep_looks=900)}))).index(12) == 19
+
+
+async def test_a_few_short_clicks_do_not_clear_the_page():
+    bounced = {item: Evidence(5 / (item + 1), short_clicks=5) for item in range(10)}
+    assert max((await order(Given(bounced), [0.9] * 10 + [0.001] * 40))[:10]) < 10
+
+
+async def click_many(shop, item, query, candidates, **how):
+    for number in range(20):
+        answer = await shop.rank(query, candidates, user={"id": f"u{number}"}, **how)
+        event = Event(request_id=answer["request_id"], id=item, type="click")
+        await shop.gateway.feedback.add("shop", [event], 30)
+    await shop.gateway.request_log.flush()
+    await shop.gateway.clicks.catch_up()
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda text, price: text,
+        lambda text, price: {"title": text, "price": f"${price}"},
+        lambda text, price: {"product": text, "price": price},
+    ],
+)
+async def test_clicks_follow_the_text_of_an_item_with_no_id(open_shop, shape):
+    shop = await open_shop(policy({"type": "clicks"}))
+    await click_many(shop, 5, "q", [shape(text, 1) for text in "abcdef"])
+    for texts in ("fabcde", "abfcde"):
+        assert texts[ids(await shop.rank("q", [shape(text, 2) for text in texts]))[0]] == "f"
+    rows = await shop.gateway.database.report(lambda c: list(read_requests(c, "shop")))
+    assert rows[0].ids == list("012345")
+
+
+def test_clicks_follow_the_text_on_the_compatible_routes():
+    def first_of(texts):
+        answer = server.post("/v2/rerank", {"query": "q", "documents": list(texts)}).json()
+        return answer["id"], texts[answer["results"][0]["index"]]
+
+    with Server(None, {"shop": policy({"type": "clicks"})}) as server:
+        served = [first_of("abcdef")[0] for _ in range(20)]
+        events = [{"request_id": one, "id": 5, "type": "click"} for one in served]
+        assert server.post("/v1/feedback", {"events": events}).status_code == 202
+        eventually(lambda: first_of("abfcde")[1] == "f")
+
+
+MANY_OTHERS = {f"flag{number}": number for number in range(200)}
+
+
+@pytest.mark.parametrize(
+    ("query", "scope", "taught", "same", "apart"),
+    [
+        (" ", None, {"category": "sale"}, {"category": "Sale", "x": 1}, {"category": "drills"}),
+        ("", None, {"page": "home"}, {"page": "home"}, {}),
+        ("", None, MANY_OTHERS | {"category": 7}, {"category": "7"}, {}),
+        ("q", ["attributes.shop.id"], {"shop": {"id": 1}}, {"shop": {"id": 1}}, {"shop": {}}),
+        ("q", None, {"category": "sale"}, {"category": "drills"}, None),
+        ("", [], {"category": "sale"}, {"category": "drills"}, None),
+    ],
+)
+async def test_clicks_stay_within_their_scope(open_shop, query, scope, taught, same, apart):
+    shop = await open_shop(policy({"type": "clicks", "scope": scope}))
+    sent = [{"id": one} for one in "abc"]
+    await click_many(shop, "c", query, sent, attributes=taught)
+    assert ids(await shop.rank(query, sent, attributes=same))[0] == "c"
+    if apart is not None:
+        assert ids(await shop.rank(query, sent, attributes=apart)) == list("abc")
+
+
+def test_a_scope_names_request_attributes(tmp_path):
+    (mistake,) = mistakes_in(tmp_path, policy({"type": "clicks", "scope": ["category"]}))
+    assert "such as attributes.category" in mistake
 
 
 async def test_private_requests_read_evidence_and_add_none(open_shop):

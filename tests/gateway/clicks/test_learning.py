@@ -25,6 +25,7 @@ IDS = ["a", 7, "c"]
 
 
 def about(*values):
+    values = tuple(Evidence(*values))
     return pytest.approx(values, abs=0.01)
 
 
@@ -34,8 +35,11 @@ class Worker:
         self.statistics = self.learning.statistics_for(tenant, LEARNING)
 
     async def evidence(self, item="a", query="red backpack", locale=None):
+        """Looks, clicks and short clicks."""
         await self.learning.catch_up()
-        return self.statistics.evidence(Search(query=query, locale=locale), [item])[0]
+        return Evidence(
+            *self.statistics.evidence(Search(query=query, locale=locale), [item])[0][:3]
+        )
 
 
 class Traffic:
@@ -87,6 +91,28 @@ async def test_only_what_was_shown_counts_and_at_its_rank_in_the_whole_list(traf
     await traffic.click(request)
     assert await worker.evidence() == about(10**-0.7, 1, 0)
     assert await worker.evidence("c") == await worker.evidence("never served") == Evidence()
+
+
+async def test_shoppers_and_what_came_below_the_first_page_are_counted(traffic, worker):
+    await traffic.click(await traffic.search(user_id="x", offset=9), type="purchase")
+    await traffic.click(await traffic.search(user_id="y", offset=10), type="cart")
+    await traffic.click(await traffic.search(user_id="z"), dwell_ms=10)
+    for shoppers, deep_looks, deep_clicks in ((2, 15**-0.7, 2), (1, 0, 0)):
+        await worker.learning.catch_up()
+        (found,) = worker.statistics.evidence(Search(query="red backpack"), ["a"])
+        assert found[3:] == pytest.approx((shoppers, deep_looks, deep_clicks), abs=0.01)
+        await traffic.feedback.erase("acme", "y")
+
+
+async def test_a_new_scope_is_learned_from_the_log_beside_the_old(traffic, worker):
+    await traffic.click(await traffic.search(attributes={"store": "north"}))
+    scope, pipelines = ("attributes.store",), LEARNING.model_dump()["pipelines"]
+    pipelines["by_store"] = {"stages": [{"type": "clicks", "scope": scope}]}
+    both = worker.learning.statistics_for("acme", Policy.model_validate({"pipelines": pipelines}))
+    await worker.learning.catch_up()
+    for store, used, clicks in (("north", scope, 1), ("south", scope, 0), ("south", None, 1)):
+        search = Search(query="red backpack", attributes={"store": store})
+        assert both.evidence(search, ["a"], used)[0].clicks == pytest.approx(clicks, abs=0.01)
 
 
 async def test_an_event_may_come_before_its_request(traffic, worker):
@@ -178,7 +204,7 @@ async def test_a_step_stays_short_where_clicks_are_few(traffic, database, monkey
     await six_clicks()
     new = looks_after_each(lambda c: follower.read_new(c, statistics, Cursor(600, 12)))
     assert new == [420, 540, 600]
-    assert statistics.evidence(Search(query="red backpack"), ["a"])[0] == about(600, 12, 0)
+    assert statistics.evidence(Search(query="red backpack"), ["a"])[0] == about(600, 12, 0, 12)
 
 
 @pytest.mark.parametrize("name", [int, 'é"\\{}'.format])

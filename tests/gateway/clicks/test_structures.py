@@ -20,7 +20,7 @@ ROW = np.dtype([("key", "u8"), ("claim", "f8")])
 
 
 def page(seq, query, ids="[1, 2, 3]"):
-    return Page(seq, time.time(), query, None, f"user {seq}", None, 0, 3, ids)
+    return Page(seq, time.time(), query, None, f"user {seq}", None, 0, 3, "{}", ids)
 
 
 @given(st.lists(st.dictionaries(st.integers(1, 300), st.integers(1, 9), max_size=80), max_size=6))
