@@ -34,6 +34,8 @@ RANK_DECAY = 0.2
 # numbers of shoppers, and in full from the second.
 FEW_SHOPPERS = 5
 MANY_SHOPPERS = 20
+# A shopper gives at most one look, and most give a fraction, so this many also take a crowd.
+MANY_LOOKS = 10
 LOW_RELEVANCE = 0.01
 
 # What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
@@ -87,8 +89,7 @@ class Clicks(Stage):
         appeals = list(map(_appeal, evidence, priors, repeat(rate * keenness), deviations))
         for place in compress(range(len(head)), doubts):
             if (one := evidence[place]).clicks:
-                # Each shopper gives at most one look, so looks show that many have seen it.
-                trust = _trust(max(one.shoppers, one.looks - one.deep_looks))
+                trust = max(_trust(one.shoppers), _trust(one.looks - one.deep_looks, MANY_LOOKS))
                 unseen = _appeal(Evidence(), priors[place], rate, deviations[place])
                 appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
         context.stage_scores[self.label] = {
@@ -122,11 +123,11 @@ def _priors(scores: Sequence[float]) -> list[float]:
     return [prior / average for prior in priors]
 
 
-def _trust(shoppers: float) -> float:
+def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
     """From 0 to 1. It rises slowly at first, so that one more than a few is no switch."""
-    if shoppers <= FEW_SHOPPERS:
+    if count <= FEW_SHOPPERS:
         return 0.0
-    return min((shoppers - FEW_SHOPPERS) / (MANY_SHOPPERS - FEW_SHOPPERS), 1.0) ** 2
+    return min((count - FEW_SHOPPERS) / (many - FEW_SHOPPERS), 1.0) ** 2
 
 
 def _credible(evidence: Evidence, prior: float, doubtful: bool, click_rate: float) -> Evidence:
