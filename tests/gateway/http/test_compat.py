@@ -39,6 +39,7 @@ def server(vendor):
     rules = [
         {"action": "hide", "where": "has(item.stock) && item.stock == 0"},
         {"action": "bury", "where": "has(item.score) && item.score == 'poor'"},
+        {"action": "hide", "where": "has(item.text) && item.text == 'Recalled toy'"},
         {"action": "pin", "id": "gift", "position": 1},
     ]
     pipelines = {
@@ -73,7 +74,7 @@ def server(vendor):
         "検索 1": vendor.settings("tei"),
     }
     for kind, path in KINDS.items():
-        own = {"type": kind, "base_url": server.url + path, "api_key_env": "SHOP"}
+        own = {"type": kind, "base_url": f"{server.url}{path}?hidden=last", "api_key_env": "SHOP"}
         providers[f"own-{kind}"] = own
     write_config(server.config, {"providers": providers})
     with server:
@@ -146,7 +147,8 @@ def test_cohere_client_raises_its_own_errors(server):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_gateway_is_its_own_upstream(server, kind):
-    texts = TEXTS + [f"Sock {number}" for number in range(40)]  # More than one TEI batch.
+    # More than one TEI batch, and a text that the upstream hides.
+    texts = [*TEXTS, *(f"Sock {number}" for number in range(40)), "Recalled toy"]
     answer = server.rank(QUERY, texts, "front-key", pipeline=kind, top_n=4)
     assert ids(answer) == ORDER
     assert {outcome for _, outcome in outcomes(answer)} == {"ok"}
