@@ -1,20 +1,24 @@
 """Long documents as overlapping windows, so that a model can score each by its best one (MaxP)."""
 
 import heapq
+import math
 import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from providers.base import Document, Job, Scores
 from providers.http.tokens import estimate_tokens, overflow_length
 from providers.words import words
 
-MAX_WINDOWS = 5
-"""For each document. At half of the model's window each, they take about twice one full window."""
+MAX_WINDOWS = 4
+"""Of a document's sliding windows. Each is half as long as the model's own."""
+MAX_PASSAGES = 2
+"""Further short windows, each of which begins with a sentence that has the query's words.
+Small models overlook an answer that stands late in a window."""
 MIN_WINDOW_TOKENS = 256
 OVERLAP = 0.2
 """The share of a window that the next repeats, so that a sentence at its edge is whole in one."""
@@ -47,18 +51,24 @@ def cut_into_windows(
     lead_size = sum(len(text) + 1 for _, text in lead)
     body = " ".join([text[: limit + 1] for _, text in rest])
     read = body[: limit - lead_size]
-    texts = [text for text in _overlapping(read, max(size - lead_size, 1)) if text.strip()]
-    chosen = _most_promising(query, texts) or [body.strip()[:size]]
-    windows = [(*lead, (rest[0][0], text)) for text in chosen]
-    return Windows(windows, len(chosen) < len(texts) or len(read) < len(body))
+    size = max(size - lead_size, 1)
+    terms = set(words(query[:MAX_QUERY_CHARACTERS]))
+    sliding = [text for text in _overlapping(read, size) if text.strip()] or [body.strip()[:size]]
+    chosen = sliding
+    if len(sliding) > MAX_WINDOWS:
+        worth = _worth(terms, sliding)
+        best = heapq.nlargest(MAX_WINDOWS - 1, range(1, len(sliding)), key=worth.__getitem__)
+        chosen = [sliding[position] for position in (0, *sorted(best))]
+    texts = dict.fromkeys([*chosen, *_passages(terms, read, size // 2)])
+    windows = [(*lead, (rest[0][0], text)) for text in texts]
+    return Windows(windows, len(chosen) < len(sliding) or len(read) < len(body))
 
 
 def _overlapping(text: str, size: int) -> Iterator[str]:
     """Each ends between words and begins with a sentence, where the text has such places."""
     start, overlap = 0, int(size * OVERLAP)
     while start + size < len(text):
-        end = start + size
-        end = max(text.rfind(" ", end - overlap // 2, end), 0) or end
+        end = _word_end(text, start, size)
         yield text[start:end]
         earliest = end - overlap
         edge = _SENTENCE_END.search(text, earliest, end - overlap // 2)
@@ -67,16 +77,27 @@ def _overlapping(text: str, size: int) -> Iterator[str]:
     yield text[start:]
 
 
-def _most_promising(query: str, texts: list[str]) -> list[str]:
-    """The first, and those with the most of the query's words, counting rare words for more."""
-    if len(texts) <= MAX_WINDOWS:
-        return texts
-    terms = set(words(query[:MAX_QUERY_CHARACTERS]))
-    found = [sorted(terms.intersection(words(text))) for text in texts]
+def _passages(terms: set[str], text: str, size: int) -> Iterator[str]:
+    """The stretches that begin at the most promising sentences after the first."""
+    starts = [found.end() for found in _SENTENCE_END.finditer(text)]
+    worth = _worth(terms, [text[start:end] for start, end in pairwise([*starts, len(text)])])
+    for position in heapq.nlargest(MAX_PASSAGES, range(len(starts)), key=worth.__getitem__):
+        start = starts[position]
+        if worth[position] and (passage := text[start : _word_end(text, start, size)]).strip():
+            yield passage
+
+
+def _word_end(text: str, start: int, size: int) -> int:
+    """Where a stretch of about this size ends: at a space, if there is one near."""
+    end = start + size
+    return end if end >= len(text) else max(text.rfind(" ", end - size // 10, end), 0) or end
+
+
+def _worth(terms: set[str], texts: list[str]) -> list[float]:
+    """How many of the terms each text has, where a term counts less the more texts have it."""
+    found = [terms.intersection(words(text)) for text in texts]
     holders = Counter(chain.from_iterable(found))
-    worth = [sum(1 / holders[term] for term in its_terms) for its_terms in found]
-    best = heapq.nlargest(MAX_WINDOWS - 1, range(1, len(texts)), key=worth.__getitem__)
-    return [texts[position] for position in (0, *sorted(best))]
+    return [math.fsum([1 / holders[term] for term in its_terms]) for its_terms in found]
 
 
 @dataclass(slots=True)

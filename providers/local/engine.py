@@ -14,7 +14,7 @@ from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, blamin
 from providers.local.store import kept, key_of
 from providers.local.tokenizer import load_tokenizer
 from providers.local.tokens import Encoded, Tokens
-from providers.windows import MAX_WINDOWS, OVERLAP
+from providers.windows import MAX_PASSAGES, MAX_WINDOWS, OVERLAP
 
 GRAPH_FORMAT = 2
 """Raise this whenever bert.py or graph.py would write something else."""
@@ -87,7 +87,8 @@ class Engine:
         effort = _effort(tokens.clip(max=window))
         if self._pairs:  # A longer document runs as several windows of half the size.
             count = np.minimum(np.ceil(tokens / (window / 2 * (1 - OVERLAP))), MAX_WINDOWS)
-            effort = np.where(tokens > window, count * _effort(window / 2), effort)
+            in_windows = count * _effort(window / 2) + MAX_PASSAGES * _effort(window / 4)
+            effort = np.where(tokens > window, in_windows, effort)
         seconds: list[float] = (self._pace * effort).tolist()
         return seconds
 

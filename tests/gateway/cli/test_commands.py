@@ -95,3 +95,11 @@ def test_serve_refuses_a_port_that_is_taken(run):
         code, printed = run("serve", "--port", other.getsockname()[1])
     assert code == 1
     assert "--port" in printed
+
+
+def test_a_command_waits_for_the_multilingual_model(run, tmp_path):
+    request = {"query": "跑步鞋", "candidates": ["电饭煲", "男士跑步鞋"], "deadline_ms": 2000}
+    (tmp_path / "request.json").write_text(json.dumps(request))
+    status, printed = run("rank", "request.json", "--json")
+    answer = json.loads(printed[printed.index("{") :])
+    assert (status, answer["meta"]["degraded"], answer["results"][0]["id"]) == (0, False, 1)
