@@ -14,6 +14,10 @@ ItemId = str | int
 NUDGE = 1e-9
 NEAR_ZERO = 1e-18
 
+MAX_RELEVANCE_RATIO = 10
+RELEVANCE_FLOOR = 1e-4
+"""Relevances beneath this count as equal."""
+
 
 class Item(msgspec.Struct, eq=False, gc=False):
     """A candidate on its way through a pipeline."""
@@ -114,6 +118,11 @@ def filled_scores(ranking: Ranking) -> list[float]:
             gap = 0
         scores.append(score)
     return scores[:-1]
+
+
+def passing_limit(relevance: float) -> float:
+    """The most relevance that another item may have for a boost or a few clicks to pass it."""
+    return max(MAX_RELEVANCE_RATIO * relevance, RELEVANCE_FLOOR)
 
 
 def is_scored(items: Iterable[Item]) -> bool:

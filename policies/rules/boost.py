@@ -4,11 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from math import inf
 
-from policies.ranking import Item, Ranking
+from policies.ranking import Item, Ranking, passing_limit
 
-MAX_RELEVANCE_RATIO = 10
-NOISE_FLOOR = 1e-4
-"""Relevances beneath this count as equal."""
 TIE_BREAK = 1e-9
 
 
@@ -19,7 +16,7 @@ def boosted(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
     item stops beneath such an item, and a demoted one stops above an item that it so outweighs.
     """
     relevances = [item.known_relevance for item in ranking]
-    limits = [max(MAX_RELEVANCE_RATIO * relevance, NOISE_FLOOR) for relevance in relevances]
+    limits = list(map(passing_limit, relevances))
     targets = [_target(place, factors.get(item, 1.0)) for place, item in enumerate(ranking)]
 
     if min(factors.values()) < 1:

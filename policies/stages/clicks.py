@@ -16,7 +16,15 @@ from xxhash import xxh3_64_intdigest
 
 from policies.clicks import FIRST_PAGE, Evidence, click_id
 from policies.context import Context
-from policies.ranking import ItemId, Ranking, filled_scores, is_scored, rearranged
+from policies.ranking import (
+    NUDGE,
+    ItemId,
+    Ranking,
+    filled_scores,
+    is_scored,
+    passing_limit,
+    rearranged,
+)
 from policies.search import normalised
 from policies.stages.base import Stage
 from providers.schema import Several
@@ -37,6 +45,7 @@ MANY_SHOPPERS = 20
 # A shopper gives at most one look, and most give a fraction, so this many also take a crowd.
 MANY_LOOKS = 10
 LOW_RELEVANCE = 0.01
+SHOPPERS_FOR_FIRST_PAGE = 10
 
 # What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
 HALF_EXPLORING_CLICKS = 500
@@ -92,6 +101,7 @@ class Clicks(Stage):
                 trust = max(_trust(one.shoppers), _trust(one.looks - one.deep_looks, MANY_LOOKS))
                 unseen = _appeal(Evidence(), priors[place], rate, deviations[place])
                 appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
+        _keep_off_first_page(appeals, _unproven(head, evidence))
         context.stage_scores[self.label] = {
             item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
         }
@@ -146,6 +156,28 @@ def _credible(evidence: Evidence, prior: float, doubtful: bool, click_rate: floa
         clicks *= 1 - (1 - _trust(shoppers)) * (1 - shoppers / evidence.clicks)
     short -= (1 - _trust(short)) * max(short - looks * click_rate, 0)
     return Evidence(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
+
+
+def _unproven(items: Ranking, evidence: Sequence[Evidence]) -> set[int]:
+    """The places, below the first page, of the items of low relevance that few have chosen and
+    that a whole page of others outweighs."""
+    relevances = [item.known_relevance for item in items]
+    tenth_best = sorted(relevances, reverse=True)[:FIRST_PAGE][-1]
+    return {
+        place
+        for place, relevance in enumerate(relevances[FIRST_PAGE:], FIRST_PAGE)
+        if relevance < LOW_RELEVANCE
+        and passing_limit(relevance) < tenth_best
+        and evidence[place].shoppers < SHOPPERS_FOR_FIRST_PAGE
+    }
+
+
+def _keep_off_first_page(appeals: list[float], places: set[int]) -> None:
+    if places:
+        others = [appeal for place, appeal in enumerate(appeals) if place not in places]
+        ceiling = sorted(others)[-FIRST_PAGE] * (1 - NUDGE)
+        for place in places:
+            appeals[place] = min(appeals[place], ceiling)
 
 
 def _appeal(evidence: Evidence, prior: float, click_rate: float, deviations: float) -> float:

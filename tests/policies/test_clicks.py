@@ -102,6 +102,13 @@ async def test_a_few_who_filter_down_to_an_irrelevant_item_do_not_raise_it():
     assert (await order(Given({38: Evidence(20, 20, 0, 20)}), scores))[0] == 38
 
 
+async def test_an_irrelevant_item_does_not_inherit_a_page_that_nobody_clicks():
+    passed_over = {item: Evidence(5000, 500 * (item == 0)) for item in range(10)}
+    scores = [0.9] * 10 + [0.001] * 40
+    for number in range(20):
+        assert max((await order(Given(passed_over), scores, str(number)))[:10]) < 10
+
+
 async def test_looks_from_below_count_once_many_clicks_were_due():
     assert (await order(Given({12: Evidence(20, deep_looks=20)}))).index(12) == 12
     assert (await order(Given({12: Evidence(900, deep_looks=900)}))).index(12) == 19
