@@ -18,7 +18,6 @@ from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
 from gateway.telemetry.board import board_folder
 from gateway.telemetry.logs import configure_logs, log_crashes
-from gateway.telemetry.tracing import wants_traces
 from gateway.tenants.config.checks import (
     key_mistakes,
     open_tenants,
@@ -30,6 +29,9 @@ from gateway.tenants.config.loading import Config, load_config
 from gateway.tenants.config.settings import secret
 from policies.errors import BadRequest, Mistakes
 
+# Not RERANK_GATEWAY_PORT, which Kubernetes sets to a URL for a service of that name.
+PORT_VARIABLE = "RERANK_GATEWAY_LISTEN_PORT"
+
 log = structlog.get_logger()
 
 
@@ -38,7 +40,9 @@ def command(
     config: ConfigFolder = None,
     data: DataFolder = DEFAULT_DATA,
     host: str = "127.0.0.1",
-    port: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))] = 8080,
+    port: Annotated[
+        int, Parameter(env_var=PORT_VARIABLE, validator=validators.Number(gte=1, lte=65535))
+    ] = 8080,
     workers: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
 ) -> None:
     """Run the gateway.
@@ -55,7 +59,6 @@ def command(
     configure_logs()
     launch = Launch(config, data, host, workers)
     loaded = _servable(launch)
-    wants_traces()
     address = _free_address(host, port)
     asyncio.run(_check_stores(loaded, launch))
     for warning in (*unreachable_timeouts(loaded), *unset_secrets(loaded)):
@@ -95,10 +98,14 @@ def _free_address(host: str, port: int) -> str:
 async def _check_stores(config: Config, launch: Launch) -> None:
     """Once, here, so that a store that can never work stops the start with a clear message."""
     if redis_url := secret(config.settings.redis_url_env):
-        RedisLink(redis_url)
+        redis = RedisLink(redis_url)
+        try:
+            await redis.verify()
+        finally:
+            await redis.close()
     database = Database.at(launch.data, secret(config.settings.database_url_env))
     try:
-        await database.start()
+        await database.verify()
     finally:
         await database.close()
 

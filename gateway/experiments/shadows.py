@@ -40,6 +40,7 @@ class Shadows:
                     tenant=tenant.name,
                     request_id=request_id,
                     user_id=request.user.id,
+                    session_id=request.user.session_id,
                     time=occasion.now.timestamp(),
                     retention_days=tenant.policy.log.retention_days,
                     result=_json(result).decode(),

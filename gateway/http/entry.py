@@ -101,7 +101,7 @@ class Entry:
             gateway.metrics.count_ranking(meta)
         gateway.metrics.count_request(visit.tenant, pipeline, visit.route, visit.status, seconds)
         if spans := self._state["spans"]:
-            spans.write(visit, request.method, request.headers)
+            spans.write(visit, request, gateway.tenants.by_name.get(visit.tenant))
 
 
 async def _refuse(path: str, send: Send) -> None:

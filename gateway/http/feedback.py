@@ -13,7 +13,9 @@ from gateway.http.database_calls import one_at_a_time
 from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
 from gateway.parsing import validate
+from gateway.storage import erasure
 from gateway.storage.feedback import MAX_EVENTS, Event
+from policies.errors import BadRequest
 from policies.search import Sent, TextId
 from providers.turns import Turns
 
@@ -27,8 +29,10 @@ class Accepted(Struct):
 
 
 class Erasure(Sent):
-    id: TextId
-    """The user's, as it is sent with requests."""
+    id: TextId | None = None
+    """The user's, as it is sent with requests. Their sessions' anonymous requests go too."""
+    session_id: TextId | None = None
+    """Alone, all of that session's requests go. Beside `id`, it is one more of the user's."""
 
 
 class Erased(Struct):
@@ -69,14 +73,17 @@ async def _events_in(body: dict[str, Any]) -> list[Event]:
 @post(
     "/v1/users/erase",
     status_code=200,
-    summary="Erase a user",
-    operation_class=taking(Erasure, {"A user": {"id": "u1"}}),
+    summary="Erase a user or a session",
+    operation_class=taking(Erasure, {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}),
     responses=documented_errors(400, 401, 403, 413, 429, 503),
     security=NEEDS_KEY,
 )
 async def erase(request: AnyRequest) -> Erased:
-    """Removes the user from the request log, captures, feedback and shadow results."""
+    """Removes them from the request log, captures, feedback and shadow results."""
     tenant = tenant_of(request)
-    user_id = validate(Erasure, await read_json(request)).id
+    who = validate(Erasure, await read_json(request))
+    if who.id is None and who.session_id is None:
+        raise BadRequest("id: give the user's `id`, a `session_id`, or both")
     async with one_at_a_time(request, "erasures"):
-        return Erased(await gateway_of(request).feedback.erase(tenant.name, user_id))
+        database = gateway_of(request).database
+        return Erased(await erasure.erase(database, tenant.name, who.id, who.session_id))

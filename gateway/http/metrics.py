@@ -25,10 +25,13 @@ PROMETHEUS_TEXT = "text/plain; version=0.0.4"
     security=NEEDS_KEY,
 )
 async def metrics(request: AnyRequest) -> Response[bytes]:
-    """For all the workers of this replica. Needs the admin key, if one is configured."""
-    if gateway_of(request).registry.config.settings.admin_key_env and not is_admin(request):
+    """For all the workers of this replica. Needs the admin key, unless there are no keys at all."""
+    gateway = gateway_of(request)
+    has_admin = gateway.registry.config.settings.admin_key_env
+    if (has_admin or not gateway.tenants.keyless) and not is_admin(request):
+        advice = "" if has_admin else "name its variable as `admin_key_env` in gateway.yaml, and "
         raise NotAuthorizedException(
-            "Metrics need the admin key; send it as `Authorization: Bearer KEY`.",
+            f"Metrics need the admin key; {advice}send it as `Authorization: Bearer KEY`.",
             headers={"WWW-Authenticate": "Bearer"},
         )
     if not is_admin(request) and is_loopback(request.app.state.launch.host) and is_browser(request):

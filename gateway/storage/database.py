@@ -15,18 +15,22 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, InternalError
 
 from gateway.storage.engines import (
+    SqliteFile,
     begin_writing,
+    is_refusal,
     limit_statements,
     postgresql_engine,
     sqlite_engine,
 )
-from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
+from gateway.storage.errors import StorageMisconfigured, StorageRefused, StorageUnavailable
 from gateway.storage.migrations.upgrade import upgrade
+from gateway.storage.pseudonyms import Pseudonyms
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 FILE_NAME = "gateway.sqlite3"
+MAX_MIGRATION_S = 3600
 
 log = structlog.get_logger()
 
@@ -40,6 +44,7 @@ class Database:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._embedded = engine.dialect.name == "sqlite"
+        self._file = SqliteFile(Path(str(engine.url.database))) if self._embedded else None
         self._writers = ThreadPoolExecutor(1 if self._embedded else 6, "database-write")
         self._readers = ThreadPoolExecutor(2, "database-read")
         self._reporters = ThreadPoolExecutor(2, "database-report")
@@ -59,6 +64,16 @@ class Database:
         """Migrate. If PostgreSQL cannot be reached, that is left for when it can."""
         try:
             await self.read(lambda _: None, timeout_s=60)
+        except StorageUnavailable as error:
+            if self._embedded or isinstance(error, StorageMisconfigured):
+                raise
+
+    async def verify(self) -> None:
+        """Migrate and write once. Raises if that can never work, but not for an outage."""
+        try:
+            await self.run(Pseudonyms.load, timeout_s=MAX_MIGRATION_S)
+        except StorageRefused as refusal:
+            raise StorageMisconfigured(f"{refusal}; correct the database URL") from None
         except StorageUnavailable as error:
             if self._embedded or isinstance(error, StorageMisconfigured):
                 raise
@@ -119,6 +134,8 @@ class Database:
     def _execute(self, work: Work[T], line: "_Line", *, write: bool, again: bool = True) -> T:
         committing = False
         try:
+            if self._file:
+                self._file.check(connected=False)
             self._migrate(line)
             with self._engine.connect() as connection, line.holding(connection, write=write):
                 if write:
@@ -126,6 +143,8 @@ class Database:
                 result = work(connection)
                 committing = True
                 connection.commit()
+                if self._file:
+                    self._file.check(connected=True)
                 return result
         except (IntegrityError, DataError):
             raise
@@ -137,7 +156,8 @@ class Database:
                 self._engine.dispose()
             where = self._engine.url.database if self._embedded else "PostgreSQL"
             reason = str(error.orig).partition("\n")[0]
-            raise StorageUnavailable(f"cannot use {where}: {reason}") from None
+            failure = StorageRefused if is_refusal(error) else StorageUnavailable
+            raise failure(f"cannot use {where}: {reason}") from None
 
     def _migrate(self, line: "_Line") -> None:
         with self._migrating:

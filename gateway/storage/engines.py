@@ -1,16 +1,17 @@
 """Connections to SQLite and PostgreSQL, set up to behave alike."""
 
 import math
+import re
 import sqlite3
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError, ProgrammingError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_random
 
 from gateway.extras import require
-from gateway.storage.errors import StorageMisconfigured
+from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 
 LOCK_WAIT_S = 5
 
@@ -20,6 +21,45 @@ _POSTGRESQL_DEFAULTS = {
     "application_name": "rerank-gateway",
     "keepalives_idle": "30",
 }
+_HOST = r"(\[[^\]]+\]|[^@/?:,]+)(?::(\d+))?"
+_SEVERAL_HOSTS = re.compile(rf"(?P<start>.*?//(.*@)?)(?P<hosts>{_HOST}(,{_HOST})+)(?P<end>[/?].*|)")
+# A failure to connect has no error code. What is not listed is taken for an outage.
+_REFUSALS = re.compile(
+    r"authentication failed|no password supplied|pg_hba\.conf|not permitted to log in"
+    r"|permission denied for|(database|role) \S+ does not exist|no such (database|user)"
+    r"|invalid (\S+ )?(value|port)|unrecognized configuration|unsupported startup parameter"
+    r"|does not support SSL|certificate"
+)
+
+
+class SqliteFile:
+    """SQLite goes on writing to a file that was deleted, where nobody will ever find the data."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._journal = path.with_name(f"{path.name}-wal")
+        self._inode = path.stat().st_ino
+        self._has_journal = False
+
+    def check(self, *, connected: bool) -> None:
+        """Raises unless it is still the file that was opened. The journal lasts while connected."""
+        try:
+            is_same = self._path.stat().st_ino == self._inode
+        except OSError:
+            is_same = False
+        if is_same and connected:
+            has_journal = self._journal.exists()
+            is_same = has_journal or not self._has_journal
+            self._has_journal |= has_journal
+        if not is_same:
+            raise StorageUnavailable(
+                f"{self._path} or its journal was deleted or replaced; restart the gateway"
+            )
+
+
+def is_refusal(error: DBAPIError) -> bool:
+    """Whether PostgreSQL or its client said something that waiting will not change."""
+    return isinstance(error, ProgrammingError) or bool(_REFUSALS.search(str(error.orig)))
 
 
 def sqlite_engine(file: Path) -> Engine:
@@ -40,7 +80,7 @@ def sqlite_engine(file: Path) -> Engine:
 
 def postgresql_engine(url: str) -> Engine:
     try:
-        parsed = make_url(url.strip())
+        parsed = _parse(url.strip())
     except (ArgumentError, ValueError):
         parsed = None
     if (
@@ -60,6 +100,20 @@ def postgresql_engine(url: str) -> Engine:
         isolation_level="READ COMMITTED",  # What follows a lock must see what preceded it.
         connect_args={"prepare_threshold": None},  # A plan made for a new, empty table ages badly.
     )
+
+
+def _parse(url: str) -> URL:
+    """SQLAlchemy takes libpq's `host1:5432,host2:5432` only as options."""
+    if not (found := _SEVERAL_HOSTS.fullmatch(url)):
+        return make_url(url)
+    hosts = re.findall(_HOST, found["hosts"])
+    parsed = make_url(found["start"] + found["end"])
+    options = {
+        "host": ",".join(host.strip("[]") for host, _ in hosts),
+        "port": ",".join(port or "5432" for _, port in hosts),
+        "target_session_attrs": "read-write",  # Otherwise the first would do, even a standby.
+    }
+    return parsed.set(query={**options, **parsed.query})
 
 
 def begin_writing(connection: Connection) -> None:

@@ -1,51 +1,129 @@
-"""Removes a user from storage, and from the queues of workers that have yet to write."""
+"""Removes a user or a session from storage, and from the queues of workers that have yet to write.
 
-from typing import Any
+A user takes with them the anonymous requests of every session that they were signed in to, but
+not those of other users who were signed in to it, as on a shared device.
+"""
 
-from sqlalchemy import Connection, delete, insert, select
+import time
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import Any, Literal
 
-from gateway.storage.sql import lock
+from sqlalchemy import ColumnElement, Connection, delete, or_, select
+
+from gateway.storage.database import Database
+from gateway.storage.pseudonyms import Pseudonyms
+from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import erasures, feedback, requests, shadows
 from gateway.storage.units import DAY_S
+from policies.search import is_placeholder
 
 REMEMBERED_DAYS = 30
 BATCH_ROWS = 1000
 
+Kind = Literal["user", "session", "anonymous"]
+"""A user's requests, all of a session's, or those of a session's that have no user."""
 
-def note_erasure(connection: Connection, user_hash: str, time: float) -> None:
-    """Once this is committed, no worker writes a request that the user made up to `time`."""
-    lock(connection, requests.name)
-    expires = time + REMEMBERED_DAYS * DAY_S
-    connection.execute(insert(erasures).values(user_hash=user_hash, time=time, expires=expires))
+# Logs from before stand-ins were ignored hold strangers' requests under the hashes of these.
+_COMMON_PLACEHOLDERS = ("undefined", "null", "None", "guest", "anonymous", "unknown", "0", "-1")
 
 
-def erase_batch(connection: Connection, tenant: str, user_hash: str) -> int:
-    """Delete some of a user's requests, with their feedback, and say how many."""
-    theirs = select(requests.c.seq, requests.c.request_id).where(requests.c.user_hash == user_hash)
-    rows = connection.execute(theirs.limit(BATCH_ROWS)).all()
-    _delete_sequels(connection, tenant, [row.request_id for row in rows])
-    connection.execute(delete(requests).where(requests.c.seq.in_([row.seq for row in rows])))
-    return len(rows)
+async def erase(
+    database: Database, tenant: str, user_id: str | None, session_id: str | None = None
+) -> int:
+    """Returns how many stored requests went. It is safe to repeat after a failure."""
+    pseudonyms = await database.run(Pseudonyms.load)
+    nobody = [pseudonyms.of(tenant, one) for one in _COMMON_PLACEHOLDERS]
+    user, session = (
+        pseudonyms.of(tenant, one) if one and not is_placeholder(one) else None
+        for one in (user_id, session_id)
+    )
+    sessions = {session} if session else set()
+
+    def note(connection: Connection) -> None:
+        """Once this is committed, no worker writes a request of theirs from up to now."""
+        lock(connection, requests.name)
+        now = time.time()
+        if user:
+            theirs = select(requests.c.session_hash).where(requests.c.user_hash == user).distinct()
+            sessions.update(one for one in connection.scalars(theirs) if one and one not in nobody)
+            _note(connection, "user", [user], now)
+        _note(connection, "anonymous" if user else "session", sessions, now)
+
+    await database.run(note)
+    anonymous = or_(requests.c.user_hash.is_(None), requests.c.user_hash.in_(nobody))
+    ordered = sorted(sessions)
+    in_sessions = [
+        requests.c.session_hash.in_(ordered[start : start + BATCH_ROWS])
+        for start in range(0, len(ordered), BATCH_ROWS)
+    ]
+    # The user's own go last, since they are what leads a second try to the sessions.
+    chosen = (
+        [*(one & anonymous for one in in_sessions), requests.c.user_hash == user]
+        if user
+        else in_sessions
+    )
+    erased = 0
+    for which in chosen:
+        while count := await database.run(partial(_delete_batch, tenant=tenant, which=which)):
+            erased += count
+    return erased
 
 
 def without_erased(connection: Connection, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The rows that may be written. The caller holds the lock on `requests`."""
-    recent = (
-        select(erasures.c.user_hash, erasures.c.time)
-        .where(erasures.c.time >= min((row["time"] for row in rows), default=0))
-        .order_by(erasures.c.time)
-    )
-    erased_at = {row.user_hash: row.time for row in connection.execute(recent)}
+    since = min((row["time"] for row in rows), default=0)
+    recent = select(erasures).where(erasures.c.time >= since).order_by(erasures.c.time)
+    erased_at = {(one.kind, one.user_hash): one.time for one in connection.execute(recent)}
+    if not erased_at:
+        return rows
+
+    def is_erased(row: dict[str, Any], kind: Kind, column: str) -> bool:
+        return (kind, row[column]) in erased_at and row["time"] <= erased_at[kind, row[column]]
+
+    # A queued request may be the only one to tie its user to its session.
+    for row in rows:
+        if (session := row["session_hash"]) and is_erased(row, "user", "user_hash"):
+            when = erased_at["user", row["user_hash"]]
+            if erased_at.get(("anonymous", session), 0) < when:
+                erased_at["anonymous", session] = when
+                _erase_anonymous(connection, row["tenant"], session, when)
+
     kept = []
     for row in rows:
-        if row["user_hash"] in erased_at and row["time"] <= erased_at[row["user_hash"]]:
+        if (
+            is_erased(row, "user", "user_hash")
+            or is_erased(row, "session", "session_hash")
+            or (not row["user_hash"] and is_erased(row, "anonymous", "session_hash"))
+        ):
             _delete_sequels(connection, row["tenant"], [row["request_id"]])
         else:
             kept.append(row)
     return kept
 
 
-def _delete_sequels(connection: Connection, tenant: str, request_ids: list[str]) -> None:
+def _note(connection: Connection, kind: Kind, hashes: Iterable[str], when: float) -> None:
+    common = {"kind": kind, "time": when, "expires": when + REMEMBERED_DAYS * DAY_S}
+    insert_new(connection, erasures, [common | {"user_hash": one} for one in hashes])
+
+
+def _erase_anonymous(connection: Connection, tenant: str, session: str, until: float) -> None:
+    _note(connection, "anonymous", [session], until)
+    which = (requests.c.session_hash == session) & requests.c.user_hash.is_(None)
+    while _delete_batch(connection, tenant, which & (requests.c.time <= until)):
+        pass
+
+
+def _delete_batch(connection: Connection, tenant: str, which: ColumnElement[bool]) -> int:
+    """Delete some of the chosen requests, with their feedback, and say how many."""
+    chosen = select(requests.c.seq, requests.c.request_id).where(which)
+    rows = connection.execute(chosen.limit(BATCH_ROWS)).all()
+    _delete_sequels(connection, tenant, [row.request_id for row in rows])
+    connection.execute(delete(requests).where(requests.c.seq.in_([row.seq for row in rows])))
+    return len(rows)
+
+
+def _delete_sequels(connection: Connection, tenant: str, request_ids: Collection[str]) -> None:
     for table in (feedback, shadows):
         connection.execute(
             delete(table).where(table.c.request_id.in_(request_ids), table.c.tenant == tenant)

@@ -7,3 +7,8 @@ class StorageUnavailable(Exception):
 
 class StorageMisconfigured(StorageUnavailable):
     """Waiting will not help, so start-up stops."""
+
+
+class StorageRefused(StorageUnavailable):
+    """The URL's options, password or rights are wrong. Only `serve`'s own start stops for this:
+    a running gateway, and a worker that it replaces, go on ranking as in an outage."""

@@ -12,15 +12,13 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, exists, func, select
 
 from gateway.storage.database import Database
-from gateway.storage.erasure import erase_batch, note_erasure
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import ITS_REQUEST
-from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.repeater import Repeater
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
 from gateway.storage.units import DAY_S, timestamp
-from policies.search import Sent, is_placeholder
+from policies.search import Sent
 from providers.turns import Turns
 
 MAX_EVENTS = 10_000
@@ -118,20 +116,6 @@ class FeedbackStore:
             ~exists().where(ITS_REQUEST).correlate(feedback),
         )
         return await self._database.report(lambda c: c.execute(orphans).scalar_one())
-
-    async def erase(self, tenant: str, user_id: str | int) -> int:
-        """Remove a user's requests, captures and feedback. Returns how many stored requests went.
-
-        Requests still queued in any worker are dropped when their turn comes.
-        """
-        if is_placeholder(str(user_id)):  # Older logs hold many users' requests under such an id.
-            return 0
-        user_hash = (await self._database.run(Pseudonyms.load)).of(tenant, user_id)
-        await self._database.run(lambda c: note_erasure(c, user_hash, time.time()))
-        erased = 0
-        while count := await self._database.run(lambda c: erase_batch(c, tenant, user_hash)):
-            erased += count
-        return erased
 
     def _next_submission(self) -> _Submission:
         tenant = next(iter(self._waiting))

@@ -4,9 +4,10 @@ A worker spends only what it has leased, and the leases of a period never add up
 cap. A lease includes what has been spent from it, so a worker that dies owes no further write.
 """
 
+import secrets
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -33,6 +34,7 @@ class Claim(NamedTuple):
     """What a worker asks for."""
 
     term: Term
+    worker: int
     cap: int
     spent: int
     kept: int
@@ -72,6 +74,8 @@ class Account:
     """The size of the latest reservation."""
     refill_below: int = 0
     used_at: float = 0
+    worker: int = field(default_factory=lambda: secrets.randbits(62) + 1)
+    """Names its lease. If the clock returns to a term, a new account leaves the old lease be."""
     _peak: int = 0
     _spent_at_claim: int = 0
     _claimed_at: float = 0
@@ -104,6 +108,7 @@ class Account:
         spare = max(ahead, 2 * self.call) + self._peak - self.held
         claim = Claim(
             term=self.term,
+            worker=self.worker,
             cap=self.cap,
             spent=self.spent,
             kept=used,
@@ -140,7 +145,7 @@ def read_leases(connection: Connection, terms: Collection[Term]) -> dict[Term, d
     return found
 
 
-def grant_claims(connection: Connection, worker: int, claims: Sequence[Claim]) -> list[Grant]:
+def grant_claims(connection: Connection, claims: Sequence[Claim]) -> list[Grant]:
     if not claims:
         return []
     lock(connection, "leases")
@@ -149,7 +154,7 @@ def grant_claims(connection: Connection, worker: int, claims: Sequence[Claim]) -
     grants, changed = [], []
     for claim in claims:
         holders = stored[claim.term]
-        before = holders.pop(worker, None)
+        before = holders.pop(claim.worker, None)
         others = sum(lease.leased for lease in holders.values())
         if (missing := recorded[claim.term] - others - claim.kept) > 0:
             earlier = holders.get(UNBUDGETED, Lease()).leased + missing
@@ -157,7 +162,7 @@ def grant_claims(connection: Connection, worker: int, claims: Sequence[Claim]) -
             others += missing
         lease = Lease(max(claim.kept, claim.share(others)), claim.spent)
         if lease != before:
-            changed.append(_row(claim.term, worker, lease))
+            changed.append(_row(claim.term, claim.worker, lease))
         grants.append(Grant(lease.leased, others))
     upsert(connection, leases, changed)
     return grants

@@ -1,7 +1,6 @@
 """Budgets that hold across workers and restarts, and the figures of what was spent."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ import structlog
 from sqlalchemy import Connection
 
 from gateway.figures import Figures
+from gateway.storage.clock import SteadyClock
 from gateway.storage.database import Database
 from gateway.storage.leases import Account, Grant, Lease, grant_claims, read_leases
 from gateway.storage.repeater import Repeater
@@ -57,16 +57,15 @@ class SqlLedger:
         self,
         database: Database,
         *,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
         on_charge: Callable[[Charge], None] = lambda _: None,
     ) -> None:
         self._on_charge = on_charge
         self._database = database
-        self._clock = clock
-        self._worker = secrets.randbits(62) + 1
+        self._clock = clock or SteadyClock()
         self._accounts: dict[Term, Account] = {}
         self._current: dict[tuple[str, Period], Account] = {}
-        self._usage = UsageBuffer(clock)
+        self._usage = UsageBuffer(self._clock)
         self.count_request = self._usage.count_request
         self._syncer = Repeater(self._sync, SYNC_INTERVAL_S)
         self._synced = asyncio.Event()
@@ -128,14 +127,14 @@ class SqlLedger:
             (Term(scope, *period_around(period, self._clock())), period, cap_usd)
             for scope, period, cap_usd in _each_cap(budgets)
         ]
-        own = {term: Lease(a.leased, a.spent) for term, a in self._accounts.items()}
+        own = {term: {a.worker: Lease(a.leased, a.spent)} for term, a in self._accounts.items()}
 
         def read(connection: Connection) -> list[BudgetSpend]:
             terms = [term for term, _, _ in caps]
             stored, recorded = read_leases(connection, terms), recorded_spend(connection, terms)
             spends = []
             for term, period, cap_usd in caps:
-                held = (stored[term] | {self._worker: own.get(term, Lease())}).values()
+                held = (stored[term] | own.get(term, {})).values()
                 spent = max(sum(lease.spent for lease in held), recorded[term])
                 spends.append(
                     BudgetSpend(
@@ -159,9 +158,10 @@ class SqlLedger:
         for scope, period, cap_usd in _each_cap(budgets):
             cap = nanos(cap_usd)
             account = self._current.get((scope, period))
-            if account is None or now >= account.term.ends:
+            if account is None or not account.term.starts <= now < account.term.ends:
                 term = Term(scope, *period_around(period, now))
-                account = self._current[scope, period] = self._accounts[term] = Account(term, cap)
+                account = self._accounts.setdefault(term, Account(term, cap))
+                self._current[scope, period] = account
             account.set_cap(cap)
             account.used_at, account.call = used_at, amount or account.call
             # A shadow experiment's own budget has no live traffic to be left to.
@@ -196,6 +196,7 @@ class SqlLedger:
         raise OverBudget("the budget cannot be checked while the database is down or slow")
 
     async def _sync(self) -> None:
+        self._clock()  # A step is timed from when it is first seen, also while no calls come.
         now = time.monotonic()
         accounts = self._accounts_in_use(now)
         claims = [account.claim(now, closing=self._syncer.closing) for account in accounts]
@@ -203,7 +204,7 @@ class SqlLedger:
 
         def write(connection: Connection) -> list[Grant]:
             upsert(connection, usage, rows)
-            return grant_claims(connection, self._worker, claims)
+            return grant_claims(connection, claims)
 
         if not claims and not rows:
             return

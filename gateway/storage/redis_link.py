@@ -1,6 +1,7 @@
 """The way to Redis, which no request waits on for more than a few milliseconds."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -20,6 +21,8 @@ LONGEST_CALL_S = 1.0
 MOST_CALLS = 1024
 LONGEST_HICCUP_S = 0.1
 PROBE_INTERVAL_S = 0.5
+PROBE_KEYS = (f"{NAMESPACE}:probe-a", f"{NAMESPACE}:probe-b")
+"""In different slots, so that a cluster, which would answer a PING, refuses to read them."""
 
 log = structlog.get_logger()
 
@@ -30,17 +33,24 @@ class RedisLink:
     def __init__(self, url: str) -> None:
         require("redis", extra="fleet", purpose="Redis")
         from redis import exceptions
-        from redis.asyncio import BlockingConnectionPool, Redis
+        from redis.asyncio import Redis
+
+        from gateway.storage.redis_pools import pool_for
 
         try:
-            self.pool = BlockingConnectionPool.from_url(url.strip(), max_connections=CONNECTIONS)
-            self.pool.make_connection()  # type: ignore[no-untyped-call]  # Checks the options.
+            self.pool = pool_for(url, CONNECTIONS)
         except (ValueError, TypeError):
             raise StorageMisconfigured(
-                "write the Redis URL as redis://:PASSWORD@HOST:PORT/NUMBER, or rediss:// for TLS"
+                "write the Redis URL as redis://:PASSWORD@HOST:PORT/NUMBER (rediss:// for TLS), "
+                "or as redis+sentinel://:PASSWORD@HOST:PORT,HOST:PORT/SERVICE/NUMBER"
             ) from None
         self._client = Redis(connection_pool=self.pool)
         self._errors = exceptions
+        self._cluster_errors = (
+            exceptions.AskError,
+            exceptions.ClusterDownError,
+            exceptions.ClusterCrossSlotError,
+        )
         self._calls: set[asyncio.Task[Any]] = set()
         self._answers = 0
         self._recovery: asyncio.Task[None] | None = None
@@ -51,6 +61,26 @@ class RedisLink:
     async def start(self) -> None:
         """Connect, if Redis answers, so that the first request need not."""
         await self._call(self._ping)
+
+    async def verify(self) -> None:
+        """Raises if this server can never be used, but not for an outage."""
+        errors = self._errors
+        try:
+            async with asyncio.timeout(LONGEST_CALL_S):
+                await self._client.mget(PROBE_KEYS)
+        except errors.MasterDownError:
+            return
+        except self._cluster_errors:
+            reason = "it is in cluster mode; give one server or primary"
+        except (errors.AuthenticationError, errors.NoPermissionError):
+            reason = "it refused the user or password; correct the Redis URL"
+        except (errors.RedisError, OSError) as error:
+            if not re.search("DB index|SELECT is not allowed|without any password", str(error)):
+                return
+            reason = "it has no such database number or password; correct the Redis URL"
+        else:
+            return
+        raise StorageMisconfigured(f"cannot use Redis: {reason}")
 
     async def close(self) -> None:
         while self._calls and self.available:
@@ -104,6 +134,8 @@ class RedisLink:
         except self._errors.ReadOnlyError:  # After a failover, its name leads to the new primary.
             log.warning("redis_refused", reason="read-only")
             await self.pool.disconnect(inuse_connections=False)
+        except self._cluster_errors as error:
+            self._avoid(type(error).__name__)
         except self._errors.ResponseError as refusal:  # Such as being out of memory.
             log.warning("redis_refused", reason=type(refusal).__name__)
         except (self._errors.RedisError, OSError) as error:
@@ -114,7 +146,12 @@ class RedisLink:
         return None
 
     async def _ping(self) -> bool:
-        return bool(await self._client.ping())
+        try:
+            await self._client.mget(PROBE_KEYS)
+        except self._errors.ResponseError as refusal:  # A server that cannot be read is down.
+            self._avoid(type(refusal).__name__)
+            return False
+        return True
 
     def _avoid(self, trouble: str) -> None:
         self._trouble = trouble

@@ -1,7 +1,6 @@
 """The request log's writer: a bounded queue, saved in batches away from the request path."""
 
 import asyncio
-import time
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -16,7 +15,7 @@ from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_entries import Entry, pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.repeater import Repeater
-from gateway.storage.retention import purge_batch
+from gateway.storage.retention import PurgeHorizon, purge_batch
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import requests
 
@@ -44,6 +43,7 @@ class RequestLog:
         self._flushing = asyncio.Lock()
         self._writer = Repeater(self.flush, FLUSH_INTERVAL_S)
         self._purger = Repeater(self.purge, PURGE_INTERVAL_S)
+        self._horizon = PurgeHorizon()
         self._reported_drops = 0
         self.dropped = 0
         """Entries that will never be written."""
@@ -104,7 +104,7 @@ class RequestLog:
     async def purge(self) -> None:
         """Delete expired requests, captures and feedback."""
         while not self._purger.closing:
-            if not await self._database.run(partial(purge_batch, now=time.time())):
+            if not await self._database.run(lambda c: purge_batch(c, self._horizon.advance(c))):
                 return
             await asyncio.sleep(PURGE_PAUSE_S)
 

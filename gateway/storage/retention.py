@@ -1,11 +1,44 @@
 """Deletes what has expired, a little at a time, so that other writers never wait long."""
 
-from sqlalchemy import Connection, delete, select
+import time
 
-from gateway.storage.tables import erasures, feedback, leases, requests, shadows
-from gateway.storage.units import DAY_S
+from sqlalchemy import Connection, delete, func, select
+
+from gateway.storage.sql import upsert
+from gateway.storage.tables import erasures, feedback, leases, requests, shadows, usage, watermarks
+from gateway.storage.units import DAY_S, HOUR_S
 
 BATCH_ROWS = 500
+MAX_SPEED = 60
+"""Seconds of expiry that may be purged for each second that really passes."""
+HEAD_START_S = HOUR_S
+WATERMARK = "purged"
+
+
+class PurgeHorizon:
+    """The time up to which expired rows may be deleted.
+
+    It follows the clock, but at a limited speed and from where the last purge ended, so that a
+    clock that is far ahead for a while, even at start-up, deletes only what was about to expire.
+    """
+
+    def __init__(self) -> None:
+        self._horizon: float | None = None
+        self._advanced_at = 0.0
+
+    def advance(self, connection: Connection) -> float:
+        now, ticks = time.time(), time.monotonic()
+        stored = connection.scalar(select(watermarks.c.time).where(watermarks.c.name == WATERMARK))
+        if self._horizon is None:
+            # Before the first purge, the latest traffic tells when the database was last in use.
+            last = stored or connection.scalar(select(func.max(usage.c.hour))) or now
+            limit = last + HEAD_START_S
+        else:
+            last = self._horizon
+            limit = last + MAX_SPEED * (ticks - self._advanced_at)
+        self._horizon, self._advanced_at = max(last, stored or 0, min(now, limit)), ticks
+        upsert(connection, watermarks, [{"name": WATERMARK, "time": self._horizon}])
+        return min(now, self._horizon)
 
 
 def purge_batch(connection: Connection, now: float) -> bool:

@@ -29,10 +29,12 @@ class ShadowEntry(NamedTuple):
     """The request's."""
     retention_days: float
     result: str
+    session_id: str | None = None
+    """Not stored either."""
 
     @property
     def size(self) -> int:
-        return ENTRY_BYTES + len(self.result) + len(self.user_id or "")
+        return ENTRY_BYTES + len(self.result) + len(self.user_id or "") + len(self.session_id or "")
 
 
 class ShadowLog:
@@ -73,6 +75,7 @@ def _insert(connection: Connection, entries: list[ShadowEntry]) -> None:
         entry._asdict()
         | {
             "user_hash": entry.user_id and pseudonyms.of(entry.tenant, entry.user_id),
+            "session_hash": entry.session_id and pseudonyms.of(entry.tenant, entry.session_id),
             "expires": entry.time + entry.retention_days * DAY_S,
         }
         for entry in entries

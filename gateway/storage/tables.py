@@ -108,6 +108,12 @@ requests = Table(
         sqlite_where=text("user_hash IS NOT NULL"),
         postgresql_where=text("user_hash IS NOT NULL"),
     ),
+    Index(
+        "requests_by_session",
+        "session_hash",
+        sqlite_where=text("session_hash IS NOT NULL"),
+        postgresql_where=text("session_hash IS NOT NULL"),
+    ),
     sqlite_autoincrement=True,  # Cursors rely on a number never being used twice.
 )
 
@@ -155,9 +161,18 @@ erasures = Table(
     "erasures",
     metadata,
     Column("seq", _Sequence, primary_key=True),
-    Column("user_hash", Text, nullable=False),
+    Column("user_hash", Text, nullable=False),  # Or a session's, as `kind` says.
     Column("time", Double, nullable=False),
     Column("expires", Double, nullable=False),
+    Column("kind", Text, nullable=False, server_default="user"),
     Index("erasures_by_time", "time"),
     sqlite_autoincrement=True,
+)
+
+# How far a background job has got.
+watermarks = Table(
+    "watermarks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("time", Double, nullable=False),
 )

@@ -2,37 +2,40 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, Self
+from urllib.parse import urlsplit
 
+from litestar import Request
 from opentelemetry import propagate
 from opentelemetry.context import Context
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
 from gateway.ranking.answer import Answer
 from gateway.telemetry.visits import Visit
+from gateway.tenants.tenant import Tenant
 from policies.context import Report
+from providers.vendors.remote import HttpSettings
 
 NAME = "rerank-gateway"
 UNTRACED = ("/healthz", "/readyz", "/metrics")
 NOT_ERRORS = ("ok", "cached", "partial", "skipped", "cancelled")
 FLUSH_S = 3.0
+MAX_PATH_LENGTH = 200
 
 
 class Spans:
-    """They hold names from the configuration, counts and outcomes, and nothing that was sent."""
+    """They hold configured names, counts and outcomes, and of a request only its path."""
 
-    def __init__(self) -> None:
+    def __init__(self, exporter: SpanExporter) -> None:
         ours = Resource.create({"service.name": NAME, "service.version": version(NAME)})
         resource = ours.merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer(NAME)
 
     async def __aenter__(self) -> Self:
@@ -42,31 +45,36 @@ class Spans:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.to_thread(self._provider.shutdown), FLUSH_S)
 
-    def write(self, visit: Visit, method: str, headers: Mapping[str, str]) -> None:
+    def write(self, visit: Visit, sent: Request[Any, Any, Any], tenant: Tenant | None) -> None:
         if visit.route in UNTRACED:
             return
         epoch_ns = time.time_ns() - time.monotonic_ns()
         request = self._tracer.start_span(
-            f"{method} {visit.route}",
-            propagate.extract(headers, Context()),
+            f"{sent.method} {visit.route}",
+            propagate.extract(sent.headers, Context()),
             SpanKind.SERVER,
             start_time=_at(visit.arrived, epoch_ns),
         )
         if request.is_recording():
-            request.set_attribute("http.request.method", method)
+            request.set_attribute("http.request.method", sent.method)
+            request.set_attribute("url.path", sent.scope["path"][:MAX_PATH_LENGTH])
+            request.set_attribute("url.scheme", sent.scope["scheme"])
             request.set_attribute("http.route", visit.route)
             request.set_attribute("http.response.status_code", visit.status)
             request.set_attribute("rerank.tenant", visit.tenant)
             if visit.status >= 500:
                 request.set_status(StatusCode.ERROR)
+                request.set_attribute("error.type", str(visit.status))
             ended = time.time_ns()
             if visit.ranked:
                 answer, report = visit.ranked
                 request.set_attributes(_described(answer))
-                self._write_stages(request, report, epoch_ns)
+                self._write_stages(request, report, tenant, epoch_ns)
             request.end(ended)
 
-    def _write_stages(self, request: Span, report: Report, epoch_ns: int) -> None:
+    def _write_stages(
+        self, request: Span, report: Report, tenant: Tenant | None, epoch_ns: int
+    ) -> None:
         for stage in report.stages:
             span = self._tracer.start_span(
                 f"stage {stage.label}",
@@ -84,11 +92,13 @@ class Spans:
                         provider=attempt.provider,
                         outcome=attempt.outcome,
                         cost_usd=attempt.cost_usd,
-                    ),
+                    )
+                    | _server(tenant, attempt.provider),
                     start_time=_at(started, epoch_ns),
                 )
                 if attempt.outcome not in NOT_ERRORS:
                     child.set_status(StatusCode.ERROR, attempt.outcome)
+                    child.set_attribute("error.type", attempt.outcome)
                 child.end(_at(max(attempt.ended or stage.ended, started), epoch_ns))
             span.end(_at(stage.ended, epoch_ns))
 
@@ -107,6 +117,15 @@ def _described(answer: Answer) -> dict[str, Any]:
         experiment=meta.experiment and meta.experiment.name,
         arm=meta.experiment and meta.experiment.arm,
     )
+
+
+def _server(tenant: Tenant | None, name: str) -> dict[str, Any]:
+    provider = tenant.services.providers.get(name) if tenant else None
+    if not provider or not isinstance(provider.settings, HttpSettings):
+        return {}
+    url = urlsplit(provider.settings.base_url)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return {"server.address": url.hostname, "server.port": port}
 
 
 def _attributes(**values: object) -> dict[str, Any]:

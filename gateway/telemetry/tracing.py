@@ -2,37 +2,55 @@
 
 import os
 from contextlib import AbstractAsyncContextManager, nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gateway.extras import require
-from policies.errors import BadRequest
+import structlog
+
+from gateway.extras import MissingExtra, require
 
 if TYPE_CHECKING:
     from gateway.telemetry.spans import Spans
 
 
-def wants_traces() -> bool:
-    """Raises if they cannot be sent as asked."""
-    exporter = _setting("TRACES_EXPORTER")
+EXPORTERS = {
+    "http/protobuf": "opentelemetry.exporter.otlp.proto.http",
+    "grpc": "opentelemetry.exporter.otlp.proto.grpc",
+}
+"""The package that speaks each protocol."""
+
+log = structlog.get_logger()
+
+
+def trace_exporter() -> str | None:
+    """The package to send traces with, if they are wanted and can be sent as asked.
+
+    Platforms set these variables for every program alike, so they never stop the gateway.
+    """
+    exporters = {name.strip() for name in _setting("TRACES_EXPORTER").split(",")} - {""}
     endpoint = _setting("EXPORTER_OTLP_TRACES_ENDPOINT") or _setting("EXPORTER_OTLP_ENDPOINT")
-    if _setting("SDK_DISABLED") == "true" or exporter == "none" or not (exporter or endpoint):
-        return False
+    if _setting("SDK_DISABLED") == "true" or "none" in exporters or not (exporters or endpoint):
+        return None
     protocol = _setting("EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("EXPORTER_OTLP_PROTOCOL")
-    if exporter not in ("", "otlp") or protocol not in ("", "http/protobuf"):
-        raise BadRequest(
-            "traces are sent as OTLP over HTTP: set OTEL_TRACES_EXPORTER=otlp (or none) and "
-            "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, with the collector's HTTP port"
-        )
-    require("opentelemetry.exporter.otlp.proto.http", extra="tracing", purpose="Tracing")
-    return True
+    package = EXPORTERS.get(protocol or "http/protobuf")
+    if package is None or (exporters and "otlp" not in exporters):
+        advice = "set OTEL_TRACES_EXPORTER=otlp, and the protocol to http/protobuf or grpc"
+        log.error("traces are not sent", reason=advice)
+        return None
+    try:
+        require(package, extra="tracing", purpose="Tracing")
+    except MissingExtra as missing:
+        log.error("traces are not sent", reason=str(missing))
+        return None
+    return package
 
 
 def open_spans() -> AbstractAsyncContextManager["Spans | None"]:
-    if not wants_traces():
+    if not (package := trace_exporter()):
         return nullcontext()
     from gateway.telemetry.spans import Spans
 
-    return Spans()
+    return Spans(import_module(f"{package}.trace_exporter").OTLPSpanExporter())
 
 
 def _setting(name: str) -> str:

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
 from policies.errors import BadRequest
 from tests.gateway.storage.support import entry
@@ -79,5 +80,5 @@ async def test_erasing_a_placeholder_erases_nobody(open_shop):
     shop = await open_shop(policy())
     shop.gateway.request_log.add(entry("older", tenant="shop", user_id="guest"))
     assert len(await logged(shop)) == 1
-    assert await shop.gateway.feedback.erase("shop", "guest") == 0
+    assert await erase(shop.gateway.database, "shop", "guest") == 0
     assert len(await logged(shop)) == 1

@@ -10,6 +10,7 @@ import pytest
 from gateway.clicks import reader
 from gateway.clicks.learning import ClickLearning
 from gateway.clicks.statistics import Statistics
+from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
@@ -222,7 +223,7 @@ async def test_an_erased_user_leaves_no_evidence(traffic, worker):
     await traffic.click(await traffic.search(user_id="stays"))
     await traffic.click(await traffic.search(user_id="goes"), type="purchase")
     assert await worker.evidence() == about(2, 5, 0)
-    await traffic.feedback.erase("acme", "goes")
+    await erase(traffic.feedback._database, "acme", "goes")
     assert await worker.evidence() == about(1, 1, 0)
 
 

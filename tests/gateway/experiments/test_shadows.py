@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from gateway.experiments import analysis, background
 from gateway.experiments.background import Background, Chore
 from gateway.experiments.comparison import overlap_of
+from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
 from gateway.storage.retention import purge_batch
 from gateway.storage.tables import shadows
@@ -168,7 +169,7 @@ async def test_erasure_and_expiry_remove_results_even_of_runs_under_way(open_sho
     await report_of(shop)
     vendor.behave(delay_s=0.3)
     await search(shop, "goes", "later")
-    await shop.gateway.feedback.erase("shop", "goes")
+    await erase(shop.gateway.database, "shop", "goes")
     assert (await report_of(shop)).samples == await stored_shadows(shop) == 1
     await shop.gateway.database.run(lambda c: purge_batch(c, time.time() + 31 * 86_400))
     assert await stored_shadows(shop) == 0

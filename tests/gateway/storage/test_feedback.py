@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from gateway.http.feedback import Feedback
 from gateway.parsing import validate
 from gateway.storage import erasure
+from gateway.storage.erasure import erase
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
@@ -102,7 +103,7 @@ async def test_erasure_reaches_stored_and_queued_rows_of_one_user(database, stor
     shadow_log.add(ShadowEntry("acme", "stored too", "7", time.time(), 30, "{}"))
     await store.add("acme", [click("stored"), click("queued"), click("neighbour")], 30)
 
-    assert await store.erase("acme", "7") == 2
+    assert await erase(database, "acme", "7") == 2
     log.add(entry("afterwards", user_id="7"))
     await asyncio.gather(log.flush(), shadow_log.flush())
     assert [row.request_id for row in await logged(database)] == ["neighbour", "afterwards"]

@@ -126,3 +126,10 @@ def test_a_start_removes_the_folders_of_killed_servers_and_no_others(tmp_path, m
 def test_the_manual_lists_every_metric():
     manual = (Path(__file__).parents[3] / "docs/operations.md").read_text()
     assert [name for name in FAMILIES if f"`rerank_{name}" not in manual] == []
+
+
+def test_tenants_keys_close_the_metrics_even_with_no_admin_key():
+    with Server({}, {"shop": policy(api_keys_env="KEY")}, env={"KEY": "shop-key"}) as server:
+        for key in ("", "shop-key"):
+            response = server.client.get("/metrics", headers={"authorization": key})
+            assert (response.status_code, "admin_key_env" in response.text) == (401, True)

@@ -1,13 +1,19 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import grpc
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from structlog.testing import capture_logs
 
-from gateway.telemetry.tracing import wants_traces
-from policies.errors import BadRequest
+from gateway.telemetry.tracing import trace_exporter
 from tests.server import Server
 from tests.shop import policy
 
@@ -42,7 +48,7 @@ def test_spans_continue_the_callers_trace_and_are_flushed_at_the_end(collector, 
     with Server(gateway, {"shop": shop}, env=env) as server:
         for sampled in ("01", "00"):
             headers = {"traceparent": f"00-{TRACE}-{CALLER}-{sampled}"}
-            server.client.post("/v1/rank", json=body, headers=headers).raise_for_status()
+            server.client.post("/v1/rank?secret", json=body, headers=headers).raise_for_status()
 
     spans = {
         span.span_id.hex(): span
@@ -67,6 +73,15 @@ def test_spans_continue_the_callers_trace_and_are_flushed_at_the_end(collector, 
         ("stage second", "attempt lexical"),
     ]
     assert [span.name for span in spans.values() if span.status.code] == ["attempt jina"]
+    described = {
+        span.name: {one.key: one.value.string_value for one in span.attributes}
+        for span in spans.values()
+    }
+    request, attempt = described["POST /v1/rank"], described["attempt jina"]
+    assert (request["url.path"], request["url.scheme"]) == ("/v1/rank", "http")
+    assert attempt["server.address"] == "127.0.0.1"
+    assert attempt["error.type"] == attempt["rerank.outcome"]
+    assert "server.address" not in described["attempt lexical"]
     assert b"secret" not in b"".join(collector.bodies)
 
 
@@ -75,12 +90,37 @@ def test_nothing_is_imported_while_tracing_is_off():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_spans_can_go_by_grpc():
+    received = []
+
+    class Collector(trace_service_pb2_grpc.TraceServiceServicer):
+        def Export(self, request, _context):
+            received.append(str(request))
+            return ExportTraceServiceResponse()
+
+    collector = grpc.server(ThreadPoolExecutor(1))
+    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+    }
+    collector.start()
+    try:
+        with Server({}, {"shop": policy()}, env=env) as server:
+            server.rank("mug", ["red mug"])
+    finally:
+        collector.stop(0).wait()
+    assert "POST /v1/rank" in "".join(received)
+
+
 def test_the_standard_switches(monkeypatch):
-    assert not wants_traces()
-    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "otlp")
-    assert wants_traces()
+    assert not trace_exporter()
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "console, otlp")
+    assert trace_exporter()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+    with capture_logs() as logs:
+        assert not trace_exporter()
+    assert "http/protobuf" in str(logs)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-    with pytest.raises(BadRequest, match="http/protobuf"):
-        wants_traces()
     monkeypatch.setenv("OTEL_SDK_DISABLED", "TRUE")
-    assert not wants_traces()
+    assert not trace_exporter()
