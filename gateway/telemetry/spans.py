@@ -19,7 +19,7 @@ from gateway.ranking.answer import Answer
 from gateway.telemetry.visits import Visit
 from gateway.tenants.tenant import Tenant
 from policies.context import Report
-from providers.vendors.remote import HttpSettings
+from providers.http.settings import HttpSettings
 
 NAME = "rerank-gateway"
 UNTRACED = ("/healthz", "/readyz", "/metrics")

@@ -102,7 +102,7 @@ async def test_shoppers_and_what_came_below_the_first_page_are_counted(traffic, 
         await worker.learning.catch_up()
         (found,) = worker.statistics.evidence(Search(query="red backpack"), ["a"])
         assert found[3:] == pytest.approx((shoppers, deep_looks, deep_clicks), abs=0.01)
-        await traffic.feedback.erase("acme", "y")
+        await erase(traffic.feedback._database, "acme", "y")
 
 
 async def test_a_new_scope_is_learned_from_the_log_beside_the_old(traffic, worker):
