@@ -102,8 +102,6 @@ class Context:
     """The stages whose scores are not those of their first provider's first model."""
     stage_models: dict[str, str] = field(default_factory=dict)
     """By a `score` stage's name, the model that gave its scores."""
-    exact_matches: list[Item] = field(default_factory=list)
-    """The items that the query names by an identifier. Later stages leave them first."""
     trail: list[tuple[list[Item], dict[str, dict[int, float]]]] = field(default_factory=list)
     """The ranking and `stage_scores` before each stage, and after the last."""
     explanation: Explanation | None = None

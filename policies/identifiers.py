@@ -44,10 +44,10 @@ async def exact_matches(
     return matches
 
 
-def matches_first(ranking: Ranking, matches: Ranking) -> Ranking:
-    """Move the matches to the top. Both they and the other items keep their order."""
-    others = without(ranking, set(matches).intersection(ranking))
-    return rearranged(ranking, without(ranking, others) + others)
+def matches_first(ranking: Ranking) -> Ranking:
+    """Move the exact matches to the top. Both they and the other items keep their order."""
+    matches = [item for item in ranking if item.exact_match]
+    return rearranged(ranking, matches + without(ranking, matches)) if matches else ranking
 
 
 def _holds(value: object, wanted: str) -> bool:

@@ -100,9 +100,7 @@ async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
     await context.breathe()
     started, earlier = time.monotonic(), len(context.report.attempts)
     try:
-        ranking = await stage.run(ranking, context)
-        if context.exact_matches:
-            ranking = matches_first(ranking, context.exact_matches)
+        ranking = matches_first(await stage.run(ranking, context))
     except Exception:  # A fault of ours must not take the shop's search down.
         log.exception("stage failed", tenant=context.tenant, stage=stage.label)
         context.report.degraded = True

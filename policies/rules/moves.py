@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from policies.context import Context
 from policies.fields import labels_of, lookup, present
+from policies.identifiers import matches_first
 from policies.ranking import Item, Ranking, rearranged
 from policies.rules.boost import boosted
 from policies.rules.schema import BaseRule, Boost, Bury, Limit, Pin
@@ -31,7 +32,7 @@ async def _boosted(ranking: Ranking, boosts: list[Boost], context: Context) -> R
         rule.touch(matched, context)
         for item in matched:
             factors[item] = factors.get(item, 1.0) * rule.by
-    return boosted(ranking, factors) if factors else ranking
+    return matches_first(boosted(ranking, factors)) if factors else ranking
 
 
 async def _buried(ranking: Ranking, buries: list[Bury], context: Context) -> Ranking:

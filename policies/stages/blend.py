@@ -17,6 +17,7 @@ from policies.language.references import Place, unknown
 from policies.ranking import Ranking, by_score
 from policies.stages.reordering import Pace, Reordering, standing, stretched
 from policies.values import DAY_S, number_of, timestamp_of
+from providers.base import NOISE_FLOOR
 
 FIRST_STAGE = "first_stage"
 # A field's name may have hyphens and spaces. With any other operator, or a second variable, a
@@ -76,8 +77,10 @@ class Blend(Reordering):
         self, signal: str, ranking: Ranking, context: Context, pace: Pace
     ) -> list[float]:
         if given := context.stage_scores.get(signal):
+            if max(given.values()) < NOISE_FLOOR:  # Stretching noise would make a signal of it.
+                return standing(ranking)
             worst = min(given.values())
-            return stretched([given.get(item.index, worst) for item in ranking])
+            return stretched([max(given.get(item.index, worst), NOISE_FLOOR) for item in ranking])
         if signal == FIRST_STAGE:
             if any(item.first_score is not None for item in ranking):
                 return _percentiles([item.first_score for item in ranking])

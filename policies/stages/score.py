@@ -81,10 +81,9 @@ class Score(Stage):
         query, names = context.search.query, self.identifier_fields
         matches = await exact_matches(query, ranking, names, context.breathe)
         ranking = await self._score(ranking, context)
-        if not matches:
-            return ranking
-        context.exact_matches += matches
-        ranking = matches_first(ranking, matches)
+        for item in matches:
+            item.exact_match = True
+        ranking = matches_first(ranking)
         for item in matches:
             item.score = item.relevance = 1.0
             context.stage_scores.get(self.label, {})[item.index] = 1.0
