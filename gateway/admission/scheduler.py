@@ -23,7 +23,7 @@ MAX_PAUSED = 4
 MAX_CREDIT_S = MAX_DEBT_S = 0.02
 """How far a share's use may fall behind the others', or run ahead."""
 HEAVY_REQUEST_S = 0.005
-MAX_ITERATION_S = 0.025
+MAX_ITERATION_S = 0.05
 """Any more is a pause of the process, which says nothing about load and is not counted as wait."""
 SHED_INTERVAL_S = 0.01
 SMOOTHING = 0.1

@@ -10,6 +10,7 @@ from litestar.exceptions import (
     PermissionDeniedException,
     TooManyRequestsException,
 )
+from litestar.types import Scope
 
 from gateway.runtime import Gateway
 from gateway.tenants.config.checks import is_loopback
@@ -24,16 +25,24 @@ def gateway_of(request: AnyRequest) -> Gateway:
 
 
 def header_of(request: AnyRequest, name: bytes) -> str:
+    return header_in(request.scope, name)
+
+
+def header_in(scope: Scope, name: bytes) -> str:
     """By its name in lower case; empty if it is absent. `request.headers` would decode them all."""
-    for sent, value in request.scope["headers"]:
+    for sent, value in scope["headers"]:
         if sent == name:
             return value.decode("latin-1")
     return ""
 
 
 def key_of(request: AnyRequest) -> str:
+    return key_in(request.scope)
+
+
+def key_in(scope: Scope) -> str:
     """Some clients send the key with no `Bearer` before it."""
-    header = header_of(request, b"authorization")
+    header = header_in(scope, b"authorization")
     return (header[7:] if header[:7].lower() == "bearer " else header).strip()
 
 

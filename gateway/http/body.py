@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from gateway.http.access import AnyRequest, gateway_of, header_of, key_of
+from litestar.types import Receive, Scope
+
+from gateway.http.access import AnyRequest, gateway_of, header_in, header_of, key_of
 from gateway.http.large_bodies import LargeBodies
 from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
 from policies.errors import BadRequest
@@ -13,7 +15,7 @@ from providers.turns import Turns
 
 LARGE_BYTES = 4 * PIECE_BYTES
 LONGEST_UPLOAD_S = 60
-LONGEST_DISCARD_S = 0.05
+MAX_DRAIN_S = 2
 # Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.2
 _ALL_READ = "body_all_read"
@@ -71,22 +73,30 @@ async def _next_chunk(request: AnyRequest) -> bytes | None:
     return message["body"]
 
 
-async def drain_body(request: AnyRequest) -> bool:
-    """Discard what is unread of the body. False if that is too much or too slow.
-
-    The server drops a connection whose body was left unread, as by a 401 or a 503, and the
-    client's next request on it would fail.
-    """
-    if _ALL_READ in (state := request.scope["state"]):  # Reading has ended, or was given up.
+def keeps_connection(scope: Scope) -> bool:
+    """Whether `drain_body` can be trusted to leave the connection fit for another request."""
+    if _ALL_READ in (state := scope["state"]):  # Reading has ended, or was given up.
         return bool(state[_ALL_READ])
-    if header_of(request, b"transfer-encoding") or _announced_bytes(request) > LARGE_BYTES:
-        return False
-    try:
-        async with asyncio.timeout(LONGEST_DISCARD_S):
-            await _read_whole(request)
-    except (TimeoutError, BadRequest):
-        return False
-    return True
+    headers = dict(scope["headers"])
+    is_small = int(headers.get(b"content-length") or 0) <= LARGE_BYTES
+    return is_small and b"transfer-encoding" not in headers and b"expect" not in headers
+
+
+async def drain_body(scope: Scope, receive: Receive) -> None:
+    """Discard a body that was refused unread, as by a 401 or a 503. Call it after answering.
+
+    The server would drop the connection, and the client could lose this answer or its next.
+    """
+    if _ALL_READ in scope["state"]:
+        return
+    missing = min(int(header_in(scope, b"content-length") or MAX_BYTES), MAX_BYTES)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(MAX_DRAIN_S):
+            while missing > 0:
+                message = await receive()
+                if message["type"] != "http.request" or not message.get("more_body"):
+                    return
+                missing -= len(message["body"])
 
 
 @contextmanager

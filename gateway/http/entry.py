@@ -11,8 +11,8 @@ from litestar.datastructures import State
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.admission.scheduler import Scheduler, Share
-from gateway.http.access import AnyRequest, key_of
-from gateway.http.body import drain_body
+from gateway.http.access import key_in
+from gateway.http.body import drain_body, keeps_connection
 from gateway.http.compat.routes import RerankError, rerank
 from gateway.http.errors import Error
 from gateway.runtime import Gateway
@@ -45,39 +45,40 @@ class Entry:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         visit, scheduler = Visit(), self._scheduler
-        request: AnyRequest = Request(scope, receive)
         gateway: Gateway = self._state["gateway"]
-        path, key = scope["path"].rstrip("/"), key_of(request)
+        path, key = scope["path"].rstrip("/"), key_in(scope)
         tenant = gateway.tenants.with_key(key)
         visit.tenant = tenant.name if tenant else ""
 
         async def respond(message: Message) -> None:
             if message["type"] == "http.response.start":
                 visit.status = message["status"]
-                if visit.status >= 400 and not await drain_body(request):
+                if visit.status >= 400 and not keeps_connection(scope):
                     message["headers"] = [*message["headers"], (b"connection", b"close")]
             await send(message)
 
+        share = self._share(tenant, path, is_admin=not tenant and gateway.tenants.is_admin(key))
         token = current_visit.set(visit)
         try:
-            if path in HEALTH_PATHS:
-                return await self._app(scope, receive, respond)
-            share = self._share(tenant, path, is_admin=not tenant and gateway.tenants.is_admin(key))
-            admitted = scheduler.admit(share)
-            if not (admitted if isinstance(admitted, bool) else await admitted):
+            admitted = path in HEALTH_PATHS or scheduler.admit(share)
+            if admitted if isinstance(admitted, bool) else await admitted:
+                current_share.set(share)  # For the rest of the task, so that its last step counts.
+                started = time.monotonic()
+                await self._app(scope, receive, respond)
+                if visit.ranked:
+                    degraded = visit.ranked[0].meta.degraded
+                    service_s = None if degraded else time.monotonic() - started
+                    share.queue.record(scheduler.now(), visit.deadline - visit.arrived, service_s)
+            else:
                 gateway.metrics.counts["shed", visit.tenant] += 1
                 visit.route = path if path in SEARCH_PATHS else visit.route
-                return await _refuse(path, respond)
-            current_share.set(share)  # For the rest of the task, so that its last step counts.
-            started = time.monotonic()
-            await self._app(scope, receive, respond)
-            if visit.ranked:
-                service_s = None if visit.ranked[0].meta.degraded else time.monotonic() - started
-                share.queue.record(scheduler.now(), visit.deadline - visit.arrived, service_s)
+                await _refuse(path, respond)
         finally:
             current_visit.reset(token)
-            self._report(gateway, visit, request)
+            self._report(gateway, visit, scope)
             visit.ranked = None  # A timer or connection made meanwhile keeps the context alive.
+        if visit.status >= 400:
+            await drain_body(scope, receive)
 
     def _share(self, tenant: Tenant | None, path: str, *, is_admin: bool) -> Share:
         """A tenant's searches queue apart from its other requests, so neither sheds the other.
@@ -92,16 +93,16 @@ class Entry:
             share.queue.default_deadline_s = OTHER_DEADLINE_S
         return share
 
-    def _report(self, gateway: Gateway, visit: Visit, request: AnyRequest) -> None:
+    def _report(self, gateway: Gateway, visit: Visit, scope: Scope) -> None:
         seconds = time.monotonic() - visit.arrived
-        visit.route, pipeline = request.scope.get("path_template", visit.route), ""
+        visit.route, pipeline = scope.get("path_template", visit.route), ""
         if visit.ranked:
             meta = visit.ranked[0].meta
             visit.tenant, pipeline = meta.tenant, meta.pipeline
             gateway.metrics.count_ranking(meta)
         gateway.metrics.count_request(visit.tenant, pipeline, visit.route, visit.status, seconds)
         if spans := self._state["spans"]:
-            spans.write(visit, request, gateway.tenants.by_name.get(visit.tenant))
+            spans.write(visit, Request(scope), gateway.tenants.by_name.get(visit.tenant))
 
 
 async def _refuse(path: str, send: Send) -> None:
