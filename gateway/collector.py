@@ -2,8 +2,9 @@
 
 import gc
 
-YOUNG_OBJECTS = 20_000
-YOUNG_RUNS = 3
+YOUNG_OBJECTS = 60_000
+"""More than a busy worker's requests in flight hold, since every collection walks those."""
+YOUNG_RUNS = 1
 MIDDLE_RUNS = 10
 NEVER = 2**30
 

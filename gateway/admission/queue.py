@@ -15,6 +15,8 @@ MIN_DEADLINE_S = 0.1
 """Shorter deadlines count as this long, or a few requests arriving together would be overload."""
 DRAINING_BELOW = 0.8
 """A queue is draining once it is shorter than this share of its peak."""
+MAX_UNJUDGED_BURST = 256
+"""A shorter queue is judged only by its measured wait, and never by an estimate."""
 MIN_TARGET_WAIT_S = 0.01
 SHED_FOR_S = 1.0
 """Shedding ends this long after the last refusal."""
@@ -33,6 +35,8 @@ class RequestQueue:
         self._deadlines: deque[float] = deque(maxlen=SAMPLES)
         self._slacks: deque[float] = deque(maxlen=SAMPLES)
         self._sampled = 0.0
+        self.costs: deque[float] = deque(maxlen=SAMPLES)
+        """The loop time that the tenant used between one start and the next."""
 
     def record(self, now: float, deadline_s: float, service_s: float | None) -> None:
         """Note an answer's deadline and, unless it was degraded, its time after the queue."""
@@ -70,6 +74,8 @@ class RequestQueue:
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
         limit_s = 2 * self._target_wait_s
+        if self._is_too_long_for(deadline_s):
+            self._shedding_until = now + SHED_FOR_S
         if now < self._shedding_until:
             tolerated_s = limit_s
         elif len(self.waiters) < DRAINING_BELOW * self._peak:
@@ -80,6 +86,13 @@ class RequestQueue:
             return 0
         self._shedding_until = now + SHED_FOR_S
         return sum(now - arrived > min(limit_s, tolerated_s) for arrived, _ in self.waiters)
+
+    def _is_too_long_for(self, deadline_s: float) -> bool:
+        """Notices a sudden flood well before its requests have waited too long."""
+        if len(self.waiters) <= MAX_UNJUDGED_BURST:
+            return False
+        usual_s = sum(sorted(self.costs)[:-2]) / SAMPLES  # The largest may be pauses.
+        return len(self.waiters) * usual_s > deadline_s
 
     def _forget_old_samples(self, now: float) -> None:
         if now - self._sampled > SAMPLES_EXPIRE_S:

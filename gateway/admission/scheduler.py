@@ -52,6 +52,7 @@ class Share:
         self._since_start_s += seconds
 
     def count_start(self) -> None:
+        self.queue.costs.append(self._since_start_s)
         self._usual_request_s += SMOOTHING * (self._since_start_s - self._usual_request_s)
         self._since_start_s = 0.0
 

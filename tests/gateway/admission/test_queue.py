@@ -24,6 +24,7 @@ def simulate(arrivals, *, deadline_s=0.3, policy_s=None, service_s=0.1):
         if queue.waiters:
             served.append(now - queue.waiters[0][0])
             queue.pop(admitted=True)
+            queue.costs.append(0.001)
             queue.record(now, deadline_s, service_s)
     return served, refused
 
@@ -53,6 +54,10 @@ async def test_overload_is_refused_on_arrival_and_the_rest_is_in_time(times, pol
     assert len(served) >= 5000
     assert max(served) < 0.2
     assert refused.count(0) > 0.7 * len(refused)
+
+
+async def test_a_flood_is_noticed_before_it_has_waited_for_long():
+    assert max(simulate(steady(10, seconds=1))[1]) < 0.14
 
 
 async def test_shedding_ends_with_the_overload():
