@@ -30,9 +30,14 @@ class Retried:
             used_up = state.attempt_number > self._retries
             return used_up or self._is_pointless(call, state.upcoming_sleep)
 
-        async for attempt in AsyncRetrying(retry=_retryable, wait=_pause, stop=stop, reraise=True):
-            with attempt:
-                return await self._inner.score(job, call)
+        retrying = AsyncRetrying(retry=_retryable, wait=_pause, stop=stop, reraise=True)
+        try:
+            async for attempt in retrying:
+                with attempt:
+                    return await self._inner.score(job, call)
+        finally:
+            # Breaks tenacity's reference cycles. Collecting them would pause a busy worker.
+            vars(retrying).clear()
         raise AssertionError("tenacity raises the last failure")
 
     def _is_pointless(self, call: CallState, pause_s: float) -> bool:
