@@ -13,7 +13,7 @@ from providers.base import Job, Notice, Provider, Scores
 from providers.resilience.calls import CallState, Scorer
 from providers.resilience.store import Store
 
-FORMAT = 1
+FORMAT = 2
 MAX_DOCUMENTS = 20_000
 
 _pack = msgspec.msgpack.Encoder().encode

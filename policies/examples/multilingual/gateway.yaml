@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=schemas/gateway.json
 providers:
-  # Matches a query in one language with products in another. It is downloaded on first use,
-  # and is larger and slower than the English model.
-  multilingual: {type: local, model: cross-encoder/mmarco-mMiniLMv2-L12-H384-v1}
-  english: {type: local, model: cross-encoder/ms-marco-MiniLM-L6-v2}
+  # `local` chooses an English or a multilingual model for each request, and needs no entry.
+  # `languages` loads both at start-up, so that no early request goes without.
+  local: {type: local, languages: [en, de, es, fr, ja]}
