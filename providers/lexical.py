@@ -10,19 +10,20 @@ from pydantic import Field
 
 from providers.base import Document, Job, Provider, Scores, scored_prefix
 from providers.settings import ProviderSettings, Resources
+from providers.term_matching import QueryTerms
 from providers.turns import Turns
-from providers.words import words
+from providers.words import tokens
 
 # Lucene's defaults.
 K1 = 1.2
 B = 0.75
 
-FILLERS = frozenset(words("an and at by for from in of on or the to with"))
-"""Left out of a query in boolean mode, where no rarity tells them from words that matter."""
-
 LONGEST_QUERY = 2_000
 LONGEST_DOCUMENT = 50_000
 """In characters, so that no single document holds up the event loop."""
+
+WORDS_A_TURN = 1000
+"""Stemming new words is slow enough for a long field to need pauses."""
 
 SECONDS_PER_FIELD = 5e-6
 SECONDS_PER_CHARACTER = 2e-8
@@ -64,19 +65,20 @@ class Lexical(Provider):
         self.fields = tuple(sorted(self._weights, key=lambda name: -self._weights[name])) or None
 
     async def score(self, job: Job) -> Scores:
-        query = Counter(words(job.query[:LONGEST_QUERY]))
-        terms = set(query) if self._bm25 else (query.keys() - FILLERS or set(query))
+        query = QueryTerms(job.query[:LONGEST_QUERY], job.language, keep_fillers=self._bm25)
         readings: list[_Reading] = []
 
         def so_far() -> Scores:
-            values = _bm25(query, readings) if self._bm25 else self._boolean(terms, readings)
+            values = (
+                _bm25(query.terms, readings) if self._bm25 else self._boolean(query.terms, readings)
+            )
             cut = (reading.truncated for reading in readings)
             return scored_prefix(zip(values, cut, strict=True), len(job.documents))
 
         job.so_far = so_far
         turns = Turns()
         for document in job.documents:
-            readings.append(self._read(document, terms, job.max_tokens_per_doc))
+            readings.append(await self._read(document, query, job.max_tokens_per_doc, turns))
             await turns.breathe()
         return so_far()
 
@@ -91,26 +93,29 @@ class Lexical(Provider):
         )
         return seconds * len(job.documents) / len(sample)
 
-    def _read(self, document: Document, terms: set[str], max_words: int | None) -> _Reading:
+    async def _read(
+        self, document: Document, query: QueryTerms, max_words: int | None, turns: Turns
+    ) -> _Reading:
         counts: dict[str, float] = {}
         length = 0.0
         characters_left, words_left = LONGEST_DOCUMENT, max_words or LONGEST_DOCUMENT * 2
         for name, text in document:
-            found = words(text[:characters_left])
+            found = tokens(text[:characters_left])
             kept = found[:words_left] if len(found) > words_left else found
             weight = self._weights.get(name, 1.0)
             length += weight * len(kept)
-            for term in (
-                filter(terms.__contains__, kept) if self._bm25 else terms.intersection(kept)
-            ):
-                counts[term] = counts.get(term, 0.0) + weight
+            for start in range(WORDS_A_TURN, len(kept), WORDS_A_TURN):
+                query.prepare(kept[start : start + WORDS_A_TURN])
+                await turns.breathe()
+            for term, credit in query.found_in(kept, repeats=self._bm25).items():
+                counts[term] = counts.get(term, 0.0) + weight * credit
             characters_left -= len(text)
             words_left -= len(found)
             if characters_left < 0 or words_left < 0:
                 return _Reading(counts, length, truncated=True)
         return _Reading(counts, length, truncated=False)
 
-    def _boolean(self, terms: set[str], readings: Sequence[_Reading]) -> list[float]:
+    def _boolean(self, terms: Mapping[str, int], readings: Sequence[_Reading]) -> list[float]:
         """A half for every word in the weightiest field alone, and more with further fields."""
         half = max(len(terms), 1) * max(self._weights.values(), default=1.0)
         totals = (math.fsum(reading.counts.values()) for reading in readings)

@@ -30,6 +30,9 @@ _ASCII_FOLDED = bytes(
     byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ")
     for byte in range(256)
 )
+_ASCII_WITH_SYMBOLS = bytes(byte if byte in b"+#." else _ASCII_FOLDED[byte] for byte in range(256))
+_SUFFIX_SYMBOL = re.compile(r"(?=[+#])(?:(?<=\w)(\+\+|.(?!\w))|.)")
+_FULL_STOP = re.compile(r"\.(?![a-z])")
 _REMEMBERED = 20_000
 _LONGEST_PLURAL = 24
 
@@ -38,22 +41,40 @@ def words(text: str) -> list[str]:
     """The words in order, each in a form that it shares with its other spellings.
 
     Where a script has no spaces, every pair of neighbouring characters counts as a word.
+    Trained `ltr` models depend on the result, so it must not change.
     """
+    spaced = _cleaned(text, _CHARACTERS).encode().translate(_ASCII_FOLDED).decode()
+    return list(map(_SINGULARS.__getitem__, spaced.split()))
+
+
+def tokens(text: str) -> list[str]:
+    """Like `words`, but with accents and endings, and the symbols of c++, c# and .net."""
+    spaced = _cleaned(text, _ACCENTED).encode().translate(_ASCII_WITH_SYMBOLS).decode()
+    if "+" in spaced or "#" in spaced:
+        spaced = _SUFFIX_SYMBOL.sub(r"\1 ", spaced)
+    if "." in spaced:
+        spaced = _FULL_STOP.sub(" ", spaced).replace(".", " .")
+    return spaced.split()
+
+
+def unaccented(token: str) -> str:
+    return token if token.isascii() else unicodedata.normalize("NFC", token.translate(_CHARACTERS))
+
+
+def _cleaned(text: str, characters: "Memo[int]") -> str:
+    """Without markup and possessives, and with what lies beyond ASCII folded."""
+
+    def folded_run(found: re.Match[str]) -> str:
+        run = found[0].translate(characters)
+        return run if run.isascii() else _UNSPACED.sub(_in_pairs, unicodedata.normalize("NFC", run))
+
     if "<" in text:
         text = _TAG.sub(" ", text)
     if "&" in text:
         text = html.unescape(re.sub(r"&#\d{8,}", " ", text))  # `int` refuses endless digits.
     if not text.isascii():
-        text = _BEYOND_ASCII.sub(_folded_run, text)
-    if "'" in text:
-        text = _POSSESSIVE.sub("", text)
-    spaced = text.encode().translate(_ASCII_FOLDED).decode()
-    return list(map(_SINGULARS.__getitem__, spaced.split()))
-
-
-def _folded_run(found: re.Match[str]) -> str:
-    run = found[0].translate(_CHARACTERS)
-    return run if run.isascii() else _UNSPACED.sub(_in_pairs, unicodedata.normalize("NFC", run))
+        text = _BEYOND_ASCII.sub(folded_run, text)
+    return _POSSESSIVE.sub("", text) if "'" in text else text
 
 
 def _folded_character(code: int) -> str:
@@ -66,6 +87,15 @@ def _folded_character(code: int) -> str:
     )
 
 
+def _accented_character(code: int) -> str:
+    lower = unicodedata.normalize("NFKC", chr(code)).casefold().replace("i\u0307", "i")
+    is_accent = "\u0300" <= lower <= "\u036f"
+    is_symbol = unicodedata.category(chr(code))[0] == "S"
+    if lower in ("+", "#") or is_accent or (lower.isalpha() and not is_symbol):
+        return lower if is_accent or _folded_character(code) else ""
+    return _folded_character(code)
+
+
 def _in_pairs(found: re.Match[str]) -> str:
     run = found[0]
     if len(run) == 1:
@@ -74,7 +104,7 @@ def _in_pairs(found: re.Match[str]) -> str:
     return " ".join(["", *map(add, run, run[1:]), *_IDEOGRAPH.findall(run), ""])
 
 
-def _singular(word: str) -> str:
+def singular(word: str) -> str:
     """What a regular English plural shares with its singular, which need not be a word."""
     if len(word) < 3 or len(word) > _LONGEST_PLURAL:
         return word
@@ -87,7 +117,7 @@ def _singular(word: str) -> str:
     return word
 
 
-class _Memo(dict[K, str]):
+class Memo(dict[K, str]):
     """A bounded cache whose hits never leave C."""
 
     def __init__(self, compute: Callable[[K], str]) -> None:
@@ -97,10 +127,11 @@ class _Memo(dict[K, str]):
         value = self._compute(key)
         if len(self) >= _REMEMBERED:
             self.clear()
-        if len(value) <= _LONGEST_PLURAL:
+        if len(str(key)) <= _LONGEST_PLURAL:
             self[key] = value
         return value
 
 
-_CHARACTERS = _Memo(_folded_character)
-_SINGULARS = _Memo(_singular)
+_CHARACTERS = Memo(_folded_character)
+_ACCENTED = Memo(_accented_character)
+_SINGULARS = Memo(singular)

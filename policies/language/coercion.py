@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from policies.search import folded
@@ -134,15 +135,6 @@ COERCIONS: dict[str, Callable[[Any], Any]] = {
 }
 """By the name of the target type. `single` only takes a value out of a list of one."""
 
-_UNCHANGED = {
-    "number": {float, bool},
-    "ordered": {float, bool},
-    "boolean": {float, bool},
-    "text": {str},
-    "id": {str},
-}
-"""The types of value that a coercion leaves alone."""
-
 normal_query = lru_cache(4)(_query)
 """Cached, because every condition of a policy reads the same query."""
 
@@ -169,20 +161,30 @@ def coerce(value: Any, path: Path, target: str | None) -> Any:
 
 
 def coerce_column(values: list[Any], path: Path, target: str | None) -> list[Any]:
-    """`to_cel` and `coerce` of each. Values of one plain type are spared those calls."""
+    """`to_cel` and `coerce` of each. Most columns need neither, which is quicker to find out."""
+    if target == "present" and not path:
+        return [None if value is None else True for value in values]
     kinds = set(map(type, values))
-    if kinds <= {int, float} and max(map(abs, values)) <= _MAX_EXACT_FLOAT:
+    if not path and kinds <= {int, float} and max(map(abs, values)) <= _MAX_EXACT_FLOAT:
         values, kinds = list(map(float, values)), {float}
-    elif not (
-        kinds <= {float, bool, type(None)} or (kinds == {str} and "\0" not in "".join(values))
-    ):
-        values = list(map(to_cel, values))
-    if target is None or path or list in kinds:
-        return [None if value is None else coerce(value, path, target) for value in values]
-    if kinds - {type(None)} <= _UNCHANGED.get(target, set()):
+    if not path and _is_ready(values, kinds, target):
         return values
-    convert = COERCIONS[target]
-    return [None if value is None else convert(value) for value in values]
+    if path == (EACH,) and kinds == {list}:
+        entries = list(chain.from_iterable(values))
+        if (inner := set(map(type, entries))) == {str} and _is_ready(entries, inner, target):
+            return values
+    if not path and target and kinds == {str} and "\0" not in "".join(values):
+        return list(map(COERCIONS[target], values))
+    return [None if value is None else coerce(to_cel(value), path, target) for value in values]
+
+
+def _is_ready(values: list[Any], kinds: set[type], target: str | None) -> bool:
+    if kinds != {str}:
+        return kinds <= {float, bool, type(None)} and target in ("number", "ordered", "boolean")
+    joined = "".join(values)
+    if target == "equatable":
+        return not any(part in joined.lower() for part in ("\0", ".", "true", "false"))
+    return target in ("text", "id", "single", None) and "\0" not in joined
 
 
 def coerce_in_runtime(value: Any, arguments: str) -> Any:

@@ -32,8 +32,6 @@ _SIGNATURES = {
     **dict.fromkeys(["_*_", "_/_", "_%_", "-_", "double", "int", "uint"], ("number", "number")),
     **dict.fromkeys(["math.isNaN", "math.isInf", "math.isFinite"], ("number", "boolean")),
     "size": (None, "number"),
-    "string": ("text", "text"),
-    "format": (None, "text"),
     "duration": ("single", "duration"),
 }
 
@@ -129,7 +127,7 @@ class Inference:
             self._use(part, target, below)
 
     def _convert_in_runtime(self, operand: Operand, target: str | None, below: Path) -> None:
-        if target in (None, "present") or target == _FRAGMENT.get(operand.type or ""):
+        if target in (None, "present"):
             return
         if operand.type is None or target in _NORMAL_FORMS:
             arguments = syntax.text(json.dumps([below, target]))
@@ -242,7 +240,11 @@ class Inference:
         elif function == "join":
             self._use(args[0], "text", (EACH,))
             self._use_all(args[1:], "text")
-            result.type = "text"
+            result.type = _normal_form(args) or "text"
+        elif function in ("string", "format"):
+            self._use(args[0], "text")
+            self._use_all(args[1:], None)
+            result.type = _normal_form(args) or "text"
         elif function == "timestamp":
             self._use(args[0], None if args[0].type else "date")
             result.type = "time"
@@ -295,13 +297,13 @@ class Inference:
             self._use_all(args, "number")
             result.type = "number"
         else:
-            result.type = next((one for one in _FRAGMENT if one in types), "text")
+            result.type = _normal_form(args) or "text"
             self._use_all(args, _FRAGMENT.get(result.type, "text"))
 
     def _text_method(self, result: Operand, function: str, args: list[Operand]) -> None:
         texts = 3 if function == "replace" else 1 if function in ("substring", "charAt") else 2
         deciding = args[:2] if function in _SEARCHES else args[:1]
-        kind = next((one.type for one in deciding if one.type in _FRAGMENT), "text")
+        kind = _normal_form(deciding) or "text"
         self._use_all(args[:texts], _FRAGMENT.get(kind, "text"))
         self._use_all(args[texts:], "single")
         result.type = _SEARCHES.get(function, "text" if function == "upperAscii" else kind)
@@ -325,4 +327,9 @@ class Inference:
 
 def _common_type(operands: list[Operand]) -> str | None:
     types = {operand.type for operand in operands}
-    return types.pop() if len(types) == 1 else None
+    return types.pop() if len(types) == 1 else _normal_form(operands)
+
+
+def _normal_form(operands: list[Operand]) -> str | None:
+    """Whether any of them is the query or the locale, or is made from it."""
+    return next((one.type for one in operands if one.type in _FRAGMENT), None)

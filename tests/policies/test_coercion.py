@@ -200,6 +200,8 @@ async def test_a_literal_does_not_lose_what_makes_it_selective(kept, literal):
         'locale.split("-")[1] == "DE"',
         'locale.matches("^de[-_](DE|AT)$")',
         'locale.matches("^de_DE$")',
+        '(locale != "" ? locale : "en-US") == "de-DE"',
+        '"%s!".format([string(locale)]).startsWith("de-DE")',
         "locale in item.locales",
         "locale == attributes.home",
         "locale in item.prices && item.prices[locale] < 10",

@@ -4,9 +4,12 @@ import random
 
 import bm25s
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from providers.base import Job
 from providers.lexical import LONGEST_DOCUMENT, Lexical, LexicalSettings
+from providers.words import tokens
 from tests.shop import ids, outcomes, policy
 
 STAGE = {"type": "score", "providers": ["lexical"]}
@@ -46,6 +49,71 @@ async def test_it_needs_no_settings(open_shop):
     assert ids(answer) == [2, 1, 0]
     assert [result["relevance"] for result in answer["results"]] == [0.5, 1 / 3, 0]
     assert outcomes(answer) == [("lexical", "ok")]
+
+
+@pytest.mark.parametrize("mode", ["boolean", "bm25"])
+@pytest.mark.parametrize(
+    ("language", "query", "better", "worse"),
+    [
+        (None, "kuehlschrank", "Kühlschrank", "Kleiderschrank"),
+        (None, "kuhlschrank", "Kuehlschrank", "Kuhglocke"),
+        ("en", "Kühlschrank", "KUEHLSCHRANK", "Kühlbox"),
+        ("de", "oel", "O\u0308l", "Ofen"),
+        ("de", "haeuser", "Haus", "Hase"),
+        ("da", "broed", "Brød", "Bro"),
+        (None, "schrauben", "Schraube", "Schrank"),
+        ("de", "schrauben", "Schraube", "Schrank"),
+        ("xx", "schrauben", "Schraube", "Schrank"),
+        (None, "scarpa", "Scarpe", "Scala"),
+        (None, "красная", "Красный", "Край"),
+        ("fr", "chevaux", "Cheval", "Cheveu"),
+        ("tr", "EVLER", "ev", "evren"),
+        ("tr", "ISIK", "ışık", "isim"),
+        ("nb", "bilene", "Bil", "Bilde"),
+        ("ar", "الكتاب", "كتاب", "كلب"),
+        ("en", "running", "Run", "Rung"),
+        ("en", "printer", "Printers", "Print"),
+        (None, "printer", "Printers", "Print"),
+        ("zh", "跑步鞋", "男士轻便跑步鞋", "台式电风扇"),
+        (None, "c++ book", "C++ book", "C book"),
+        (None, "c++ book", "C book", "Go book"),
+        (None, "c# book", "C# book", "C++ book"),
+        (None, "c++", "C++17", "C#"),
+        (None, "c book", "C book", "C++ book"),
+        (None, ".net", "ASP.NET", "Fishing net"),
+        (None, "net", "Strong.Net", "Strong nut"),
+        (None, "kx4471b", "KX-4471-B", "KX-4471-C"),
+        (None, "KX-4471-B", "kx4471b", "KX series"),
+        (None, "kx 4471 b", "KX4471-B", "KX series"),
+        (None, "KX-4471-B", "KX 4471 B rpm", "KX-9000-B 4471"),
+        (None, "KX-4471-B", "KX series", "Drain pump"),
+        (None, "4471", "KX-4471-B", "KX-4472-B"),
+        (None, "9780306406157", "978-0-306-40615-7", "978-0-306-40615-8"),
+        (None, "16gb", "16 GB", "116 GB"),
+    ],
+)
+async def test_what_matches_better(mode, language, query, better, worse):
+    sent = job(query, {"title": better}, {"title": worse}, language=language)
+    first, second = (await lexical(mode=mode).score(sent)).values
+    assert first > second
+
+
+@pytest.mark.parametrize(
+    ("query", "text"), [("15", "1.5"), ("3/4", "34"), ("care", "car"), ("poet", "pot")]
+)
+async def test_what_only_looks_alike_does_not_match(query, text):
+    assert (await lexical().score(job(query, {"title": text}))).values == [0]
+
+
+@given(st.text(max_size=30), st.sampled_from([None, "de", "tr", "ar", "el", "id"]))
+async def test_any_text_matches_itself_in_full(text, language):
+    sent = job(text, {"title": text}, language=language)
+    assert (await lexical().score(sent)).values == [0.5 if tokens(text) else 0]
+
+
+async def test_the_locale_chooses_the_stemmer(open_shop):
+    shop = await open_shop(policy(STAGE))
+    assert ids(await shop.rank("evler", ["Evren", "Ev"], locale="tr_TR")) == [1, 0]
 
 
 @pytest.mark.parametrize("mode", ["boolean", "bm25"])
