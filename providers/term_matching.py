@@ -31,7 +31,8 @@ MIN_JOINED_DIGITS = 5
 """With fewer, a separator between digits matters: 1.5 is not 15."""
 
 _GUESSES = {
-    # By script, the languages that are tried when the request's is unknown or has no stemmer.
+    # By script, the languages that are tried besides the request's. That may be unknown, or
+    # wrongly detected from a few words.
     "LATIN": ("en", "de", "fr", "es", "it", "nl"),
     "CYRILLIC": ("ru",),
     "GREEK": ("el",),
@@ -51,6 +52,7 @@ class _Forms(NamedTuple):
     term: str
     spellings: frozenset[str]
     stems: frozenset[str]
+    guessed_stems: frozenset[str]
     bare: str
     """The term without its symbols."""
 
@@ -61,7 +63,6 @@ class QueryTerms:
     def __init__(self, query: str, language: str | None, *, keep_fillers: bool) -> None:
         language = "no" if language in ("nb", "nn") else language
         self._language = language if language and _stemmer(language) else None
-        self._stem_credit = STEM_CREDIT if self._language else GUESSED_STEM_CREDIT
         self._prefix_of = _prefixes(self._language).__getitem__
         typed = tokens(query)
         forms = [_forms(token, self._language) for token in typed]
@@ -71,7 +72,7 @@ class QueryTerms:
                 del self.terms[filler]
         self._by_prefix: dict[str, set[_Forms]] = defaultdict(set)
         for one in {one for one in forms if one.term in self.terms}:
-            for form in (one.bare, *one.spellings, *one.stems):
+            for form in (one.bare, *one.spellings, *one.stems, *one.guessed_stems):
                 for length in (*range(1, _PREFIX + 1), len(form)):
                     self._by_prefix[_undoubled(form.strip(_SYMBOLS))[:length]].add(one)
         self._codes: dict[str, list[str]] = {}
@@ -144,7 +145,9 @@ class QueryTerms:
             return PART_CREDIT if ours.term in self._parts else 1.0
         if ours.bare == theirs.bare:
             return PART_CREDIT if ours.bare in (ours.term, theirs.term) else 0.0  # c# is not c++.
-        return self._stem_credit if ours.stems & theirs.stems else 0.0
+        if ours.stems & theirs.stems:
+            return STEM_CREDIT
+        return GUESSED_STEM_CREDIT if ours.guessed_stems & theirs.guessed_stems else 0.0
 
 
 def _code(parts: Sequence[str]) -> str:
@@ -172,15 +175,15 @@ def _all_forms(token: str, language: str | None) -> _Forms:
     spellings = [
         before + singular(one) + after for one in (plain, unaccented(word.translate(_DIGRAPHS)))
     ]
-    # Stemmers need the accents, but shoppers leave them out.
-    stemmers = _stemmers(word, language)
-    stems = {
-        unaccented(stem)
-        for stemmer in stemmers
-        for stem in stemmer.stemWords({word, plain})
-        if len(stemmers) == 1 or len(stem) >= MIN_GUESSED_STEM
-    }
-    return _Forms(spellings[0], frozenset(spellings), frozenset(stems), singular(plain))
+
+    def stems(stemmers: list[Stemmer]) -> frozenset[str]:
+        # Stemmers need the accents, but shoppers leave them out.
+        found = (unaccented(stem) for one in stemmers for stem in one.stemWords({word, plain}))
+        return frozenset(one for one in found if len(stemmers) == 1 or len(one) >= MIN_GUESSED_STEM)
+
+    own = stems(_stemmers(word, language) if language else [])
+    guessed = stems(_stemmers(word, None))
+    return _Forms(spellings[0], frozenset(spellings), own, guessed, singular(plain))
 
 
 def _stemmers(word: str, language: str | None) -> list[Stemmer]:

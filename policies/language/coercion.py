@@ -200,6 +200,8 @@ def _decoded(arguments: str) -> tuple[Path, str]:
 
 def add(left: Any, right: Any) -> Any:
     """`+` where nothing says whether it adds numbers or joins text."""
+    if list in (type(left), type(right)):  # The other may have been a list of one.
+        return [one for side in (left, right) for one in (side if type(side) is list else [side])]
     numbers = _number(left), _number(right)
     if {int, float}.issuperset(map(type, numbers)):
         return float(sum(numbers))

@@ -51,7 +51,7 @@ def _message_classes() -> dict[str, Any]:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
             else:
                 field.type_name = kind.rstrip("*")
-    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+    return dict(message_factory.GetMessages([file], descriptor_pool.DescriptorPool()))
 
 
 _CLASSES = _message_classes()

@@ -116,6 +116,14 @@ async def test_the_locale_chooses_the_stemmer(open_shop):
     assert ids(await shop.rank("evler", ["Evren", "Ev"], locale="tr_TR")) == [1, 0]
 
 
+@pytest.mark.parametrize(
+    "others", [["Hammer"], ["Claw hammer with a wooden handle for the home"] * 9]
+)
+async def test_a_short_query_is_stemmed_without_a_locale(open_shop, others):
+    shop = await open_shop(policy(STAGE))
+    assert ids(await shop.rank("schrauben", [*others, "Schraube"]))[0] == len(others)
+
+
 @pytest.mark.parametrize("mode", ["boolean", "bm25"])
 async def test_queries_and_documents_with_few_words_or_none(mode):
     provider = lexical(mode=mode)

@@ -1,5 +1,6 @@
 import pytest
 
+from policies.expansion.model import Model
 from tests.search_sessions import searched, small_shop, trained
 from tests.shop import ids, mistakes_in, policy
 
@@ -46,3 +47,10 @@ async def test_expanded_and_plain_scores_are_cached_apart(shop_with):
 def test_expand_needs_a_model(tmp_path):
     (mistake,) = mistakes_in(tmp_path, policy(STAGE | {"providers": ["lexical"]}))
     assert "stages[0].expand" in mistake and "expansion: {model: PATH}" in mistake
+
+
+def test_a_model_keeps_the_letters_that_the_normal_form_folds():
+    model = Model(trained(small_shop() + searched("kırmızı", "shoe", 99)))
+    assert model.find("Kırmızı").spelling == "kırmızı"
+    assert "kırmızı" in [one.query for one in model.expand("sneakers")]
+    assert model.expand("tek\u200bki\xades") == model.expand("tekkies") != []
