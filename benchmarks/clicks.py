@@ -118,7 +118,7 @@ class RawClickRate:
 class OverHttp:
     def __init__(self, server):
         self._server = server
-        self._events = []
+        self._events, self._learned_at = [], 0
 
     async def rank(self, query, session):
         user = {"session_id": session}
@@ -134,7 +134,8 @@ class OverHttp:
     async def learn(self):
         self._server.post("/v1/feedback", {"events": self._events}).raise_for_status()
         self._events = []
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(self._learned_at + 0.5 - time.monotonic())  # The server lags a round.
+        self._learned_at = time.monotonic()
 
 
 async def simulate(ranker, queries, model, searches, seed, rate=1.0, spread=0.0):
@@ -205,14 +206,14 @@ async def learn(
 
 
 @app.command
-async def served(file: Path, *, queries: int = 30, searches: int = 200):
+async def served(file: Path, *, queries: int = 100, searches: int = 200, model: str = "position"):
     """The same shoppers through a real server and in process."""
     scored = await with_scores(read_queries(file, queries))
     bounds = print_heading(scored)
     with Server(None, {"shop": policy(SCORE, {"type": "clicks"})}) as server:
         for name, ranker in {"server": OverHttp(server), "thompson": InProcess()}.items():
-            history = await simulate(ranker, scored, "position", searches, seed=0)
-            print_row("position", name, [history], *bounds)
+            history = await simulate(ranker, scored, model, searches, seed=0)
+            print_row(model, name, [history], *bounds)
 
 
 @app.command

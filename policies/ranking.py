@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from providers.base import NOISE_FLOOR
+
 ItemId = str | int
 
 # Small enough to leave a score as it reads, large enough to survive JSON.
@@ -15,8 +17,6 @@ NUDGE = 1e-9
 NEAR_ZERO = 1e-18
 
 MAX_RELEVANCE_RATIO = 10
-RELEVANCE_FLOOR = 1e-4
-"""Relevances beneath this count as equal."""
 
 
 class Item(msgspec.Struct, eq=False, gc=False):
@@ -122,7 +122,7 @@ def filled_scores(ranking: Ranking) -> list[float]:
 
 def passing_limit(relevance: float) -> float:
     """The most relevance that another item may have for a boost or a few clicks to pass it."""
-    return max(MAX_RELEVANCE_RATIO * relevance, RELEVANCE_FLOOR)
+    return max(MAX_RELEVANCE_RATIO * relevance, NOISE_FLOOR)  # All beneath the floor are equal.
 
 
 def is_scored(items: Iterable[Item]) -> bool:

@@ -64,9 +64,12 @@ def test_it_stops_at_a_tenfold_gap_in_relevance(relevances, factors, expected):
     assert order(relevances, factors) == expected
 
 
-def test_it_does_not_pass_an_exact_match():
-    pump, hose = Item(0, 0, {}, relevance=0.001, exact_match=True), Item(1, 1, {}, relevance=0.05)
-    assert boosted([pump, hose], {hose: 5}) == [pump, hose]
+async def test_it_does_not_pass_an_exact_match(open_shop):
+    shop = await open_shop(policy(LEXICAL, rules=[boost(5)]))
+    sent = [{"title": "Hose for KX4471", "own": True}, {"title": "Pump", "sku": "KX-4471"}]
+    answer = await shop.rank("kx4471", sent)
+    assert ids(answer) == [1, 0]
+    assert answer["results"][1]["relevance"] > 0.1
 
 
 @given(
