@@ -190,3 +190,18 @@ async def test_clicks_do_not_give_judgments_away_through_an_earlier_stage(open_s
     await gateway.clicks.catch_up()
     assert ids(await shop.rank("bag", texts)) == [0, 2, 1], "the clicks have been learned"
     assert await observed() == before
+
+
+def test_a_ranker_learns_and_names_the_one_model_that_scored_most_searches(run, tmp_path):
+    write_judgments(tmp_path / "judged.jsonl")
+    labelled = [{"id": n, "fields": {"title": t}, "label": n} for n, t in enumerate(["灯", "背包"])]
+    with (tmp_path / "judged.jsonl").open("a") as file:
+        file.write("\n" + json.dumps({"query": "背包", "candidates": labelled}))
+    write_config(tmp_path, shop=policy({"type": "score", "providers": ["local"]}))
+    code, printed = run("train", "ltr", "judged.jsonl", "--config", ".", "--out", "model.json")
+    model = json.loads((tmp_path / "model.json").read_bytes())
+    assert (code, model["scorers"]) == (0, {"score": "cross-encoder/ms-marco-MiniLM-L6-v2"}), (
+        printed
+    )
+    [(reason, count)] = model["about"]["left_out"].items()
+    assert ("mmarco" in reason, count) == (True, 1)
