@@ -198,3 +198,16 @@ async def test_an_llm_is_merged_from_the_blocks_that_answer_in_time(shop_on, ven
     assert sorted(ids(answer)) == list(range(60))
     assert {outcome for _, outcome in outcomes(answer)} == {"ok", "timeout"}
     assert ("llm", "cached") not in outcomes(await shop.rank(QUERY, texts))
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("hang", "timeout"), ("crash", "error")])
+async def test_embedding_keeps_to_the_timeout_and_survives_a_crash(open_shop, fault, outcome):
+    async def embed(*_, **__):
+        await asyncio.sleep(60 if fault == "hang" else 0)
+        raise KeyError
+
+    stage = {"type": "personalize", "provider": "vectors"}
+    shop = await open_shop(policy(stage), {"vectors": {"type": "embedding", "timeout_ms": 50}})
+    shop.gateway.tenants.by_name["shop"].services.providers["vectors"].provider.embed = embed
+    answer = await shop.rank(QUERY, TEXTS, user={"context": "a teacher"})
+    assert (outcomes(answer), answer["meta"]["degraded"]) == ([("vectors", outcome)], True)
