@@ -15,6 +15,8 @@ MIN_DEADLINE_S = 0.1
 """Shorter deadlines count as this long, or a few requests arriving together would be overload."""
 DRAINING_BELOW = 0.8
 """A queue is draining once it is shorter than this share of its peak."""
+OVERLOAD_AFTER_S = 0.1
+"""For how long waits must stay too long, in a queue that is not draining."""
 MAX_UNJUDGED_BURST = 256
 """A shorter queue is judged only by its measured wait, and never by an estimate."""
 MIN_TARGET_WAIT_S = 0.01
@@ -29,6 +31,8 @@ class RequestQueue:
         self.waiters: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self.default_deadline_s = math.inf
         self._peak = 0
+        self._healthy = 0.0
+        """When waits were last short enough, or the queue was draining."""
         self._shedding_until = 0.0
         self._target_wait_s = 0.0
         # A request's own deadline is in its unread body, so recent requests stand in for it.
@@ -68,24 +72,27 @@ class RequestQueue:
     def overdue(self, now: float) -> int:
         """How many of the oldest requests should be shed. Starts shedding if there are any."""
         if not self.waiters or (waited_s := now - self.waiters[0][0]) < MIN_TARGET_WAIT_S:
+            self._healthy = now
             return 0
         self._forget_old_samples(now)
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
-        limit_s = 2 * self._target_wait_s
-        if self._is_too_long_for(deadline_s):
+        is_draining = len(self.waiters) < DRAINING_BELOW * self._peak
+        if is_draining or waited_s <= max(slack_s, deadline_s / 3):
+            self._healthy = now
+        is_overloaded = (
+            waited_s > deadline_s
+            or now - self._healthy > OVERLOAD_AFTER_S
+            or self._is_too_long_for(deadline_s)
+        )
+        if is_overloaded:
             self._shedding_until = now + SHED_FOR_S
-        if now < self._shedding_until:
-            tolerated_s = limit_s
-        elif len(self.waiters) < DRAINING_BELOW * self._peak:
-            tolerated_s = deadline_s
-        else:
-            tolerated_s = max(slack_s * 0.9, deadline_s / 3)
-        if waited_s <= tolerated_s:
+        limit_s = 2 * self._target_wait_s
+        if now >= self._shedding_until or waited_s <= limit_s:
             return 0
         self._shedding_until = now + SHED_FOR_S
-        return sum(now - arrived > min(limit_s, tolerated_s) for arrived, _ in self.waiters)
+        return sum(now - arrived > limit_s for arrived, _ in self.waiters)
 
     def _is_too_long_for(self, deadline_s: float) -> bool:
         """Notices a sudden flood well before its requests have waited too long."""

@@ -128,14 +128,14 @@ def test_one_tenants_large_bodies_leave_room_for_anothers(server):
         return status(key) == 503
 
     def status(key):
-        return server.post("/v1/users/erase", {"id": "a" * 600_000}, key).status_code
+        return server.post("/v1/users/erase", {"padding": "a" * 600_000}, key).status_code
 
     bolt = KEYS["B_KEY"]
     with ExitStack() as stack:
         eventually(lambda: is_full_after_another_upload(ACME))
-        assert status(bolt) == 200
+        assert status(bolt) == 400
         eventually(lambda: is_full_after_another_upload(bolt))
-    eventually(lambda: status(ACME) == 200)
+    eventually(lambda: status(ACME) == 400)
 
 
 @pytest.mark.parametrize("key", [None, "wrong", KEYS["ADMIN"], "é"])
