@@ -19,6 +19,7 @@ _NOT_THE_MODEL = {
     "max_concurrent_requests",
     "batch_size",
     "cache_mb",
+    "languages",
 }
 
 
@@ -82,5 +83,6 @@ def _version(
 def _model(settings: ProviderSettings) -> object:
     # A server that hosts one model is known only by its address.
     name = getattr(settings, "model", None) or getattr(settings, "base_url", "")
+    name = name or getattr(settings, "english_model", "")
     details = settings.model_dump(mode="json", exclude=_NOT_THE_MODEL, exclude_defaults=True)
     return settings.type, str(name), details

@@ -370,3 +370,12 @@ def test_rounding_keeps_the_order_even_in_elasticsearch(raw, top_n):
     assert rounded_scores(raw[:top_n], len(raw)) == rounded[:top_n]
     rescaled = np.array(rounded, np.float32) + np.float32(1)
     assert np.array_equal(np.sign(np.diff(rescaled)), np.sign(np.diff(raw)))
+
+
+def test_text_that_no_model_reads_keeps_its_order_and_is_no_error():
+    with Server(tenants={"shop": policy(*scoring("local-fast")["stages"])}) as english:
+        body = {"query": "跑步鞋", "documents": ["电饭煲", "台式电风扇", "男士轻便跑步鞋"]}
+        response = english.post("/v2/rerank", body)
+    assert [result["index"] for result in response.json()["results"]] == [0, 1, 2]
+    assert response.headers["x-rerank-degraded"] == "true"
+    assert response.headers["x-rerank-warnings"] == "language_unsupported"
