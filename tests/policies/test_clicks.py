@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from gateway.storage.feedback import Event
 from gateway.storage.log_reader import read_requests
 from policies.clicks import Evidence
 from policies.context import Context, Services
+from policies.ltr.scene import Observed
 from policies.ranking import Item
 from policies.search import Search, User
 from policies.stages.clicks import Clicks
@@ -178,6 +180,11 @@ async def test_clicks_stay_within_their_scope(open_shop, query, scope, taught, s
     assert ids(await shop.rank(query, sent, attributes=same))[0] == "c"
     if apart is not None:
         assert ids(await shop.rank(query, sent, attributes=apart)) == list("abc")
+
+
+def test_evidence_that_an_earlier_release_captured_still_opens():
+    stored = b'{"order":[0],"scores":{},"clicks":[[3.0,2.0,1.0]],"click_rate":0.1,"time":0}'
+    assert msgspec.json.decode(stored, type=Observed).clicks == [Evidence(3, 2, 1)]
 
 
 def test_a_scope_names_request_attributes(tmp_path):
