@@ -11,9 +11,9 @@ MOST_KEYS = 1000
 # More than any provider reads. Megabytes of them would be hashed and compared on the event loop.
 LONGEST_TEXT = 100_000
 MOST_LIKED = 1000
-# Control characters other than spacing, and Unicode's default ignorable code points.
+# Unicode's default ignorable code points: soft hyphens, joiners, direction marks and the like.
 _INVISIBLE = re.compile(
-    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]"
 )
 
@@ -100,7 +100,7 @@ def folded(text: str) -> str:
 
     Turkish dotted and dotless i become one, since a capital I may stand for either.
     """
-    if text.isascii() and text.isprintable():
+    if text.isascii():
         return text.lower()
     lower = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
     plain = lower.replace("ı", "i").replace("i\u0307", "i").replace("’", "'")
