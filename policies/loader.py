@@ -1,7 +1,7 @@
 """Read a policy file, with the rule files that it includes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from policies.language.source import Source
 from policies.policy import DEFAULT, Policy, RuleFile
 from policies.rules.schema import BaseRule
 from providers.schema import listed
+from providers.settings import ProviderSettings
 
 T = TypeVar("T")
 
@@ -71,18 +72,52 @@ def includes_in(written: object) -> list[str]:
     return [name for name in names if type(name) is str] if isinstance(names, list) else []
 
 
+class _UsedProviders(Mapping[str, ProviderSettings | None]):
+    """Notes what validation asks about providers, so that other changes need not repeat it."""
+
+    def __init__(self, providers: Mapping[str, ProviderSettings | None]) -> None:
+        self._providers = providers
+        self._found: dict[object, bool] = {}
+        self._read: dict[str, ProviderSettings | None] = {}
+        self._listed = False
+
+    def __contains__(self, name: object) -> bool:
+        return self._found.setdefault(name, name in self._providers)
+
+    def __getitem__(self, name: str) -> ProviderSettings | None:
+        if name not in self:
+            raise KeyError(name)
+        return self._read.setdefault(name, self._providers[name])
+
+    def __iter__(self) -> Iterator[str]:
+        self._listed = True
+        return iter(self._providers)
+
+    def __len__(self) -> int:
+        self._listed = True
+        return len(self._providers)
+
+    def answers_alike(self, providers: Mapping[str, ProviderSettings | None]) -> bool:
+        return providers is self._providers or (
+            not self._listed
+            and all((name in providers) == found for name, found in self._found.items())
+            and all(providers[name] == settings for name, settings in self._read.items())
+        )
+
+
 def _validated(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
     """The last result, while the providers and the files that it read are unchanged."""
     with file.lock:
-        providers, files, result = file.parsed.get(validate, (None, {}, None))
-        if providers is not scope.providers or not scope.cache.are_current(files):
-            inner = replace(scope, files={})
+        used, files, result = file.parsed.get(validate, (None, {}, None))
+        if used is None or not (
+            used.answers_alike(scope.providers) and scope.cache.are_current(files)
+        ):
+            used, files = _UsedProviders(scope.providers), {}
             try:
-                result = validate(read_yaml(file), inner)
+                result = validate(read_yaml(file), replace(scope, providers=used, files=files))
             except Mistakes as error:
                 result = error.mistakes
-            files = inner.files
-            file.parsed[validate] = scope.providers, files, result
+            file.parsed[validate] = used, files, result
     scope.files |= files
     if isinstance(result, list):
         raise Mistakes(list(result))

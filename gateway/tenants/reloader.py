@@ -31,7 +31,7 @@ QUIET_S = 0.65
 MAX_START_WAIT_S = 5.0
 """How long an edit waits for a provider that the tenant can do without, or has never had."""
 MAX_CATCH_UP_S = 20.0
-TENANTS_PER_TURN = 25
+TURN_S = 0.001
 
 log = structlog.get_logger()
 
@@ -262,8 +262,10 @@ class Reloader:
 
 
 async def _in_turns(names: Iterable[str]) -> AsyncIterator[str]:
-    """Lets requests run between every few tenants."""
-    for count, name in enumerate(names, 1):
+    """Rests after each turn. Merely yielding would add a turn to every step of every request."""
+    began = time.thread_time()
+    for name in names:
         yield name
-        if count % TENANTS_PER_TURN == 0:
-            await asyncio.sleep(0)
+        if time.thread_time() - began > TURN_S:
+            await asyncio.sleep(TURN_S)
+            began = time.thread_time()

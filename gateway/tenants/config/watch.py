@@ -113,7 +113,6 @@ class ConfigWatcher:
         return self._scanned_at - max([edit.noticed_after, *writes])
 
     def read_again(self, owners: Collection[Owner]) -> None:
-        threads = self._bulk if len(owners) > MAX_URGENT_READS else self._urgent
         loop = asyncio.get_running_loop()
 
         def done(_: object) -> None:
@@ -125,9 +124,11 @@ class ConfigWatcher:
             self.edits.pop(owner, None)
             if owner in self._reads and not self._reads[owner].cancel():
                 continue  # `_collect` will find its result outdated.
-            self._reads[owner] = (self._urgent if owner is None else threads).submit(
-                self._read, owner, self._cache.changes_since
+            is_urgent = owner is None or len(owners) <= MAX_URGENT_READS
+            threads, read = (
+                (self._urgent, self._read) if is_urgent else (self._bulk, self._read_gently)
             )
+            self._reads[owner] = threads.submit(read, owner, self._cache.changes_since)
             self._reads[owner].add_done_callback(done)
 
     async def _scan(self) -> None:
@@ -173,6 +174,13 @@ class ConfigWatcher:
                 outdated.append(owner)
         self.read_again(outdated)
         return bool(finished)
+
+    def _read_gently(self, owner: Owner, noticed_after: float) -> Edit:
+        """Rests as long as it worked, since a busy thread delays the loop at each system call."""
+        began = time.thread_time()
+        edit = self._read(owner, noticed_after)
+        time.sleep(time.thread_time() - began)
+        return edit
 
     def _read(self, owner: Owner, noticed_after: float) -> Edit:
         paths, providers = self._paths.get(owner or "", []), self._config.settings.providers

@@ -246,6 +246,14 @@ async def test_a_provider_added_later_mends_the_policy_that_names_it(serving):
         assert (outcomes(answer), warning_codes(answer)) == ([("words", "ok")], [])
 
 
+async def test_a_provider_that_is_removed_is_a_mistake_of_the_policy_that_names_it(serving):
+    scored = "pipelines: {default: {stages: [{type: score, providers: words}]}}"
+    async with serving({"providers": {"words": {"type": "lexical"}}}, shop=scored) as shop:
+        await shop.edit({"providers": {}})
+        answer = await shop.rank("q", ["q"])
+        assert (outcomes(answer), warning_codes(answer)) == ([("words", "ok")], ["stale_policy"])
+
+
 async def test_a_swapped_symlink_is_an_edit(serving):
     async with serving(shop=keyed("A_KEY, C_KEY"), other=keyed("B_KEY")) as shop:
         write_config(shop.folder / "next", shop=keyed("A_KEY"), other=keyed("B_KEY"))
