@@ -33,6 +33,7 @@ rules:
   - {{name: featured, action: pin, id: {pinned}, position: 1}}
   - {{name: recalled, action: hide, where: 'item.id == "p99"'}}
 """
+MODELS = ("jina-reranker-m0", "jina-reranker-v2-base-multilingual")
 STALL_S = 1.5
 IDLE_S = 5
 
@@ -148,10 +149,13 @@ async def measure(server, vendor, options):
         await report("An edit", *(bench.edit(next(tenants)) for _ in rounds))
         await report("A revoked key", *(bench.revoke(next(tenants)) for _ in rounds))
         await report("A removed rule", bench.remove_rule(next(tenants)))
-        await report("A file that all include", *map(bench.edit_include, ("p50", "p51")))
+        await report(
+            "A file that all include", *map(bench.edit_include, (f"p{50 + n}" for n in rounds))
+        )
+        models = itertools.islice(itertools.cycle(MODELS), options.rounds)
         await asyncio.gather(
-            report("The model that all use", bench.edit_provider("jina-reranker-m0")),
-            report("A key revoked meanwhile", bench.revoke(next(tenants), after_s=0.5)),
+            report("The model that all use", *map(bench.edit_provider, models)),
+            report("A key revoked meanwhile", *(bench.revoke(next(tenants), 0.3) for _ in rounds)),
         )
         leaks = await bench.stalled_write(next(tenants))
         print(f"A stall of {STALL_S} s showed a hidden item {sum(leaks)} times in {len(leaks)}")

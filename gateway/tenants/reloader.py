@@ -23,6 +23,7 @@ from gateway.tenants.tenant import Keys
 from policies.errors import Mistake
 from policies.policy import Policy
 from providers.resilience.managed import ManagedProvider
+from providers.turns import TURN_S
 
 SETTLE_S = 2.5
 """How long a file that may be truncated must stay unchanged."""
@@ -31,7 +32,6 @@ QUIET_S = 0.65
 MAX_START_WAIT_S = 5.0
 """How long an edit waits for a provider that the tenant can do without, or has never had."""
 MAX_CATCH_UP_S = 20.0
-TURN_S = 0.001
 
 log = structlog.get_logger()
 

@@ -27,6 +27,7 @@ from policies.errors import Mistake
 from policies.files import Files
 from policies.policy import Policy
 from providers.schema import EnvName, Several
+from providers.turns import TURN_S
 
 INTERVAL_S = 0.2
 BATCH_S = 0.01
@@ -72,7 +73,7 @@ class ConfigWatcher:
         self._scanner = ThreadPoolExecutor(1, "config-scan")
         self._urgent = ThreadPoolExecutor(3, "config-read")
         self._bulk = ThreadPoolExecutor(1, "config-read-bulk")
-        self._scanned_at = self._next_scan_at = 0.0
+        self._scanned_at = self._next_scan_at = self._rested_at = 0.0
         self._has_read = False
         self.news = asyncio.Event()
         """Set when a read has finished, or anything else calls for another look at `edits`."""
@@ -176,11 +177,11 @@ class ConfigWatcher:
         return bool(finished)
 
     def _read_gently(self, owner: Owner, noticed_after: float) -> Edit:
-        """Rests as long as it worked, since a busy thread delays the loop at each system call."""
-        began = time.thread_time()
-        edit = self._read(owner, noticed_after)
-        time.sleep(time.thread_time() - began)
-        return edit
+        """Rests after each turn, since a busy thread delays the loop at every system call."""
+        if time.thread_time() - self._rested_at > TURN_S:
+            time.sleep(TURN_S / 2)
+            self._rested_at = time.thread_time()
+        return self._read(owner, noticed_after)
 
     def _read(self, owner: Owner, noticed_after: float) -> Edit:
         paths, providers = self._paths.get(owner or "", []), self._config.settings.providers
