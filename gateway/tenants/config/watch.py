@@ -27,13 +27,14 @@ from policies.errors import Mistake
 from policies.files import Files
 from policies.policy import Policy
 from providers.schema import EnvName, Several
-from providers.turns import TURN_S
 
 INTERVAL_S = 0.2
 BATCH_S = 0.01
 """Reads that finish within this time are handed over together."""
 MAX_URGENT_READS = 10
 """More at once, as after an edit to a shared file, queue apart and delay no later edit."""
+QUEUEING_S = 25e-6
+"""About what it takes to queue one read."""
 
 _KEYS: TypeAdapter[Keys] = TypeAdapter(Several[EnvName])
 
@@ -73,7 +74,7 @@ class ConfigWatcher:
         self._scanner = ThreadPoolExecutor(1, "config-scan")
         self._urgent = ThreadPoolExecutor(3, "config-read")
         self._bulk = ThreadPoolExecutor(1, "config-read-bulk")
-        self._scanned_at = self._next_scan_at = self._rested_at = 0.0
+        self._scanned_at = self._next_scan_at = 0.0
         self._has_read = False
         self.news = asyncio.Event()
         """Set when a read has finished, or anything else calls for another look at `edits`."""
@@ -121,6 +122,8 @@ class ConfigWatcher:
                 with suppress(RuntimeError):  # The loop has closed.
                     loop.call_soon_threadsafe(self.news.set)
 
+        if len(owners) > MAX_URGENT_READS:  # Lets the queueing finish without a rival for the GIL.
+            self._bulk.submit(time.sleep, len(owners) * QUEUEING_S)
         for owner in owners:
             self.edits.pop(owner, None)
             if owner in self._reads and not self._reads[owner].cancel():
@@ -177,11 +180,11 @@ class ConfigWatcher:
         return bool(finished)
 
     def _read_gently(self, owner: Owner, noticed_after: float) -> Edit:
-        """Rests after each turn, since a busy thread delays the loop at every system call."""
-        if time.thread_time() - self._rested_at > TURN_S:
-            time.sleep(TURN_S / 2)
-            self._rested_at = time.thread_time()
-        return self._read(owner, noticed_after)
+        """Rests afterwards: a thread that keeps the GIL delays the loop at every system call."""
+        began = time.thread_time()
+        edit = self._read(owner, noticed_after)
+        time.sleep((time.thread_time() - began) / 2)
+        return edit
 
     def _read(self, owner: Owner, noticed_after: float) -> Edit:
         paths, providers = self._paths.get(owner or "", []), self._config.settings.providers

@@ -175,6 +175,21 @@ async def test_a_cut_include_or_gateway_file_waits(serving, settle):
         assert outcomes(await shop.rank("q", ["q"])) == [("words", "ok")]
 
 
+async def test_a_prompt_file_is_followed_unless_it_is_cut(serving, tmp_path):
+    prompt, text = tmp_path / "config/prompt.txt", "Rank for a shop.\nPrefer what is in stock.\n"
+    prompt.write_text(text)
+    stage = {"type": "score", "providers": ["llm"], "prompt": "../prompt.txt"}
+    settings = {"providers": {"llm": {"type": "llm", "model": "any", "enabled": False}}}
+    async with serving(settings, shop={"pipelines": {"default": {"stages": [stage]}}}) as shop:
+        versions = []
+        for written in (text, text.splitlines()[0], text.replace("shop", "library")):
+            prompt.write_text(written)
+            await shop.edit()
+            versions.append(shop.gateway.tenants.by_name["shop"].policy.version)
+        assert versions[0] == versions[1] != versions[2]
+        assert not shop.mistakes
+
+
 async def test_the_last_key_never_goes(serving, settle):
     settle(0)
     async with serving(shop=keyed("A_KEY")) as shop:
