@@ -53,9 +53,8 @@ def _loses(old: FileVersion, new: FileVersion) -> bool:
         return _yaml_loses(before, after, in_brackets)
     if new.parsed or old.content is None or new.content is None:
         return False  # A model that is cut short cannot be loaded at all.
-    return _ends_early(
-        *(text.decode(errors="replace").split() for text in (old.content, new.content))
-    )
+    was, now = (text.decode(errors="replace").strip() for text in (old.content, new.content))
+    return _ends_early(was, now) or _ends_early(was.splitlines(), now.splitlines())
 
 
 @lru_cache(maxsize=8)  # Every tenant that includes the file asks the same.

@@ -176,9 +176,10 @@ async def test_a_cut_include_or_gateway_file_waits(serving, settle):
 
 
 async def test_a_prompt_file_is_followed_unless_it_is_cut(serving, tmp_path):
-    prompt, text = tmp_path / "config/prompt.txt", "Rank for a shop.\nPrefer what is in stock.\n"
+    prompt = tmp_path / "config/prompt.txt"
+    text = "Rank for a shop: {{ query }} {{ documents }}\nPrefer exact matches of {{ query }}\n"
     prompt.write_text(text)
-    stage = {"type": "score", "providers": ["llm"], "prompt": "../prompt.txt"}
+    stage = {"type": "score", "providers": ["llm"], "prompt_file": "../prompt.txt"}
     settings = {"providers": {"llm": {"type": "llm", "model": "any", "enabled": False}}}
     async with serving(settings, shop={"pipelines": {"default": {"stages": [stage]}}}) as shop:
         versions = []
