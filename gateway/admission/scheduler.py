@@ -150,9 +150,9 @@ class Scheduler:
         self._starts_left = STARTS_PER_ITERATION
         if now >= self._shed_at:
             self._shed_at = now + SHED_INTERVAL_S
-            for share in self._backlogged:
-                for _ in range(share.queue.overdue(now)):
-                    self._pop(share, admitted=False)
+            for one in self._backlogged:
+                for _ in range(one.queue.overdue(now)):
+                    self._pop(one, admitted=False)
         loop, share = asyncio.get_running_loop(), self._least_served()
         if share is None:
             self._ticking = False

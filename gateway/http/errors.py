@@ -45,7 +45,7 @@ def describe(request: Request[Any, Any, Any], error: Exception) -> tuple[int, st
         case BadRequest():
             return 400, str(error), {}
         case StorageUnavailable():
-            message = "The database is unavailable; send this again in a moment."
+            message = "The database is unavailable or busy; send this again in a moment."
             return 503, message, {"Retry-After": "1"}
         case HTTPException(status_code=404, detail="Not Found"):
             return 404, "There is no such route; /docs lists them.", {}

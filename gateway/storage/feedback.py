@@ -27,7 +27,7 @@ MAX_EVENTS = 10_000
 BATCH_EVENTS = 2000
 WAITING_EVENTS = 50_000
 """Divided equally between the tenants that have events waiting."""
-MAX_REST_S = 0.1
+MAX_REST_S = 1.0
 WAIT_S = 3.0
 MATCH_WITHIN_S = 60.0
 
@@ -77,6 +77,7 @@ class FeedbackStore:
         self._waiting: dict[str, deque[_Submission]] = {}
         """By tenant, with the next to be served first."""
         self._waiting_events: Counter[str] = Counter()
+        self._resting: set[str] = set()
         self._writer = Repeater(self._write_waiting, interval_s=60)
 
     async def start(self) -> None:
@@ -117,40 +118,50 @@ class FeedbackStore:
         )
         return await self._database.report(lambda c: c.execute(orphans).scalar_one())
 
-    def _next_submission(self) -> _Submission:
-        tenant = next(iter(self._waiting))
-        queue = self._waiting.pop(tenant)
-        submission = queue.popleft()
-        self._waiting_events[tenant] -= len(submission.rows)
-        if queue:
-            self._waiting[tenant] = queue
-        return submission
+    def _next_batch(self) -> list[_Submission]:
+        """One call from each tenant in turn. A large call never delays the small ones before it."""
+        batch: list[_Submission] = []
+        room, resting = BATCH_EVENTS, set() if self._writer.closing else self._resting
+        while tenant := next((name for name in self._waiting if name not in resting), None):
+            if batch and len(self._waiting[tenant][0].rows) > room:
+                break
+            queue = self._waiting.pop(tenant)
+            submission = queue.popleft()
+            self._waiting_events[tenant] -= len(submission.rows)
+            if queue:
+                self._waiting[tenant] = queue
+            if not submission.stored.done():  # Otherwise it has been refused already.
+                batch.append(submission)
+                room -= len(submission.rows)
+        return batch
 
     async def _write_waiting(self) -> None:
-        while self._waiting:
-            rows: list[dict[str, Any]] = []
-            callers = []
-            while self._waiting and len(rows) < BATCH_EVENTS:
-                submission = self._next_submission()
-                if not submission.stored.done():  # Otherwise it has been refused already.
-                    rows += submission.rows
-                    callers.append(submission.stored)
+        while batch := self._next_batch():
+            rows = [row for submission in batch for row in submission.rows]
             failure, began = None, time.monotonic()
             try:
-                if rows:
-                    await self._database.run(partial(_insert, rows=rows), timeout_s=WAIT_S)
+                await self._database.run(partial(_insert, rows=rows), timeout_s=WAIT_S)
             except Exception as error:
                 failure = error
-            for stored in callers:
-                if stored.done():
-                    continue
+            for stored in (one.stored for one in batch if not one.stored.done()):
                 if failure:
                     stored.set_exception(failure)
                 else:
                     stored.set_result(None)
-            if len(rows) >= BATCH_EVENTS:
-                # Other workers poll for SQLite's lock, and would never find it free.
-                await asyncio.sleep(min(time.monotonic() - began, MAX_REST_S))
+            tenant, count = Counter(row["tenant"] for row in rows).most_common(1)[0]
+            if count > BATCH_EVENTS / 2:
+                self._rest(tenant, min(time.monotonic() - began, MAX_REST_S))
+
+    def _rest(self, tenant: str, seconds: float) -> None:
+        """Pass over a tenant for a while. Other workers poll for SQLite's lock, and would never
+        find it free between one tenant's large commits."""
+
+        def resume() -> None:
+            self._resting.discard(tenant)
+            self._writer.wake()
+
+        self._resting.add(tenant)
+        asyncio.get_running_loop().call_later(seconds, resume)
 
 
 def _row(tenant: str, event: Event, now: float, retention_days: float) -> dict[str, Any]:
