@@ -48,6 +48,7 @@ class _Timed(AnyCoroutine):
         try:
             return self._work.throw(*error)
         finally:
+            del error  # Its traceback holds this frame, and the cycle would hold the request.
             if isinstance(share := current_share.get(), Share):
                 self._scheduler.charge(share)
 

@@ -1,6 +1,8 @@
 """The scheduler on a real event loop, with a clock that only the requests' work advances."""
 
 import asyncio
+import gc
+import weakref
 from collections import Counter
 from types import SimpleNamespace
 
@@ -101,3 +103,21 @@ async def test_cancelled_requests_block_nobody(worker):
     with pytest.raises(asyncio.CancelledError):
         await abandoned
     assert all(await worker.send(20, "shop", 5e-4))
+
+
+async def test_a_cancelled_task_is_freed_without_the_collector(worker):
+    async def hold(_payload):
+        await asyncio.Event().wait()
+
+    payload = asyncio.Event()
+    task, held = asyncio.create_task(hold(payload)), weakref.ref(payload)
+    await asyncio.sleep(0)
+    gc.disable()
+    try:
+        task.cancel()
+        await asyncio.wait([task])
+        del task, payload
+        await asyncio.sleep(0)
+        assert held() is None
+    finally:
+        gc.enable()
