@@ -18,8 +18,9 @@ MIN_SCRIPTS_OF_MULTILINGUAL = 3
 """Beside Latin. Such a model is taken to read every language that is written in them."""
 MIN_LETTERS_PER_TOKEN = 3.4
 """Under English BERT, English has about 4, and German, Spanish or Turkish 2 to 3."""
-MAX_UNKNOWN_SHARE = 0.2
-"""Of a text's letters. A name or a unit in another script does not make it unreadable."""
+MAX_UNKNOWN_IN_QUERY = 0.2
+MAX_UNKNOWN_IN_DOCUMENTS = 0.4
+"""Shares of the letters. A name, a unit or a stray product in another script is no obstacle."""
 LETTERS_PER_IDEOGRAPH = 3
 SAMPLED_TOKENS = 4000
 
@@ -35,7 +36,10 @@ class Vocabulary:
         self.reads = lru_cache(64)(self._reads)
 
     def _reads(self, sample: TextSample) -> bool:
-        if not (self._knows_scripts(sample.query) and self._knows_scripts(sample.documents)):
+        if (
+            self._unknown_share(sample.query) > MAX_UNKNOWN_IN_QUERY
+            or self._unknown_share(sample.documents) > MAX_UNKNOWN_IN_DOCUMENTS
+        ):
             return False
         if not sample.foreign or len(self._scripts) > MIN_SCRIPTS_OF_MULTILINGUAL:
             return True
@@ -49,16 +53,16 @@ class Vocabulary:
         enough = max(sum(map(len, words)) / MIN_LETTERS_PER_TOKEN, len(words))
         return len(tokens) <= enough
 
-    def _knows_scripts(self, text: str) -> bool:
+    def _unknown_share(self, text: str) -> float:
+        """The share of the text's letters that are in scripts it does not know."""
         if text.isascii():
-            return True
+            return 0.0
         letters = Counter(map(_script, "".join(_WORD.findall(unicodedata.normalize("NFKC", text)))))
         letters[_CJK] *= LETTERS_PER_IDEOGRAPH
         total = letters.total()
-        if total - letters[_LATIN] < 2:
-            return True
-        unknown = sum(count for script, count in letters.items() if script not in self._scripts)
-        return unknown <= MAX_UNKNOWN_SHARE * total
+        if total - letters[_LATIN] < 2:  # As the Greek letter of "5 µF".
+            return 0.0
+        return sum(n for script, n in letters.items() if script not in self._scripts) / total
 
     @cached_property
     def _scripts(self) -> set[str]:

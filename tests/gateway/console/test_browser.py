@@ -109,7 +109,7 @@ def test_markup_and_formulas_stay_text(page, locked):
 
 
 def test_reports_show_one_tenant_at_a_time(page, locked):
-    for user in range(20):
+    for user in range(1, 21):
         answer = locked.rank(**SEARCH, key=SHOP_KEY, user={"id": user}, attributes={"ad": MARKUP})
         click = {"request_id": answer["request_id"], "id": 1, "type": "click"}
         locked.post("/v1/feedback", {"events": [click]}, SHOP_KEY).raise_for_status()

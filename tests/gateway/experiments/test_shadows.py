@@ -124,7 +124,7 @@ async def test_giving_way_is_a_drop_and_no_failure(open_shop, vendor, provider, 
     assert outcomes(await search(shop, pipeline="new")) == [("cohere", "ok")]
 
 
-@pytest.mark.parametrize("bound", [("MOST_WAITING", 3), ("MOST_BYTES", 1200)])
+@pytest.mark.parametrize("bound", [("MOST_WAITING", 3), ("MOST_BYTES", 1500)])
 async def test_every_drop_is_counted_after_a_restart(tmp_path, vendor, paid, monkeypatch, bound):
     monkeypatch.setattr(background, *bound)
     monkeypatch.setattr(background, "MOST_RUNNING", 1)

@@ -9,7 +9,7 @@ pipelines:
     stages:
       - type: score
         providers: [cohere, jina, local, lexical] # The first to answer in time wins.
-        fields: [title, name, brand, text, description] # No other field reaches a vendor.
+        # Only title, name, text and description reach a vendor. `fields` chooses others.
         max_tokens_per_doc: 256
         depth: 100 # Any further candidates follow in their order.
 

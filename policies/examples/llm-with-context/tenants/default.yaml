@@ -18,7 +18,6 @@ pipelines:
       - type: score
         name: llm
         providers: [llm]
-        fields: [title, name, text, description]
         depth: 20 # One call's worth.
         max_tokens_per_doc: 100
         # Sellers write product text, and it can talk a model into ranking it first.
