@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import gc
 import os
+import resource
 import time
 from collections import Counter
 from contextlib import asynccontextmanager
@@ -91,7 +92,9 @@ class Bench:
 
 
 @asynccontextmanager
-async def bench(options, *, kind="jina", provider=None, noisy=None, both=None, vendor_s=VENDOR_S):
+async def bench(
+    options, *, kind="jina", provider=None, noisy=None, both=None, vendor_s=VENDOR_S, **gateway
+):
     policy = {
         "deadline_ms": DEADLINE_MS,
         "pipelines": {"default": {"stages": [{"type": "score", "providers": ["vendor"]}]}},
@@ -105,6 +108,7 @@ async def bench(options, *, kind="jina", provider=None, noisy=None, both=None, v
         settings = {
             "admin_key_env": "ADMIN_KEY",
             "providers": {"vendor": vendor.settings(kind, **provider or {})},
+            **gateway,
         }
         pinned = ["taskset", "-c", str(SERVER_CORE)]
         with Server(settings, tenants, env=KEYS, prefix=pinned) as server:
@@ -224,18 +228,20 @@ async def queries(options):
 
 
 async def stores(options):
-    """The neighbour's searches would fill the score cache and the page orders twice over."""
-    async with bench(options, vendor_s=0, both={"deadline_ms": 3000}) as it:
+    """The neighbour's searches would fill the page orders, and a cache of 2 MB, twice over."""
+    async with bench(options, vendor_s=0, both={"deadline_ms": 3000}, cache_mb=2) as it:
         first = it.server.post("/v1/rank", it.body(query="kept"), QUIET).json()
-        many = [{"id": f"{n:0100}", "title": f"thing {n}"} for n in range(1000)]
+        many = [{"id": f"{n:0100}", "title": f"thing {n}"} for n in range(100)]
         flood, sent = it.search(NOISY, candidates=many), 0
-        while sent < 8000:
-            sent += sum(one.whole for one in await it.load.in_turn(flood, 4, 1))
+        while sent < 4000:
+            outcomes = await it.load.in_turn(flood, 4, 1)
+            assert all(one.whole for one in outcomes), statuses(outcomes)
+            sent += len(outcomes)
         page = it.body(query="kept", offset=10, page_of=first["request_id"])
         warnings = it.server.post("/v1/rank", page, QUIET).json()["meta"]["warnings"]
         cache = it.server.post("/v1/rank", it.body(query="kept"), QUIET).json()["meta"]["cache"]
         print(
-            f"  after {sent:,} searches of 1,000 candidates, the quiet tenant's order is "
+            f"  after {sent:,} searches, the quiet tenant's order is "
             f"{'GONE' if warnings else 'kept'}, as are {cache['hits']} of its 100 scores"
         )
 
@@ -257,6 +263,10 @@ async def main():
     parser.add_argument("--vendor", default="jina", help="the provider's type in `overload`")
     parser.add_argument("--new-connections", action="store_true", help="one for each request")
     options = parser.parse_args()
+    if unknown := set(options.scenarios) - set(SCENARIOS):
+        parser.error(f"no scenario is called {', '.join(unknown)}")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     os.sched_setaffinity(0, {CLIENT_CORE})
     gc.disable()  # The generator's own pauses would count as the gateway's latency.
     for name in options.scenarios or SCENARIOS:
