@@ -13,8 +13,8 @@ SAMPLES = 32
 SAMPLES_EXPIRE_S = 2.0
 MIN_DEADLINE_S = 0.1
 """Shorter deadlines count as this long, or a few requests arriving together would be overload."""
-DRAINING_BELOW = 0.8
-"""A queue is draining once it is shorter than this share of its peak."""
+DRAINING_BELOW = 0.9
+"""A queue is draining if it shrinks to this share of its length within `OVERLOAD_AFTER_S`."""
 OVERLOAD_AFTER_S = 0.1
 """For how long waits must stay too long, in a queue that is not draining."""
 MAX_UNJUDGED_BURST = 256
@@ -30,9 +30,8 @@ class RequestQueue:
     def __init__(self) -> None:
         self.waiters: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self.default_deadline_s = math.inf
-        self._peak = 0
-        self._healthy = 0.0
-        """When waits were last short enough, or the queue was draining."""
+        self._healthy, self._healthy_length = 0.0, 0
+        """When waits were last short enough, or the queue was draining; and its length then."""
         self._shedding_until = 0.0
         self._target_wait_s = 0.0
         # A request's own deadline is in its unread body, so recent requests stand in for it.
@@ -59,7 +58,6 @@ class RequestQueue:
 
     def add(self, now: float) -> asyncio.Future[bool]:
         waiter = asyncio.get_running_loop().create_future()
-        self._peak = max(self._peak, len(self.waiters) + 1) if self.waiters else 1
         self.waiters.append((now, waiter))
         return waiter
 
@@ -78,9 +76,9 @@ class RequestQueue:
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
-        is_draining = len(self.waiters) < DRAINING_BELOW * self._peak
+        is_draining = len(self.waiters) < DRAINING_BELOW * self._healthy_length
         if is_draining or waited_s <= max(slack_s, deadline_s / 3):
-            self._healthy = now
+            self._healthy, self._healthy_length = now, len(self.waiters)
         is_overloaded = (
             waited_s > deadline_s
             or now - self._healthy > OVERLOAD_AFTER_S

@@ -61,6 +61,11 @@ async def test_a_flood_is_noticed_before_it_has_waited_for_long():
     assert max(simulate(steady(10, seconds=1))[1]) < 0.14
 
 
+async def test_a_backlog_that_shrank_a_little_and_then_stood_is_shed():
+    arrivals = Counter({0: 250}) + Counter(range(70, 3000))
+    assert sum(wait_s > 0.15 for wait_s in simulate(arrivals, service_s=0.15)[0]) < 300
+
+
 async def test_shedding_ends_with_the_overload():
     overload = steady(3, seconds=1)
     assert len(simulate(overload + Counter({2500: 200}))[1]) == len(simulate(overload)[1])
