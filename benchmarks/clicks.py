@@ -9,7 +9,6 @@ python -m benchmarks.clicks log                  # Reading a long log.
 import asyncio
 import itertools
 import json
-import math
 import random
 import tempfile
 import time
@@ -25,15 +24,15 @@ from gateway.clicks.learning import ClickLearning
 from gateway.clicks.pages import Page
 from gateway.clicks.reactions import Reaction
 from gateway.clicks.statistics import Statistics
-from gateway.collector import exempt_start_up
-from gateway.insights.quality import search_quality
+from gateway.environment.gc_tuning import exempt_start_up
+from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
-from policies.context import Context, Services
+from policies.items.ranking import Item
 from policies.policy import Policy
-from policies.ranking import Item
-from policies.search import Search, User
+from policies.request.search import SearchRequest, User
+from policies.run.context import RunContext, Services
 from policies.stages.clicks import Clicks
 from tests.gateway.storage.support import click, entry
 from tests.server import Server
@@ -62,7 +61,7 @@ async def with_scores(queries):
 
 
 async def run_stage(stage, statistics, search, ranking):
-    context = Context(search, ranking, "shop", "default", math.inf, Services({}, None, statistics))
+    context = RunContext(search, ranking, "shop", "default", Services({}, None, statistics))
     return await stage.run(ranking, context)
 
 
@@ -79,7 +78,7 @@ class InProcess:
         ranking = [
             Item(index, index, {}, score=score, relevance=score) for index, score in query["scored"]
         ]
-        search = Search(query=query["query"], user=User(session_id=session))
+        search = SearchRequest(query=query["query"], user=User(session_id=session))
         return [item.id for item in await run_stage(self.stage, self.statistics, search, ranking)]
 
     def report(self, query, session, shown, clicked):
@@ -224,7 +223,7 @@ async def speed():
         learner.report({"query": f"query {number}"}, str(number), list(range(50)), [number % 50])
         if number % 1000 == 999:
             await learner.learn()
-    search = Search(query="query 15999", user=User(session_id="s"))
+    search = SearchRequest(query="query 15999", user=User(session_id="s"))
     for size in (10, 100, 1000):
         times = []
         for _ in range(500):
@@ -260,7 +259,7 @@ async def log(*, searches: int = 100_000):
             await asyncio.sleep(0.002)
             pause = max(pause, time.perf_counter() - due)
         await rebuild
-        clicks = statistics.evidence(Search(query="query 0"), ["a"])[0].clicks
+        clicks = statistics.evidence(SearchRequest(query="query 0"), ["a"])[0].clicks
         took = time.perf_counter() - began
         print(f"rebuild: {took:.1f} s; {clicks:.0f} of {searches // 5000} clicks on one item")
         print(f"the event loop's longest pause meanwhile: {pause * 1000:.0f} ms")

@@ -21,11 +21,11 @@ from types import SimpleNamespace
 
 from benchmarks.shoppers import Shoppers
 from gateway.console.uploads import DEMO_CATALOGUE
-from gateway.ranking.run import Occasion
 from gateway.runtime import Gateway
-from gateway.storage.feedback import Event
+from gateway.storage.feedback import FeedbackEvent
 from gateway.storage.units import DAY_S
 from gateway.tenants.config.loading import load_config
+from policies.run.context import RunOptions
 from tests.browser import chromium, sign_in
 from tests.mock_vendor import MockVendor
 from tests.server import COMMAND, Server, write_config
@@ -106,7 +106,7 @@ async def simulate(server, vendor):
                 query,
                 chance.sample(found, len(found)),
                 tenant="gifts",
-                occasion=Occasion(now=when),
+                options=RunOptions(now=when),
                 locale=chance.choice(["en-GB", "en-GB", "nl-NL"]),
                 attributes={"device": chance.choice(["web", "web", "app", "kiosk"])},
                 user={"id": chance.randrange(SEARCHES // 3)},
@@ -116,9 +116,11 @@ async def simulate(server, vendor):
             page = [result["id"] for result in answer["results"]]
             for place in shoppers.clicks([item in wanted for item in page]):
                 about = {"request_id": answer["request_id"], "id": page[place], "at": when}
-                events.append(Event(type="click", **about))
+                events.append(FeedbackEvent(type="click", **about))
                 if chance.random() < 0.2:
-                    events.append(Event(type="purchase", value=chance.randrange(10, 60), **about))
+                    events.append(
+                        FeedbackEvent(type="purchase", value=chance.randrange(10, 60), **about)
+                    )
         await gateway.feedback.add("gifts", events, 60)
 
 

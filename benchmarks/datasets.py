@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from gateway.datasets.judgments import read_judgments
 from gateway.evaluation import measures
-from gateway.evaluation.judgments import read_judgments
 
 
 def read_queries(path, limit=None):

@@ -7,9 +7,9 @@ import random
 from typing import NamedTuple
 
 from benchmarks.shoppers import Shoppers
-from gateway.experiments.analysis import effect_of
 from gateway.experiments.interleaving import team_draft
-from gateway.experiments.scorecard import Scorecard
+from gateway.reports.experiments.analysis import effect_of
+from gateway.reports.experiments.user_metrics import Scorecard
 
 LOOK_EVERY_USERS = 100
 PAGE = 10

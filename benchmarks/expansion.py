@@ -22,13 +22,13 @@ from sqlalchemy import insert
 
 from benchmarks.datasets import mean_ndcg, read_queries, texts_of
 from gateway.storage.database import Database
-from gateway.storage.log_entries import Entry, pack, to_row
+from gateway.storage.log_entries import LogEntry, pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
 from gateway.training.expansion.events import Event
 from gateway.training.expansion.sessions import sessions_of
 from gateway.training.expansion.trainer import train
-from policies.expansion.model import Model
+from policies.expansion.model import ExpansionModel
 from tests.search_sessions import PLANTED, hits, made_up_word, misspelt, simulate, write_sessions
 from tests.shop import opened, policy
 
@@ -48,7 +48,7 @@ print(f"{seconds:.0f} s of CPU, {used.ru_maxrss / 1024:.0f} MB", file=sys.stderr
 def planted(*, events: int = 1_000_000, intents: int = 500, seed: int = 11):
     """The share of planted queries with one of the same intent among their top three."""
     simulation = simulate(events, intents, seed)
-    model = Model(train(sessions_of(simulation.events))[0].saved())
+    model = ExpansionModel(train(sessions_of(simulation.events))[0].saved())
     typings = Counter(query for _, query in {(e.user, e.query) for e in simulation.events})
     found = hits(model, simulation)
     parts = {"all": list(found)}
@@ -74,7 +74,7 @@ def fill_log(folder, events):
             its = list(its)
             products = [event.product for event in its if event.product]
             ids = [*products, *(f"other-{rank}" for rank in range(20))]
-            entry = Entry(
+            entry = LogEntry(
                 request_id=str(number), tenant="default", time=its[0].time, retention_days=1,
                 pipeline="default", policy_version="", query=its[0].query, ids=ids,
                 relevance=[0.5] * len(ids), locale=its[0].locale, user_id=its[0].user,
@@ -111,7 +111,7 @@ def training(*, events: int = 1_000_000, intents: int = 200_000, log: bool = Fal
         print(f"{time.perf_counter() - started:.0f} s in all: {json.loads(printed)}")
         saved = (folder / "model").read_bytes()
     started = time.process_time()
-    model = Model(saved)
+    model = ExpansionModel(saved)
     print(f"{len(saved) / 2**20:.0f} MB, loaded in {(time.process_time() - started) * 1000:.0f} ms")
     chance = random.Random(0)
     known = chance.sample([query for query in simulation.intents if model.expand(query)], 2000)

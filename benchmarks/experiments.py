@@ -24,18 +24,18 @@ from benchmarks.datasets import read_queries
 from benchmarks.equal_pipelines import SCENARIOS, names_a_winner
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 from benchmarks.shoppers import Shoppers
-from gateway.experiments.analysis import analyse, effect_of
-from gateway.experiments.notes import Note, Work
-from gateway.experiments.scorecard import Scorecard
-from gateway.storage.feedback import Event
-from gateway.storage.log_entries import Enrolment, Entry
+from gateway.experiments.exposure import ExposureDetail, RunCost
+from gateway.reports.experiments.analysis import analyse, effect_of
+from gateway.reports.experiments.user_metrics import Scorecard
+from gateway.storage.feedback import FeedbackEvent
+from gateway.storage.log_entries import LogEntry, LoggedExposure
 from tests.shop import ids, opened
 
 app = App()
 
 PAGE = 10
 LOOK_EVERY_SEARCHES = 100
-MOST_SEARCHES = 300_000
+MAX_SEARCHES = 300_000
 
 
 def scored_by(provider):
@@ -105,7 +105,9 @@ async def _search(shop, query, **rest):
 
 
 def _trial(shop, name):
-    return shop.gateway.experiments.contests(shop.gateway.tenants.by_name["shop"])[name].trial
+    return shop.gateway.experiments.active_experiments(shop.gateway.tenants.by_name["shop"])[
+        name
+    ].version
 
 
 async def _interleaved(shop, name, queries, seed):
@@ -118,13 +120,13 @@ async def _interleaved(shop, name, queries, seed):
             query = chance.choice(queries)
             answer, labels = await _search(shop, query, user={"id": user}, locale=name)
             events += [
-                Event(request_id=answer["request_id"], id=ids(answer)[place], type="click")
+                FeedbackEvent(request_id=answer["request_id"], id=ids(answer)[place], type="click")
                 for place in clicking.clicks(labels)
             ]
         await shop.gateway.feedback.add("shop", events, 30)
         await shop.gateway.request_log.flush()
-        report = shop.gateway.database.read_sync(partial(analyse, trial=_trial(shop, name)))
-        if report.verdict != "undecided" or report.samples >= MOST_SEARCHES:
+        report = shop.gateway.database.read_sync(partial(analyse, version=_trial(shop, name)))
+        if report.verdict != "undecided" or report.samples >= MAX_SEARCHES:
             return report.verdict, report.samples
 
 
@@ -138,7 +140,7 @@ def _split(pages, seed):
             clicked = clicking.clicks(chance.choice(pages)[arms[user]])
             card.add_split(user, arms[user], [(place, "click", None) for place in clicked])
         verdict = effect_of(card.estimate("clicks")).verdict
-        if verdict != "undecided" or card.searches >= MOST_SEARCHES:
+        if verdict != "undecided" or card.searches >= MAX_SEARCHES:
             return verdict, card.searches
 
 
@@ -234,7 +236,7 @@ async def report(requests: int = 1_000_000, data: Path | None = None):
 
 async def _fill(folder, policy, requests):
     """Four searches to a user, and a click on three in ten."""
-    chance, now, work = random.Random(0), time.time(), Work(20.0, 0.002, False, 0, 50)
+    chance, now, work = random.Random(0), time.time(), RunCost(20.0, 0.002, False, 0, 50)
     page = [f"sku-{number}" for number in range(PAGE)]
     async with opened(folder, policy) as shop:
         gateway = shop.gateway
@@ -244,7 +246,7 @@ async def _fill(folder, policy, requests):
             for number in range(batch, min(batch + 5000, requests)):
                 user, request_id = chance.randrange(requests // 4), f"{number:032x}"
                 arm = "variant" if user % 2 else "control"
-                entry = Entry(
+                entry = LogEntry(
                     request_id=request_id,
                     tenant="shop",
                     time=now - (requests - number) / 100,
@@ -255,12 +257,12 @@ async def _fill(folder, policy, requests):
                     ids=page,
                     relevance=[0.5] * PAGE,
                     user_id=user,
-                    experiment=Enrolment("try", version, arm, Note(**{arm: work})),
+                    experiment=LoggedExposure("try", version, arm, ExposureDetail(**{arm: work})),
                 )
                 gateway.request_log.add(entry)
                 if chance.random() < 0.3:
                     clicks.append(
-                        Event(request_id=request_id, id=chance.choice(page), type="click")
+                        FeedbackEvent(request_id=request_id, id=chance.choice(page), type="click")
                     )
             await gateway.request_log.flush()
             await gateway.feedback.add("shop", clicks, 30)

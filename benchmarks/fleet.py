@@ -20,12 +20,12 @@ from litestar.datastructures import State
 from benchmarks.faults import DEADLINE_MS, KEYS, is_whole, latencies, search, tenant
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 from gateway.admission.scheduler import Scheduler
-from gateway.http.entry import Entry
-from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion
-from gateway.ranking.serving import serve
-from gateway.telemetry.visits import current_visit
+from gateway.http.middleware import GatewayMiddleware
+from gateway.telemetry.request_telemetry import current_request
+from policies.ranker import RankCall
+from policies.request.rank_request import RankRequest
+from policies.request.validation import validate
+from policies.run.context import RunOptions
 from tests.services import Postgres, Redis, running
 from tests.shop import opened
 
@@ -144,8 +144,8 @@ async def pages():
         env = KEYS | {"REDIS_URL": redis.url}
         with Server(*setup, env=env) as first, Server(*setup, env=env) as second:
             async with Client(first.url) as one, Client(second.url) as other:
-                turns = await asyncio.gather(*(shopper() for _ in range(8)))
-                replies = [reply for some in turns for reply in some]
+                yielder = await asyncio.gather(*(shopper() for _ in range(8)))
+                replies = [reply for some in yielder for reply in some]
                 found = sum(not reply.body["meta"]["warnings"] for reply in replies)
                 print(f"  {found} of {len(replies)} second pages found their order")
                 for name, step in {"up": redis.start, "frozen": redis.pause}.items():
@@ -158,8 +158,8 @@ async def overhead():
     """Times the layer around the routes, over an application that only hands it a ranking."""
 
     async def application(_scope, _receive, send):
-        if visit := current_visit.get():
-            visit.ranked = served.answer, served.run.context.report
+        if telemetry := current_request.get():
+            telemetry.ranked = served.response, served.run.state
         await send({"type": "http.response.start", "status": 200})
         await send({"type": "http.response.body"})
 
@@ -177,11 +177,11 @@ async def overhead():
         async with opened(Path(folder), tenant(default=["lexical"])) as shop:
             request = validate(RankRequest, search(TEXTS))
             owner = shop.gateway.tenants.by_name["shop"]
-            served = await serve(shop.gateway, owner, request, Occasion())
+            served = await shop.gateway.service.rank(RankCall(owner, request, RunOptions()))
             state = State({"gateway": shop.gateway, "spans": None})
             scope = {"type": "http", "path": "/v1/rank", "path_template": "/v1/rank"}
             scope["headers"] = [(b"authorization", b"busy")]
-            entry = Entry(application, state, Scheduler())
+            entry = GatewayMiddleware(application, state, Scheduler())
             added = await microseconds(entry) - await microseconds(application)
     print(f"  admission and metrics add {added:.1f} µs to a request")
 

@@ -22,10 +22,10 @@ from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.harness import Server, made_up_texts
 from benchmarks.peers.environments import install
 from providers.base import Job
-from providers.local.cores import Cores
+from providers.local.artifact_cache import CACHE_ENV
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
-from providers.local.store import CACHE_ENV
+from providers.scheduling.inference import InferenceScheduler
 from providers.settings import Resources
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -155,7 +155,7 @@ def measure_starts():
 
 async def outputs_of(settings, samples):
     """The logits or vectors for all of the samples, in this process."""
-    with closing(Cores()) as cores:
+    with closing(InferenceScheduler()) as cores:
         provider = settings.build(Resources(cores))
         await provider.start()
         outputs = []

@@ -19,16 +19,16 @@ from pathlib import Path
 from benchmarks.shoppers import Shoppers, chances_for
 from gateway.cli.offline import config_of_one
 from gateway.evaluation.measures import ndcg
-from gateway.ranking.records import log_entry
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion, run_pipeline
 from gateway.runtime import offline_gateway
+from gateway.serving.request_logging import log_entry
 from gateway.storage.database import Database
 from gateway.storage.log_entries import pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
 from policies.ltr.features import Extractor
-from policies.ltr.scene import scene_of
+from policies.ltr.inputs import feature_inputs
+from policies.ranker import RankCall, run_pipeline
+from policies.request.rank_request import RankRequest
 from tests.server import COMMAND, write_config
 
 QUERIES = 2000
@@ -75,8 +75,8 @@ async def write_log(folder, events):
         pseudonyms, pages = await gateway.database.run(Pseudonyms.load), []
         for _ in range(QUERIES):
             request, labels = search(chance, CANDIDATES)
-            run = await run_pipeline(tenant, request, "default", Occasion())
-            row = to_row(pack(log_entry(run, run.answer(run.page))), pseudonyms)
+            run = await run_pipeline(RankCall(tenant, request), "default")
+            row = to_row(pack(log_entry(run, run.response())), pseudonyms)
             pages.append((row, run.page, [labels[item.index] for item in run.page]))
     database, searches, began = Database.at(folder / "data"), 0, time.time() - 86_400
     while events > 0:
@@ -113,7 +113,7 @@ async def train(folder):
         chance, values = random.Random(1), []
         async with shop(folder / "trial", *_with_model_in(folder, stages)) as (_, tenant):
             for request, labels in (search(chance, CANDIDATES) for _ in range(200)):
-                run = await run_pipeline(tenant, request, "default", Occasion())
+                run = await run_pipeline(RankCall(tenant, request), "default")
                 values.append(ndcg([labels[item.index] for item in run.page], labels))
         print(f"{stages[-1]['type']}: true nDCG@10 on new queries {statistics.fmean(values):.3f}")
 
@@ -132,15 +132,15 @@ async def time_stage(folder):
         for size in (10, 100, 1000):
             chance, whole, text, capture = random.Random(2), [], [], []
             for request, _ in (search(chance, size) for _ in range(min(200, 20_000 // size))):
-                run = await run_pipeline(tenant, request, "default", Occasion())
-                ranking, scores = run.context.trail[1]
-                run.context.stage_scores = dict(scores)
+                run = await run_pipeline(RankCall(tenant, request), "default")
+                ranking, scores = run.state.history[1]
+                run.state.stage_scores = dict(scores)
                 times = [time.thread_time()]
                 await stage.run(ranking, run.context)
                 times.append(time.thread_time())
-                scene = scene_of(ranking, scores, run.context)
+                inputs = feature_inputs(ranking, scores, run.context)
                 times.append(time.thread_time())
-                matching.matrix(scene)
+                matching.matrix(inputs)
                 times.append(time.thread_time())
                 for durations, start, end in zip(
                     (whole, capture, text), times, times[1:], strict=False

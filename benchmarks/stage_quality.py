@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.datasets import mean_ndcg, read_queries, texts_of
-from policies.fields import labels_of
+from policies.items.fields import labels_of
 from tests.shop import opened, policy
 
 LOCAL = {"type": "score", "providers": ["local"], "fields": ["title"]}
@@ -55,9 +55,9 @@ async def main(path):
     tenant["pipelines"] |= {name: {"stages": stages} for name, stages in PIPELINES.items()}
     with tempfile.TemporaryDirectory() as folder:
         async with opened(Path(folder), tenant, PROVIDERS) as shop:
-            guard = shop.gateway.tenants.by_name["shop"].services.providers["embedding"]
+            managed = shop.gateway.tenants.by_name["shop"].services.providers["embedding"]
             titles = [
-                await guard.provider.embed(texts_of(query, "title"), tenant="shop")
+                await managed.provider.embed(texts_of(query, "title"), tenant="shop")
                 for query in queries
             ]
             print(f"{'top 10':32} nDCG@10  brands  cosine of titles")

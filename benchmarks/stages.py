@@ -13,11 +13,11 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.collector import exempt_start_up
-from gateway.json_reader import read_object
-from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion, run_pipeline
+from gateway.environment.gc_tuning import exempt_start_up
+from policies.ranker import RankCall, run_pipeline
+from policies.request.json_body import read_object
+from policies.request.rank_request import RankRequest
+from policies.request.validation import validate
 from tests.shop import opened, policy
 
 DIMENSIONS = 384
@@ -113,14 +113,14 @@ async def run_once(tenant, body):
     """The time of a run, and the longest that it kept the event loop, in ms."""
     # Parsed anew, as in a server. Run again, only a small request stays in the CPU's cache.
     request = validate(RankRequest, read_object(body))
-    turns = [time.perf_counter()]
-    run = asyncio.create_task(run_pipeline(tenant, request, "default", Occasion()))
+    yielder = [time.perf_counter()]
+    run = asyncio.create_task(run_pipeline(RankCall(tenant, request), "default"))
     while not run.done():
         await asyncio.sleep(0)
-        turns.append(time.perf_counter())
-    report = run.result().context.report
+        yielder.append(time.perf_counter())
+    report = run.result().state
     assert not report.degraded and not report.warnings, report
-    return (turns[-1] - turns[0]) * 1000, max(map(float.__sub__, turns[1:], turns)) * 1000
+    return (yielder[-1] - yielder[0]) * 1000, max(map(float.__sub__, yielder[1:], yielder)) * 1000
 
 
 async def measure(tenant, body):

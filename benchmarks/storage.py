@@ -17,15 +17,15 @@ from pathlib import Path
 import uvloop
 from sqlalchemy import text
 
+from gateway.quotas.ledger import SqlLedger
+from gateway.quotas.rate_limits import RateLimits
 from gateway.storage.database import Database
-from gateway.storage.feedback import Event, FeedbackStore
-from gateway.storage.ledger import SqlLedger
-from gateway.storage.log_entries import Entry
+from gateway.storage.feedback import FeedbackEvent, FeedbackStore
+from gateway.storage.log_entries import LogEntry
 from gateway.storage.log_reader import read_requests
-from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
-from providers.allowances import Budget, Caps, Charge
+from providers.billing.limits import Budget, Caps, Charge
 from tests.services import Postgres, Redis, running
 
 IDS = [f"sku-{number:06}" for number in range(100)]
@@ -37,7 +37,7 @@ class DurablePostgres(Postgres):
 
 
 def entry(request_id):
-    return Entry(
+    return LogEntry(
         request_id=request_id,
         tenant="acme",
         time=time.time(),
@@ -114,7 +114,9 @@ async def feedback_rate(store, clients=64, each=50):
     async def client():
         for _ in range(each):
             name = uuid.uuid4().hex
-            await store.add("acme", [Event(request_id=name, id=1, type="click", event_id=name)], 30)
+            await store.add(
+                "acme", [FeedbackEvent(request_id=name, id=1, type="click", event_id=name)], 30
+            )
 
     started = time.perf_counter()
     await asyncio.gather(*(client() for _ in range(clients)))

@@ -8,30 +8,32 @@ from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
 from gateway.clicks.learning import ClickLearning
-from gateway.experiments.analysis import analyse
-from gateway.experiments.conductor import Conductor
-from gateway.experiments.report import ExperimentReport
-from gateway.long_reports import MOST_REQUESTS_IN_A_THREAD, LongReports
-from gateway.ranking.pages import Pages
-from gateway.storage.database import Database, Work
+from gateway.experiments.runner import ExperimentRunner
+from gateway.quotas.ledger import SqlLedger
+from gateway.quotas.rate_limits import RateLimits
+from gateway.reports.experiments.analysis import analyse
+from gateway.reports.experiments.report import ExperimentReport
+from gateway.reports.subprocess import MAX_REQUESTS_IN_A_THREAD, LongReports
+from gateway.serving.pagination import Pages
+from gateway.serving.service import RankService
+from gateway.storage.database import Database, SqlTask
 from gateway.storage.experiment_reader import Key, has_more_than
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.ledger import SqlLedger
-from gateway.storage.rate_limits import RateLimits
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
 from gateway.storage.worker_store import WorkerStore
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
+from gateway.tenants.directory import Tenants
 from gateway.tenants.registry import TenantRegistry
-from gateway.tenants.tenant import Tenant, Tenants
-from policies.context import Services
 from policies.policy import Policy
-from providers.local.cores import Cores
+from policies.ranker import Tenant
+from policies.run.context import Services
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.managed import ManagedProvider
 from providers.resilience.store import BoundedMemory, Store
+from providers.scheduling.inference import InferenceScheduler
 from providers.settings import ProviderSettings, Resources
 
 T = TypeVar("T")
@@ -39,7 +41,7 @@ T = TypeVar("T")
 PAGE_ORDERS_BYTES = 24 * 2**20
 
 
-class Part(Protocol):
+class Component(Protocol):
     async def start(self) -> None: ...
 
     async def close(self) -> None: ...
@@ -80,12 +82,12 @@ class Gateway:
         self.clicks = ClickLearning(self.database)
         scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis, shared)
         self._worker_store = orders if isinstance(orders, WorkerStore) else None
-        self.pages = Pages(orders)
         self._scorer = FallbackChain(scores)
-        self._resources = Resources(Cores(workers), workers)
-        self.experiments = Conductor(self.database, self._resources.cores.is_busy)
+        self._resources = Resources(InferenceScheduler(workers), workers)
+        self.experiments = ExperimentRunner(self.database, self._resources.cores.is_busy)
+        self.service = RankService(self.experiments, Pages(orders), self.ledger, self.request_log)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
-        self.registry = TenantRegistry(config, self._guard, self._services)
+        self.registry = TenantRegistry(config, self._manage, self._services)
         self._closing = AsyncExitStack()
 
     @property
@@ -94,7 +96,7 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         # Closed in reverse, so that whatever writes is flushed before what it writes to.
-        parts: list[Part] = [
+        parts: list[Component] = [
             self.database,
             self.ledger,
             *filter(None, [self.redis]),
@@ -122,26 +124,26 @@ class Gateway:
     async def experiment_report(self, tenant: Tenant, name: str) -> ExperimentReport:
         """Includes what this worker has yet to write."""
         await asyncio.gather(self.request_log.flush(), self.experiments.shadow_log.flush())
-        trial = self.experiments.contests(tenant)[name].trial
-        return await self.report(partial(analyse, trial=trial), trial.key)
+        version = self.experiments.active_experiments(tenant)[name].version
+        return await self.report(partial(analyse, version=version), version.key)
 
-    async def report(self, work: Work[T], experiment: Key | None = None) -> T:
+    async def report(self, work: SqlTask[T], experiment: Key | None = None) -> T:
         """Over one experiment's requests, or the whole log. Many get a process of their own."""
-        is_long = partial(has_more_than, count=MOST_REQUESTS_IN_A_THREAD, key=experiment)
+        is_long = partial(has_more_than, count=MAX_REQUESTS_IN_A_THREAD, key=experiment)
         if await self.database.report(is_long):
             return await self._long_reports.run(work)
         return await self.database.report(work)
 
-    def _guard(self, name: str, settings: ProviderSettings) -> ManagedProvider:
+    def _manage(self, name: str, settings: ProviderSettings) -> ManagedProvider:
         return ManagedProvider(
             name, settings, settings.build(self._resources), self.ledger, self.rate_limits
         )
 
     def _services(
-        self, tenant: str, policy: Policy, guards: Mapping[str, ManagedProvider]
+        self, tenant: str, policy: Policy, managed_providers: Mapping[str, ManagedProvider]
     ) -> Services:
         return Services(
-            guards,
+            managed_providers,
             self._scorer,
             clicks=self.clicks.statistics_for(tenant, policy),
             waits_for_models=self._offline,

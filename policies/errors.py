@@ -9,7 +9,7 @@ class BadRequest(Exception):
 
 
 @dataclass(frozen=True)
-class Mistake:
+class ConfigIssue:
     file: Path | None
     line: int
     """Counted from 1. It is 0 where the file as a whole is meant."""
@@ -21,7 +21,7 @@ class Mistake:
         return ": ".join(filter(None, [location, self.place, self.message]))
 
 
-class Mistakes(Exception):
-    def __init__(self, mistakes: list[Mistake]) -> None:
+class ConfigError(Exception):
+    def __init__(self, mistakes: list[ConfigIssue]) -> None:
         super().__init__("\n".join(map(str, mistakes)))
         self.mistakes = mistakes

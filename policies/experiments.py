@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from policies.language.references import Name, PipelineName, Place, raise_mistakes
-from policies.language.schedule import Scheduled
-from providers.allowances import Caps
+from policies.conditions.schedule import Scheduled
+from policies.config.references import Name, PipelineName, Place, raise_mistakes
+from providers.billing.limits import Caps
 
 Mode = Literal["shadow", "split", "interleave"]
 Metric = Literal["clicks", "carts", "purchases", "revenue"]

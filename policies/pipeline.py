@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple, Self
+from contextlib import contextmanager
+from typing import Annotated, Self
 
 import structlog
 from pydantic import Field, model_validator
 
-from policies.context import Context, StageRun
-from policies.identifiers import matches_first
-from policies.language.references import Place, raise_mistakes
-from policies.ranking import Ranking, finalize_scores
-from policies.rules.filters import Hidden, filtered
-from policies.rules.moves import moved
+from policies.config.references import Place, raise_mistakes
+from policies.items.identifiers import move_matches_first
+from policies.items.ranking import Ranking, finalize_scores
+from policies.rules.actions import apply_rules
+from policies.rules.filters import HiddenBy, apply_filters
 from policies.rules.schema import BaseRule, Filter, applicable
+from policies.run.context import RunContext
+from policies.run.state import StageTiming
 from policies.stages.base import Stage
 from policies.stages.blend import Blend
 from policies.stages.clicks import Clicks
@@ -30,11 +32,6 @@ AnyStage = Annotated[
     Blend | Clicks | Diversify | Fuse | Ltr | Personalize | Score,
     Field(discriminator="type"),
 ]
-
-
-class Ranked(NamedTuple):
-    ranking: Ranking
-    hidden: list[Hidden]
 
 
 class Pipeline(Settings):
@@ -60,31 +57,37 @@ class Pipeline(Settings):
     def providers_used(self) -> set[str]:
         return {name for stage in self.stages for name in stage.providers_used()}
 
-    def check_request(self, context: Context) -> None:
+    def check_request(self, context: RunContext) -> None:
         for stage in self.stages if context.candidates else ():
             stage.check_request(context)
 
-    async def rank(self, rules: Sequence[BaseRule], context: Context) -> Ranked:
-        """Rank the context's candidates."""
+    async def rank(
+        self, rules: Sequence[BaseRule], context: RunContext
+    ) -> tuple[Ranking, list[HiddenBy]]:
+        """Rank the context's candidates. Returns those that are shown, and those that are not."""
         self.check_request(context)
-        rules = await applicable(rules, context)
+        state, rules = context.state, await applicable(rules, context)
         filters = [rule for rule in rules if isinstance(rule, Filter)]
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
         early = [rule for rule in filters if not rule.where.reads_only_scores]
         late = [rule for rule in filters if rule.where.reads_scores]
 
-        ranking, hidden = await filtered(list(context.candidates), early, context)
+        ranking, hidden = await apply_filters(list(context.candidates), early, context)
         if rules:
-            time_left = max(context.deadline - time.monotonic(), 0)
-            context.deadline -= min(len(ranking) * _seconds_an_item(rules), time_left * 3 / 4)
-        context.trail = [(ranking, {})] if ranking else []
+            time_left = max(state.deadline - time.monotonic(), 0)
+            state.deadline -= min(len(ranking) * _seconds_an_item(rules), time_left * 3 / 4)
+        state.history = [(ranking, {})] if ranking else []
         for stage in self.stages if ranking else ():
-            ranking = await _run(stage, ranking, context)
-            context.trail.append((ranking, dict(context.stage_scores)))
-        ranking, irrelevant = await filtered(ranking, late, context)
-        ranking = await moved(ranking, rules, context)
+            await context.maybe_yield()
+            with _recorded(stage, context):
+                ranking = move_matches_first(await stage.run(ranking, context))
+            state.history.append((ranking, dict(state.stage_scores)))
+            if state.explanation:
+                state.explanation.after_stage(stage.label, ranking)
+        ranking, irrelevant = await apply_filters(ranking, late, context)
+        ranking = await apply_rules(ranking, rules, context)
         finalize_scores(ranking, context.candidates)
-        return Ranked(ranking, hidden + irrelevant)
+        return ranking, hidden + irrelevant
 
 
 def _seconds_an_item(rules: Sequence[BaseRule]) -> float:
@@ -96,17 +99,16 @@ def _seconds_an_item(rules: Sequence[BaseRule]) -> float:
     )
 
 
-async def _run(stage: Stage, ranking: Ranking, context: Context) -> Ranking:
-    await context.breathe()
-    started, earlier = time.monotonic(), len(context.report.attempts)
+@contextmanager
+def _recorded(stage: Stage, context: RunContext) -> Iterator[None]:
+    """Time a stage, and pass over it if it raises: a fault of ours must not take search down."""
+    state = context.state
+    started, earlier = time.monotonic(), len(state.attempts)
     try:
-        ranking = matches_first(await stage.run(ranking, context))
-    except Exception:  # A fault of ours must not take the shop's search down.
+        yield
+    except Exception:
         log.exception("stage failed", tenant=context.tenant, stage=stage.label)
-        context.report.degraded = True
-        context.report.warn("stage_failed", f'stage "{stage.label}" failed; see the server\'s log')
-    attempts = slice(earlier, len(context.report.attempts))
-    context.report.stages.append(StageRun(stage.label, started, time.monotonic(), attempts))
-    if context.explanation:
-        context.explanation.after_stage(stage.label, ranking)
-    return ranking
+        state.degraded = True
+        state.warn("stage_failed", f'stage "{stage.label}" failed; see the server\'s log')
+    attempts = slice(earlier, len(state.attempts))
+    state.stages.append(StageTiming(stage.label, started, time.monotonic(), attempts))

@@ -7,14 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from policies.context import Report
-from policies.errors import BadRequest
-from policies.expansion.model import Model
-from policies.expansion.query_map import QueryMap
-from policies.expansion.settings import ExpansionSettings
-from policies.experiments import Experiment
-from policies.language.conditions import When
-from policies.language.references import (
+from policies.conditions.conditions import When
+from policies.config.references import (
     Name,
     PipelineName,
     Place,
@@ -22,11 +16,17 @@ from policies.language.references import (
     scope_of,
     unknown,
 )
+from policies.errors import BadRequest
+from policies.expansion.model import ExpansionModel
+from policies.expansion.query_map import QueryMap
+from policies.expansion.settings import ExpansionSettings
+from policies.experiments import Experiment
+from policies.items.values import DAY_S
 from policies.pipeline import Pipeline
+from policies.request.search import SearchRequest
 from policies.rules.schema import Rule
-from policies.search import Search
-from policies.values import DAY_S
-from providers.allowances import Caps, Rate
+from policies.run.state import RunState
+from providers.billing.limits import Caps, Rate
 from providers.schema import EnvName, Milliseconds, Settings, Several
 
 DEFAULT = "default"
@@ -131,7 +131,7 @@ class Policy(Settings):
         return self
 
     @property
-    def expansion_model(self) -> Model | None:
+    def expansion_model(self) -> ExpansionModel | None:
         return self.expansion.model if self.expansion else None
 
     def query_map(self) -> QueryMap:
@@ -161,14 +161,14 @@ class Policy(Settings):
     def deadline_ms_of(self, pipeline: str) -> float:
         return self.pipelines[pipeline].deadline_ms or self.deadline_ms
 
-    def route(self, search: Search, asked_for: str | None, report: Report) -> str:
+    def route(self, search: SearchRequest, asked_for: str | None, state: RunState) -> str:
         """The name of the pipeline that a request runs."""
         if asked_for is not None:
             if asked_for not in self.pipelines:
                 raise BadRequest(f"pipeline: {unknown('pipeline', asked_for, self.pipelines)}")
             return asked_for
         for route in self.routes:
-            if route.when.of_request(search, DEFAULT, report, f'the route to "{route.pipeline}"'):
+            if route.when.of_request(search, DEFAULT, state, f'the route to "{route.pipeline}"'):
                 return route.pipeline
         return DEFAULT
 

@@ -19,7 +19,7 @@ _RUN = re.compile(r"""\d++(?:[\s,>"'\[\]]++\d++)*+""")
 _BRACKETED = re.compile(r"\[(\d+)\]")
 
 
-class Answer(NamedTuple):
+class ParsedOrder(NamedTuple):
     order: list[int]
     """Positions from 0, best first, each at most once."""
     repairs: list[str]
@@ -30,7 +30,7 @@ class _Ids(msgspec.Struct):
     ids: list[int]
 
 
-def read_answer(text: str, count: int) -> Answer | None:
+def read_answer(text: str, count: int) -> ParsedOrder | None:
     """The order of `count` documents numbered from 1, or None if the answer gives none."""
     repairs = []
     try:
@@ -49,7 +49,7 @@ def read_answer(text: str, count: int) -> Answer | None:
         repairs.append("repeated documents, which kept their first place")
     if len(order) < count:
         repairs.append("left out documents, which follow the others")
-    return Answer(order, repairs) if order else None
+    return ParsedOrder(order, repairs) if order else None
 
 
 def _salvage(text: str, count: int) -> list[int]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from providers.language import NO_TEXT, TextSample
-from providers.pricing import Usage
+from providers.billing.pricing import Usage
+from providers.text.language import NO_TEXT, TextSample
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,7 +20,7 @@ NOISE_FLOOR = 1e-4
 """Below this, a cross-encoder's scores do not tell a better document from a worse one."""
 
 
-class Notice(NamedTuple):
+class RankWarning(NamedTuple):
     """A warning for the caller. It holds no key and no text from an upstream's reply."""
 
     code: str
@@ -35,7 +35,7 @@ class Scores:
     """What the vendor's reply says it billed, if it says."""
     truncated: frozenset[int] = frozenset()
     """Positions of the documents that were cut to fit."""
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[RankWarning, ...] = ()
     partial: bool = False
     """True if the provider did less than it would have with more time or no failures."""
     cache_hits: int = 0
@@ -73,7 +73,7 @@ class Job:
         return replace(self, documents=[self.documents[position] for position in positions])
 
 
-class Part(NamedTuple):
+class BatchResult(NamedTuple):
     """One call's share of a job, and its answer if it has one."""
 
     positions: Sequence[int]
@@ -140,18 +140,18 @@ class Provider(ABC):
             return [positions[:size]]
         return [positions[start : start + size] for start in positions[::size]]
 
-    def merge(self, job: Job, parts: Sequence[Part]) -> Scores:
+    def merge(self, job: Job, parts: Sequence[BatchResult]) -> Scores:
         """Join the answers to the calls that `split` planned. At least one has answered."""
         values: list[float | None] = [None] * len(job.documents)
         truncated: set[int] = set()
-        notices: dict[Notice, None] = {}
+        warnings: dict[RankWarning, None] = {}
         for positions, scores in parts:
             if scores is not None:
                 for position, value in zip(positions, scores.values, strict=True):
                     values[position] = value
                 truncated.update(positions[offset] for offset in scores.truncated)
-                notices.update(dict.fromkeys(scores.notices))
-        return Scores(values, None, frozenset(truncated), tuple(notices), partial=None in values)
+                warnings.update(dict.fromkeys(scores.warnings))
+        return Scores(values, None, frozenset(truncated), tuple(warnings), partial=None in values)
 
     def likely_usage(self, job: Job) -> Usage:
         """What one call probably bills, for when its reply does not say."""

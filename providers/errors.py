@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from providers.pricing import Usage
+from providers.billing.pricing import Usage
 
 Outcome = Literal[
     "ok",

@@ -7,10 +7,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from providers.allowances import Caps, Rate
 from providers.base import Provider
-from providers.local.cores import Cores
-from providers.pricing import FREE, Price
+from providers.billing.limits import Caps, Rate
+from providers.billing.pricing import FREE, Price
+from providers.scheduling.inference import InferenceScheduler
 from providers.schema import Milliseconds, Settings
 
 
@@ -18,7 +18,7 @@ from providers.schema import Milliseconds, Settings
 class Resources:
     """What the providers of one process share."""
 
-    cores: Cores
+    cores: InferenceScheduler
     workers: int = 1
     """How many such processes there are."""
 

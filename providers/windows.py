@@ -11,8 +11,8 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from providers.base import Document, Job, Scores
-from providers.http.tokens import estimate_tokens, overflow_length
-from providers.words import words
+from providers.text.tokens import estimate_tokens, overflow_length
+from providers.text.words import words
 
 MAX_WINDOWS = 4
 """Of a document's sliding windows. Each is half as long as the model's own."""

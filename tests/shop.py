@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion
-from gateway.ranking.serving import serve
 from gateway.runtime import Gateway
 from gateway.tenants.config.loading import load_config
+from policies.ranker import RankCall
+from policies.request.rank_request import RankRequest
+from policies.request.validation import validate
+from policies.run.context import RunOptions
 from tests.server import write_config
 
 
@@ -40,16 +40,13 @@ class Shop:
     def __init__(self, gateway):
         self.gateway = gateway
 
-    async def rank(self, query, candidates, *, tenant="shop", occasion=None, **rest):
+    async def rank(self, query, candidates, *, tenant="shop", options=None, **rest):
         """The response, as JSON would give it."""
         body = copy.deepcopy({"query": query, "candidates": candidates, **rest})
-        served = await serve(
-            self.gateway,
-            self.gateway.tenants.by_name[tenant],
-            validate(RankRequest, body),
-            occasion or Occasion(pageable=True),
-        )
-        return msgspec.json.decode(msgspec.json.encode(served.answer))
+        owner, request = self.gateway.tenants.by_name[tenant], validate(RankRequest, body)
+        call = RankCall(owner, request, options or RunOptions(pageable=True))
+        served = await self.gateway.service.rank(call)
+        return msgspec.json.decode(msgspec.json.encode(served.response))
 
 
 @asynccontextmanager

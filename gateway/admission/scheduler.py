@@ -13,7 +13,7 @@ from contextvars import Context
 from operator import attrgetter
 
 from gateway.admission.queue import RequestQueue
-from providers.turns import TURN_S
+from providers.scheduling.yielding import TURN_S
 
 STARTS_PER_ITERATION = 2
 MAX_WAITING = 2048

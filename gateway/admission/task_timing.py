@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gateway.admission.scheduler import Scheduler, Share
-from providers.turns import current_share
+from providers.scheduling.yielding import current_share
 
 AnyCoroutine = Coroutine[Any, Any, Any]
 

@@ -20,19 +20,19 @@ from gateway.cli.options import (
     TenantName,
     Yes,
 )
-from gateway.cli.outputs import check_output
+from gateway.cli.output.evaluation import show
+from gateway.cli.output.files import check_output
+from gateway.datasets.judgments import read_judgments
+from gateway.datasets.sheet_fields import fields_named
 from gateway.evaluation.comparison import Comparison
-from gateway.evaluation.display import show
 from gateway.evaluation.expansions import grade_expansions, show_grades
 from gateway.evaluation.exports import write_by_query, write_runs
 from gateway.evaluation.forecast import agree_to, forecast
-from gateway.evaluation.judgments import read_judgments
-from gateway.evaluation.trials import Allowance, Trial, check_pipelines, run_trials
-from gateway.ranking.run import Occasion
+from gateway.evaluation.runner import CostCap, QueryResult, check_pipelines, run_trials
 from gateway.runtime import offline_gateway
-from gateway.sheet_fields import fields_named
 from policies.errors import BadRequest
 from policies.policy import DEFAULT, Policy
+from policies.run.context import RunOptions
 
 
 def command(
@@ -88,13 +88,13 @@ def command(
         runs.mkdir(parents=True, exist_ok=True)
     if by_query:
         check_output(by_query, file)
-    allowance = Allowance(max_cost)
+    allowance = CostCap(max_cost)
 
-    async def trials_of(name: str) -> list[Trial]:
+    async def trials_of(name: str) -> list[QueryResult]:
         # A gateway for each, so that none finds another's vectors or connections ready.
         async with offline_gateway(loaded, data) as (_, owner):
             if name == names[0]:
-                planned = [(one.request, each, Occasion()) for each in names for one in queries]
+                planned = [(one.request, each, RunOptions()) for each in names for one in queries]
                 agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
             return await run_trials(owner, name, queries, allowance)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gateway.tenants.config.loading import GATEWAY_FILE, TENANTS_FOLDER
 from gateway.tenants.config.settings import GatewaySettings
+from policies.config.references import unknown
 from policies.errors import BadRequest
-from policies.language.references import unknown
 from policies.policy import Policy, RuleFile
 from providers.schema import Settings
 

@@ -6,9 +6,9 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, CycloptsPanel, Parameter, UnusedCliTokensError
 
-from gateway.extras import MissingExtra
+from gateway.environment.extras import MissingExtra
 from gateway.storage.errors import StorageUnavailable
-from policies.errors import BadRequest, Mistakes
+from policies.errors import BadRequest, ConfigError
 
 # Each is imported only when it runs, so that none pays for another's libraries.
 COMMANDS = {
@@ -46,7 +46,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:])
-    except (BadRequest, MissingExtra, Mistakes, StorageUnavailable) as error:
+    except (BadRequest, MissingExtra, ConfigError, StorageUnavailable) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:  # While a command is being imported; cyclopts sees to the rest.
         sys.exit(130)

@@ -9,8 +9,8 @@ from gateway.telemetry.logs import configure_logs
 from gateway.tenants.config.checks import unset_stores
 from gateway.tenants.config.loading import Config, load_config
 from gateway.tenants.config.settings import secret
-from policies.errors import BadRequest, Mistakes
-from policies.language.references import unknown
+from policies.config.references import unknown
+from policies.errors import BadRequest, ConfigError
 
 
 def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]:
@@ -18,7 +18,7 @@ def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]
     configure_logs(logging.WARNING)
     config = load_config(folder)
     if mistakes := [*config.all_mistakes(), *unset_stores(config)]:
-        raise Mistakes(mistakes)
+        raise ConfigError(mistakes)
     names = list(config.policies)
     if tenant is None and len(names) > 1:
         raise BadRequest(f"add --tenant, with one of {', '.join(names)}")

@@ -11,14 +11,15 @@ from cyclopts import Parameter
 
 from gateway.cli.offline import config_of_one
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.json_reader import MAX_BYTES, read_object
-from gateway.ranking.answer import Answer
-from gateway.ranking.request import RankRequest, read_request
-from gateway.ranking.run import Occasion, run_pipeline
 from gateway.runtime import offline_gateway
-from policies.context import Report
+from policies.conditions.schedule import parse_moment
 from policies.errors import BadRequest
-from policies.language.schedule import parse_moment
+from policies.ranker import RankCall, run_pipeline
+from policies.request.json_body import MAX_BYTES, read_object
+from policies.request.rank_request import RankRequest, read_request
+from policies.run.context import RunOptions
+from policies.run.response import RankResponse
+from policies.run.state import RunState
 
 
 def command(
@@ -47,12 +48,12 @@ def command(
     loaded, name = config_of_one(config, tenant)
     request = _read_request(file, loaded.policies[name].id_field)
 
-    async def rank() -> Answer:
+    async def rank() -> RankResponse:
         async with offline_gateway(loaded, data) as (_, owner):
-            report = Report()
-            pipeline = owner.policy.route(request, request.pipeline, report)
-            run = await run_pipeline(owner, request, pipeline, Occasion(now=now), report)
-            return run.answer(run.page)
+            state = RunState()
+            pipeline = owner.policy.route(request, request.pipeline, state)
+            run = await run_pipeline(RankCall(owner, request, RunOptions(now=now)), pipeline, state)
+            return run.response()
 
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(asyncio.run(rank()))) + b"\n")
 

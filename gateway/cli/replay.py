@@ -20,14 +20,14 @@ from gateway.cli.options import (
     TenantName,
     Yes,
 )
+from gateway.cli.output.experiments import show_replay
+from gateway.environment.terminal import with_progress
 from gateway.evaluation.forecast import agree_to, forecast
-from gateway.evaluation.trials import Allowance, check_pipelines
-from gateway.experiments.display import show_replay
-from gateway.experiments.replay import Replay, ReplayReport
+from gateway.evaluation.replay import Replay, ReplayReport
+from gateway.evaluation.runner import CostCap, check_pipelines
 from gateway.runtime import offline_gateway
 from gateway.storage.captures import latest_captures, volume
 from gateway.storage.units import DAY_S, HOUR_S, timestamp
-from gateway.terminal import with_progress
 from policies.errors import BadRequest
 from policies.policy import Policy
 
@@ -68,7 +68,7 @@ def command(
 
     async def replayed() -> ReplayReport:
         async with offline_gateway(loaded, data) as (_, owner):
-            replay, allowance = Replay(owner, pipeline), Allowance(max_cost)
+            replay, allowance = Replay(owner, pipeline), CostCap(max_cost)
             agree_to(await forecast(owner, map(replay.plan, captures)), yes=yes, max_cost=max_cost)
             for logged in with_progress(captures, "Replaying"):
                 allowance.charge(await replay.run(logged))

@@ -7,14 +7,14 @@ import msgspec
 
 from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.experiments.analysis import analyse
-from gateway.experiments.display import show_experiment
-from gateway.experiments.trial import Trial
-from gateway.insights.display import show_quality
-from gateway.insights.quality import search_quality
+from gateway.cli.output.experiments import show_experiment
+from gateway.cli.output.search_quality import show_quality
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments.analysis import analyse
+from gateway.reports.search_quality.analysis import search_quality
+from policies.config.references import unknown
 from policies.errors import BadRequest
 from policies.expansion.query_map import described
-from policies.language.references import unknown
 
 
 def command(
@@ -43,8 +43,8 @@ def command(
         raise BadRequest(unknown("experiment", name, experiments))
     database = existing_database(loaded, data)
     chosen = [experiments[name]] if name else policy.experiments
-    trials = [Trial.of(tenant, policy, one, settings.providers) for one in chosen]
-    reports = [database.read_sync(partial(analyse, trial=trial)) for trial in trials]
+    versions = [ExperimentVersion.of(tenant, policy, one, settings.providers) for one in chosen]
+    reports = [database.read_sync(partial(analyse, version=version)) for version in versions]
     quality = None if name else database.read_sync(partial(search_quality, tenant=tenant, by=by))
 
     if as_json:

@@ -12,8 +12,8 @@ from cyclopts import Parameter, validators
 from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
-from gateway.cli.workers import FORKS, supervise
-from gateway.http.app import Launch, create_app
+from gateway.server.app import Launch, create_app
+from gateway.server.workers import FORKS, supervise
 from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
 from gateway.telemetry.board import board_folder
@@ -27,7 +27,7 @@ from gateway.tenants.config.checks import (
 )
 from gateway.tenants.config.loading import Config, load_config
 from gateway.tenants.config.settings import secret
-from policies.errors import BadRequest, Mistakes
+from policies.errors import BadRequest, ConfigError
 
 # Not RERANK_GATEWAY_PORT, which Kubernetes sets to a URL for a service of that name.
 PORT_VARIABLE = "RERANK_GATEWAY_LISTEN_PORT"
@@ -78,7 +78,7 @@ def _servable(launch: Launch) -> Config:
         *unset_stores(config),
     ]
     if mistakes:
-        raise Mistakes(mistakes)
+        raise ConfigError(mistakes)
     return config
 
 

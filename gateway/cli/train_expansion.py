@@ -5,15 +5,15 @@ from pathlib import Path
 
 from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
-from gateway.cli.outputs import check_output, replace_file
-from gateway.extras import require
+from gateway.cli.output.files import check_output, replace_file
+from gateway.environment.extras import require
 from gateway.training.expansion.events import events_in_log, events_in_sheet
 from gateway.training.expansion.sessions import sessions_of
 from gateway.training.expansion.times import DateOrder
 from gateway.training.expansion.trainer import train
+from policies.config.model_files import models_unread
 from policies.errors import BadRequest
 from policies.expansion.query_map import described
-from policies.model_files import models_unread
 
 
 def command(

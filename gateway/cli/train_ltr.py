@@ -17,17 +17,17 @@ from gateway.cli.options import (
     TenantName,
     Yes,
 )
-from gateway.cli.outputs import check_output, replace_file
-from gateway.evaluation.judgments import read_judgments
+from gateway.cli.output.files import check_output, replace_file
+from gateway.datasets.judgments import read_judgments
+from gateway.datasets.sheet_fields import fields_named
+from gateway.environment.extras import require
+from gateway.environment.terminal import print_table
+from gateway.evaluation.runner import check_pipelines
 from gateway.evaluation.significance import Difference
-from gateway.evaluation.trials import check_pipelines
-from gateway.extras import require
-from gateway.sheet_fields import fields_named
-from gateway.terminal import print_table
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
+from policies.config.model_files import models_unread
 from policies.errors import BadRequest
-from policies.model_files import models_unread
 from policies.policy import DEFAULT
 
 FEATURES_SHOWN = 12

@@ -6,9 +6,9 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from gateway.storage.sql import storable
-from policies.fields import labels_of, lookup
-from policies.ranking import ItemId
-from policies.search import normalised, normalised_locale
+from policies.items.fields import labels_of, lookup
+from policies.items.ranking import ItemId
+from policies.request.search import normalised, normalised_locale
 
 
 def search_key(

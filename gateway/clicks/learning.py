@@ -12,11 +12,11 @@ from sqlalchemy import Connection, func, select
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import Cursor
-from gateway.storage.repeater import Repeater
+from gateway.storage.periodic import PeriodicTask
 from gateway.storage.tables import erasures, feedback, requests
 from gateway.storage.units import DAY_S
-from policies.clicks import ClickStatistics, NoClicks
 from policies.policy import Policy
+from policies.run.click_stats import ClickStatistics, NoClicks
 
 if TYPE_CHECKING:
     from gateway.clicks.reader import Reader
@@ -45,7 +45,7 @@ class ClickLearning:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._readers: WeakKeyDictionary[Statistics, Reader] = WeakKeyDictionary()
-        self._repeater = Repeater(self._follow, INTERVAL_S)
+        self._repeater = PeriodicTask(self._follow, INTERVAL_S)
         self._one_round = threading.Lock()
         self._erased_at = time.time()
 

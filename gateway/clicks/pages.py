@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from gateway.clicks.keys import search_key
 from gateway.clicks.reactions import Reaction
-from policies.clicks import Scope, scope_names
+from policies.run.click_stats import Scope, scope_names
 
 IDS_CHARACTERS = 8000
 """A search without `top_n` may log 10,000 ids, and decoding many such would stall requests."""

@@ -24,7 +24,7 @@ FARTHEST_ROWS = 100_000
 EVENT_ROWS = 500
 PAGE_ROWS = 1000
 REQUEST_ROWS = 20_000
-MOST_PAST_SEARCHES = 20_000_000
+MAX_PAST_SEARCHES = 20_000_000
 
 _PAGE = [
     *(requests.c[name] for name in Page.__struct_fields__[:-1]),
@@ -55,7 +55,7 @@ class Reader:
 
     @property
     def has_past(self) -> bool:
-        return self._began is None or (bool(self._past) and self._searches < MOST_PAST_SEARCHES)
+        return self._began is None or (bool(self._past) and self._searches < MAX_PAST_SEARCHES)
 
     def read_new(self, connection: Connection, statistics: Statistics, end: Cursor) -> bool:
         """Take a step towards `end`, and say whether it is still ahead."""

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.table import Keys, Rows
 
-MOST_ROWS = 300_000
-MOST_BATCHES = 200
+MAX_ROWS = 300_000
+MAX_BATCHES = 200
 
 _ROW = np.dtype([("seq", "u8"), ("pair", "u8"), ("band", "u1")])
 
@@ -37,7 +37,7 @@ class Recent:
         rows = np.zeros(len(pairs), _ROW)
         rows["seq"], rows["pair"], rows["band"] = seqs, pairs, bands
         batches.append(rows := rows[rows["seq"] >= self._earliest])
-        if len(batches) > MOST_BATCHES or sum(map(len, batches)) > 2 * MOST_ROWS:
+        if len(batches) > MAX_BATCHES or sum(map(len, batches)) > 2 * MAX_ROWS:
             self._trim(batches)
         return len(rows)
 
@@ -45,7 +45,7 @@ class Recent:
         """Leave one batch, of the latest rows in order."""
         rows = np.concatenate(batches)
         rows = rows[rows["seq"] >= self._earliest]
-        batches[:] = [rows := rows[np.argsort(rows["seq"], kind="stable")[-MOST_ROWS:]]]
-        if len(rows) == MOST_ROWS:
+        batches[:] = [rows := rows[np.argsort(rows["seq"], kind="stable")[-MAX_ROWS:]]]
+        if len(rows) == MAX_ROWS:
             self._earliest = int(rows["seq"][0])
         return rows

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 
-MOST_SPANS = 10_000
+MAX_SPANS = 10_000
 
 
 class Spans:
@@ -26,5 +26,5 @@ class Spans:
         touched = slice(bisect_left(self._lasts, first - 1), bisect_right(self._firsts, last + 1))
         self._firsts[touched] = [min([first, *self._firsts[touched]])]
         self._lasts[touched] = [max([last, *self._lasts[touched]])]
-        if len(self._firsts) > MOST_SPANS:  # The second oldest gap is given up for good.
+        if len(self._firsts) > MAX_SPANS:  # The second oldest gap is given up for good.
             del self._firsts[2], self._lasts[1]

@@ -14,18 +14,18 @@ from gateway.clicks.reactions import WORTH, Reaction
 from gateway.clicks.recent import Recent
 from gateway.clicks.table import Rows, Table
 from gateway.storage.units import DAY_S
-from policies.clicks import FIRST_PAGE, Evidence, Scope, scope_names
-from policies.ranking import ItemId
-from policies.search import Search
+from policies.items.ranking import ItemId
+from policies.request.search import SearchRequest
+from policies.run.click_stats import FIRST_PAGE, ClickCounts, Scope, scope_names
 
 HALF_LIFE_S = 14 * DAY_S
 # Long enough for a shop that uploads its feedback every night.
 SILENT_AFTER_S = 1.5 * DAY_S
-DEEPEST_PLACE = 50
+MAX_PLACE = 50
 """Of a longer page, the rest is taken as unseen."""
 
-MOST_PAIRS = 2**19
-MOST_BALLOTS = 2**18
+MAX_PAIRS = 2**19
+MAX_BALLOTS = 2**18
 # The position bias is fitted anew when the clicks have grown by this share, or this many have come.
 REFIT_GROWTH = 0.1
 REFIT_CLICKS = 20_000
@@ -48,8 +48,8 @@ class Statistics:
     def __init__(
         self,
         scopes: Collection[Scope] = (None,),
-        most_pairs: int = MOST_PAIRS,
-        most_ballots: int = MOST_BALLOTS,
+        most_pairs: int = MAX_PAIRS,
+        most_ballots: int = MAX_BALLOTS,
     ) -> None:
         self.scopes = scopes
         self._pairs = Table(PAIR, most_pairs)
@@ -70,8 +70,8 @@ class Statistics:
         return self.serving and time.time() - self._last_heard < SILENT_AFTER_S
 
     def evidence(
-        self, search: Search, ids: Sequence[ItemId], scope: Scope = None
-    ) -> list[Evidence]:
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: Scope = None
+    ) -> list[ClickCounts]:
         names = scope_names(scope, search.query)
         keys = pair_keys(search_key(search.locale, search.query, search.attributes, names), ids)
         counts = self._pairs.get(np.array(keys, np.uint64))["counts"] * self._fading()
@@ -84,7 +84,7 @@ class Statistics:
             looks[:, DEEP_SHOWN].sum(axis=1),
             counts[:, DEEP_CLICKED],
         )
-        return list(map(Evidence, *(column.tolist() for column in columns)))
+        return list(map(ClickCounts, *(column.tolist() for column in columns)))
 
     def count_pages(self, pages: Sequence[Page]) -> None:
         """Give each page only once."""
@@ -93,7 +93,7 @@ class Statistics:
         keys: list[int] = []
         sizes = []
         for page, search in searches:
-            ids = page.click_ids()[:DEEPEST_PLACE]
+            ids = page.click_ids()[:MAX_PLACE]
             keys += pair_keys(search, ids)
             sizes.append(len(ids))
         first_ranks = np.array([page.page_offset + 1 for page in pages]) - np.cumsum(sizes) + sizes

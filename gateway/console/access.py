@@ -2,7 +2,7 @@
 
 from litestar.exceptions import NotAuthorizedException
 
-from gateway.http.access import AnyRequest, gateway_of, is_admin, key_of
+from gateway.http.auth import AnyRequest, gateway_of, is_admin, key_of
 from gateway.tenants.config.checks import is_loopback
 from gateway.tenants.config.settings import secret
 

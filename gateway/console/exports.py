@@ -4,8 +4,8 @@ from io import StringIO
 
 from pydantic import BaseModel
 
-from gateway.parsing import validate
-from gateway.spreadsheets import write_csv
+from gateway.datasets.spreadsheets import write_csv
+from policies.request.validation import validate
 
 
 class Table(BaseModel):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gateway.runtime import Gateway
-from gateway.tenants.tenant import Tenant
 from policies.pipeline import Pipeline
+from policies.ranker import Tenant
 
 
 def overview_of(gateway: Gateway) -> dict[str, Any]:
@@ -31,5 +31,7 @@ def _described(tenant: Tenant) -> dict[str, Any]:
 
 def _is_free(tenant: Tenant, pipeline: Pipeline) -> bool:
     """Its fallbacks count too, and an unknown price is not free."""
-    guards = (tenant.services.providers[name] for name in pipeline.providers_used())
-    return all((price := guard.settings.known_price()) and price.free for guard in guards)
+    managed_providers = (tenant.services.providers[name] for name in pipeline.providers_used())
+    return all(
+        (price := managed.settings.known_price()) and price.free for managed in managed_providers
+    )

@@ -3,17 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from gateway.ranking.answer import Answer
-from gateway.ranking.request import read_request
-from gateway.ranking.run import Occasion, run_pipeline
-from gateway.tenants.tenant import Tenant
-from policies.context import Report
 from policies.pipeline import Pipeline
+from policies.ranker import RankCall, Tenant, run_pipeline
+from policies.request.rank_request import read_request
+from policies.run.response import RankResponse
+from policies.run.state import RunState
 
 INPUT_ORDER = "input order"
 
 
-async def rehearse(tenant: Tenant, sent: dict[str, Any]) -> Answer:
+async def rehearse(tenant: Tenant, sent: dict[str, Any]) -> RankResponse:
     """With no `pipeline`, the candidates come back as they were sent, untouched by rules."""
     request = read_request(sent | {"explain": True}, tenant.policy.id_field)
     if request.pipeline is None:
@@ -23,6 +22,6 @@ async def rehearse(tenant: Tenant, sent: dict[str, Any]) -> Answer:
             INPUT_ORDER,
         )
     else:
-        pipeline = tenant.policy.route(request, request.pipeline, Report())
-    run = await run_pipeline(tenant, request, pipeline, Occasion())
-    return run.answer(run.page)
+        pipeline = tenant.policy.route(request, request.pipeline, RunState())
+    run = await run_pipeline(RankCall(tenant, request), pipeline)
+    return run.response()

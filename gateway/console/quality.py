@@ -4,10 +4,10 @@ import time
 from functools import partial
 from typing import Any
 
-from gateway.insights.quality import WEEK_S, search_quality
+from gateway.reports.search_quality.analysis import WEEK_S, search_quality
 from gateway.runtime import Gateway
 from gateway.storage.units import period_around
-from gateway.tenants.tenant import Tenant
+from policies.ranker import Tenant
 
 WEEKS = 26
 

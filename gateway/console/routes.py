@@ -15,15 +15,15 @@ from litestar.exceptions import NotAuthorizedException, NotFoundException
 from litestar.params import PathParameter, QueryParameter
 
 from gateway.console.access import needs_key, require_admin
-from gateway.http.access import AnyRequest, gateway_of, refuse_other_hosts, refuse_other_sites
+from gateway.http.auth import AnyRequest, gateway_of, refuse_other_hosts, refuse_other_sites
 from gateway.http.body import abandoned_on_disconnect, read_json
-from gateway.ranking.answer import Answer
-from gateway.tenants.tenant import Tenant
-from policies.language.references import unknown
+from policies.config.references import unknown
+from policies.ranker import Tenant
+from policies.run.response import RankResponse
 
 FOLDER = Path(__file__).parent
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-LARGEST_UPLOAD_BYTES = 4 * 2**20
+MAX_UPLOAD_BYTES = 4 * 2**20
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -95,7 +95,7 @@ def catalogue(request: AnyRequest) -> dict[str, Any]:
     return read_upload(DEMO_CATALOGUE.read_bytes(), _tenant(request).policy)
 
 
-@post("/candidates", status_code=200, request_max_body_size=LARGEST_UPLOAD_BYTES)
+@post("/candidates", status_code=200, request_max_body_size=MAX_UPLOAD_BYTES)
 async def candidates(request: AnyRequest) -> dict[str, Any]:
     from gateway.console.uploads import read_upload
 
@@ -104,7 +104,7 @@ async def candidates(request: AnyRequest) -> dict[str, Any]:
 
 
 @post("/rank", status_code=200)
-async def rank(request: AnyRequest) -> Answer:
+async def rank(request: AnyRequest) -> RankResponse:
     from gateway.console.playground import rehearse
 
     tenant, sent = _tenant(request), await read_json(request)

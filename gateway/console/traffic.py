@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
+from gateway.http.monitor import Monitor
+from gateway.reports.usage import Dimension
 from gateway.runtime import Gateway
-from gateway.storage.usage_report import Dimension
-from gateway.telemetry.monitor import Monitor
-from gateway.tenants.tenant import Tenant
-from providers.allowances import Budget
+from policies.ranker import Tenant
+from providers.billing.limits import Budget
 from providers.resilience.managed import ManagedProvider
 from providers.settings import RemoteSettings
 
-MOST_DAYS_BY_THE_HOUR = 2
+MAX_DAYS_BY_THE_HOUR = 2
 
 
 class Sample(NamedTuple):
@@ -27,7 +27,7 @@ async def traffic_of(
     gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int
 ) -> dict[str, Any]:
     """The last so many days, up to the end of this hour or day in UTC."""
-    step: Dimension = "hour" if days <= MOST_DAYS_BY_THE_HOUR else "day"
+    step: Dimension = "hour" if days <= MAX_DAYS_BY_THE_HOUR else "day"
     hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     end = hour + timedelta(hours=1) if step == "hour" else hour.replace(hour=0) + timedelta(days=1)
     start = end - timedelta(days=days)
@@ -47,8 +47,8 @@ async def traffic_of(
         "pipelines": by_pipeline.groups,
         "budgets": budgets,
         "providers": [
-            _health(guard, tenant, samples) | {"usage": spent.get(name)}
-            for name, guard in sorted(tenant.services.providers.items())
+            _health(managed, tenant, samples) | {"usage": spent.get(name)}
+            for name, managed in sorted(tenant.services.providers.items())
         ],
         "log_dropped": _total(samples, "request_log_dropped_total"),
     }
@@ -56,9 +56,9 @@ async def traffic_of(
 
 def _budgets(tenant: Tenant) -> list[Budget]:
     caps = {
-        f"provider:{name}": guard.settings.budget_usd
-        for name, guard in sorted(tenant.services.providers.items())
-        if isinstance(guard.settings, RemoteSettings)
+        f"provider:{name}": managed.settings.budget_usd
+        for name, managed in sorted(tenant.services.providers.items())
+        if isinstance(managed.settings, RemoteSettings)
     } | {
         f"experiment:{tenant.name}/{one.name}": one.budget_usd for one in tenant.policy.experiments
     }
@@ -82,22 +82,22 @@ def _total(samples: list[Sample], name: str, **labels: str) -> float:
     return sum(one.value for one in _matching(samples, name, **labels))
 
 
-def _health(guard: ManagedProvider, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
-    total = partial(_total, samples, provider=guard.name)
-    if not guard.settings.enabled:
+def _health(managed: ManagedProvider, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
+    total = partial(_total, samples, provider=managed.name)
+    if not managed.settings.enabled:
         state = "disabled"
     elif not total("provider_ready"):
-        state = "failed" if guard.start_failure else "starting"
+        state = "failed" if managed.start_failure else "starting"
     else:
         state = "breaker_open" if total("breaker_open") else "ready"
-    attempts = _matching(samples, "attempts_total", provider=guard.name, tenant=tenant.name)
+    attempts = _matching(samples, "attempts_total", provider=managed.name, tenant=tenant.name)
     outcomes = Counter({one.labels["outcome"]: int(one.value) for one in attempts})
     answers = total("attempt_seconds_count", outcome="ok")
     return {
-        "name": guard.name,
-        "type": guard.settings.type,
+        "name": managed.name,
+        "type": managed.settings.type,
         "state": state,
-        "start_failure": guard.start_failure,
+        "start_failure": managed.start_failure,
         "outcomes": outcomes.most_common(),
         "mean_ms": 1000 * total("attempt_seconds_sum", outcome="ok") / answers if answers else None,
     }

@@ -6,16 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import policies
-from gateway.evaluation.judgment_sheets import OPTIONAL
-from gateway.json_reader import read_object
-from gateway.ranking.candidates import MAX_CANDIDATES, identify
-from gateway.ranking.request import read_request
-from gateway.ranking.search_responses import SOURCES
-from gateway.sheet_fields import field_names, field_reader, fields_named, item_rows, numbers_in
-from gateway.spreadsheets import NOT_UTF_8, SEPARATORS, Sheet
-from policies.errors import BadRequest, Mistakes
-from policies.fields import TEXT_FIELDS
+from gateway.datasets.judgment_sheets import OPTIONAL
+from gateway.datasets.sheet_fields import (
+    field_names,
+    field_reader,
+    fields_named,
+    item_rows,
+    numbers_in,
+)
+from gateway.datasets.spreadsheets import NOT_UTF_8, SEPARATORS, Sheet
+from policies.errors import BadRequest, ConfigError
+from policies.items.fields import TEXT_FIELDS
 from policies.policy import Policy
+from policies.request.candidates import MAX_CANDIDATES, identify
+from policies.request.json_body import read_object
+from policies.request.rank_request import read_request
+from policies.request.search_responses import SOURCES
 
 DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
 ROWS_TO_SPARE = 100  # For notes, units and totals.
@@ -31,7 +37,7 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
         sent = _from_json(text) if is_json else {"candidates": _from_rows(text, policy)}
     except UnicodeError:
         raise BadRequest(NOT_UTF_8) from None
-    except Mistakes as error:
+    except ConfigError as error:
         first = error.mistakes[0]
         parts = f"line {first.line}" if first.line else "", first.place, first.message
         raise BadRequest(": ".join(filter(None, parts))) from None
@@ -74,7 +80,7 @@ def _from_rows(text: str, policy: Policy) -> list[Any]:
     optional = {column: OPTIONAL[column] for column in ("id", "score")}
     try:
         sheet = Sheet(Path(), StringIO(text, newline=""), required, optional)
-    except Mistakes:
+    except ConfigError:
         titles = [line.strip() for line in text.splitlines() if line.strip()]
         if _is_table(titles):
             raise

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gateway.evaluation.judgments import JudgedQuery
+from gateway.datasets.judgments import JudgedQuery
 from gateway.evaluation.measures import Measures, mean_measures, measure
+from gateway.evaluation.runner import QueryResult
 from gateway.evaluation.segments import SEGMENTS, segments_of
 from gateway.evaluation.significance import TIE, Difference, allow_for_many, paired
-from gateway.evaluation.trials import Trial
-from providers.pricing import total_cost
+from providers.billing.pricing import total_cost
 
 EXAMPLES = 3
 
@@ -22,13 +22,13 @@ class Comparison:
     def __init__(
         self,
         queries: Sequence[JudgedQuery],
-        trials: Mapping[str, Sequence[Trial]],
+        trials: Mapping[str, Sequence[QueryResult]],
         k: int,
         relevant_from: float | None = None,
     ) -> None:
         self.queries, self.k = queries, k
         self.baseline = "(input)" if "input" in trials else "input"
-        as_sent = [Trial(query.request.candidates) for query in queries]
+        as_sent = [QueryResult(query.request.candidates) for query in queries]
         self.trials = {self.baseline: as_sent, **trials}
         self.measures = {
             name: [

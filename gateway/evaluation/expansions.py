@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from gateway.evaluation.judgments import JudgedQuery
+from gateway.datasets.judgments import JudgedQuery
+from gateway.environment.terminal import print_table
 from gateway.evaluation.measures import dcg, ndcg
 from gateway.evaluation.segments import SEGMENTS, segments_of
-from gateway.terminal import print_table
 from policies.errors import BadRequest
-from policies.expansion.model import Model
+from policies.expansion.model import ExpansionModel
 from policies.expansion.spelling import stored_form
-from policies.ranking import Item
+from policies.items.ranking import Item
 
 TEXTS = ("expansion", "text")
 """The fields in which a judged candidate may have its expansion."""
 
 
-def grade_expansions(model: Model, queries: Sequence[JudgedQuery], k: int) -> dict[str, Any]:
+def grade_expansions(
+    model: ExpansionModel, queries: Sequence[JudgedQuery], k: int
+) -> dict[str, Any]:
     """What `eval --expansions --json` prints. An expansion that was not judged gains nothing."""
     grades, learned, unjudged = [], [], []
     for query in queries:

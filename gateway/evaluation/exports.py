@@ -6,13 +6,13 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
+from gateway.datasets.judgments import JudgedQuery
+from gateway.datasets.spreadsheets import save_csv
 from gateway.evaluation.comparison import Comparison
-from gateway.evaluation.judgments import JudgedQuery
 from gateway.evaluation.measures import Measures
-from gateway.spreadsheets import save_csv
 
 QRELS = "qrels.txt"
-MOST_DECIMALS = 6
+MAX_DECIMALS = 6
 
 
 def write_runs(comparison: Comparison, folder: Path) -> None:
@@ -76,6 +76,6 @@ def _judged(query: JudgedQuery, names: list[str]) -> list[tuple[str, float]]:
 def _scale(labels: set[float]) -> int:
     """trec_eval reads whole labels only, and nDCG is the same at any scale."""
     scale = 1
-    while scale < 10**MOST_DECIMALS and any(round(one * scale, 6) % 1 for one in labels):
+    while scale < 10**MAX_DECIMALS and any(round(one * scale, 6) % 1 for one in labels):
         scale *= 10
     return scale

@@ -4,17 +4,17 @@ import sys
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion, context_for
-from gateway.tenants.tenant import Tenant
-from policies.context import Report
 from policies.errors import BadRequest
+from policies.ranker import RankCall, Tenant, new_context
+from policies.request.rank_request import RankRequest
+from policies.run.context import RunOptions
+from policies.run.state import RunState
 from policies.stages.score import Score
 from providers.base import Job
-from providers.pricing import in_dollars, total_cost
+from providers.billing.pricing import in_dollars, total_cost
 from providers.resilience.managed import ManagedProvider
 
-Plan = tuple[RankRequest, str, Occasion]
+Plan = tuple[RankRequest, str, RunOptions]
 """What to run, with the pipeline's name in the middle."""
 
 
@@ -44,14 +44,14 @@ async def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
     result = Forecast()
     for plan in plans:
         result.runs += 1
-        async for guard, job in _first_choices(tenant, *plan):
-            provider, price = guard.provider, guard.settings.known_price()
+        async for managed, job in _first_choices(tenant, *plan):
+            provider, price = managed.provider, managed.settings.known_price()
             if price and price.free:
                 continue
             for positions in provider.split(job):
                 cost = price.of(provider.likely_usage(job.part(positions))) if price else None
-                so_far = result.by_provider.get(guard.name, 0.0)
-                result.by_provider[guard.name] = total_cost([so_far, cost])
+                so_far = result.by_provider.get(managed.name, 0.0)
+                result.by_provider[managed.name] = total_cost([so_far, cost])
     return result
 
 
@@ -70,9 +70,9 @@ def agree_to(expected: Forecast, *, yes: bool, max_cost: float | None) -> None:
 
 
 async def _first_choices(
-    tenant: Tenant, request: RankRequest, pipeline: str, occasion: Occasion
+    tenant: Tenant, request: RankRequest, pipeline: str, options: RunOptions
 ) -> AsyncIterator[tuple[ManagedProvider, Job]]:
-    context = context_for(tenant, request, pipeline, occasion, Report())
+    context = new_context(RankCall(tenant, request, options), pipeline, RunState())
     chosen = tenant.policy.pipelines[pipeline]
     try:
         chosen.check_request(context)
@@ -81,7 +81,7 @@ async def _first_choices(
     for stage in chosen.stages:
         if not isinstance(stage, Score):
             continue
-        for guard, offer in await stage.offers(request.candidates, context):
-            if not (guard.skip_reason(request.private) or guard.start_failure):
-                yield guard, offer.job
+        for managed, offer in await stage.offers(request.candidates, context):
+            if not (managed.skip_reason(request.private) or managed.start_failure):
+                yield managed, offer.job
                 break

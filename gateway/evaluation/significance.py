@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 LEVEL = 0.05
 DRAWS = 10_000
-MOST_DRAWN = 1000
+MAX_DRAWN = 1000
 """With more queries than this, the normal approximation is as good as drawing."""
 TIE = 1e-9
 
@@ -45,7 +45,7 @@ def paired(values: Sequence[float], baseline: Sequence[float]) -> Difference:
     """A randomisation test and a bootstrap interval, seeded so that they repeat."""
     changes = np.subtract(values, baseline, dtype=float)
     changes[abs(changes) < TIE] = 0
-    interval, p_value = (_drawn if len(changes) <= MOST_DRAWN else _approximated)(changes)
+    interval, p_value = (_drawn if len(changes) <= MAX_DRAWN else _approximated)(changes)
     wins, losses = int((changes > 0).sum()), int((changes < 0).sum())
     ties = len(changes) - wins - losses
     return Difference(float(changes.mean()), interval, p_value, wins, losses, ties)

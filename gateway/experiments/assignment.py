@@ -3,8 +3,8 @@
 import random
 from hashlib import blake2b
 
-from gateway.experiments.trial import Trial
-from gateway.ranking.request import RankRequest
+from gateway.experiments.version import ExperimentVersion
+from policies.request.rank_request import RankRequest
 
 
 def unit_of(request: RankRequest) -> str | None:
@@ -12,24 +12,24 @@ def unit_of(request: RankRequest) -> str | None:
     return request.user.id or request.user.session_id or None
 
 
-def is_sampled(trial: Trial, unit: str | None, sample: float) -> bool:
+def is_sampled(version: ExperimentVersion, unit: str | None, sample: float) -> bool:
     """Raising `sample` keeps everyone who was in, and moves nobody to the other arm."""
-    return (_fraction(trial, "sample", unit) if unit else random.random()) < sample
+    return (_fraction(version, "sample", unit) if unit else random.random()) < sample
 
 
-def gets_variant(trial: Trial, unit: str) -> bool:
-    return _fraction(trial, "arm", unit) < trial.variant_share
+def gets_variant(version: ExperimentVersion, unit: str) -> bool:
+    return _fraction(version, "arm", unit) < version.variant_share
 
 
-def coins_for(trial: Trial, unit: str | None, query: str) -> random.Random:
+def coins_for(version: ExperimentVersion, unit: str | None, query: str) -> random.Random:
     """A user who repeats a search, or turns its page, meets the same draft."""
-    return random.Random(_digest(trial, "draft", unit, query) if unit else None)
+    return random.Random(_digest(version, "draft", unit, query) if unit else None)
 
 
-def _fraction(trial: Trial, *parts: str) -> float:
-    return (_digest(trial, *parts) >> 11) / 2**53
+def _fraction(version: ExperimentVersion, *parts: str) -> float:
+    return (_digest(version, *parts) >> 11) / 2**53
 
 
-def _digest(trial: Trial, *parts: str) -> int:
-    message = "\0".join((trial.tenant, trial.name, *parts)).encode(errors="surrogatepass")
+def _digest(version: ExperimentVersion, *parts: str) -> int:
+    message = "\0".join((version.tenant, version.name, *parts)).encode(errors="surrogatepass")
     return int.from_bytes(blake2b(message, digest_size=8).digest())

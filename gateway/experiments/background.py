@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from gateway.experiments.notes import Reason
+from gateway.experiments.exposure import Reason
 
-MOST_WAITING = 1000
-MOST_RUNNING = 64
-MOST_BYTES = 16 * 2**20
+MAX_WAITING = 1000
+MAX_RUNNING = 64
+MAX_BYTES = 16 * 2**20
 # A provider that an edit replaces is closed soon after this.
-LONGEST_WAIT_S = 5.0
+MAX_WAIT_S = 5.0
 DRAIN_S = 2.0
 TICK_S = 0.004
 BUSY_SHARE = 0.5
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True, eq=False)
-class Chore:
+class BackgroundJob:
     run: Callable[[], Awaitable[None]]
     drop: Callable[[Reason], None]
     """Called instead, or as well, if `run` does not come to its end."""
@@ -36,25 +36,25 @@ class Chore:
     queued: float = field(default_factory=time.monotonic)
 
 
-class Background:
+class BackgroundQueue:
     def __init__(self, cores_are_busy: Callable[[], bool]) -> None:
         self._cores_are_busy = cores_are_busy
-        self._waiting: deque[Chore] = deque()
-        self._running: dict[asyncio.Task[None], Chore] = {}
+        self._waiting: deque[BackgroundJob] = deque()
+        self._running: dict[asyncio.Task[None], BackgroundJob] = {}
         self._bytes = 0
         self._load = 0.0
         self._dispatcher: asyncio.Task[None] | None = None
 
     @property
     def is_full(self) -> bool:
-        return len(self._waiting) >= MOST_WAITING
+        return len(self._waiting) >= MAX_WAITING
 
-    def submit(self, chore: Chore) -> bool:
+    def submit(self, job: BackgroundJob) -> bool:
         """False if there is no room for it."""
-        if self.is_full or self._bytes + chore.size > MOST_BYTES:
+        if self.is_full or self._bytes + job.size > MAX_BYTES:
             return False
-        self._waiting.append(chore)
-        self._bytes += chore.size
+        self._waiting.append(job)
+        self._bytes += job.size
         if not self._dispatcher:  # It outlives this request, so it takes none of its context.
             self._dispatcher = asyncio.create_task(self._dispatch(), context=Context())
         return True
@@ -83,34 +83,34 @@ class Background:
             began, worked = time.monotonic(), time.thread_time()
             await asyncio.sleep(TICK_S)
             now = time.monotonic()
-            while self._waiting and now - self._waiting[0].queued > LONGEST_WAIT_S:
+            while self._waiting and now - self._waiting[0].queued > MAX_WAIT_S:
                 self._drop_first("overloaded")
             elapsed = max(now - began, TICK_S)
             load = max(time.thread_time() - worked, elapsed - TICK_S) / elapsed
             self._load += SMOOTHING * (load - self._load)
-            if max(load, self._load) < BUSY_SHARE and len(self._running) < MOST_RUNNING:
+            if max(load, self._load) < BUSY_SHARE and len(self._running) < MAX_RUNNING:
                 self._start_one()
         self._dispatcher = None
 
     def _start_one(self) -> None:
         # Queueing for a core would be charged to the variant as latency, and then as timeouts.
         busy = self._cores_are_busy()
-        if chore := next((one for one in self._waiting if not (busy and one.needs_cores)), None):
-            self._waiting.remove(chore)
-            task = asyncio.ensure_future(chore.run())
-            self._running[task] = chore
+        if job := next((one for one in self._waiting if not (busy and one.needs_cores)), None):
+            self._waiting.remove(job)
+            task = asyncio.ensure_future(job.run())
+            self._running[task] = job
             task.add_done_callback(self._finished)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        chore = self._running.pop(task)
-        self._bytes -= chore.size
+        job = self._running.pop(task)
+        self._bytes -= job.size
         if task.cancelled():
-            chore.drop("shutdown")
+            job.drop("shutdown")
         elif error := task.exception():
             log.error("background work failed", exc_info=error)
-            chore.drop("lost")
+            job.drop("lost")
 
     def _drop_first(self, reason: Reason) -> None:
-        chore = self._waiting.popleft()
-        self._bytes -= chore.size
-        chore.drop(reason)
+        job = self._waiting.popleft()
+        self._bytes -= job.size
+        job.drop(reason)

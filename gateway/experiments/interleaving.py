@@ -4,14 +4,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gateway.experiments.notes import CONTROL, VARIANT
-from gateway.ranking.run import Run
-from policies.context import Report
-from policies.pipeline import Ranked
-from policies.ranking import Item, Ranking, finalize_scores
-from policies.rules.filters import Hidden
-from policies.rules.moves import moved, pinned_places
+import msgspec
+
+from gateway.experiments.exposure import CONTROL, VARIANT
+from policies.items.ranking import Item, Ranking, finalize_scores
+from policies.ranker import Run
+from policies.rules.actions import apply_rules, pinned_places
+from policies.rules.filters import HiddenBy
 from policies.rules.schema import Bury, Limit, Pin
+from policies.run.state import RunState
 
 _BOTH_TEAMS = {CONTROL, VARIANT}
 
@@ -43,10 +44,12 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
     scores = [item.score for item in ours]
 
     # Two lists that each keep these rules can break them together. Boosts are in both already.
-    context = replace(control.context, explanation=None)
+    context = msgspec.structs.replace(
+        control.context, state=replace(control.state, explanation=None)
+    )
     rules = [
         rule
-        for rule in control.tenant.policy.rules
+        for rule in control.call.tenant.policy.rules
         if isinstance(rule, Bury | Limit | Pin)
         and (rule.applies(context) or rule.applies(variant.context))
     ]
@@ -58,15 +61,17 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
     coins = [chance.random() < 0.5 for _ in range(0, len(ours), 2)]
     drawn = team_draft(ours, theirs, coins)
     mirrored = team_draft(ours, theirs, [not coin for coin in coins])
-    ranking, mirror = [await moved([*one, *pinned], rules, context) for one in (drawn, mirrored)]
+    ranking, mirror = [
+        await apply_rules([*one, *pinned], rules, context) for one in (drawn, mirrored)
+    ]
     for item, score in zip(ranking, scores, strict=True):
         item.score = score
     finalize_scores(ranking, control.context.candidates)
 
-    control.ranked = Ranked(ranking, control.ranked.hidden)
-    _add_to(control.context.report, variant.context.report)
-    if control.context.explanation:
-        control.context.explanation.after_stage("interleave", ranking)
+    control.ranking = ranking
+    _add_to(control.state, variant.state)
+    if control.state.explanation:
+        control.state.explanation.after_stage("interleave", ranking)
     return {
         str(item.id): drawn[item]
         for item, rival in zip(ranking, mirror, strict=True)
@@ -76,13 +81,13 @@ async def interleave(control: Run, variant: Run, chance: random.Random) -> dict[
 
 def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
     """Both orders, of the control's own items. What either side hid stays hidden."""
-    visible = {item.index: item for item in control.ranked.ranking}
-    for item, rule in variant.ranked.hidden:
+    visible = {item.index: item for item in control.ranking}
+    for item, rule in variant.hidden:
         if own := visible.pop(item.index, None):
             rule.touch([own], control.context)
-            control.ranked.hidden.append(Hidden(own, rule))
+            control.hidden.append(HiddenBy(own, rule))
     theirs = []
-    for item in variant.ranked.ranking:
+    for item in variant.ranking:
         if own := visible.get(item.index):
             theirs.append(own)
             if own.relevance is None:
@@ -91,12 +96,12 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
     return list(visible.values()), theirs
 
 
-def _add_to(report: Report, other: Report) -> None:
-    report.attempts += other.attempts
-    report.warnings |= other.warnings
-    report.provider = other.provider or report.provider
-    report.degraded |= other.degraded
-    report.unscored |= other.unscored
-    report.truncated |= other.truncated
-    report.cache_hits += other.cache_hits
-    report.cache_misses += other.cache_misses
+def _add_to(state: RunState, other: RunState) -> None:
+    state.attempts += other.attempts
+    state.warnings |= other.warnings
+    state.provider = other.provider or state.provider
+    state.degraded |= other.degraded
+    state.unscored |= other.unscored
+    state.truncated |= other.truncated
+    state.cache_hits += other.cache_hits
+    state.cache_misses += other.cache_misses

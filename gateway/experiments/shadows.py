@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import msgspec
 
-from gateway.experiments.background import Background, Chore
-from gateway.experiments.notes import Reason, ShadowResult
-from gateway.experiments.sides import Contest, top_of
-from gateway.ranking.run import Run
+from gateway.experiments.arms import ActiveExperiment, top_of
+from gateway.experiments.background import BackgroundJob, BackgroundQueue
+from gateway.experiments.exposure import Reason, ShadowResult
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
-from gateway.tenants.tenant import Tenant
-from policies.context import Report
+from policies.ranker import RankCall, Tenant
+from policies.run.state import RunState
 from providers.resilience.fallback import FallbackChain
 from providers.resilience.store import BoundedMemory, Store
 
@@ -21,18 +20,18 @@ _json = msgspec.json.Encoder(enc_hook=bytes).encode  # The hook is for embedding
 
 
 class Shadows:
-    def __init__(self, background: Background, log: ShadowLog) -> None:
+    def __init__(self, background: BackgroundQueue, log: ShadowLog) -> None:
         self._background = background
         self._log = log
         # A shared cache would let a shadow change what is served, and each side look free on the
         # other's account.
         self._scorer = FallbackChain(Store(BoundedMemory(CACHE_BYTES)))
 
-    def cast(self, contest: Contest, served: Run, request_id: str) -> bool:
-        """False if there is no room. Holds on to the request, and not to its run."""
+    def enqueue(self, active: ActiveExperiment, call: RankCall, request_id: str) -> bool:
+        """False if there is no room."""
         if self._background.is_full:
             return False
-        tenant, request, occasion = served.tenant, served.request, served.occasion
+        tenant, request, options = call.tenant, call.request, call.options
 
         def store(result: ShadowResult) -> None:
             self._log.add(
@@ -41,7 +40,7 @@ class Shadows:
                     request_id=request_id,
                     user_id=request.user.id,
                     session_id=request.user.session_id,
-                    time=occasion.now.timestamp(),
+                    time=options.now.timestamp(),
                     retention_days=tenant.policy.log.retention_days,
                     result=_json(result).decode(),
                 )
@@ -51,25 +50,27 @@ class Shadows:
             store(ShadowResult(reason))
 
         async def run() -> None:
-            if contest.is_paused:
+            if active.is_paused:
                 return drop("budget")
             apart = replace(tenant, services=replace(tenant.services, scorer=self._scorer))
-            later = replace(occasion, arrived=time.monotonic(), background=True)
-            variant, work, report, over_budget = await contest.run_variant(apart, request, later)
-            if over_budget or _has_yielded(report):
-                return store(ShadowResult("budget" if over_budget else "overloaded", work))
-            return store(ShadowResult(None, work, top_of(variant) if variant else []))
+            later = msgspec.structs.replace(options, arrived=time.monotonic(), background=True)
+            variant, cost, state, over_budget = await active.run_variant(
+                RankCall(apart, request, later)
+            )
+            if over_budget or _has_yielded(state):
+                return store(ShadowResult("budget" if over_budget else "overloaded", cost))
+            return store(ShadowResult(None, cost, top_of(variant) if variant else []))
 
         size = len(
             _json((request.query, request.attributes, vars(request.user), request.candidates))
         )
-        needs_cores = _scores_locally(tenant, contest.trial.variant)
-        return self._background.submit(Chore(run, drop, size, needs_cores))
+        needs_cores = _scores_locally(tenant, active.version.variant)
+        return self._background.submit(BackgroundJob(run, drop, size, needs_cores))
 
 
-def _has_yielded(report: Report) -> bool:
+def _has_yielded(state: RunState) -> bool:
     """Whether a provider kept its connections or its rate for live traffic."""
-    return any(attempt.limit_of for _, attempt in report.attempts)
+    return any(attempt.limit_of for _, attempt in state.attempts)
 
 
 def _scores_locally(tenant: Tenant, pipeline: str) -> bool:

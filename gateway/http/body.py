@@ -7,14 +7,14 @@ from typing import Any
 
 from litestar.types import Receive, Scope
 
-from gateway.http.access import AnyRequest, gateway_of, header_in, header_of, key_of
+from gateway.http.auth import AnyRequest, gateway_of, header_in, header_of, key_of
 from gateway.http.large_bodies import LargeBodies
-from gateway.json_reader import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
 from policies.errors import BadRequest
-from providers.turns import Turns
+from policies.request.json_body import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
+from providers.scheduling.yielding import Yielder
 
 LARGE_BYTES = 4 * PIECE_BYTES
-LONGEST_UPLOAD_S = 60
+MAX_UPLOAD_S = 60
 MAX_DRAIN_S = 2
 # Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.2
@@ -27,12 +27,12 @@ async def read_json(request: AnyRequest) -> dict[str, Any]:
     if announced > MAX_BYTES:
         raise TooLarge
     try:
-        async with asyncio.timeout(LONGEST_UPLOAD_S):
+        async with asyncio.timeout(MAX_UPLOAD_S):
             if 0 < announced <= PIECE_BYTES:
                 return read_object(await _read_whole(request))
             return await _read_in_pieces(request, announced)
     except TimeoutError:
-        raise BadRequest(f"The body did not arrive within {LONGEST_UPLOAD_S} s.") from None
+        raise BadRequest(f"The body did not arrive within {MAX_UPLOAD_S} s.") from None
 
 
 def _announced_bytes(request: AnyRequest) -> int:
@@ -50,7 +50,7 @@ async def _read_whole(request: AnyRequest) -> bytes:
 
 
 async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
-    reader, turns = JsonReader(), Turns()
+    reader, yielder = JsonReader(), Yielder()
     tenant = gateway_of(request).tenants.with_key(key_of(request))
     owner = tenant.name if tenant else ""  # The admin is no tenant.
     while (chunk := await _next_chunk(request)) is not None:
@@ -58,7 +58,7 @@ async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]
             reader.feed(chunk[start : start + PIECE_BYTES])
             if reader.size > LARGE_BYTES:
                 _large_bodies.hold(reader, owner, max(reader.size, announced))
-            await turns.breathe()
+            await yielder.maybe_yield()
     return reader.finish()
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from litestar.exceptions import TooManyRequestsException
 
-from gateway.http.access import AnyRequest, count_against_rate_limit, is_admin, tenant_of
+from gateway.http.auth import AnyRequest, count_against_rate_limit, is_admin, tenant_of
 
 MAX_CALLS = 64
 """Of one kind for one tenant, running or waiting."""

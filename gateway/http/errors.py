@@ -8,9 +8,9 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
-from gateway.json_reader import TooLarge
 from gateway.storage.errors import StorageUnavailable
 from policies.errors import BadRequest
+from policies.request.json_body import TooLarge
 
 log = structlog.get_logger()
 

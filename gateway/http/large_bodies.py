@@ -4,9 +4,9 @@ import asyncio
 
 from litestar.exceptions import ServiceUnavailableException
 
-from gateway.collector import allow_full_collections
-from gateway.json_reader import MAX_BYTES, JsonReader
-from providers.turns import Turns
+from gateway.environment.gc_tuning import allow_full_collections
+from policies.request.json_body import MAX_BYTES, JsonReader
+from providers.scheduling.yielding import Yielder
 
 MAX_BYTES_IN_FLIGHT = 3 * MAX_BYTES
 TENANT_BYTES_IN_FLIGHT = 2 * MAX_BYTES
@@ -44,11 +44,11 @@ class LargeBodies:
 
     async def _release(self, reader: JsonReader) -> None:
         """Freeing it all at once would be as long a pause as parsing it."""
-        pieces, turns = reader.pieces, Turns()
+        pieces, yielder = reader.pieces, Yielder()
         reader.forget()
         while pieces:
             pieces.pop()
-            await turns.breathe()
+            await yielder.maybe_yield()
         del self._held[reader]
         allow_full_collections(_total(self._held) < COLLECTABLE_BYTES)
 

@@ -1,13 +1,17 @@
-"""Finds the captured requests for a replay, and the traffic that they stand for."""
+"""Captures: whole requests kept in the log, for `replay` and `train ltr`."""
 
 import time
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import Connection, func, select
 
 from gateway.storage.log_reader import LoggedRequest, read_requests
 from gateway.storage.tables import requests
+from policies.items.ranking import Item
+from policies.request.rank_request import RankRequest
+from policies.run.context import RunOptions
 
 
 class Volume(NamedTuple):
@@ -34,3 +38,32 @@ def volume(connection: Connection, tenant: str, since: float) -> Volume:
     figures = select(func.count(), func.min(requests.c.time), func.max(requests.c.time))
     logged = figures.where(requests.c.tenant == tenant, requests.c.time >= since)
     return Volume(*connection.execute(logged).one())
+
+
+def read_capture(capture: bytes | None) -> tuple[RankRequest, RunOptions]:
+    body = msgspec.json.decode(capture or b"")
+    options = RunOptions(**body.pop("occasion", {}))
+    plain = body.pop("plain", ())
+    request = RankRequest.model_validate(body)
+    for index in plain:
+        request.candidates[index].plain = True
+    return request, options
+
+
+def write_capture(request: RankRequest, options: RunOptions) -> bytes:
+    """The request without the user's ids, and how a drop-in caller asked for it to be scored."""
+    body = request.model_dump(
+        exclude={"candidates": True, "user": {"id", "session_id"}}, exclude_defaults=True
+    )
+    if options.fields or options.max_tokens_per_doc:
+        body["occasion"] = {key: getattr(options, key) for key in ("fields", "max_tokens_per_doc")}
+    if plain := [item.index for item in request.candidates if item.plain]:
+        body["plain"] = plain
+    return msgspec.json.encode(body | {"candidates": list(map(_as_sent, request.candidates))})
+
+
+def _as_sent(item: Item) -> dict[str, Any]:
+    embedding = item.embedding and item.embedding.tolist()
+    extras = {"score": item.first_score, "ranks": item.ranks, "embedding": embedding}
+    sent = {key: value for key, value in extras.items() if value is not None}
+    return {"id": item.id if item.has_id else None, "fields": item.fields, **sent}

@@ -27,7 +27,7 @@ from gateway.storage.migrations.upgrade import upgrade
 from gateway.storage.pseudonyms import Pseudonyms
 
 T = TypeVar("T")
-Work = Callable[[Connection], T]
+SqlTask = Callable[[Connection], T]
 
 FILE_NAME = "gateway.sqlite3"
 MAX_MIGRATION_S = 3600
@@ -84,15 +84,15 @@ class Database:
             threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.to_thread(self._engine.dispose)
 
-    async def run(self, work: Work[T], *, timeout_s: float = 5) -> T:
+    async def run(self, work: SqlTask[T], *, timeout_s: float = 5) -> T:
         """Run in a transaction, which is durable when this returns. Keep it short."""
         return await self._submit(self._writers, work, timeout_s, write=True)
 
-    async def read(self, work: Work[T], *, timeout_s: float = 5) -> T:
+    async def read(self, work: SqlTask[T], *, timeout_s: float = 5) -> T:
         """Run a quick read. Each statement sees what was committed before it."""
         return await self._submit(self._readers, work, timeout_s, write=False)
 
-    async def report(self, work: Work[T], *, timeout_s: float = 120) -> T:
+    async def report(self, work: SqlTask[T], *, timeout_s: float = 120) -> T:
         """Run a read that may be slow."""
 
         def limited(connection: Connection) -> T:
@@ -101,12 +101,12 @@ class Database:
 
         return await self._submit(self._reporters, limited, timeout_s, write=False)
 
-    def read_sync(self, work: Work[T]) -> T:
+    def read_sync(self, work: SqlTask[T]) -> T:
         """`report`, for commands. It holds no lock, so a running server is not disturbed."""
         return self._execute(work, _Line(), write=False)
 
     async def _submit(
-        self, threads: ThreadPoolExecutor, work: Work[T], timeout_s: float, *, write: bool
+        self, threads: ThreadPoolExecutor, work: SqlTask[T], timeout_s: float, *, write: bool
     ) -> T:
         line = _Line()
         try:
@@ -131,7 +131,7 @@ class Database:
             self.available, self._writes_fail = True, False
         return result
 
-    def _execute(self, work: Work[T], line: "_Line", *, write: bool, again: bool = True) -> T:
+    def _execute(self, work: SqlTask[T], line: "_Line", *, write: bool, again: bool = True) -> T:
         committing = False
         try:
             if self._file:

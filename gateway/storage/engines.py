@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, ProgrammingError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_random
 
-from gateway.extras import require
+from gateway.environment.extras import require
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 
 LOCK_WAIT_S = 5

@@ -16,7 +16,7 @@ from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import erasures, feedback, requests, shadows
 from gateway.storage.units import DAY_S
-from policies.search import is_placeholder
+from policies.request.search import is_placeholder
 
 REMEMBERED_DAYS = 30
 BATCH_ROWS = 1000

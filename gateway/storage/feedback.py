@@ -14,12 +14,12 @@ from sqlalchemy import Connection, exists, func, select
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import ITS_REQUEST
-from gateway.storage.repeater import Repeater
+from gateway.storage.periodic import PeriodicTask
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
 from gateway.storage.units import DAY_S, timestamp
-from policies.search import Sent
-from providers.turns import Turns
+from policies.request.search import RequestModel
+from providers.scheduling.yielding import Yielder
 
 MAX_EVENTS = 10_000
 """The most events that one call should carry."""
@@ -46,7 +46,7 @@ _Key = Annotated[str, _id(256), BeforeValidator(_as_text), AfterValidator(storab
 _ItemId = Annotated[str, _id(4096), BeforeValidator(_as_text), AfterValidator(storable)]
 
 
-class Event(Sent):
+class FeedbackEvent(RequestModel):
     model_config = ConfigDict(frozen=True, strict=False)
 
     request_id: _Key
@@ -78,7 +78,7 @@ class FeedbackStore:
         """By tenant, with the next to be served first."""
         self._waiting_events: Counter[str] = Counter()
         self._resting: set[str] = set()
-        self._writer = Repeater(self._write_waiting, interval_s=60)
+        self._writer = PeriodicTask(self._write_waiting, interval_s=60)
 
     async def start(self) -> None:
         self._writer.start()
@@ -86,14 +86,16 @@ class FeedbackStore:
     async def close(self) -> None:
         await self._writer.close()
 
-    async def add(self, tenant: str, events: Sequence[Event], retention_days: float) -> None:
+    async def add(
+        self, tenant: str, events: Sequence[FeedbackEvent], retention_days: float
+    ) -> None:
         """Returns once all the events are durable, or raises `StorageUnavailable`."""
         if not events or retention_days <= 0:
             return
-        now, turns, rows = time.time(), Turns(), []
+        now, yielder, rows = time.time(), Yielder(), []
         for event in events:
             rows.append(_row(tenant, event, now, retention_days))
-            await turns.breathe()
+            await yielder.maybe_yield()
         share = WAITING_EVENTS / max(len(self._waiting), 1)
         if self._writer.closing or self._waiting_events[tenant] >= share:
             raise StorageUnavailable("feedback cannot be stored just now")
@@ -164,7 +166,7 @@ class FeedbackStore:
         asyncio.get_running_loop().call_later(seconds, resume)
 
 
-def _row(tenant: str, event: Event, now: float, retention_days: float) -> dict[str, Any]:
+def _row(tenant: str, event: FeedbackEvent, now: float, retention_days: float) -> dict[str, Any]:
     return {
         "tenant": tenant,
         "request_id": event.request_id,

@@ -12,15 +12,15 @@ import msgspec
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import storable
 from gateway.storage.units import DAY_S
-from policies.fields import holds_more_than
+from policies.items.fields import holds_more_than
 
-LONGEST_QUERY = 1000
-LONGEST_LOCALE = 64
-MOST_ATTRIBUTES = 100
+MAX_QUERY_LENGTH = 1000
+MAX_LOCALE_LENGTH = 64
+MAX_ATTRIBUTES = 100
 ATTRIBUTES_BYTES = 4096
 
 
-class Enrolment(msgspec.Struct, array_like=True):
+class LoggedExposure(msgspec.Struct, array_like=True):
     """A request's part in an experiment."""
 
     name: str
@@ -30,7 +30,7 @@ class Enrolment(msgspec.Struct, array_like=True):
     """Anything that JSON can hold, such as interleaving teams or the shadow's result."""
 
 
-class Entry(msgspec.Struct, kw_only=True, array_like=True):
+class LogEntry(msgspec.Struct, kw_only=True, array_like=True):
     request_id: str
     tenant: str
     time: float
@@ -57,7 +57,7 @@ class Entry(msgspec.Struct, kw_only=True, array_like=True):
     latency_ms: float = 0.0
     cache_hits: int = 0
     cache_misses: int = 0
-    experiment: Enrolment | None = None
+    experiment: LoggedExposure | None = None
     capture: bytes | None = None
     """The whole request as JSON, without user and session ids."""
     features: bytes | None = None
@@ -65,16 +65,16 @@ class Entry(msgspec.Struct, kw_only=True, array_like=True):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Entry).decode
+_decode = msgspec.msgpack.Decoder(LogEntry).decode
 _json = msgspec.json.Encoder().encode
 
 
-def pack(entry: Entry) -> bytes:
+def pack(entry: LogEntry) -> bytes:
     """A copy whose size is known, and which the garbage collector need not visit."""
     bounded = msgspec.structs.replace(
         entry,
-        query=entry.query[:LONGEST_QUERY],
-        locale=entry.locale and entry.locale[:LONGEST_LOCALE],
+        query=entry.query[:MAX_QUERY_LENGTH],
+        locale=entry.locale and entry.locale[:MAX_LOCALE_LENGTH],
         attributes=entry.attributes and _that_fit(entry.attributes),
         offset=min(entry.offset, 2**62),
         shown=entry.shown and min(entry.shown, len(entry.ids)),
@@ -131,10 +131,10 @@ def _ids_json(ids: Sequence[Any]) -> str:
 
 
 def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
-    if len(attributes) <= MOST_ATTRIBUTES and _size(attributes) <= ATTRIBUTES_BYTES:
+    if len(attributes) <= MAX_ATTRIBUTES and _size(attributes) <= ATTRIBUTES_BYTES:
         return attributes
     kept, room = {}, ATTRIBUTES_BYTES
-    for name, value in islice(attributes.items(), MOST_ATTRIBUTES):
+    for name, value in islice(attributes.items(), MAX_ATTRIBUTES):
         if (size := _size([name, value])) <= room:
             kept[name], room = value, room - size
     return kept

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, and_, null, select, tuple_
 
-from gateway.storage.log_entries import Enrolment
+from gateway.storage.log_entries import LoggedExposure
 from gateway.storage.tables import feedback, requests
 
 PAGE_ROWS = 2000
@@ -65,11 +65,11 @@ class LoggedRequest(msgspec.Struct, gc=False):
         return read_ids(self._ids)
 
     @property
-    def experiment(self) -> Enrolment | None:
+    def experiment(self) -> LoggedExposure | None:
         if self._experiment is None:
             return None
         detail = msgspec.json.decode(self._experiment_detail)
-        return Enrolment(self._experiment, self._experiment_version, self._arm, detail)
+        return LoggedExposure(self._experiment, self._experiment_version, self._arm, detail)
 
     @property
     def capture(self) -> bytes | None:

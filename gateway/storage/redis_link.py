@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from gateway.extras import require
+from gateway.environment.extras import require
 from gateway.storage.errors import StorageMisconfigured
 
 T = TypeVar("T")
@@ -16,10 +16,10 @@ T = TypeVar("T")
 NAMESPACE = "rerank-gateway"
 CONNECTIONS = 16
 PATIENCE_MS = 5
-LONGEST_WAIT_MS = 20
-LONGEST_CALL_S = 1.0
-MOST_CALLS = 1024
-LONGEST_HICCUP_S = 0.1
+MAX_WAIT_MS = 20
+MAX_CALL_S = 1.0
+MAX_CALLS = 1024
+MAX_HICCUP_S = 0.1
 PROBE_INTERVAL_S = 0.5
 PROBE_KEYS = (f"{NAMESPACE}:probe-a", f"{NAMESPACE}:probe-b")
 """In different slots, so that a cluster, which would answer a PING, refuses to read them."""
@@ -66,7 +66,7 @@ class RedisLink:
         """Raises if this server can never be used, but not for an outage."""
         errors = self._errors
         try:
-            async with asyncio.timeout(LONGEST_CALL_S):
+            async with asyncio.timeout(MAX_CALL_S):
                 await self._client.mget(PROBE_KEYS)
         except errors.MasterDownError:
             return
@@ -94,16 +94,16 @@ class RedisLink:
     async def check(self) -> bool:
         """`available`, even if no request has tried Redis of late."""
         if not await self.ask(self._ping) and self.available and self._recovery:
-            await asyncio.wait([self._recovery], timeout=3 * LONGEST_HICCUP_S)
+            await asyncio.wait([self._recovery], timeout=3 * MAX_HICCUP_S)
         return self.available
 
     async def ask(self, command: Callable[[], Awaitable[T]]) -> T | None:
         """The command's result, or None, soon, if Redis does not give it."""
-        return None if self._recovery else await self._ask(command, LONGEST_WAIT_MS)
+        return None if self._recovery else await self._ask(command, MAX_WAIT_MS)
 
     def tell(self, command: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None] | None:
         """Run a command in the background, unless Redis is down or far behind."""
-        return self._begin(command) if self.available and len(self._calls) < MOST_CALLS else None
+        return self._begin(command) if self.available and len(self._calls) < MAX_CALLS else None
 
     async def _ask(self, command: Callable[[], Awaitable[T]], longest_ms: int) -> T | None:
         call = self._begin(command)
@@ -129,7 +129,7 @@ class RedisLink:
 
     async def _call(self, command: Callable[[], Awaitable[T]]) -> T | None:
         try:
-            async with asyncio.timeout(LONGEST_CALL_S):
+            async with asyncio.timeout(MAX_CALL_S):
                 result = await command()
         except self._errors.ReadOnlyError:  # After a failover, its name leads to the new primary.
             log.warning("redis_refused", reason="read-only")
@@ -158,7 +158,7 @@ class RedisLink:
         self._recovery = self._recovery or asyncio.create_task(self._recover())
 
     async def _recover(self) -> None:
-        hiccup_ends = time.monotonic() + LONGEST_HICCUP_S
+        hiccup_ends = time.monotonic() + MAX_HICCUP_S
         while not await self._ask(self._ping, PATIENCE_MS):
             if self.available and time.monotonic() > hiccup_ends:
                 log.warning("redis_unavailable", reason=self._trouble)

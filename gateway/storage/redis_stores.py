@@ -10,8 +10,8 @@ from aiocache.serializers import NullSerializer
 from gateway.storage.redis_link import NAMESPACE, RedisLink
 from providers.resilience.store import BoundedMemory, Store
 
-LARGEST_VALUE_BYTES = 2**20
-MOST_UNSENT_BYTES = 16 * 2**20
+MAX_VALUE_BYTES = 2**20
+MAX_UNSENT_BYTES = 16 * 2**20
 COPY_TTL_S = 60.0
 SECOND_LOOKS_S = (0.002, 0.005, 0.015)
 
@@ -40,7 +40,7 @@ class SharedStore(Store):
     async def put(self, key: str, value: bytes, ttl_s: float) -> None:
         """Does not wait for Redis."""
         await super().put(key, value, ttl_s)
-        if len(value) > min(LARGEST_VALUE_BYTES, MOST_UNSENT_BYTES - self._unsent_bytes):
+        if len(value) > min(MAX_VALUE_BYTES, MAX_UNSENT_BYTES - self._unsent_bytes):
             return
         if sending := self._link.tell(partial(self._redis.set, key, value, float(max(ttl_s, 1)))):
             self._count_unsent(key, 1, len(value))

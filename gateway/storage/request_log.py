@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from gateway.storage.database import Database
 from gateway.storage.erasure import without_erased
 from gateway.storage.errors import StorageUnavailable
-from gateway.storage.log_entries import Entry, pack, to_row
+from gateway.storage.log_entries import LogEntry, pack, to_row
+from gateway.storage.periodic import PeriodicTask
 from gateway.storage.pseudonyms import Pseudonyms
-from gateway.storage.repeater import Repeater
 from gateway.storage.retention import PurgeHorizon, purge_batch
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import requests
@@ -41,8 +41,8 @@ class RequestLog:
         self._bytes = 0
         self._pseudonyms: Pseudonyms | None = None
         self._flushing = asyncio.Lock()
-        self._writer = Repeater(self.flush, FLUSH_INTERVAL_S)
-        self._purger = Repeater(self.purge, PURGE_INTERVAL_S)
+        self._writer = PeriodicTask(self.flush, FLUSH_INTERVAL_S)
+        self._purger = PeriodicTask(self.purge, PURGE_INTERVAL_S)
         self._horizon = PurgeHorizon()
         self._reported_drops = 0
         self.dropped = 0
@@ -68,7 +68,7 @@ class RequestLog:
         self._queue.clear()
         self._report_drops()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         """Never waits, and never raises."""
         if entry.retention_days <= 0:
             return

@@ -8,14 +8,14 @@ from sqlalchemy import Connection
 
 from gateway.storage.database import Database
 from gateway.storage.erasure import without_erased
+from gateway.storage.periodic import PeriodicTask
 from gateway.storage.pseudonyms import Pseudonyms
-from gateway.storage.repeater import Repeater
 from gateway.storage.request_log import BATCH_ROWS, FLUSH_INTERVAL_S
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import requests, shadows
 from gateway.storage.units import DAY_S
 
-MOST_BYTES = 8 * 2**20
+MAX_BYTES = 8 * 2**20
 ENTRY_BYTES = 300
 """What an entry takes in memory, apart from its texts."""
 
@@ -45,7 +45,7 @@ class ShadowLog:
         self._queue: list[ShadowEntry] = []
         self._bytes = 0
         self._flushing = asyncio.Lock()
-        self._writer = Repeater(self.flush, FLUSH_INTERVAL_S)
+        self._writer = PeriodicTask(self.flush, FLUSH_INTERVAL_S)
 
     async def start(self) -> None:
         self._writer.start()
@@ -54,7 +54,7 @@ class ShadowLog:
         await self._writer.close()
 
     def add(self, entry: ShadowEntry) -> None:
-        if self._bytes + entry.size <= MOST_BYTES:
+        if self._bytes + entry.size <= MAX_BYTES:
             self._queue.append(entry)
             self._bytes += entry.size
 

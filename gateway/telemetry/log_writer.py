@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
-MOST_WAITING = 5000
+MAX_WAITING = 5000
 WINDOW_S = 10.0
-MOST_IDENTICAL = 3
-MOST_OF_AN_EVENT = 100
+MAX_IDENTICAL = 3
+MAX_OF_AN_EVENT = 100
 FLUSH_S = 1.0
 
 
@@ -29,9 +29,9 @@ class LogWriter:
     def admits(self, event: str, details: Hashable) -> bool:
         seen = self._seen
         if (
-            seen[event, details] >= MOST_IDENTICAL
-            or seen[event] >= MOST_OF_AN_EVENT
-            or self._lines.qsize() >= MOST_WAITING
+            seen[event, details] >= MAX_IDENTICAL
+            or seen[event] >= MAX_OF_AN_EVENT
+            or self._lines.qsize() >= MAX_WAITING
         ):
             self._left_out[event] += 1
             return False

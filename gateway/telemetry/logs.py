@@ -18,8 +18,8 @@ from structlog.typing import EventDict
 from gateway.telemetry.log_writer import LogWriter
 
 STDERR = 2
-MOST_FRAMES = 12
-LONGEST_MESSAGE = 300
+MAX_FRAMES = 12
+MAX_MESSAGE_LENGTH = 300
 
 # What follows these in a library's message may be a call's arguments, a password or a key.
 _UNSAFE_REST = re.compile(r"(\n|(?<=\w)\(|<|(?<=://)\S*@|\b[Bb]earer ).*", re.DOTALL)
@@ -79,7 +79,7 @@ def _with_traceback(_: object, __: str, line: EventDict) -> EventDict:
     error = sys.exception() if error is True else error
     parts: list[str] = []
     while isinstance(error, BaseException) and len(parts) < 3:
-        frames = list(traceback.walk_tb(error.__traceback__))[-MOST_FRAMES:]
+        frames = list(traceback.walk_tb(error.__traceback__))[-MAX_FRAMES:]
         places = [
             f"\n  {frame.f_globals.get('__name__')}:{number} in {frame.f_code.co_name}"
             for frame, number in frames
@@ -111,7 +111,7 @@ class _Forwarder(logging.Handler):
                 message = str(record.msg)
         log.log(
             min(record.levelno // 10 * 10, logging.CRITICAL),
-            _UNSAFE_REST.sub("", message[:LONGEST_MESSAGE]).strip(),
+            _UNSAFE_REST.sub("", message[:MAX_MESSAGE_LENGTH]).strip(),
             logger=record.name,
             exc_info=record.exc_info and record.exc_info[1],
         )

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from gateway.ranking.answer import Meta
-from providers.allowances import Charge
+from policies.run.response import Meta
+from providers.billing.limits import Charge
 
 Series = tuple[str, ...]
 """A metric's name, and then its labels' values."""

@@ -15,10 +15,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
-from gateway.ranking.answer import Answer
-from gateway.telemetry.visits import Visit
-from gateway.tenants.tenant import Tenant
-from policies.context import Report
+from gateway.telemetry.request_telemetry import RequestTelemetry
+from policies.ranker import Tenant
+from policies.run.response import RankResponse
+from policies.run.state import RunState
 from providers.http.settings import HttpSettings
 
 NAME = "rerank-gateway"
@@ -45,43 +45,45 @@ class Spans:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.to_thread(self._provider.shutdown), FLUSH_S)
 
-    def write(self, visit: Visit, sent: Request[Any, Any, Any], tenant: Tenant | None) -> None:
-        if visit.route in UNTRACED:
+    def write(
+        self, telemetry: RequestTelemetry, sent: Request[Any, Any, Any], tenant: Tenant | None
+    ) -> None:
+        if telemetry.route in UNTRACED:
             return
         epoch_ns = time.time_ns() - time.monotonic_ns()
         request = self._tracer.start_span(
-            f"{sent.method} {visit.route}",
+            f"{sent.method} {telemetry.route}",
             propagate.extract(sent.headers, Context()),
             SpanKind.SERVER,
-            start_time=_at(visit.arrived, epoch_ns),
+            start_time=_at(telemetry.arrived, epoch_ns),
         )
         if request.is_recording():
             request.set_attribute("http.request.method", sent.method)
             request.set_attribute("url.path", sent.scope["path"][:MAX_PATH_LENGTH])
             request.set_attribute("url.scheme", sent.scope["scheme"])
-            request.set_attribute("http.route", visit.route)
-            request.set_attribute("http.response.status_code", visit.status)
-            request.set_attribute("rerank.tenant", visit.tenant)
-            if visit.status >= 500:
+            request.set_attribute("http.route", telemetry.route)
+            request.set_attribute("http.response.status_code", telemetry.status)
+            request.set_attribute("rerank.tenant", telemetry.tenant)
+            if telemetry.status >= 500:
                 request.set_status(StatusCode.ERROR)
-                request.set_attribute("error.type", str(visit.status))
+                request.set_attribute("error.type", str(telemetry.status))
             ended = time.time_ns()
-            if visit.ranked:
-                answer, report = visit.ranked
+            if telemetry.ranked:
+                answer, state = telemetry.ranked
                 request.set_attributes(_described(answer))
-                self._write_stages(request, report, tenant, epoch_ns)
+                self._write_stages(request, state, tenant, epoch_ns)
             request.end(ended)
 
     def _write_stages(
-        self, request: Span, report: Report, tenant: Tenant | None, epoch_ns: int
+        self, request: Span, state: RunState, tenant: Tenant | None, epoch_ns: int
     ) -> None:
-        for stage in report.stages:
+        for stage in state.stages:
             span = self._tracer.start_span(
                 f"stage {stage.label}",
                 set_span_in_context(request),
                 start_time=_at(stage.started, epoch_ns),
             )
-            for _, attempt in report.attempts[stage.attempts]:
+            for _, attempt in state.attempts[stage.attempts]:
                 # A call shared with an earlier request began before this stage did.
                 started = max(attempt.started, stage.started)
                 child = self._tracer.start_span(
@@ -103,7 +105,7 @@ class Spans:
             span.end(_at(stage.ended, epoch_ns))
 
 
-def _described(answer: Answer) -> dict[str, Any]:
+def _described(answer: RankResponse) -> dict[str, Any]:
     meta = answer.meta
     return _attributes(
         request_id=answer.request_id,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from gateway.extras import MissingExtra, require
+from gateway.environment.extras import MissingExtra, require
 
 if TYPE_CHECKING:
     from gateway.telemetry.spans import Spans

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
-from gateway.tenants.tenant import Keys, Tenants, keys_in
+from gateway.tenants.directory import Keys, Tenants, keys_in
 
 
 def refused_keys(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:

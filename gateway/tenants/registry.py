@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gateway.tenants.config.loading import Config
-from gateway.tenants.tenant import Keys, Tenant, Tenants
-from policies.context import Services
+from gateway.tenants.directory import Keys, Tenants
 from policies.policy import Policy
+from policies.ranker import Tenant
+from policies.run.context import Services
 from providers.resilience.managed import ManagedProvider
 from providers.settings import ProviderSettings
 
@@ -39,7 +40,7 @@ class TenantRegistry:
             self._hold(tenant)
 
     @property
-    def guards(self) -> set[ManagedProvider]:
+    def managed_providers(self) -> set[ManagedProvider]:
         """The providers that some policy uses."""
         return {one for one, users in self._users.items() if users and one.settings.enabled}
 
@@ -50,19 +51,21 @@ class TenantRegistry:
         replica out of service at once.
         """
         self._was_ready = self._was_ready or (
-            all(guard.ready or guard.start_failure for guard in self.guards)
+            all(managed.ready or managed.start_failure for managed in self.managed_providers)
             and not any(map(lacks_a_provider, self.tenants.by_name.values()))
         )
         return self._was_ready
 
     async def start(self) -> None:
-        await asyncio.gather(*(guard.start() for guard in self.guards))
+        await asyncio.gather(*(managed.start() for managed in self.managed_providers))
         self.is_ready()
 
     async def close(self) -> None:
         for task in self._retiring.values():
             task.cancel()
-        await asyncio.gather(*(guard.close() for guard in [*self._pool.values(), *self._retiring]))
+        await asyncio.gather(
+            *(managed.close() for managed in [*self._pool.values(), *self._retiring])
+        )
 
     def providers_for(self, policy: Policy) -> dict[str, ManagedProvider]:
         """As gateway.yaml has them now. New ones are not yet started."""

@@ -16,14 +16,14 @@ from gateway.tenants.config.checks import KEYS, shared_key
 from gateway.tenants.config.loading import Owner, no_tenants
 from gateway.tenants.config.settings import GatewaySettings, secret
 from gateway.tenants.config.watch import ConfigWatcher, Edit
+from gateway.tenants.directory import Keys
 from gateway.tenants.keys import keys_left, refused_keys
 from gateway.tenants.registry import TenantRegistry, lacks_a_provider
 from gateway.tenants.starter import ProviderStarter
-from gateway.tenants.tenant import Keys
-from policies.errors import Mistake
+from policies.errors import ConfigIssue
 from policies.policy import Policy
 from providers.resilience.managed import ManagedProvider
-from providers.turns import TURN_S
+from providers.scheduling.yielding import TURN_S
 
 SETTLE_S = 2.5
 """How long a file that may be truncated must stay unchanged."""
@@ -186,7 +186,7 @@ class Reloader:
             self._is_waiting = True
         return [one for one in starting if one.name in needed]
 
-    def _start_mistake(self, provider: ManagedProvider) -> Mistake:
+    def _start_mistake(self, provider: ManagedProvider) -> ConfigIssue:
         advice = "it is tried again until it starts or its entry changes"
         place = ("providers", provider.name)
         return self._config.locate(None, place, f"{provider.start_failure}; {advice}")
@@ -252,7 +252,7 @@ class Reloader:
             return "a reload never removes the gateway's last key; put it back, or restart"
         return None
 
-    def _report(self, owner: Owner, mistakes: list[Mistake]) -> None:
+    def _report(self, owner: Owner, mistakes: list[ConfigIssue]) -> None:
         known = self._config.mistakes.pop(owner, [])
         if mistakes:
             self._config.mistakes[owner] = mistakes

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from policies.config.model_files import Versioned, read_model
 from policies.expansion.query_map import QueryMap
 from policies.expansion.spelling import (
-    LONGEST_QUERY,
+    MAX_QUERY_LENGTH,
     Index,
     Speller,
     keys_of,
@@ -18,23 +19,22 @@ from policies.expansion.spelling import (
     sorted_words,
     stored_form,
 )
-from policies.model_files import Versioned, read_model
-from policies.search import normalised, normalised_locale
+from policies.request.search import normalised, normalised_locale
 
 FORMAT = 1
-MOST_EXPANSIONS = 20
-MOST_LANGUAGES = 64
+MAX_EXPANSIONS = 20
+MAX_LANGUAGES = 64
 FOREIGN = 0.8
 """What an expansion's score is multiplied by if it is in neither the shopper's language nor the
 shop's main one."""
-MOST_WORDS_CORRECTED = 8
-MOST_SPELLINGS_TRIED = 16
+MAX_WORDS_CORRECTED = 8
+MAX_SPELLINGS_TRIED = 16
 
 ROW = np.dtype(
     [
         ("frequency", "<u4"),
-        ("suggestions", "<u4", MOST_EXPANSIONS),
-        ("percents", "u1", MOST_EXPANSIONS),  # 0 for an empty place.
+        ("suggestions", "<u4", MAX_EXPANSIONS),
+        ("percents", "u1", MAX_EXPANSIONS),  # 0 for an empty place.
     ]
 )
 
@@ -75,7 +75,7 @@ class Found(NamedTuple):
     expansions: list[Expansion]
 
 
-class Model:
+class ExpansionModel:
     """A model file, checked and ready for look-ups. Raises `ValueError`."""
 
     def __init__(self, saved: bytes) -> None:
@@ -93,14 +93,14 @@ class Model:
     def find(self, query: str, locale: str | None = None) -> Found:
         """What is known of the query, or else of its nearest known spelling."""
         query, locale = stored_form(query), normalised_locale(locale)
-        if len(query) > LONGEST_QUERY:
+        if len(query) > MAX_QUERY_LENGTH:
             return Found(query, 0, [])
         for form in dict.fromkeys([query, normalised(query)]):
             if found := self._known(form, locale):
                 return found
-        if len(words := query.split()) <= MOST_WORDS_CORRECTED:
+        if len(words := query.split()) <= MAX_WORDS_CORRECTED:
             spellings = product(*map(self._contents.speller.readings, words))
-            for spelling in islice(spellings, MOST_SPELLINGS_TRIED):
+            for spelling in islice(spellings, MAX_SPELLINGS_TRIED):
                 if found := self._known(" ".join(spelling), locale):
                     return found
         return Found(query, 0, [])

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-MOST_QUERIES = 500
+MAX_QUERIES = 500
 CLUSTERS_LISTED = 10
 QUERIES_LISTED = 5
 
@@ -27,7 +27,7 @@ class Cluster(Struct):
 
 
 class QueryMap(Struct):
-    """At most `MOST_QUERIES`, none of them one user's alone. Both lists start with the commonest.
+    """At most `MAX_QUERIES`, none of them one user's alone. Both lists start with the commonest.
 
     `msgspec.to_builtins` makes it ready for JSON.
     """

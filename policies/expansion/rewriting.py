@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 
-from policies.expansion.model import Model
-from policies.search import Search
+from policies.expansion.model import ExpansionModel
+from policies.request.search import SearchRequest
 from providers.base import Document
-from providers.words import words
+from providers.text.words import words
 
-LEAST_SCORE = 0.7
+MIN_SCORE = 0.7
 DOCUMENTS_READ = 100
 CHARACTERS_READ = 200
 """Of each field."""
 
 
-def expanded(search: Search, model: Model, most: int, documents: Sequence[Document]) -> str:
+def expanded(
+    search: SearchRequest, model: ExpansionModel, most: int, documents: Sequence[Document]
+) -> str:
     """The query, then up to `most` expansions, if it is in other words than the documents are.
 
     A query whose words the documents have is left alone: its neighbours would only blur it.
@@ -25,7 +27,7 @@ def expanded(search: Search, model: Model, most: int, documents: Sequence[Docume
     theirs, used = set(words(" ".join(texts))), set(words(search.query))
     if not (missing := used - theirs):
         return search.query
-    close = (one.query for one in found.expansions if one.score >= LEAST_SCORE)
+    close = (one.query for one in found.expansions if one.score >= MIN_SCORE)
     added = []
     for other in [found.spelling, *close]:
         its = set(words(other))

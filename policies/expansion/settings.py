@@ -4,19 +4,19 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
-from policies.expansion.model import Model
-from policies.language.references import scope_of
-from policies.model_files import is_unread
+from policies.config.model_files import is_unread
+from policies.config.references import scope_of
+from policies.expansion.model import ExpansionModel
 from providers.schema import Settings
 
 
-def _model(name: object, info: ValidationInfo) -> Model | None:
-    return None if is_unread("expansion") else scope_of(info).load(name, Model)
+def _model(name: object, info: ValidationInfo) -> ExpansionModel | None:
+    return None if is_unread("expansion") else scope_of(info).load(name, ExpansionModel)
 
 
 class ExpansionSettings(Settings):
     model: Annotated[
-        Model | None,
+        ExpansionModel | None,
         PlainValidator(_model, json_schema_input_type=str),
         PlainSerializer(lambda model: model and model.digest),
     ]

@@ -9,12 +9,12 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-LONGEST_QUERY = 200
+MAX_QUERY_LENGTH = 200
 """In characters. Longer ones are neither learned nor expanded."""
-SHORTEST_CORRECTED = 5
+MIN_CORRECTED_LENGTH = 5
 """Between shorter words, one letter is usually another word: sofa, soda."""
-SHORTEST_WITH_NEW_INITIAL = 8
-LONGEST_CORRECTED = 30
+MIN_WITH_NEW_INITIAL_LENGTH = 8
+MAX_CORRECTED_LENGTH = 30
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _JOINS = re.compile(r"(?<!\d)[ '’-]|[ '’-](?!\d)|[?!.,]+$")
@@ -102,7 +102,7 @@ class Speller(Struct):
 
 def _correctable(word: str) -> bool:
     """Sizes and model numbers are never corrected."""
-    fits = SHORTEST_CORRECTED - 1 <= len(word) <= LONGEST_CORRECTED
+    fits = MIN_CORRECTED_LENGTH - 1 <= len(word) <= MAX_CORRECTED_LENGTH
     return fits and not any(map(str.isdigit, word))
 
 
@@ -111,5 +111,5 @@ def _shortened(word: str) -> list[str]:
 
 
 def _is_slip(word: str, known: str) -> bool:
-    shortest = SHORTEST_CORRECTED if word[0] == known[0] else SHORTEST_WITH_NEW_INITIAL
+    shortest = MIN_CORRECTED_LENGTH if word[0] == known[0] else MIN_WITH_NEW_INITIAL_LENGTH
     return max(len(word), len(known)) >= shortest

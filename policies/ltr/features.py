@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from policies.fields import TEXT_FIELDS, labels_of, lookup, text_of, values_of
+from policies.items.fields import TEXT_FIELDS, labels_of, lookup, text_of, values_of
+from policies.items.values import DAY_S, number_of, timestamp_of
+from policies.ltr.inputs import FeatureInputs
 from policies.ltr.matching import match, parts_of, rare_shares, terms_of
-from policies.ltr.scene import Scene
-from policies.values import DAY_S, number_of, timestamp_of
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -25,7 +25,7 @@ MISSING = np.float32(-2 * LARGEST)
 ITEM = "item."
 ANY_TEXT = "item.*"
 PRIOR_CLICKS = 2.0
-LONGEST_EMBEDDED = 400
+MAX_EMBEDDED_LENGTH = 400
 
 ASPECTS: Mapping[Kind, tuple[str, ...]] = {
     "order": ("value", "behind"),
@@ -58,8 +58,8 @@ def aspects_of(kind: Kind, source: str) -> Sequence[str]:
     return ASPECTS[kind]
 
 
-def request_values(scene: Scene) -> dict[str, Any]:
-    search = scene.search
+def request_values(inputs: FeatureInputs) -> dict[str, Any]:
+    search = inputs.search
     user = {"attributes": search.user.attributes}
     return {"locale": search.locale, "attributes": search.attributes, "user": user}
 
@@ -77,14 +77,14 @@ class Extractor:
         self._leading_text = next(iter(customary or texts), None)
         """The field for which a plain document's text stands in."""
 
-    def matrix(self, scene: Scene) -> Matrix:
-        *_, whole = self.steps(scene)
+    def matrix(self, inputs: FeatureInputs) -> Matrix:
+        *_, whole = self.steps(inputs)
         return whole
 
-    def steps(self, scene: Scene) -> Iterator[Matrix]:
+    def steps(self, inputs: FeatureInputs) -> Iterator[Matrix]:
         """The matrix, again after each field so that a caller can pause. The last is whole."""
-        reader = _Reader(scene, self._match, self._leading_text)
-        table = np.full((self._width, len(scene.items)), np.nan)
+        reader = _Reader(inputs, self._match, self._leading_text)
+        table = np.full((self._width, len(inputs.items)), np.nan)
         matrix = np.empty(table.shape, np.float32).T
         for (kind, source), places in self._groups.items():
             columns = reader.columns(kind, source, places)
@@ -96,9 +96,11 @@ class Extractor:
 
 
 class _Reader:
-    def __init__(self, scene: Scene, matcher: Callable[..., Any], leading_text: str | None) -> None:
-        self._scene, self._match, self._leading_text = scene, matcher, leading_text
-        self._terms = terms_of(scene.search.query)
+    def __init__(
+        self, inputs: FeatureInputs, matcher: Callable[..., Any], leading_text: str | None
+    ) -> None:
+        self._scene, self._match, self._leading_text = inputs, matcher, leading_text
+        self._terms = terms_of(inputs.search.query)
         self._found: list[Sequence[frozenset[str]]] = []
 
     def columns(self, kind: Kind, source: str, aspects: Mapping[str, int]) -> Columns:
@@ -208,18 +210,18 @@ def _places(values: Floats) -> Floats:
     return np.where(known, twice / (2 * len(ordered) or 1), np.nan)
 
 
-def embedded_texts(scene: Scene, fields: Sequence[str]) -> list[str]:
+def embedded_texts(inputs: FeatureInputs, fields: Sequence[str]) -> list[str]:
     """What a neural ranker embeds: the query, then each item."""
     texts = (
         ". ".join(
             filter(
                 None,
                 (
-                    text_of(lookup(item.fields, name))[:LONGEST_EMBEDDED]
+                    text_of(lookup(item.fields, name))[:MAX_EMBEDDED_LENGTH]
                     for name in (["text"] if item.plain else fields)
                 ),
             )
         )
-        for item in scene.items
+        for item in inputs.items
     )
-    return [text[:LONGEST_EMBEDDED] for text in (scene.search.query, *texts)]
+    return [text[:MAX_EMBEDDED_LENGTH] for text in (inputs.search.query, *texts)]

@@ -6,13 +6,13 @@ from itertools import chain, pairwise
 from math import log
 from typing import NamedTuple
 
-from policies.fields import text_of
-from providers.words import words
+from policies.items.fields import text_of
+from providers.text.words import words
 
-LONGEST_QUERY = 300
-LONGEST_TEXT = 1000
-MOST_VALUES = 50
-SHORTEST_PREFIX = 3
+MAX_QUERY_LENGTH = 300
+MAX_TEXT_LENGTH = 1000
+MAX_VALUES = 50
+MIN_PREFIX_LENGTH = 3
 
 Parts = tuple[str, ...]
 """A field's text, or each of its values if it is a list."""
@@ -31,20 +31,20 @@ class Match(NamedTuple):
 
 
 def terms_of(query: str) -> tuple[str, ...]:
-    return tuple(words(query[:LONGEST_QUERY]))
+    return tuple(words(query[:MAX_QUERY_LENGTH]))
 
 
 def parts_of(value: object) -> Parts:
     if isinstance(value, list):
-        return tuple(text_of(one)[:LONGEST_TEXT] for one in value[:MOST_VALUES])
-    return (text_of(value)[:LONGEST_TEXT],)
+        return tuple(text_of(one)[:MAX_TEXT_LENGTH] for one in value[:MAX_VALUES])
+    return (text_of(value)[:MAX_TEXT_LENGTH],)
 
 
 def match(terms: tuple[str, ...], parts: Parts) -> Match:
-    own = words(" ".join(parts)[:LONGEST_TEXT])
+    own = words(" ".join(parts)[:MAX_TEXT_LENGTH])
     asked, spaced = frozenset(terms), f" {' '.join(own)} "
     found = asked.intersection(own)
-    begun = sum(f" {term}" in spaced for term in asked - found if len(term) >= SHORTEST_PREFIX)
+    begun = sum(f" {term}" in spaced for term in asked - found if len(term) >= MIN_PREFIX_LENGTH)
     if not found:
         return Match(found, begun, 0, 0.0, len(own))
     pairs = sum(f" {first} {second} " in spaced for first, second in pairwise(terms))

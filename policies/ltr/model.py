@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from policies.config.model_files import Versioned, read_model, retrain
 from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, aspects_of
 from policies.ltr.rankers import Network, Trees
-from policies.model_files import Versioned, read_model, retrain
 
 FORMAT = 1
 RETRAIN = retrain("ltr")
@@ -22,7 +22,7 @@ class ModelFile(Versioned):
     """By `score` stage, the model whose scores it was trained on. Empty in files of 0.1.0."""
 
 
-class Model:
+class LtrModel:
     """A model file, checked and ready to score. Raises `ValueError`."""
 
     def __init__(self, saved: bytes) -> None:

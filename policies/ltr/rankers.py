@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.ltr.features import MISSING, Floats, Matrix
 
-MOST_LEAVES = 16
+MAX_LEAVES = 16
 
 
 class Split(msgspec.Struct, array_like=True):
@@ -40,15 +40,15 @@ class Trees(msgspec.Struct, tag="lambdamart", dict=True):
         goes_high = np.ascontiguousarray(matrix.T)[tested] > thresholds
         ruled_out = np.bitwise_or.reduce(goes_high * low_leaves, axis=0)
         reached = np.bitwise_count(ruled_out & ~(ruled_out + 1))
-        first = np.arange(0, leaves.size, MOST_LEAVES)[:, None]
+        first = np.arange(0, leaves.size, MAX_LEAVES)[:, None]
         return np.asarray(leaves.take(first + reached).sum(axis=0))
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Floats]:
-        shape = MOST_LEAVES - 1, len(self.trees)
+        shape = MAX_LEAVES - 1, len(self.trees)
         tested, thresholds = np.zeros(shape, np.intp), np.zeros(shape)
         low_leaves = np.zeros(shape, np.uint16)
-        leaves = np.zeros((len(self.trees), MOST_LEAVES))
+        leaves = np.zeros((len(self.trees), MAX_LEAVES))
 
         def add(tree: int, node: Split | float, first: int) -> int:
             """Number the node's leaves from `first`, and return the next number."""
@@ -65,7 +65,7 @@ class Trees(msgspec.Struct, tag="lambdamart", dict=True):
             for tree, root in enumerate(self.trees):
                 add(tree, root, 0)
         except (IndexError, OverflowError):
-            raise ValueError(f"a tree has more than {MOST_LEAVES} leaves") from None
+            raise ValueError(f"a tree has more than {MAX_LEAVES} leaves") from None
         # Rounded down, so that comparing in single precision decides as the trainer did.
         single = thresholds.clip(-3e38, 3e38).astype(np.float32)
         single = np.where(single > thresholds, np.nextafter(single, np.float32(-np.inf)), single)

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from math import inf
 
-from policies.ranking import Item, Ranking, passing_limit
+from policies.items.ranking import Item, Ranking, passing_limit
 
 TIE_BREAK = 1e-9
 

@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from policies.context import Context
-from policies.ranking import Item, Ranking, without
+from policies.items.ranking import Item, Ranking, without
 from policies.rules.schema import Filter
+from policies.run.context import RunContext
 
 
-class Hidden(NamedTuple):
+class HiddenBy(NamedTuple):
     item: Item
     rule: Filter
 
 
-async def filtered(
-    ranking: Ranking, filters: Iterable[Filter], context: Context
-) -> tuple[Ranking, list[Hidden]]:
+async def apply_filters(
+    ranking: Ranking, filters: Iterable[Filter], context: RunContext
+) -> tuple[Ranking, list[HiddenBy]]:
     """The items that pass every filter, and each of the others with the first that it failed."""
-    hidden: list[Hidden] = []
+    hidden: list[HiddenBy] = []
     for rule in filters:
         verdicts = await rule.where.of_items(ranking, context, rule.label)
         keeps = rule.action == "keep"
@@ -31,6 +31,6 @@ async def filtered(
         ]
         if failed:
             rule.touch(failed, context)
-            hidden += [Hidden(item, rule) for item in failed]
+            hidden += [HiddenBy(item, rule) for item in failed]
             ranking = without(ranking, failed)
     return ranking, hidden

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
-from policies.context import Context
-from policies.explanation import Touch
-from policies.language.conditions import Verdict, Where
-from policies.language.references import raise_mistakes
-from policies.language.schedule import Scheduled
-from policies.ranking import Item
-from policies.search import TextId
+from policies.conditions.conditions import Verdict, Where
+from policies.conditions.schedule import Scheduled
+from policies.config.references import raise_mistakes
+from policies.items.ranking import Item
+from policies.request.search import TextId
+from policies.run.context import RunContext
+from policies.run.explanation import RuleMatch
 
 AnyRule = TypeVar("AnyRule", bound="BaseRule")
 
@@ -30,17 +30,17 @@ class BaseRule(Scheduled):
     def label(self) -> str:
         return f'rule "{self.name}"'
 
-    def applies(self, context: Context) -> bool:
-        if not self.is_current(context.now):
+    def applies(self, context: RunContext) -> bool:
+        if not self.is_current(context.options.now):
             return False
         return self.when is None or self.holds(
-            self.when.of_request(context.search, context.pipeline, context.report, self.label)
+            self.when.of_request(context.search, context.pipeline, context.state, self.label)
         )
 
     def holds(self, verdict: Verdict) -> bool:
         return self.on_unknown == "match" if verdict is None else verdict
 
-    async def matching(self, items: Sequence[Item], context: Context) -> list[Item]:
+    async def matching(self, items: Sequence[Item], context: RunContext) -> list[Item]:
         if self.where is None:
             return list(items)
         verdicts = await self.where.of_items(items, context, self.label)
@@ -48,18 +48,18 @@ class BaseRule(Scheduled):
             verdicts = list(map(self.holds, verdicts))
         return list(compress(items, verdicts))
 
-    def touch(self, items: Sequence[Item], context: Context) -> None:
-        if context.explanation:
-            context.explanation.touched(items, Touch(str(self.name), self.action))
+    def touch(self, items: Sequence[Item], context: RunContext) -> None:
+        if context.state.explanation:
+            context.state.explanation.touched(items, RuleMatch(str(self.name), self.action))
 
 
-async def applicable(rules: Iterable[AnyRule], context: Context) -> list[AnyRule]:
+async def applicable(rules: Iterable[AnyRule], context: RunContext) -> list[AnyRule]:
     """The rules in force for this request. Other requests run between their conditions."""
     found = []
     for rule in rules:
         if rule.applies(context):
             found.append(rule)
-        await context.breathe()
+        await context.maybe_yield()
     return found
 
 

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 
-from policies.context import Context
-from policies.language.references import Name, Place
-from policies.ranking import Ranking
+from policies.config.references import Name, Place
+from policies.items.ranking import Ranking
+from policies.run.context import RunContext
 from providers.schema import Settings
 
 
@@ -19,14 +19,14 @@ class Stage(Settings, ABC):
         return self.name or self.type
 
     @abstractmethod
-    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+    async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         """Return the same items, of which there is at least one, in a new order.
 
         The functions of `policies.ranking` keep their scores in step. A stage that has scores
-        of its own leaves them in `context.stage_scores` for later stages.
+        of its own leaves them in `context.state.stage_scores` for later stages.
         """
 
-    def check_request(self, context: Context) -> None:
+    def check_request(self, context: RunContext) -> None:
         """Raise `BadRequest` here, not in `run`: by then a provider may have been paid."""
         return
 
@@ -42,5 +42,5 @@ class Stage(Settings, ABC):
         """What is wrong with it, given the labels of the stages before it."""
         return ()
 
-    def warn_of_missing(self, name: str, context: Context) -> None:
-        context.report.warn_of_missing(f'stage "{self.label}"', name)
+    def warn_of_missing(self, name: str, context: RunContext) -> None:
+        context.state.warn_of_missing(f'stage "{self.label}"', name)

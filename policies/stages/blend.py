@@ -10,13 +10,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from policies.context import Context
-from policies.fields import present, text_of, values_of
-from policies.language.expressions import Formula
-from policies.language.references import Place, unknown
-from policies.ranking import Ranking, by_score
-from policies.stages.reordering import Pace, Reordering, standing, stretched
-from policies.values import DAY_S, number_of, timestamp_of
+from policies.conditions.expressions import Formula
+from policies.config.references import Place, unknown
+from policies.items.fields import present, text_of, values_of
+from policies.items.ranking import Ranking, sort_by_score
+from policies.items.values import DAY_S, number_of, timestamp_of
+from policies.run.context import RunContext
+from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
 from providers.base import NOISE_FLOOR
 
 FIRST_STAGE = "first_stage"
@@ -62,25 +62,27 @@ class Blend(Reordering):
         if self.half_life_days and not any(map(RECENCY.fullmatch, self.weights)):
             yield ("half_life_days",), "has no effect without a recency(item.FIELD) in `weights`"
 
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking:
+    async def reorder(self, ranking: Ranking, context: RunContext, pace: StageDeadline) -> Ranking:
         total = sum(map(abs, self.weights.values()))
         # A negative weight counts 1 - value, so that the mean stays on 0 to 1.
         scores = [sum(-min(weight, 0) for weight in self.weights.values()) / total] * len(ranking)
         for signal, weight in self.weights.items():
             values, share = await self._values(signal, ranking, context, pace), weight / total
             scores = [score + share * value for score, value in zip(scores, values, strict=True)]
-            await context.breathe()
+            await context.maybe_yield()
         # Rounding lets sums that are equal on paper tie, and keeps them from straying past 1.
-        return by_score(ranking, [int(score * 1e12 + 0.5) / 1e12 for score in scores])
+        return sort_by_score(ranking, [int(score * 1e12 + 0.5) / 1e12 for score in scores])
 
     async def _values(
-        self, signal: str, ranking: Ranking, context: Context, pace: Pace
+        self, signal: str, ranking: Ranking, context: RunContext, pace: StageDeadline
     ) -> list[float]:
-        if given := context.stage_scores.get(signal):
+        if given := context.state.stage_scores.get(signal):
             if max(given.values()) < NOISE_FLOOR:  # Stretching noise would make a signal of it.
-                return standing(ranking)
+                return current_scores(ranking)
             worst = min(given.values())
-            return stretched([max(given.get(item.index, worst), NOISE_FLOOR) for item in ranking])
+            return min_max_scale(
+                [max(given.get(item.index, worst), NOISE_FLOOR) for item in ranking]
+            )
         if signal == FIRST_STAGE:
             if any(item.first_score is not None for item in ranking):
                 return _percentiles([item.first_score for item in ranking])
@@ -92,7 +94,7 @@ class Blend(Reordering):
             kind = "a date such as 2027-12-26"
             dates = await self._read(field[1], timestamp_of, kind, ranking, context, pace)
             if self.half_life_days:
-                return _decayed(dates, context.now.timestamp(), self.half_life_days * DAY_S)
+                return _decayed(dates, context.options.now.timestamp(), self.half_life_days * DAY_S)
             return _percentiles(dates)
         if formula := self._formulas.get(signal):
             values: list[float | None] = []
@@ -101,7 +103,7 @@ class Blend(Reordering):
             return _percentiles(list(map(number_of, values)))
         # That stage gave no scores. Its weight goes to the order so far, or an outage would hand
         # the whole ranking to margin or price.
-        return standing(ranking)
+        return current_scores(ranking)
 
     async def _read(
         self,
@@ -109,8 +111,8 @@ class Blend(Reordering):
         convert: Callable[[object], float | None],
         kind: str,
         ranking: Ranking,
-        context: Context,
-        pace: Pace,
+        context: RunContext,
+        pace: StageDeadline,
     ) -> Column:
         if not present(context.candidates, [name]):
             self.warn_of_missing(name, context)
@@ -121,7 +123,7 @@ class Blend(Reordering):
         for item, value, converted in zip(ranking, sent, column, strict=True):
             if converted is None and text_of(value):
                 message = f'stage "{self.label}" cannot read candidates[{item.index}].{name}'
-                context.report.warn("unreadable_field", f"{message}; send {kind}")
+                context.state.warn("unreadable_field", f"{message}; send {kind}")
                 break
         return column
 

@@ -14,18 +14,18 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PositiveInt
 from xxhash import xxh3_64_intdigest
 
-from policies.clicks import FIRST_PAGE, Evidence, click_id
-from policies.context import Context
-from policies.ranking import (
+from policies.items.ranking import (
     NUDGE,
     ItemId,
     Ranking,
     filled_scores,
     is_scored,
     passing_limit,
-    rearranged,
+    reorder_keeping_scores,
 )
-from policies.search import normalised
+from policies.request.search import normalised
+from policies.run.click_stats import FIRST_PAGE, ClickCounts, click_id
+from policies.run.context import RunContext
 from policies.stages.base import Stage
 from providers.schema import Several
 
@@ -50,13 +50,13 @@ SHOPPERS_FOR_FIRST_PAGE = 10
 # What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
 HALF_EXPLORING_CLICKS = 500
 WILSON_DEVIATIONS = 1.5
-MOST_DEVIATIONS = 2.0
+MAX_DEVIATIONS = 2.0
 # Exploring multiplies an estimate by at most this, which keeps irrelevant items off a good page.
-MOST_OPTIMISM = 2.5
+MAX_OPTIMISM = 2.5
 ANONYMOUS_DRAW_S = 1800
 
 _DEVIATIONS = [
-    max(-MOST_DEVIATIONS, min(MOST_DEVIATIONS, NormalDist().inv_cdf((step + 0.5) / 256)))
+    max(-MAX_DEVIATIONS, min(MAX_DEVIATIONS, NormalDist().inv_cdf((step + 0.5) / 256)))
     for step in range(256)
 ]
 
@@ -81,7 +81,7 @@ class Clicks(Stage):
     """Request attributes that keep evidence apart, such as `attributes.category`. Default: none,
     and for a blank query `attributes.category` and `attributes.page`."""
 
-    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+    async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         head, statistics = ranking[: self.depth], context.services.clicks
         ids = list(map(click_id, head))
         rate = statistics.click_rate
@@ -99,19 +99,21 @@ class Clicks(Stage):
         for place in compress(range(len(head)), doubts):
             if (one := evidence[place]).clicks:
                 trust = max(_trust(one.shoppers), _trust(one.looks - one.deep_looks, MANY_LOOKS))
-                unseen = _appeal(Evidence(), priors[place], rate, deviations[place])
+                unseen = _appeal(ClickCounts(), priors[place], rate, deviations[place])
                 appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
         _keep_off_first_page(appeals, _unproven(head, evidence))
-        context.stage_scores[self.label] = {
+        context.state.stage_scores[self.label] = {
             item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
         }
         order = sorted(range(len(head)), key=appeals.__getitem__, reverse=True)
-        return rearranged(head, [head[place] for place in order]) + ranking[self.depth :]
+        return (
+            reorder_keeping_scores(head, [head[place] for place in order]) + ranking[self.depth :]
+        )
 
-    def _deviations(self, ids: list[ItemId], clicks: float, context: Context) -> list[float]:
+    def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> list[float]:
         """How far from its best estimate each item is ranked, in standard deviations."""
         teaches = context.services.clicks.hearing and not (
-            context.background or context.search.private
+            context.options.background or context.search.private
         )
         width = teaches * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
@@ -140,7 +142,9 @@ def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
     return min((count - FEW_SHOPPERS) / (many - FEW_SHOPPERS), 1.0) ** 2
 
 
-def _credible(evidence: Evidence, prior: float, doubtful: bool, click_rate: float) -> Evidence:
+def _credible(
+    evidence: ClickCounts, prior: float, doubtful: bool, click_rate: float
+) -> ClickCounts:
     """The evidence, less what a few shoppers could have made up.
 
     So few people look below the first page that one click there would outweigh the prior. Those
@@ -155,10 +159,10 @@ def _credible(evidence: Evidence, prior: float, doubtful: bool, click_rate: floa
     if doubtful and evidence.clicks > shoppers:  # Its carts and purchases count as plain clicks.
         clicks *= 1 - (1 - _trust(shoppers)) * (1 - shoppers / evidence.clicks)
     short -= (1 - _trust(short)) * max(short - looks * click_rate, 0)
-    return Evidence(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
+    return ClickCounts(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
 
 
-def _unproven(items: Ranking, evidence: Sequence[Evidence]) -> set[int]:
+def _unproven(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
     """The places, below the first page, of the items of low relevance that few have chosen and
     that a whole page of others outweighs."""
     relevances = [item.known_relevance for item in items]
@@ -180,18 +184,18 @@ def _keep_off_first_page(appeals: list[float], places: set[int]) -> None:
             appeals[place] = min(appeals[place], ceiling)
 
 
-def _appeal(evidence: Evidence, prior: float, click_rate: float, deviations: float) -> float:
+def _appeal(evidence: ClickCounts, prior: float, click_rate: float, deviations: float) -> float:
     """Wilson's score bound for a rate. At a random deviation it is close to a posterior draw."""
     clicks = PRIOR_CLICKS * prior + evidence.clicks
     due = PRIOR_CLICKS + evidence.looks * click_rate + evidence.short_clicks
     half = deviations / 2
-    return min((half + sqrt(clicks + half * half)) ** 2, MOST_OPTIMISM * clicks) / due
+    return min((half + sqrt(clicks + half * half)) ** 2, MAX_OPTIMISM * clicks) / due
 
 
-def _seed(context: Context) -> int:
+def _seed(context: RunContext) -> int:
     """One for all of a session's pages. Without a session, it lasts for a while."""
     user = context.search.user
-    session = user.session_id or (user.id, int(context.now.timestamp() // ANONYMOUS_DRAW_S))
+    session = user.session_id or (user.id, int(context.options.now.timestamp() // ANONYMOUS_DRAW_S))
     return xxh3_64_intdigest(_bytes((session, normalised(context.search.query))))
 
 

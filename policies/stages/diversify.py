@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from policies.context import Context
-from policies.fields import TEXT_FIELDS, any_plain, present, require_any
-from policies.language.references import EmbedderName
-from policies.ranking import Ranking, rearranged
-from policies.stages.reordering import Pace, Reordering, standing
+from policies.config.references import EmbedderName
+from policies.items.fields import TEXT_FIELDS, any_plain, present, require_any
+from policies.items.ranking import Ranking, reorder_keeping_scores
+from policies.run.context import RunContext
+from policies.run.provider_calls import embed
+from policies.stages.reordering import Reordering, StageDeadline, current_scores
 from providers.schema import OneOrMore
 
 if TYPE_CHECKING:
-    from policies.similarity import Likeness
+    from policies.stages.similarity import Similarity
 
 DEPTH_FOR_A_MODEL = 100
 FEWEST = 3
@@ -41,7 +42,9 @@ class Diversify(Reordering):
     """Embeds the candidates when they bring no embeddings. null loads no model."""
 
     def model_post_init(self, _: object) -> None:
-        import_module("policies.similarity")  # numpy loads with the policy, not in a request.
+        import_module(
+            "policies.stages.similarity"
+        )  # numpy loads with the policy, not in a request.
 
     def providers_used(self) -> Collection[str]:
         return [self.provider] if self.provider and not self.fields else []
@@ -49,15 +52,17 @@ class Diversify(Reordering):
     def providers_needed(self) -> Collection[str]:
         return ()  # The candidates may bring their own embeddings.
 
-    def check_request(self, context: Context) -> None:
-        from policies.similarity import embedding_size
+    def check_request(self, context: RunContext) -> None:
+        from policies.stages.similarity import embedding_size
 
         sent = context.candidates
         if not embedding_size(sent) and (self.fields or (self.provider and len(sent) >= FEWEST)):
             require_any(sent, self.fields or TEXT_FIELDS, self.label)
 
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
-        from policies.similarity import most_marginally_relevant
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+    ) -> Ranking | None:
+        from policies.stages.similarity import most_marginally_relevant
 
         relevance = self._relevance_of_contenders(ranking)
         measures = await self._measures(ranking[: len(relevance)], context, pace)
@@ -69,22 +74,24 @@ class Diversify(Reordering):
         )
         taken = set(top)
         rest = [item for position, item in enumerate(ranking) if position not in taken]
-        return rearranged(ranking, [ranking[position] for position in top] + rest)
+        return reorder_keeping_scores(ranking, [ranking[position] for position in top] + rest)
 
     def _relevance_of_contenders(self, ranking: Ranking) -> list[float]:
         """Leaves out the items that would lose even if each of the top ones were a copy."""
-        scores = standing(ranking)[: self.depth]
+        scores = current_scores(ranking)[: self.depth]
         relevance = [score / (1 + place / HALF_WORTH_AT) for place, score in enumerate(scores)]
         weight = self.relevance_weight
         least = weight * relevance[: self.positions][-1] - (1 - weight)
         return list(takewhile(lambda value: weight * value >= least, relevance))
 
-    async def _measures(self, items: Ranking, context: Context, pace: Pace) -> "list[Likeness]":
-        from policies.similarity import FieldLikeness, VectorLikeness, embedding_size
+    async def _measures(
+        self, items: Ranking, context: RunContext, pace: StageDeadline
+    ) -> "list[Similarity]":
+        from policies.stages.similarity import FieldSimilarity, VectorSimilarity, embedding_size
 
-        measures: list[Likeness] = []
+        measures: list[Similarity] = []
         if size := embedding_size(context.candidates):
-            measures.append(await VectorLikeness.as_sent(items, size, pace))
+            measures.append(await VectorSimilarity.as_sent(items, size, pace))
         if self.fields:
             found = present(context.candidates, self.fields)
             for name in self.fields:
@@ -93,15 +100,15 @@ class Diversify(Reordering):
             if set(self.fields) & set(TEXT_FIELDS) and "text" not in found and any_plain(items):
                 found.append("text")
             if found:
-                measures.append(await FieldLikeness.of(items, found, pace))
+                measures.append(await FieldSimilarity.of(items, found, pace))
         if measures or self.fields or len(items) < FEWEST:
             return measures
         if not self.provider:
             self.warn_of_missing("embedding", context)
             return []
         texts = await self.texts_of(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
-        vectors = await context.embed(self.label, self.provider, texts)
+        vectors = await embed(context, self.label, self.provider, texts)
         if vectors is None:
             return []
         vectors[[not text for text in texts]] = 0
-        return [VectorLikeness(vectors)]
+        return [VectorSimilarity(vectors)]

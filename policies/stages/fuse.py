@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from policies.context import Context
-from policies.ranking import Ranking, by_score, stacked
-from policies.stages.reordering import Pace, Reordering
+from policies.items.ranking import Ranking, append_below, sort_by_score
+from policies.run.context import RunContext
+from policies.stages.reordering import Reordering, StageDeadline
 
 
 class Fuse(Reordering):
@@ -19,7 +19,9 @@ class Fuse(Reordering):
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field({})
     """By retriever; any other counts 1."""
 
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+    ) -> Ranking | None:
         retrievers = {name for item in context.candidates for name in item.ranks or ()}
         if not retrievers:
             self.warn_of_missing("ranks", context)
@@ -40,4 +42,6 @@ class Fuse(Reordering):
                 if item.ranks
             ]
         listed = [item for item in ranking if item.ranks]
-        return stacked(by_score(listed, scores), [item for item in ranking if not item.ranks])
+        return append_below(
+            sort_by_score(listed, scores), [item for item in ranking if not item.ranks]
+        )

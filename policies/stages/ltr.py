@@ -5,17 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
-from policies.context import Context
-from policies.fields import present
-from policies.language.references import Place, scope_of
+from policies.config.model_files import is_unread
+from policies.config.references import Place, scope_of
+from policies.items.fields import present
+from policies.items.ranking import Ranking, append_below, sort_by_score, without
 from policies.ltr.features import Floats, embedded_texts
-from policies.ltr.model import RETRAIN, Model
+from policies.ltr.inputs import FeatureInputs, feature_inputs
+from policies.ltr.model import RETRAIN, LtrModel
 from policies.ltr.rankers import Network, Trees, sigmoid
-from policies.ltr.scene import Scene, scene_of
-from policies.model_files import is_unread
-from policies.ranking import Ranking, by_score, stacked, without
+from policies.run.context import RunContext
+from policies.run.provider_calls import embed
 from policies.stages.base import Stage
-from policies.stages.reordering import Pace, Reordering
+from policies.stages.reordering import Reordering, StageDeadline
 from policies.stages.score import Score
 from providers.settings import ProviderSettings, is_same_model
 
@@ -23,11 +24,11 @@ FINISHING_STAGES = ("clicks", "diversify")
 """A model belongs before these."""
 
 
-def _model(name: object, info: ValidationInfo) -> Model | None:
+def _model(name: object, info: ValidationInfo) -> LtrModel | None:
     if is_unread("ltr"):
         return None
     scope = scope_of(info)
-    model = scope.load(name, Model)
+    model = scope.load(name, LtrModel)
     if isinstance(model.ranker, Network):
         wanted = model.ranker.embeddings
         settings = scope.providers.get(wanted.provider)
@@ -46,7 +47,7 @@ def _runs(provider: ProviderSettings, model: str) -> bool:
 
 
 ModelPath = Annotated[
-    Model | None,
+    LtrModel | None,
     PlainValidator(_model, json_schema_input_type=str),
     PlainSerializer(lambda model: model and model.digest),
 ]
@@ -82,44 +83,46 @@ class Ltr(Reordering):
                     f"{settings.models()[0]} first; put that model back, or {RETRAIN}"
                 )
 
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+    ) -> Ranking | None:
         model = self.model
-        if model is None or set(model.stages) - context.stage_scores.keys():
+        if model is None or set(model.stages) - context.state.stage_scores.keys():
             return None  # It would rank on what little is left.
         if not _has_its_own_scores(model, context):
             message = f'stage "{self.label}" was trained on another model\'s scores; left out'
-            context.report.warn("other_model", message)
+            context.state.warn("other_model", message)
             return None
-        scene = scene_of(ranking, context.stage_scores, context)
-        if not scene.items:
+        inputs = feature_inputs(ranking, context.state.stage_scores, context)
+        if not inputs.items:
             return None
         found = present(context.candidates, model.fields)
         for name in (name for name in model.fields if name not in found):
             self.warn_of_missing(name, context)
-        raw = await self._score(model, scene, context, pace)
+        raw = await self._score(model, inputs, context, pace)
         if raw is None:
             return None
-        head = by_score(scene.items, sigmoid(raw).tolist())
-        return stacked(head, without(ranking, head))
+        head = sort_by_score(inputs.items, sigmoid(raw).tolist())
+        return append_below(head, without(ranking, head))
 
     async def _score(
-        self, model: Model, scene: Scene, context: Context, pace: Pace
+        self, model: LtrModel, inputs: FeatureInputs, context: RunContext, pace: StageDeadline
     ) -> Floats | None:
-        for matrix in model.extractor.steps(scene):  # noqa: B007
+        for matrix in model.extractor.steps(inputs):  # noqa: B007
             await pace.step()
         if isinstance(model.ranker, Trees):
             return model.ranker.score(matrix)
         wanted = model.ranker.embeddings
-        texts = embedded_texts(scene, wanted.fields)
-        vectors = await context.embed(self.label, wanted.provider, texts, wanted.model)
+        texts = embedded_texts(inputs, wanted.fields)
+        vectors = await embed(context, self.label, wanted.provider, texts, wanted.model)
         return None if vectors is None else model.ranker.score(matrix, vectors[:1], vectors[1:])
 
 
-def _has_its_own_scores(model: Model, context: Context) -> bool:
+def _has_its_own_scores(model: LtrModel, context: RunContext) -> bool:
     """Scores on another model's scale would be misread, also by way of a `blend`."""
     if not model.scorers:
-        return not (model.stages and context.fell_back)
-    given = context.stage_models
+        return not (model.stages and context.state.fell_back)
+    given = context.state.stage_models
     return all(is_same_model(name, given.get(stage)) for stage, name in model.scorers.items())
 
 
@@ -137,9 +140,9 @@ def signature_of(stages: Sequence[Stage]) -> list[str]:
     return [":".join([stage.label, *list(stage.providers_used())[:1]]) for stage in stages]
 
 
-def scene_before_model(stages: Sequence[Stage], context: Context) -> Scene | None:
+def scene_before_model(stages: Sequence[Stage], context: RunContext) -> FeatureInputs | None:
     """What a model saw, or would have seen, in a run that has just ended."""
-    if not context.trail:
+    if not context.state.history:
         return None
-    scene = scene_of(*context.trail[len(stages_before_model(stages))], context)
-    return scene if scene.items else None
+    inputs = feature_inputs(*context.state.history[len(stages_before_model(stages))], context)
+    return inputs if inputs.items else None

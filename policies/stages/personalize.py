@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from policies.context import Context
-from policies.fields import TEXT_FIELDS, require_any
-from policies.language.references import EmbedderName
-from policies.ranking import Ranking, rearranged
-from policies.search import User
-from policies.stages.reordering import Pace, Reordering, standing, stretched
+from policies.config.references import EmbedderName
+from policies.items.fields import TEXT_FIELDS, require_any
+from policies.items.ranking import Ranking, reorder_keeping_scores
+from policies.request.search import User
+from policies.run.context import RunContext
+from policies.run.provider_calls import embed
+from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
 from providers.schema import OneOrMore
 
 if TYPE_CHECKING:
-    from policies.similarity import Floats
+    from policies.stages.similarity import Floats
 
-LONGEST_TASTE = 1000
+MAX_TASTE_LENGTH = 1000
 LIKED_ITEMS_READ = 10
 FADING = 0.95
 """What a liked item counts beside the one that was liked after it."""
@@ -42,11 +43,13 @@ class Personalize(Reordering):
     def providers_used(self) -> Collection[str]:
         return [self.provider]
 
-    def check_request(self, context: Context) -> None:
+    def check_request(self, context: RunContext) -> None:
         if any(_told(context.search.user)):
             require_any(context.candidates, self.fields, self.label)
 
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+    ) -> Ranking | None:
         about, liked = _told(context.search.user)
         if not about and not liked:
             return None
@@ -60,13 +63,13 @@ class Personalize(Reordering):
         query = _worded([context.search.query]) if unjudged else []
 
         asked = [*query, *about, *liked]
-        vectors = await context.embed(self.label, self.provider, [*asked, *filter(None, texts)])
+        vectors = await embed(context, self.label, self.provider, [*asked, *filter(None, texts)])
         if vectors is None:
             return None
         cosines = vectors[: len(asked)] @ vectors[len(asked) :].T
         tastes = dict(zip(places, _tastes(cosines[len(query) :], bool(about)), strict=True))
         if query:
-            fits = zip(places, stretched(cosines[0].clip(0).tolist()), strict=True)
+            fits = zip(places, min_max_scale(cosines[0].clip(0).tolist()), strict=True)
             places = [place for place, fit in fits if fit >= self.threshold]
         return self._traded(ranking, {place: tastes[place] for place in places})
 
@@ -74,12 +77,12 @@ class Personalize(Reordering):
         places = range(min(len(ranking), self.depth))
         if all(item.relevance is None for item in ranking):
             return list(places)
-        fits = stretched([item.relevance or 0.0 for item in ranking])
+        fits = min_max_scale([item.relevance or 0.0 for item in ranking])
         return [place for place in places if fits[place] >= self.threshold]
 
     def _traded(self, ranking: Ranking, tastes: dict[int, float]) -> Ranking:
         """The items at these places swap among themselves, so no other item moves."""
-        so_far = standing(ranking)
+        so_far = current_scores(ranking)
         span = max(max(tastes.values()) - min(tastes.values()), CLEAR_PREFERENCE)
         best_first = sorted(
             tastes,
@@ -91,7 +94,7 @@ class Personalize(Reordering):
         traded = list(ranking)
         for place, source in zip(tastes, best_first, strict=True):
             traded[place] = ranking[source]
-        return rearranged(ranking, traded)
+        return reorder_keeping_scores(ranking, traded)
 
 
 def _told(user: User) -> tuple[list[str], list[str]]:
@@ -100,7 +103,7 @@ def _told(user: User) -> tuple[list[str], list[str]]:
 
 
 def _worded(texts: list[str]) -> list[str]:
-    return [text[:LONGEST_TASTE] for text in texts if text.strip()]
+    return [text[:MAX_TASTE_LENGTH] for text in texts if text.strip()]
 
 
 def _tastes(cosines: "Floats", with_context: bool) -> list[float]:

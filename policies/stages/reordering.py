@@ -5,19 +5,19 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
-from policies.context import Context
-from policies.fields import documents_of, present
-from policies.ranking import Ranking, filled_scores, stacked
+from policies.items.fields import documents_of, present
+from policies.items.ranking import Ranking, append_below, filled_scores
+from policies.run.context import RunContext
 from policies.stages.base import Stage
 
 T = TypeVar("T")
 
 GRACE_S = 0.003
 """What a stage gets even when a provider has used up the deadline. It is enough for most lists."""
-GREATEST_STRETCH = 4
+MAX_STRETCH = 4
 HALF_STANDING_AT = 20
 """With no scores to go by, the item this many places down counts half as much as the first."""
-LONGEST_TEXT = 400
+MAX_TEXT_LENGTH = 400
 """In characters. The start of a description says what an item is, and embeds quickly."""
 
 
@@ -25,17 +25,17 @@ class OutOfTime(Exception):
     pass
 
 
-class Pace:
+class StageDeadline:
     """Keeps one run of a stage to the deadline, and from holding up other requests."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._ends = max(context.deadline, time.monotonic() + GRACE_S)
+        self._ends = max(context.state.deadline, time.monotonic() + GRACE_S)
 
     async def step(self) -> None:
         if time.monotonic() > self._ends:
             raise OutOfTime
-        await self._context.breathe()
+        await self._context.maybe_yield()
 
     async def batches(self, items: Sequence[T], size: int = 500) -> AsyncIterator[Sequence[T]]:
         for start in range(0, len(items), size):
@@ -48,29 +48,35 @@ class Reordering(Stage):
     """Items that the latest provider did not reach stay beneath the others, in their order."""
 
     @abstractmethod
-    async def reorder(self, ranking: Ranking, context: Context, pace: Pace) -> Ranking | None:
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+    ) -> Ranking | None:
         """Like `run`, or None if there is nothing to go by. Change no item before the last step."""
 
-    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+    async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         reach = _reach(ranking)
         try:
-            head = await self.reorder(ranking[:reach], context, Pace(context))
+            head = await self.reorder(ranking[:reach], context, StageDeadline(context))
         except OutOfTime:
-            context.report.degraded = True
-            context.report.warn("out_of_time", f'stage "{self.label}" met the deadline; left out')
+            context.state.degraded = True
+            context.state.warn("out_of_time", f'stage "{self.label}" met the deadline; left out')
             return ranking
         if head is None:
             return ranking
         indices = [item.index for item in head]
-        context.stage_scores[self.label] = dict(zip(indices, filled_scores(head), strict=True))
-        return stacked(head, ranking[reach:])
+        context.state.stage_scores[self.label] = dict(
+            zip(indices, filled_scores(head), strict=True)
+        )
+        return append_below(head, ranking[reach:])
 
-    async def texts_of(self, items: Ranking, names: Sequence[str], context: Context) -> list[str]:
+    async def texts_of(
+        self, items: Ranking, names: Sequence[str], context: RunContext
+    ) -> list[str]:
         """What to embed for each item. Empty for one that has no text."""
         names = present(context.candidates, names)
-        documents = await documents_of(items, names, context.breathe)
+        documents = await documents_of(items, names, context.maybe_yield)
         return [
-            ". ".join(text[:LONGEST_TEXT] for _, text in document)[:LONGEST_TEXT]
+            ". ".join(text[:MAX_TEXT_LENGTH] for _, text in document)[:MAX_TEXT_LENGTH]
             for document in documents
         ]
 
@@ -81,18 +87,18 @@ def _reach(ranking: Ranking) -> int:
     return len(providers) - providers[::-1].index(latest)
 
 
-def stretched(scores: Sequence[float]) -> list[float]:
+def min_max_scale(scores: Sequence[float]) -> list[float]:
     """Scores on 0 to 1, spread so that the best is 1 and the worst 0, unless all are close.
 
     Providers use different parts of the scale, and a weight should mean the same after each.
     """
     best = max(scores)
-    span = max(best - min(scores), best / GREATEST_STRETCH) or 1.0
+    span = max(best - min(scores), best / MAX_STRETCH) or 1.0
     return [1 - (best - score) / span for score in scores]
 
 
-def standing(ranking: Ranking) -> list[float]:
+def current_scores(ranking: Ranking) -> list[float]:
     """How good the stages so far take each item to be, from 1 down."""
     if ranking[0].score is None:
         return [HALF_STANDING_AT / (HALF_STANDING_AT + place) for place in range(len(ranking))]
-    return stretched(filled_scores(ranking))
+    return min_max_scale(filled_scores(ranking))

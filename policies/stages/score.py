@@ -8,19 +8,27 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
-from policies.context import Context
+from policies.config.references import Place, ProviderName, TextFile
 from policies.expansion.rewriting import expanded
-from policies.fields import TEXT_FIELDS, documents_of, present, require_any
-from policies.identifiers import IDENTIFIER_FIELDS, exact_matches, matches_first
-from policies.language.references import Place, ProviderName, TextFile
-from policies.ranking import INDEX, Ranking, by_score, rearranged, stacked, without
+from policies.items.fields import TEXT_FIELDS, documents_of, present, require_any
+from policies.items.identifiers import IDENTIFIER_FIELDS, exact_matches, move_matches_first
+from policies.items.ranking import (
+    INDEX,
+    Ranking,
+    append_below,
+    reorder_keeping_scores,
+    sort_by_score,
+    without,
+)
+from policies.run.context import RunContext
+from policies.run.provider_calls import call_options, wait_for_model
 from policies.stages.base import Stage
 from prompts.templates import check_template
 from providers.base import Document, Job, Scores
-from providers.language import SAMPLED_CHARACTERS, sample_text, spread_over
 from providers.resilience.managed import ManagedProvider
 from providers.schema import OneOrMore, Several
 from providers.settings import RemoteSettings
+from providers.text.language import SAMPLED_CHARACTERS, sample_text, spread_over
 from providers.windows import WindowedJob, with_windows
 
 LIKED_ITEMS_TOLD = 10
@@ -31,7 +39,7 @@ def _template(source: str) -> str:
     return source
 
 
-class Offer(NamedTuple):
+class ScoringInput(NamedTuple):
     """The items that have text in some fields, and the job of scoring them."""
 
     items: Ranking
@@ -73,62 +81,62 @@ class Score(Stage):
             if name in self.providers[:position]:
                 yield ("providers", position), f'"{name}" is listed twice; to retry, set `retries`'
 
-    def check_request(self, context: Context) -> None:
+    def check_request(self, context: RunContext) -> None:
         if context.search.query.strip():
             require_any(context.candidates, _each_once(self._wanted(context)), self.label)
 
-    async def run(self, ranking: Ranking, context: Context) -> Ranking:
+    async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         query, names = context.search.query, self.identifier_fields
-        matches = await exact_matches(query, ranking, names, context.breathe)
+        matches = await exact_matches(query, ranking, names, context.maybe_yield)
         ranking = await self._score(ranking, context)
         for item in matches:
             item.exact_match = True
-        ranking = matches_first(ranking)
+        ranking = move_matches_first(ranking)
         for item in matches:
             item.score = item.relevance = 1.0
-            context.stage_scores.get(self.label, {})[item.index] = 1.0
+            context.state.stage_scores.get(self.label, {})[item.index] = 1.0
         return ranking
 
-    async def _score(self, ranking: Ranking, context: Context) -> Ranking:
+    async def _score(self, ranking: Ranking, context: RunContext) -> Ranking:
         order = await self.offers(ranking, context)
         if not order:
             return ranking
 
-        terms = context.call_options()
+        terms = call_options(context)
         scoring = await context.services.scorer.score(
-            [(guard, offer.job) for guard, offer in order], terms
+            [(managed, offer.job) for managed, offer in order], terms
         )
-        guard, offer = order[scoring.choice or 0]
-        report = context.report
-        report.attempts += [(self.label, attempt) for attempt in scoring.attempts]
-        report.warnings.update(dict.fromkeys(scoring.notices))
-        report.cache_hits += scoring.cache_hits
-        report.cache_misses += len(offer.job.documents) - scoring.cache_hits
+        managed, offer = order[scoring.choice or 0]
+        state = context.state
+        state.attempts += [(self.label, attempt) for attempt in scoring.attempts]
+        state.warnings.update(dict.fromkeys(scoring.warnings))
+        state.cache_hits += scoring.cache_hits
+        state.cache_misses += len(offer.job.documents) - scoring.cache_hits
         if scoring.scores is None:
-            report.degraded = True
+            state.degraded = True
             # Text that no model reads is no outage: the engine's order is the right answer.
-            report.unscored |= len(scoring.notices) < len(order)
+            state.unscored |= len(scoring.warnings) < len(order)
             return ranking
-        report.degraded |= scoring.choice != 0 or scoring.scores.partial
-        report.model = guard.provider.model_for(offer.job.sample)
-        usual = guard.settings.models()[0]
-        context.stage_models[self.label] = model = report.model or usual
-        if guard.name != self.providers[0] or model != usual:
-            context.fell_back.add(self.label)
+        state.degraded |= scoring.choice != 0 or scoring.scores.partial
+        state.model = managed.provider.model_for(offer.job.sample)
+        usual = managed.settings.models()[0]
+        context.state.stage_models[self.label] = model = state.model or usual
+        if managed.name != self.providers[0] or model != usual:
+            context.state.fell_back.add(self.label)
         scores = offer.windowed.pool(scoring.scores) if offer.windowed else scoring.scores
-        return self._rank(ranking, offer.items, scores, guard, context)
+        return self._rank(ranking, offer.items, scores, managed, context)
 
     async def offers(
-        self, ranking: Ranking, context: Context
-    ) -> list[tuple[ManagedProvider, Offer]]:
+        self, ranking: Ranking, context: RunContext
+    ) -> list[tuple[ManagedProvider, ScoringInput]]:
         """The providers that have something to read, in fallback order."""
         if not context.search.query.strip():
             return []
-        guards = [context.services.providers[name] for name in self.providers]
+        managed_providers = [context.services.providers[name] for name in self.providers]
         head = ranking[: self.depth]
         wanted = self._wanted(context)
         found = present(context.candidates, _each_once(wanted))
-        for name in context.fields or self.fields or ():
+        for name in context.options.fields or self.fields or ():
             if name not in found:
                 self.warn_of_missing(name, context)
         offers = {
@@ -136,77 +144,83 @@ class Score(Stage):
             for names in dict.fromkeys(wanted)
         }
         order = [
-            (guard, await _fitted(offers[names], guard, context))
-            for guard, names in zip(guards, wanted, strict=True)
+            (managed, await _fitted(offers[names], managed, context))
+            for managed, names in zip(managed_providers, wanted, strict=True)
             if offers[names].items
         ]
         for _, offer in order:  # Waiting for a model moves the deadline.
-            offer.job.deadline = context.deadline
+            offer.job.deadline = context.state.deadline
         return order
 
-    def _wanted(self, context: Context) -> list[tuple[str, ...]]:
+    def _wanted(self, context: RunContext) -> list[tuple[str, ...]]:
         """The fields that each provider reads."""
-        chosen, guards = context.fields or self.fields, context.services.providers
+        chosen, managed_providers = (
+            context.options.fields or self.fields,
+            context.services.providers,
+        )
         return [
-            tuple(chosen or guards[name].provider.fields or TEXT_FIELDS) for name in self.providers
+            tuple(chosen or managed_providers[name].provider.fields or TEXT_FIELDS)
+            for name in self.providers
         ]
 
-    async def _offer(self, items: Ranking, names: Sequence[str], context: Context) -> Offer:
-        documents: Sequence[Document] = await documents_of(items, names, context.breathe)
+    async def _offer(
+        self, items: Ranking, names: Sequence[str], context: RunContext
+    ) -> ScoringInput:
+        documents: Sequence[Document] = await documents_of(items, names, context.maybe_yield)
         if not all(documents):
             every = list(documents)
             items, documents = list(compress(items, every)), list(filter(None, every))
-        limits = filter(None, (self.max_tokens_per_doc, context.max_tokens_per_doc))
+        limits = filter(None, (self.max_tokens_per_doc, context.options.max_tokens_per_doc))
         query = context.search.query
         if self.expand and context.expansion:
             query = expanded(context.search, context.expansion, self.expand, documents)
         job = Job(
             query,
             documents,
-            context.deadline,
+            context.state.deadline,
             context.tenant,
-            context.background,
+            context.options.background,
             max_tokens_per_doc=min(limits, default=None),
             context=_about_user(context),
             prompt=self.prompt or self.prompt_file,
         )
-        return Offer(items, job)
+        return ScoringInput(items, job)
 
     def _rank(
         self,
         ranking: Ranking,
         offered: Ranking,
         scores: Scores,
-        guard: ManagedProvider,
-        context: Context,
+        managed: ManagedProvider,
+        context: RunContext,
     ) -> Ranking:
-        report = context.report
-        report.provider = guard.name
-        report.truncated.update(offered[position].index for position in scores.truncated)
-        report.warnings.update(dict.fromkeys(scores.notices))
+        state = context.state
+        state.provider = managed.name
+        state.truncated.update(offered[position].index for position in scores.truncated)
+        state.warnings.update(dict.fromkeys(scores.warnings))
         scored, values = offered, cast(list[float], scores.values)
         if scores.partial:
             reached = [value is not None for value in scores.values]
-            if not guard.provider.orders_only:
+            if not managed.provider.orders_only:
                 # A cached score from further down must not lift its item over unscored ones.
                 reached = list(takewhile(bool, reached))
             scored, values = list(compress(offered, reached)), list(compress(values, reached))
         if len(scored) < len(offered):
-            message = f"{guard.name} scored {len(scored)} of {len(offered)} candidates"
-            report.warn("partial", f"{message}; the rest follow in their order")
-        context.stage_scores[self.label] = dict(zip(map(INDEX, scored), values, strict=True))
+            message = f"{managed.name} scored {len(scored)} of {len(offered)} candidates"
+            state.warn("partial", f"{message}; the rest follow in their order")
+        context.state.stage_scores[self.label] = dict(zip(map(INDEX, scored), values, strict=True))
         rest = without(ranking, scored)
-        if guard.provider.orders_only:
-            return rearranged(ranking, self._ordered(scored, values) + rest)
-        provider = guard.name
+        if managed.provider.orders_only:
+            return reorder_keeping_scores(ranking, self._ordered(scored, values) + rest)
+        provider = managed.name
         for item, value in zip(scored, values, strict=True):
             item.relevance = value
             item.provider = provider
-        best_first, floor = by_score(scored, values), guard.provider.noise_floor
+        best_first, floor = sort_by_score(scored, values), managed.provider.noise_floor
         if floor and best_first and cast(float, best_first[-1].score) < floor:
             noise = [item for item, value in zip(scored, values, strict=True) if value < floor]
-            best_first = rearranged(best_first, best_first[: -len(noise)] + noise)
-        return stacked(best_first, rest)
+            best_first = reorder_keeping_scores(best_first, best_first[: -len(noise)] + noise)
+        return append_below(best_first, rest)
 
     def _ordered(self, items: Ranking, values: list[float]) -> Ranking:
         """Best first, except that no item rises more than `max_lift` places."""
@@ -217,27 +231,29 @@ class Score(Stage):
         return [item for _, _, item in ordered + sorted(eligible)]
 
 
-async def _fitted(offer: Offer, guard: ManagedProvider, context: Context) -> Offer:
+async def _fitted(
+    offer: ScoringInput, managed: ManagedProvider, context: RunContext
+) -> ScoringInput:
     """The offer with what this provider needs: the text's language, and long documents' windows."""
     job = offer.job
-    if not isinstance(guard.settings, RemoteSettings):
+    if not isinstance(managed.settings, RemoteSettings):
         texts = [
             " ".join([text[:SAMPLED_CHARACTERS] for _, text in one])
             for one in spread_over(job.documents)
         ]
         sample = sample_text(context.search.query, texts, context.search.locale)
-        await context.wait_for_model(guard, sample)
+        await wait_for_model(context, managed, sample)
         job = replace(job, language=sample.language, sample=sample)
-    room = guard.provider.window_tokens(job)
-    windowed = await with_windows(job, room, context.breathe) if room else None
-    return Offer(offer.items, windowed.job if windowed else job, windowed)
+    room = managed.provider.window_tokens(job)
+    windowed = await with_windows(job, room, context.maybe_yield) if room else None
+    return ScoringInput(offer.items, windowed.job if windowed else job, windowed)
 
 
 def _each_once(lists: Iterable[Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(lists)))
 
 
-def _about_user(context: Context) -> str:
+def _about_user(context: RunContext) -> str:
     user = context.search.user
     if not user.liked:
         return user.context

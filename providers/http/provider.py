@@ -10,7 +10,7 @@ from providers.base import Provider
 from providers.errors import ProviderAuthError
 from providers.http.errors import ErrorRule
 from providers.http.settings import HttpSettings
-from providers.language import TextSample
+from providers.text.language import TextSample
 
 if TYPE_CHECKING:
     import httpx

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from providers.billing.pricing import Usage
 from providers.errors import InvalidProviderResponse
-from providers.pricing import Usage
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ MAX_PLAUSIBLE_SEARCHES = 100
 _EDGE = 1e-6
 
 
-class Result(msgspec.Struct, gc=False):
+class IndexedScore(msgspec.Struct, gc=False):
     index: int
     relevance_score: float
 
@@ -24,7 +24,7 @@ class Result(msgspec.Struct, gc=False):
 class Results(msgspec.Struct):
     """The reply that most rerank APIs give. Faulty usage does not spoil its scores."""
 
-    results: list[Result]
+    results: list[IndexedScore]
     usage: Any = None
 
 
@@ -47,7 +47,7 @@ def amount(report: object, *path: str, at_most: float) -> float | None:
     return None
 
 
-def in_input_order(results: Sequence[Result], count: int, usage: Usage | None) -> list[float]:
+def in_input_order(results: Sequence[IndexedScore], count: int, usage: Usage | None) -> list[float]:
     scores = {result.index: result.relevance_score for result in results}
     try:
         if len(results) == count:

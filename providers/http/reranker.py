@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from providers.base import Document, Job, Notice, Scores
+from providers.base import Document, Job, RankWarning, Scores
+from providers.billing.pricing import Usage
 from providers.errors import InvalidProviderResponse
-from providers.http import replies, tokens
+from providers.http import replies
 from providers.http.provider import HttpProvider, S
-from providers.http.replies import Result
-from providers.pricing import Usage
+from providers.http.replies import IndexedScore
+from providers.text import tokens
 
 if TYPE_CHECKING:
     from providers.http.transport import Reply
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 SEPARATOR_TOKENS = 8
 # Rerankers built on language models wrap each pair in a prompt, and may bill for it.
 WRAPPING_TOKENS = 100
-QUERY_TRUNCATED = Notice("query_truncated", "The query was cut to fit the model.")
+QUERY_TRUNCATED = RankWarning("query_truncated", "The query was cut to fit the model.")
 
 
 class Call(NamedTuple):
@@ -63,7 +64,7 @@ class Reranker(HttpProvider[S]):
     @abstractmethod
     async def send(self, call: Call) -> "Reply": ...
 
-    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage | None]:
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage | None]:
         answer = replies.decode(reply.body, replies.Results)
         return answer.results, token_usage(call, answer.usage, "total_tokens")
 
@@ -89,8 +90,8 @@ class Reranker(HttpProvider[S]):
         values = self.relevance(replies.in_input_order(results, len(call.texts), usage))
         if min(values) < 0 or max(values) > 1:
             raise InvalidProviderResponse("a score lies outside 0 to 1", billed=True, usage=usage)
-        notices = () if call.query is job.query else (QUERY_TRUNCATED,)
-        return Scores([*values], usage, call.truncated, notices)
+        warnings = () if call.query is job.query else (QUERY_TRUNCATED,)
+        return Scores([*values], usage, call.truncated, warnings)
 
     def prepare(self, job: Job) -> Call:
         """Render the documents, and cut them and the query to fit."""

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from providers.pricing import FREE, Price
+from providers.billing.pricing import FREE, Price
 from providers.schema import EnvName
 from providers.settings import RemoteSettings
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
+from providers.billing.pricing import Usage
 from providers.errors import (
     InvalidProviderResponse,
     ProviderUnavailable,
 )
 from providers.http import replies
-from providers.pricing import Usage
 
 
 class UnusableAnswer(InvalidProviderResponse):

@@ -10,16 +10,16 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from prompts import answers, templates
-from providers.base import Document, Job, Notice, Part, Scores
+from providers.base import BatchResult, Document, Job, RankWarning, Scores
+from providers.billing.pricing import Price, Usage
 from providers.errors import RequestRejected
-from providers.http import tokens
 from providers.http.provider import HttpProvider, warm_up
 from providers.http.reranker import QUERY_TRUNCATED
 from providers.http.settings import BaseUrl, HttpSettings, Window
 from providers.llm import block_ranking, chat, dialects
-from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
+from providers.text import tokens
 
 if TYPE_CHECKING:
     import httpx
@@ -44,7 +44,9 @@ CONTEXT_TOKENS = 1024
 LINE_TOKENS = 6
 # What a server adds to the messages: its chat template, and perhaps the schema.
 WRAPPING_TOKENS = 500
-CONTEXT_TRUNCATED = Notice("context_truncated", "The user's context was cut to fit the prompt.")
+CONTEXT_TRUNCATED = RankWarning(
+    "context_truncated", "The user's context was cut to fit the prompt."
+)
 
 
 class LlmSettings(HttpSettings):
@@ -101,7 +103,7 @@ class _Prompt(NamedTuple):
     job: Job
     text: str
     truncated: frozenset[int]
-    notices: tuple[Notice, ...]
+    warnings: tuple[RankWarning, ...]
 
 
 class Llm(HttpProvider[LlmSettings]):
@@ -153,8 +155,10 @@ class Llm(HttpProvider[LlmSettings]):
         values: list[float | None] = [0.0] * count  # Documents left out tie for last.
         for place, position in enumerate(answer.order):
             values[position] = 1 - place / count
-        repairs = [Notice("llm_repaired", f"The model's answer {each}.") for each in answer.repairs]
-        return Scores(values, usage, prompt.truncated, (*prompt.notices, *repairs))
+        repairs = [
+            RankWarning("llm_repaired", f"The model's answer {each}.") for each in answer.repairs
+        ]
+        return Scores(values, usage, prompt.truncated, (*prompt.warnings, *repairs))
 
     async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: dialects.Dialect) -> bytes:
         response = await sdk.chat.completions.with_raw_response.create(
@@ -196,7 +200,7 @@ class Llm(HttpProvider[LlmSettings]):
         # Seeded by the query, so that the same search always meets the same blocks.
         return block_ranking.plan(self._reached(job), self.settings.block_size, job.query[:1000])
 
-    def merge(self, job: Job, parts: Sequence[Part]) -> Scores:
+    def merge(self, job: Job, parts: Sequence[BatchResult]) -> Scores:
         count = self._reached(job)
         verdicts = [
             [(item, value or 0.0) for item, value in zip(positions, scores.values, strict=True)]
@@ -209,13 +213,13 @@ class Llm(HttpProvider[LlmSettings]):
         shortfalls = []
         if len(verdicts) < len(parts):
             message = f"The order was merged from {len(verdicts)} of {len(parts)} blocks."
-            shortfalls.append(Notice("llm_blocks_missing", message))
+            shortfalls.append(RankWarning("llm_blocks_missing", message))
         if count < len(values):
             message = f"The model ranked only the first {count} documents; set the stage's depth."
-            shortfalls.append(Notice("llm_list_too_long", message))
+            shortfalls.append(RankWarning("llm_list_too_long", message))
         joined = super().merge(job, parts)
-        notices = (*joined.notices, *shortfalls)
-        return replace(joined, values=values, notices=notices, partial=bool(shortfalls))
+        warnings = (*joined.warnings, *shortfalls)
+        return replace(joined, values=values, warnings=warnings, partial=bool(shortfalls))
 
     def _reached(self, job: Job) -> int:
         return min(len(job.documents), block_ranking.reach(self.settings.block_size))

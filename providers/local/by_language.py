@@ -9,8 +9,8 @@ import structlog
 
 from providers.base import Embedder, Job, Provider, Scores
 from providers.errors import LanguageUnsupported, ProviderError
-from providers.language import ENGLISH, TextSample
 from providers.local.model import LocalModel
+from providers.text.language import ENGLISH, TextSample
 
 if TYPE_CHECKING:
     from providers.local.vectors import Vectors

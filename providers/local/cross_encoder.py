@@ -6,10 +6,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
-from providers.local.cores import Cores
 from providers.local.files import MULTILINGUAL_RERANKER, ModelFiles, UnusableModel
 from providers.local.model import LocalModel, ModelSettings, texts_of
-from providers.local.work import Work
+from providers.scheduling.inference import InferenceScheduler
+from providers.scheduling.jobs import InferenceJob
 from providers.windows import cut_into_windows
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class LocalSettings(ModelSettings):
     english_model = "cross-encoder/ms-marco-MiniLM-L6-v2"
     multilingual_model = MULTILINGUAL_RERANKER
 
-    def build_one(self, cores: Cores) -> LocalModel:
+    def build_one(self, cores: InferenceScheduler) -> LocalModel:
         return CrossEncoder(self, cores)
 
 
@@ -60,7 +60,7 @@ class CrossEncoder(LocalModel):
                 yield sigmoid(best), any(pair.truncated for pair in pairs)
 
         seconds = self.seconds_each(job, job.documents)
-        work = Work(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
+        work = InferenceJob(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
         results = work.results
         job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
         await self.cores.run(work)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from providers.base import Job, Scores, scored_prefix
-from providers.local.cores import Cores
 from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
 from providers.local.model import LocalModel, ModelSettings, texts_of
-from providers.local.work import Work
-from providers.turns import Turns
+from providers.scheduling.inference import InferenceScheduler
+from providers.scheduling.jobs import InferenceJob
+from providers.scheduling.yielding import Yielder
 
 if TYPE_CHECKING:
     from providers.local.vectors import BiEncoder, Embedded, Vectors
@@ -36,14 +36,14 @@ class EmbeddingSettings(ModelSettings):
     english_model = "sentence-transformers/all-MiniLM-L6-v2"
     multilingual_model = MULTILINGUAL_EMBEDDER
 
-    def build_one(self, cores: Cores) -> LocalModel:
+    def build_one(self, cores: InferenceScheduler) -> LocalModel:
         return Embedding(self, cores)
 
 
 class Embedding(LocalModel):
     engine: "BiEncoder"
 
-    def __init__(self, settings: EmbeddingSettings, cores: Cores) -> None:
+    def __init__(self, settings: EmbeddingSettings, cores: InferenceScheduler) -> None:
         super().__init__(settings, cores)
         self._cache_bytes = settings.cache_mb * 1e6
         self._cache: OrderedDict[Key, Embedded] = OrderedDict()
@@ -104,7 +104,7 @@ class Embedding(LocalModel):
         deadline: Callable[[], float],
     ) -> None:
         """Put the vector of each (text, token limit) into `found`, by position, as it is known."""
-        engine, turns = self.engine, Turns()
+        engine, yielder = self.engine, Yielder()
         missing: dict[Key, tuple[str, list[int]]] = {}
         for position, (parts, limit) in enumerate(texts):
             text = engine.tokens.readable(parts)
@@ -114,7 +114,7 @@ class Embedding(LocalModel):
                 found[position] = known
             else:
                 missing.setdefault(key, (text, []))[1].append(position)
-            await turns.breathe()
+            await yielder.maybe_yield()
         if not missing:
             return
         keys = list(missing)
@@ -129,7 +129,7 @@ class Embedding(LocalModel):
 
         lengths = [len(text) for text, _ in missing.values()]
         seconds = engine.predict_seconds(lengths, limit=keys[-1][1])
-        work = Work(embed_some, seconds, tenant, background, deadline)
+        work = InferenceJob(embed_some, seconds, tenant, background, deadline)
         try:
             await self.cores.run(work)
         finally:  # What a cancelled call has embedded spares the next one.

@@ -9,11 +9,11 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from providers.local.cpu import int8_weight_limit
+from providers.local.artifact_cache import get_or_build, key_of
 from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, blaming
-from providers.local.store import kept, key_of
 from providers.local.tokenizer import load_tokenizer
 from providers.local.tokens import Encoded, Tokens
+from providers.scheduling.cpu import int8_weight_limit
 from providers.windows import MAX_PASSAGES, MAX_WINDOWS, OVERLAP
 
 GRAPH_FORMAT = 2
@@ -55,7 +55,7 @@ class Engine:
         tokenizer = load_tokenizer(files.folder, pairs=pairs, sentencepiece=files.sentencepiece)
         self.tokens = Tokens(tokenizer, _window(files, pairs))
         with blaming(files.weights):
-            graph = kept("graphs", self.revision, build) / GRAPH if built else files.weights
+            graph = get_or_build("graphs", self.revision, build) / GRAPH if built else files.weights
             self._session = _open(graph)
         self._pairs = pairs
         self._forward = self._run_built if built else self._run_exported

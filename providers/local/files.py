@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from providers.errors import ProviderError
-from providers.local.store import kept, key_of
+from providers.local.artifact_cache import get_or_build, key_of
 
 SAFETENSORS = "model.safetensors"
 SENTENCEPIECE = "sentencepiece.bpe.model"
@@ -95,7 +95,7 @@ def _from_hub(model: str, revision: str | None, *, again: bool = False) -> Model
     def download(into: Path) -> None:
         (into / "files.json").write_text(json.dumps(_download(model, revision)))
 
-    record = kept("downloads", key_of(model, revision), download)
+    record = get_or_build("downloads", key_of(model, revision), download)
     if again:
         shutil.rmtree(record, ignore_errors=True)
         return _from_hub(model, revision)

@@ -10,12 +10,12 @@ from pydantic import AfterValidator, Field
 
 from providers.base import Document, Job, Provider
 from providers.errors import LanguageUnsupported, ProviderError
-from providers.language import ENGLISH, TextSample, language_of_locale
-from providers.local.cores import Cores
+from providers.local.artifact_cache import CACHE_ENV
 from providers.local.files import ModelFiles, UnusableModel, find_model
-from providers.local.store import CACHE_ENV
+from providers.scheduling.inference import InferenceScheduler
 from providers.schema import ModelName, Several
 from providers.settings import ProviderSettings, Resources
+from providers.text.language import ENGLISH, TextSample, language_of_locale
 
 if TYPE_CHECKING:
     from providers.local.engine import Engine
@@ -47,7 +47,7 @@ class ModelSettings(ProviderSettings):
     multilingual_model: ClassVar[str]
 
     @abstractmethod
-    def build_one(self, cores: Cores) -> "LocalModel":
+    def build_one(self, cores: InferenceScheduler) -> "LocalModel":
         """The provider for `model`, which is set."""
 
     def build(self, resources: Resources) -> Provider:
@@ -74,7 +74,7 @@ class LocalModel(Provider):
     engine: "Engine"
     """There once `start` has returned."""
 
-    def __init__(self, settings: ModelSettings, cores: Cores) -> None:
+    def __init__(self, settings: ModelSettings, cores: InferenceScheduler) -> None:
         self.settings = settings
         self.cores = cores
         [self.name] = settings.models()

@@ -9,8 +9,8 @@ import unicodedata
 from collections import Counter
 from functools import cached_property, lru_cache
 
-from providers.language import TextSample
 from providers.local.tokenizer import Tokenizer
+from providers.text.language import TextSample
 
 MIN_TOKENS_OF_A_SCRIPT = 800
 """English BERT has up to 700, all single characters. XLM-RoBERTa has thousands."""

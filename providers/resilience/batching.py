@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 
-from providers.base import Job, Part, Provider, Scores
+from providers.base import BatchResult, Job, Provider, Scores
 from providers.errors import ProviderError
 from providers.resilience.calls import CallState, Scorer, cancel_and_wait
 
@@ -24,7 +24,7 @@ class Batched:
 
     async def _score_in_parts(self, job: Job, call: CallState, plan: list[Sequence[int]]) -> Scores:
         provider = self._provider
-        parts = [Part(positions, None) for positions in plan]
+        parts = [BatchResult(positions, None) for positions in plan]
         failures: list[ProviderError] = []
 
         async def answer(index: int, positions: Sequence[int]) -> None:
@@ -35,7 +35,7 @@ class Batched:
                 if provider.needs_every_part:
                     raise
             else:
-                parts[index] = Part(positions, scores)
+                parts[index] = BatchResult(positions, scores)
                 if not provider.needs_every_part:
                     job.so_far = lambda: provider.merge(job, parts)
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_digest
 
-from providers.base import Job, Notice, Provider, Scores
+from providers.base import Job, Provider, RankWarning, Scores
 from providers.resilience.calls import CallState, Scorer
 from providers.resilience.store import Store
 
@@ -19,13 +19,13 @@ MAX_DOCUMENTS = 20_000
 _pack = msgspec.msgpack.Encoder().encode
 
 
-class Entry(msgspec.Struct, array_like=True):
+class CacheEntry(msgspec.Struct, array_like=True):
     """What one provider has said about one query, by each document's digest."""
 
     created: float = msgspec.field(default_factory=time.time)
     scores: dict[bytes, float] = msgspec.field(default_factory=dict)
     truncated: set[bytes] = msgspec.field(default_factory=set)
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[RankWarning, ...] = ()
 
     def add(self, digests: Sequence[bytes], scores: Scores) -> None:
         pairs: Iterable[tuple[bytes, Any]] = zip(digests, scores.values, strict=True)
@@ -33,16 +33,16 @@ class Entry(msgspec.Struct, array_like=True):
             pairs = (pair for pair in pairs if pair[1] is not None)
         self.scores.update(pairs)
         self.truncated.update(digests[position] for position in scores.truncated)
-        self.notices = scores.notices
+        self.warnings = scores.warnings
 
     def read(self, digests: Sequence[bytes]) -> Scores:
         values = list(map(self.scores.get, digests))
         is_cut = map(self.truncated.__contains__, digests) if self.truncated else ()
         cut = frozenset(compress(count(), is_cut))
-        return Scores(values, None, cut, self.notices, partial=None in values)
+        return Scores(values, None, cut, self.warnings, partial=None in values)
 
 
-_unpack = msgspec.msgpack.Decoder(Entry).decode
+_unpack = msgspec.msgpack.Decoder(CacheEntry).decode
 
 
 class Cached:
@@ -94,23 +94,23 @@ class Cached:
         return f"scores:{FORMAT}:{job.tenant}/{hashlib.sha256(_pack(inputs)).hexdigest()[:40]}"
 
 
-def _fresh_entry(stored: bytes | None, ttl_s: float) -> Entry:
+def _fresh_entry(stored: bytes | None, ttl_s: float) -> CacheEntry:
     """The stored entry, or an empty one if it is missing, unreadable or too old."""
     if stored is None:
-        return Entry()
+        return CacheEntry()
     try:
         entry = _unpack(stored)
     except msgspec.DecodeError:
-        return Entry()
-    return entry if time.time() < entry.created + ttl_s else Entry()
+        return CacheEntry()
+    return entry if time.time() < entry.created + ttl_s else CacheEntry()
 
 
-async def _write(store: Store, key: str, entry: Entry, ttl_s: float) -> None:
+async def _write(store: Store, key: str, entry: CacheEntry, ttl_s: float) -> None:
     # The entry keeps its age as it grows, so that no score in it outlives the TTL.
     remaining_s = entry.created + ttl_s - time.time()
     if remaining_s <= 0:
         return
     if (excess := len(entry.scores) - MAX_DOCUMENTS) > 0:
         newest = dict(islice(entry.scores.items(), excess, None))
-        entry = Entry(entry.created, newest, entry.truncated & newest.keys(), entry.notices)
+        entry = CacheEntry(entry.created, newest, entry.truncated & newest.keys(), entry.warnings)
     await store.put(key, _pack(entry), remaining_s)

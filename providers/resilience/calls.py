@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from providers.allowances import Budget
-from providers.base import Job, Notice, Scores
+from providers.base import Job, RankWarning, Scores
+from providers.billing.limits import Budget
 from providers.errors import LanguageUnsupported, Outcome, ProviderError
 from providers.resilience.store import Store
 from providers.resilience.timing import LoopLag
@@ -29,7 +29,7 @@ class Attempt:
     detail: str | None = None
     limit_of: str | None = None
     """As in `ProviderError`."""
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[RankWarning, ...] = ()
     """Warnings for the caller about its failure."""
     started: float = field(default_factory=time.monotonic)
     sent: float | None = None
@@ -43,7 +43,7 @@ class Attempt:
     def fail(self, error: ProviderError) -> "Attempt":
         self.limit_of = error.limit_of
         if isinstance(error, LanguageUnsupported):
-            self.notices = (Notice("language_unsupported", f"{self.provider}: {error}"),)
+            self.warnings = (RankWarning("language_unsupported", f"{self.provider}: {error}"),)
         return self.end(error.outcome, str(error))
 
     @property

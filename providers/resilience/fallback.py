@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from providers.base import Job, Notice, Scores
+from providers.base import Job, RankWarning, Scores
 from providers.errors import ProviderError
 from providers.resilience.calls import Attempt, CallOptions, CallState
 from providers.resilience.managed import ManagedProvider
@@ -29,7 +29,7 @@ class FallbackResult:
     choice: int | None = None
     """The position in the order of the provider that answered."""
     scores: Scores | None = None
-    notices: list[Notice] = field(default_factory=list)
+    warnings: list[RankWarning] = field(default_factory=list)
     """Warnings about the providers that were passed over."""
 
     @property
@@ -56,7 +56,7 @@ class FallbackChain:
                 await managed.admit(options.private, job.deadline)
                 result.scores = await managed.scorer.score(job, call)
             except ProviderError as error:
-                result.notices += overall.fail(error).notices
+                result.warnings += overall.fail(error).warnings
             except Exception as error:  # A fault of ours calls for the fallback too.
                 call.attempts.append(overall.fail(crash_error(managed.name, error)))
             else:

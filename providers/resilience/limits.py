@@ -5,8 +5,8 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Collection
 
-from providers.allowances import RateLimiter, within_fair_share
 from providers.base import Job
+from providers.billing.limits import RateLimiter, within_fair_share
 from providers.errors import CallWithheld, OverRateLimit
 from providers.settings import RemoteSettings
 

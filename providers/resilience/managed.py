@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from providers.allowances import Ledger, RateLimiter
 from providers.base import Job, Provider
+from providers.billing.limits import Ledger, RateLimiter
 from providers.errors import CallWithheld, LanguageUnsupported, ProviderError, ProviderTimeout
 from providers.resilience.batching import Batched
 from providers.resilience.breaker import Breaker, BreakerGate

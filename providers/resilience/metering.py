@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, cast
 
 import structlog
 
-from providers.allowances import Budget, Charge, Ledger, Reservation
 from providers.base import Embedder, Job, Provider, Scores
+from providers.billing.limits import Budget, Charge, Ledger, Reservation
+from providers.billing.pricing import Usage
 from providers.errors import AttemptTimeout, CallWithheld, OverBudget, ProviderError
-from providers.pricing import Usage
 from providers.resilience.calls import Attempt, CallState
 from providers.resilience.limits import Limits
 from providers.resilience.timing import UsualLatency

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import msgspec
 
 from providers.base import Document, Job
+from providers.billing.pricing import Price, Usage
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.http import replies
 from providers.http.errors import ErrorRule
 from providers.http.provider import warm_up
-from providers.http.replies import Result
+from providers.http.replies import IndexedScore
 from providers.http.reranker import Call, Reranker, token_usage
 from providers.http.settings import BaseUrl, HttpSettings
-from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
 
@@ -72,7 +72,7 @@ class CohereSettings(HttpSettings):
 
 
 class _Reply(msgspec.Struct):
-    results: list[Result]
+    results: list[IndexedScore]
     meta: Any = None
 
 
@@ -126,7 +126,7 @@ class Cohere(Reranker[CohereSettings]):
         reply: Reply = response.response.extensions["reply"]
         return reply
 
-    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage]:
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
         answer = replies.decode(reply.body, _Reply)
         searches = replies.amount(
             answer.meta,

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from providers.base import Job, Scores
+from providers.billing.pricing import Price
 from providers.errors import RequestRejected
 from providers.http.errors import ErrorRule
 from providers.http.reranker import Call, Reranker
 from providers.http.settings import BaseUrl, HttpSettings
-from providers.pricing import Price
 from providers.schema import ModelName
 from providers.settings import Resources
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from providers.http.transport import Reply
 
 
-class Model(NamedTuple):
+class JinaModel(NamedTuple):
     per_1m_tokens: float | None
     window: int
     listwise: bool = False
@@ -27,13 +27,13 @@ class Model(NamedTuple):
 
 # List prices on 2027-01-02.
 MODELS = {
-    "jina-reranker-v3.5": Model(0.05, 131_072, listwise=True, default_tokens=8192),
-    "jina-reranker-v3": Model(0.05, 131_072, listwise=True, default_tokens=2048),
-    "jina-reranker-m0": Model(0.05, 10_240),
-    "jina-reranker-v2-base-multilingual": Model(0.05, 1024, chunks=True, default_tokens=32_768),
+    "jina-reranker-v3.5": JinaModel(0.05, 131_072, listwise=True, default_tokens=8192),
+    "jina-reranker-v3": JinaModel(0.05, 131_072, listwise=True, default_tokens=2048),
+    "jina-reranker-m0": JinaModel(0.05, 10_240),
+    "jina-reranker-v2-base-multilingual": JinaModel(0.05, 1024, chunks=True, default_tokens=32_768),
 }
 # Taking a listwise model for a pointwise one would corrupt rankings; the reverse only costs calls.
-UNKNOWN = Model(None, 131_072, listwise=True, default_tokens=2048)
+UNKNOWN = JinaModel(None, 131_072, listwise=True, default_tokens=2048)
 MAX_DOC_LENGTH = 8192
 """The most that the listwise models' `max_doc_length` may be."""
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from pydantic import Field
 
+from providers.billing.pricing import Usage
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.http import replies
 from providers.http.errors import ErrorRule
-from providers.http.replies import Result
+from providers.http.replies import IndexedScore
 from providers.http.reranker import Call, Reranker, token_usage
 from providers.http.settings import SelfHostedSettings, Window
-from providers.pricing import Usage
 from providers.schema import ModelName
 from providers.settings import Resources
 
@@ -38,7 +38,7 @@ class TeiSettings(SelfHostedSettings):
         return Tei(self, resources.workers)
 
 
-class _Result(Result):
+class _Result(IndexedScore):
     relevance_score: float = msgspec.field(name="score")
 
 
@@ -64,7 +64,7 @@ class Tei(Reranker[TeiSettings]):
     async def send(self, call: Call) -> "Reply":
         return await self.post(query=call.query, texts=call.texts, truncate=True)
 
-    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage]:
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
         counted = reply.headers.get("x-compute-tokens", "")[:20]
         usage = token_usage(call, int(counted) if counted.isdecimal() else None)
         return replies.decode(reply.body, list[_Result]), usage

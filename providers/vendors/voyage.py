@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
+from providers.billing.pricing import Price, Usage
 from providers.http import replies
-from providers.http.replies import Result
+from providers.http.replies import IndexedScore
 from providers.http.reranker import Call, Reranker, token_usage
 from providers.http.settings import BaseUrl, HttpSettings
-from providers.pricing import Price, Usage
 from providers.schema import ModelName
 from providers.settings import Resources
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from providers.http.transport import Reply
 
 
-class Model(NamedTuple):
+class VoyageModel(NamedTuple):
     per_1m_tokens: float | None
     window: int = 32_000
     call_tokens: int = 600_000
@@ -25,16 +25,16 @@ class Model(NamedTuple):
 
 # List prices on 2027-01-02.
 MODELS = {
-    "rerank-3": Model(0.05),
-    "rerank-3-lite": Model(0.02),
-    "rerank-2.5": Model(0.05),
-    "rerank-2.5-lite": Model(0.02),
-    "rerank-2": Model(0.05, 16_000),
-    "rerank-2-lite": Model(0.02, 8000),
-    "rerank-1": Model(0.05, 8000, 100_000),
-    "rerank-lite-1": Model(0.02, 4000, 300_000),
+    "rerank-3": VoyageModel(0.05),
+    "rerank-3-lite": VoyageModel(0.02),
+    "rerank-2.5": VoyageModel(0.05),
+    "rerank-2.5-lite": VoyageModel(0.02),
+    "rerank-2": VoyageModel(0.05, 16_000),
+    "rerank-2-lite": VoyageModel(0.02, 8000),
+    "rerank-1": VoyageModel(0.05, 8000, 100_000),
+    "rerank-lite-1": VoyageModel(0.02, 4000, 300_000),
 }
-UNKNOWN = Model(None)
+UNKNOWN = VoyageModel(None)
 ATLAS_URL = "https://ai.mongodb.com/v1"
 
 
@@ -58,7 +58,7 @@ class VoyageSettings(HttpSettings):
 
 
 class _Reply(msgspec.Struct):
-    data: list[Result]
+    data: list[IndexedScore]
     usage: Any = None
 
 
@@ -82,6 +82,6 @@ class Voyage(Reranker[VoyageSettings]):
             model=self.settings.model, query=call.query, documents=call.texts, truncation=True
         )
 
-    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[Result], Usage]:
+    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
         answer = replies.decode(reply.body, _Reply)
         return answer.data, token_usage(call, answer.usage, "total_tokens")

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.parsing import validate
-from gateway.ranking.request import RankRequest
-from gateway.ranking.run import Occasion, run_pipeline
-from policies.language.references import Scope
+from policies.config.references import Scope
 from policies.policy import Policy
+from policies.ranker import RankCall, run_pipeline
+from policies.request.rank_request import RankRequest
+from policies.request.validation import validate
 from tests.mock_vendor import MockVendor
 from tests.shop import opened, policy
 
@@ -106,16 +106,16 @@ def rank(tmp_path_factory):
         }
         opening = opened(tmp_path_factory.mktemp("shop"), everything, providers)
         tenant = runner.run(opening.__aenter__()).gateway.tenants.by_name["shop"]
-        guards = tenant.services.providers
-        guards["embedding"].provider.embed = hashed_vectors  # For speed alone.
-        scope = Scope({name: guard.settings for name, guard in guards.items()}, Path())
+        managed_providers = tenant.services.providers
+        managed_providers["embedding"].provider.embed = hashed_vectors  # For speed alone.
+        scope = Scope(
+            {name: managed.settings for name, managed in managed_providers.items()}, Path()
+        )
 
         def rank(written, body):
             owner = replace(tenant, policy=Policy.model_validate(written, context=scope))
-            run = runner.run(
-                run_pipeline(owner, validate(RankRequest, body), "default", Occasion())
-            )
-            answer = run.answer(run.page)
+            run = runner.run(run_pipeline(RankCall(owner, validate(RankRequest, body)), "default"))
+            answer = run.response()
             assert "stage_failed" not in [warning.code for warning in answer.meta.warnings]
             return answer.results
 

@@ -3,9 +3,9 @@ import pytest
 import respx
 from pydantic import TypeAdapter
 
-from providers.catalogue import AnyProvider
 from providers.http import transport
-from providers.local.cores import Cores
+from providers.registry import AnyProvider
+from providers.scheduling.inference import InferenceScheduler
 from providers.settings import Resources
 
 
@@ -26,7 +26,7 @@ def parse():
 @pytest.fixture
 async def start(parse):
     """`await start(entry)` gives the started provider for an entry of gateway.yaml."""
-    started, cores = [], Cores()
+    started, cores = [], InferenceScheduler()
 
     async def start(entry):
         started.append(parse(entry).build(Resources(cores)))

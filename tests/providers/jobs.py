@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from providers.base import Job, Part
+from providers.base import BatchResult, Job
 
 
 def job_of(query, documents, **details):
@@ -15,7 +15,7 @@ def job_of(query, documents, **details):
 async def score_whole(provider, job):
     plan = provider.split(job)
     answers = await asyncio.gather(*(provider.score(job.part(positions)) for positions in plan))
-    return provider.merge(job, [Part(*each) for each in zip(plan, answers, strict=True)])
+    return provider.merge(job, [BatchResult(*each) for each in zip(plan, answers, strict=True)])
 
 
 async def until(condition):

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, ConfigDict, Field, PlainValidator, PositiveInt, model_validator
 
-from gateway.ranking.candidates import MAX_CANDIDATES
-from gateway.ranking.request import RankRequest
 from policies.errors import BadRequest
+from policies.items.ranking import Item
 from policies.policy import Policy
-from policies.ranking import Item
-from policies.search import Sent, User
+from policies.request.candidates import MAX_CANDIDATES
+from policies.request.rank_request import RankRequest
+from policies.request.search import RequestModel, User
 
 Document = str | dict[str, Any]
 
@@ -37,7 +37,7 @@ Documents = Annotated[
 ]
 
 
-class Rerank(Sent):
+class Rerank(RequestModel):
     """Other keys are ignored."""
 
     model_config = ConfigDict(

@@ -6,18 +6,18 @@ from litestar import Response, post
 from litestar.exceptions import ServiceUnavailableException
 from msgspec import Struct
 
-from gateway.http.access import AnyRequest, admitted_tenant, gateway_of, header_of
+from gateway.http.auth import AnyRequest, admitted_tenant, gateway_of, header_of
 from gateway.http.body import abandoned_on_disconnect, read_json
-from gateway.http.compat.answers import HEADERS, Reranked, TeiResult, body_of, headers_of
 from gateway.http.compat.request import Rerank
+from gateway.http.compat.response import HEADERS, Reranked, TeiResult, body_of, headers_of
 from gateway.http.errors import describe, documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.parsing import validate
-from gateway.ranking.answer import Answer
-from gateway.ranking.run import Occasion
-from gateway.ranking.serving import serve
-from gateway.telemetry.visits import arrival_time
+from gateway.telemetry.request_telemetry import arrival_time
 from policies.errors import BadRequest
+from policies.ranker import RankCall
+from policies.request.validation import validate
+from policies.run.context import RunOptions
+from policies.run.response import RankResponse
 
 USER_HEADERS = {
     "X-Rerank-User-Id": "The shopper, as `user.id` is on `POST /v1/rank`.",
@@ -78,24 +78,26 @@ async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
     score of 0. If no provider scored anything the answer is 503, unless the policy sets
     `compat: {on_failure: input_order}`.
     """
-    occasion = Occasion(arrival_time())
     tenant = await admitted_tenant(request)
     asked = validate(Rerank, await read_json(request))
-    options = _query_options(request)
-    locale = header_of(request, b"x-rerank-locale") or options.get("locale")
-    occasion.fields = asked.fields_to_score()
-    occasion.max_tokens_per_doc = asked.max_tokens_per_doc
-    occasion.needs_scores = tenant.policy.compat.on_failure == "error"
-    translated = asked.translated(tenant.policy, _user_id(request), locale)
+    parameters = _query_parameters(request)
+    locale = header_of(request, b"x-rerank-locale") or parameters.get("locale")
+    options = RunOptions(
+        arrival_time(),
+        fields=asked.fields_to_score(),
+        max_tokens_per_doc=asked.max_tokens_per_doc,
+        needs_scores=tenant.policy.compat.on_failure == "error",
+    )
+    call = RankCall(tenant, asked.translated(tenant.policy, _user_id(request), locale), options)
     with abandoned_on_disconnect(request):
-        served = await serve(gateway_of(request), tenant, translated, occasion)
-    headers = headers_of(served.answer)
+        served = await gateway_of(request).service.rank(call)
+    headers = headers_of(served.response)
     if served.run.refused:
-        raise ServiceUnavailableException(_why_unscored(served.answer), headers=headers)
-    return Response(body_of(served, asked, hidden_last="hidden" in options), headers=headers)
+        raise ServiceUnavailableException(_why_unscored(served.response), headers=headers)
+    return Response(body_of(served, asked, hidden_last="hidden" in parameters), headers=headers)
 
 
-def _query_options(request: AnyRequest) -> dict[str, str]:
+def _query_parameters(request: AnyRequest) -> dict[str, str]:
     sent = request.scope["query_string"]
     options = dict(parse_qsl(sent.decode("latin-1"))) if sent else {}
     if options.get("hidden", "last") != "last":
@@ -111,7 +113,7 @@ def _user_id(request: AnyRequest) -> str | None:
     return None
 
 
-def _why_unscored(answer: Answer) -> str:
+def _why_unscored(answer: RankResponse) -> str:
     outcomes = dict.fromkeys(f"{one.provider}: {one.outcome}" for one in answer.meta.attempts)
     return (
         f"No provider scored the documents ({', '.join(outcomes)}). Try again, or set "

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 
 from gateway.tenants.config.loading import Config, Owner
 from gateway.tenants.config.settings import secret
-from policies.errors import Mistake
-from policies.language.references import Place
+from policies.config.references import Place
+from policies.errors import ConfigIssue
 from providers.http.settings import HttpSettings
 
 KEYS = ("api_keys_env",)
 ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
 
 
-def unreachable_timeouts(config: Config) -> Iterator[Mistake]:
+def unreachable_timeouts(config: Config) -> Iterator[ConfigIssue]:
     """Timeouts that every deadline would cut short. They do no harm, and no good."""
     for name, provider in config.settings.providers.items():
         deadlines = [
@@ -33,7 +33,7 @@ def unreachable_timeouts(config: Config) -> Iterator[Mistake]:
             )
 
 
-def unset_secrets(config: Config) -> Iterator[Mistake]:
+def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
     """Variables that are named and not set here. They may well be set where it is served."""
     named: list[tuple[str | None, Place, str | None]] = [
         (None, (key,), getattr(config.settings, key))
@@ -52,7 +52,7 @@ def unset_secrets(config: Config) -> Iterator[Mistake]:
             yield config.locate(owner, place, f"the environment variable {variable} is not set")
 
 
-def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[Mistake]:
+def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[ConfigIssue]:
     """Tenants without keys that someone else could reach."""
     fix = ADD_A_KEY
     if not config.readings:
@@ -82,12 +82,12 @@ def shared_key(variable: str, owner: Owner) -> str:
     return f"{variable} holds the key of {whose}; give each a key of its own"
 
 
-def shared_key_variables(config: Config) -> Iterator[Mistake]:
+def shared_key_variables(config: Config) -> Iterator[ConfigIssue]:
     """What can be told of shared keys without having them."""
     return _shared_keys(config, lambda variable: variable)
 
 
-def key_mistakes(config: Config) -> Iterator[Mistake]:
+def key_mistakes(config: Config) -> Iterator[ConfigIssue]:
     """Keys that are missing, or that would open more than one door."""
     for tenant, policy in config.policies.items():
         if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
@@ -95,7 +95,9 @@ def key_mistakes(config: Config) -> Iterator[Mistake]:
     yield from _shared_keys(config, secret)
 
 
-def _shared_keys(config: Config, key_in: Callable[[str | None], str | None]) -> Iterator[Mistake]:
+def _shared_keys(
+    config: Config, key_in: Callable[[str | None], str | None]
+) -> Iterator[ConfigIssue]:
     owners: dict[str | None, Owner] = {key_in(config.settings.admin_key_env): None}
     for tenant, policy in config.policies.items():
         keys = {key: variable for variable in policy.api_keys_env if (key := key_in(variable))}
@@ -105,7 +107,7 @@ def _shared_keys(config: Config, key_in: Callable[[str | None], str | None]) -> 
             owners[key] = tenant
 
 
-def unset_stores(config: Config) -> Iterator[Mistake]:
+def unset_stores(config: Config) -> Iterator[ConfigIssue]:
     """Carrying on with local state instead would split the budgets and the log without a word."""
     for key in ("redis_url_env", "database_url_env"):
         if (variable := getattr(config.settings, key)) and not secret(variable):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.tenants.config.settings import GatewaySettings
-from policies.errors import Mistake, Mistakes
-from policies.files import FileCache, Files, FileVersion
-from policies.language.references import Place, Scope
-from policies.language.source import Source
-from policies.loader import load_policy, read_yaml
+from policies.config.files import FileCache, Files, FileVersion
+from policies.config.references import Place, Scope
+from policies.errors import ConfigError, ConfigIssue
+from policies.loading.loader import load_policy, read_yaml
+from policies.loading.yaml_source import Source
 from policies.policy import DEFAULT, Policy
-from providers.catalogue import BUILT_IN
+from providers.registry import BUILT_IN
 from providers.settings import ProviderSettings
 
 GATEWAY_FILE = "gateway.yaml"
@@ -30,12 +30,16 @@ class Reading:
     files: Files = field(default_factory=dict)
     """Every file that it was read from, or would have been."""
     source: Source | None = None
-    mistakes: list[Mistake] = field(default_factory=list)
+    mistakes: list[ConfigIssue] = field(default_factory=list)
     policy: Policy | None = None
     settings: GatewaySettings | None = None
 
-    def locate(self, place: Place, message: str) -> Mistake:
-        return self.source.mistake(place, message) if self.source else Mistake(None, 0, "", message)
+    def locate(self, place: Place, message: str) -> ConfigIssue:
+        return (
+            self.source.mistake(place, message)
+            if self.source
+            else ConfigIssue(None, 0, "", message)
+        )
 
 
 @dataclass
@@ -43,15 +47,15 @@ class Config:
     settings: GatewaySettings
     policies: dict[str, Policy] = field(default_factory=dict)
     """By tenant, for the files that have no mistakes."""
-    mistakes: dict[Owner, list[Mistake]] = field(default_factory=dict)
+    mistakes: dict[Owner, list[ConfigIssue]] = field(default_factory=dict)
     readings: dict[Owner, Reading] = field(default_factory=dict)
     """Empty if there is no folder."""
     cache: FileCache = field(default_factory=FileCache)
 
-    def all_mistakes(self) -> list[Mistake]:
+    def all_mistakes(self) -> list[ConfigIssue]:
         return list(dict.fromkeys(one for found in self.mistakes.values() for one in found))
 
-    def locate(self, owner: Owner, place: Place, message: str) -> Mistake:
+    def locate(self, owner: Owner, place: Place, message: str) -> ConfigIssue:
         return self.readings.get(owner, Reading()).locate(place, message)
 
 
@@ -88,9 +92,9 @@ def tenant_files(folder: FileVersion) -> dict[str, list[Path]]:
     return dict(found)
 
 
-def no_tenants(folder: Path) -> Mistake:
+def no_tenants(folder: Path) -> ConfigIssue:
     message = f"no tenant's policy is here; add one, such as {DEFAULT}.yaml"
-    return Mistake(folder / TENANTS_FOLDER, 0, "", message)
+    return ConfigIssue(folder / TENANTS_FOLDER, 0, "", message)
 
 
 def read_gateway(folder: Path, cache: FileCache) -> Reading:
@@ -102,11 +106,11 @@ def read_gateway(folder: Path, cache: FileCache) -> Reading:
             message = (
                 "not found; give --config the folder that has it, or run `rerank-gateway init DIR`"
             )
-            raise Mistakes([Mistake(file.path, 0, "", message)])
+            raise ConfigError([ConfigIssue(file.path, 0, "", message)])
         reading.source = read_yaml(file)
         reading.source.require_content("{} for the default settings")
         reading.settings = reading.source.parse(GatewaySettings, scope)
-    except Mistakes as error:
+    except ConfigError as error:
         reading.mistakes = error.mistakes
     return reading
 
@@ -121,10 +125,10 @@ def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -
         policy = load_policy(file, scope)
         reading.mistakes = [reading.locate(*found) for found in _unpriced(policy, scope)]
         reading.policy = None if reading.mistakes or others else policy
-    except Mistakes as error:
+    except ConfigError as error:
         reading.mistakes = error.mistakes
     message = f"{path.name} is the same tenant; keep one of the two"
-    reading.mistakes += [Mistake(other, 0, "", message) for other in others]
+    reading.mistakes += [ConfigIssue(other, 0, "", message) for other in others]
     return reading
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from policies.language.references import Name, scope_of
-from providers.catalogue import BUILT_IN, AnyProvider
+from policies.config.references import Name, scope_of
 from providers.local.model import ModelSettings
+from providers.registry import BUILT_IN, AnyProvider
 from providers.schema import EnvName, Settings
 from providers.settings import ProviderSettings
 

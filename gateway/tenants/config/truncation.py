@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Any
 
 from gateway.tenants.config.loading import Reading
-from policies.files import FileVersion
-from policies.language.source import Source
-from policies.loader import includes_in, with_rules
+from policies.config.files import FileVersion
+from policies.loading.loader import includes_in, with_rules
+from policies.loading.yaml_source import Source
 from policies.policy import Policy
 from policies.rules.schema import Filter
 

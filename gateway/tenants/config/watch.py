@@ -22,9 +22,9 @@ from gateway.tenants.config.loading import (
     tenant_files,
 )
 from gateway.tenants.config.truncation import ends_in_its_keys, may_be_truncated, with_new_filters
-from gateway.tenants.tenant import Keys
-from policies.errors import Mistake
-from policies.files import Files
+from gateway.tenants.directory import Keys
+from policies.config.files import Files
+from policies.errors import ConfigIssue
 from policies.policy import Policy
 from providers.schema import EnvName, Several
 
@@ -202,7 +202,7 @@ class ConfigWatcher:
         except Exception as error:
             log.exception("reading an edit failed", tenant=owner)
             message = f"it could not be read ({type(error).__name__})"
-            mistake = Mistake(paths[0] if paths else self._folder, 0, "", message)
+            mistake = ConfigIssue(paths[0] if paths else self._folder, 0, "", message)
             known = [*paths, *self._files.get(owner, ())]
             edit.reading = Reading({one: self._cache.get(one) for one in known}, None, [mistake])
         return edit

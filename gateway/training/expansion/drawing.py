@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.training.expansion.vectors import SEED, Vectors
-from policies.expansion.query_map import MOST_QUERIES, Cluster, MappedQuery, QueryMap
+from policies.expansion.query_map import MAX_QUERIES, Cluster, MappedQuery, QueryMap
 
 SAME_CLUSTER = 0.8
 """The least similarity to a cluster's commonest query."""
-LARGEST_CLUSTER = 8
+MAX_CLUSTER = 8
 STEPS = 300
 
 
@@ -32,11 +32,11 @@ def draw_map(queries: Sequence[str], frequencies: Sequence[int], vectors: Vector
 
 def _groups(vectors: Vectors) -> list[list[int]]:
     """The commonest query that is left takes those like it, however rare, until the map is full."""
-    free, room, groups = np.ones(len(vectors), bool), MOST_QUERIES, []
+    free, room, groups = np.ones(len(vectors), bool), MAX_QUERIES, []
     while room and free.any():
         alike = vectors @ vectors[free.argmax()] >= SAME_CLUSTER
         alike[free.argmax()] = True
-        groups.append(np.flatnonzero(free & alike)[: min(room, LARGEST_CLUSTER)].tolist())
+        groups.append(np.flatnonzero(free & alike)[: min(room, MAX_CLUSTER)].tolist())
         free &= ~alike
         room -= len(groups[-1])
     return groups

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from gateway.clicks.reactions import shown_with_worth
-from gateway.sheet_fields import BLANKS
-from gateway.spreadsheets import Row, Sheet, open_sheet
+from gateway.datasets.sheet_fields import BLANKS
+from gateway.datasets.spreadsheets import Row, Sheet, open_sheet
 from gateway.storage.log_reader import read_requests
 from gateway.training.expansion.times import DateOrder, seconds_of
 

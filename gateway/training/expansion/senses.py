@@ -9,10 +9,10 @@ import numpy as np
 from gateway.training.expansion.sessions import Ints, Sessions
 from policies.expansion.spelling import keys_of, language_of, sorted_words
 
-LEAST_USERS = 2
-LEAST_VISITORS = 5
+MIN_USERS = 2
+MIN_VISITORS = 5
 """One person may come back under several session ids, so it takes more of those."""
-LEAST_PAIRS_TO_DIFFER = 10
+MIN_PAIRS_TO_DIFFER = 10
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ def senses_of(sessions: Sessions, sort_words: bool) -> tuple[list[Sense], Ints]:
         if not evidence.total():
             continue
         (main, _), *others = evidence.most_common()
-        apart = [main, *(locale for locale, n in others if locale and n >= LEAST_PAIRS_TO_DIFFER)]
+        apart = [main, *(locale for locale, n in others if locale and n >= MIN_PAIRS_TO_DIFFER)]
         number_of = {locale: len(senses) + at for at, locale in enumerate(apart)}
         frequency = sum(int(searches[use]) for use in its_uses)
         shown_as = next(
@@ -84,5 +84,5 @@ def _shared(sessions: Sessions) -> list[bool]:
         np.bincount(who, minlength=len(sessions.queries))
         for who in (query, query[person > span // 2])
     )
-    shared: list[bool] = ((users >= LEAST_USERS) | (people >= LEAST_VISITORS)).tolist()
+    shared: list[bool] = ((users >= MIN_USERS) | (people >= MIN_VISITORS)).tolist()
     return shared

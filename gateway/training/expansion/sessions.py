@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.training.expansion.events import Event
-from policies.expansion.spelling import LONGEST_QUERY, stored_form
-from policies.search import normalised_locale
+from policies.expansion.spelling import MAX_QUERY_LENGTH, stored_form
+from policies.request.search import normalised_locale
 
 Ints = NDArray[np.int64]
 
@@ -42,9 +42,9 @@ class Sessions:
 def sessions_of(events: Iterable[Event]) -> Sessions:
     users, visits, locales, queries, products = (_numbering() for _ in range(5))
     numbers, times = array("q"), array("d")
-    for user, visit, time, locale, query, product in events:
+    for user, telemetry, time, locale, query, product in events:
         numbers.extend(
-            (users[user], visits[visit], locales[locale], queries[query], products[product])
+            (users[user], visits[telemetry], locales[locale], queries[query], products[product])
         )
         times.append(time)
     return _paired(np.reshape(numbers, (-1, 5)), np.array(times), locales, queries)
@@ -64,7 +64,7 @@ def _paired(
     # A click that names no query takes that of the search before it.
     source = np.maximum.accumulate(np.where(begins | (query > 0), np.arange(len(query)), 0))
     locale, query = locale[source], query[source]
-    usable = np.array([0 < len(name) <= LONGEST_QUERY for name in query_names])[query]
+    usable = np.array([0 < len(name) <= MAX_QUERY_LENGTH for name in query_names])[query]
     session, person, locale, query, product = (
         column[usable] for column in (session, person, locale, query, product)
     )
@@ -94,12 +94,12 @@ def _with_retries(
     return every, np.concatenate(products), np.arange(len(every)) < len(search)
 
 
-def _people(user: Ints, visit: Ints) -> Ints:
+def _people(user: Ints, telemetry: Ints) -> Ints:
     """Someone who signs in during a visit is that user for all of it."""
-    owner = np.zeros(visit.max(initial=0) + 1, np.int64)
-    both = (user > 0) & (visit > 0)
-    owner[visit[both]] = user[both]
-    return np.where(user > 0, user, np.where(owner[visit] > 0, owner[visit], -visit))
+    owner = np.zeros(telemetry.max(initial=0) + 1, np.int64)
+    both = (user > 0) & (telemetry > 0)
+    owner[telemetry[both]] = user[both]
+    return np.where(user > 0, user, np.where(owner[telemetry] > 0, owner[telemetry], -telemetry))
 
 
 def _numbering() -> dict[str, int]:

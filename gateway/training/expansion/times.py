@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Literal
 
-from gateway.spreadsheets import Sheet, is_number
+from gateway.datasets.spreadsheets import Sheet, is_number
 from gateway.storage.units import DAY_S
-from policies.values import parsed_time, timestamp_of
+from policies.items.values import parsed_time, timestamp_of
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 

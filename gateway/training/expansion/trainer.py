@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from gateway.training.expansion.drawing import draw_map
 from gateway.training.expansion.neighbours import nearest
-from gateway.training.expansion.senses import LEAST_USERS, LEAST_VISITORS, Sense, keys_to, senses_of
+from gateway.training.expansion.senses import MIN_USERS, MIN_VISITORS, Sense, keys_to, senses_of
 from gateway.training.expansion.sessions import Ints, Sessions
 from gateway.training.expansion.slips import lean_on_spelling
 from gateway.training.expansion.vectors import Pairs, Vectors, vectors_of
 from policies.errors import BadRequest
-from policies.expansion.model import MOST_EXPANSIONS, MOST_LANGUAGES, ROW, Contents
+from policies.expansion.model import MAX_EXPANSIONS, MAX_LANGUAGES, ROW, Contents
 from policies.expansion.spelling import Index, Speller
 
-LEAST_SCORE = 0.6
+MIN_SCORE = 0.6
 STRAY = 0.1
 """A query is foreign where its share of searches is under this part of its highest share."""
 SPARE = 6
@@ -34,8 +34,8 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
     shared = np.array([at for at, sense in enumerate(senses) if sense.shown_as], np.int64)
     if not len(shared):
         raise BadRequest(
-            f"No query may be suggested: none that led to a click was typed by {LEAST_USERS} users "
-            f"or in {LEAST_VISITORS} sessions. Send user.id or user.session_id, and collect more."
+            f"No query may be suggested: none that led to a click was typed by {MIN_USERS} users "
+            f"or in {MIN_VISITORS} sessions. Send user.id or user.session_id, and collect more."
         )
     pairs = _pairs(sessions, sense_of)
     vectors = vectors_of(pairs, len(senses))
@@ -84,12 +84,12 @@ def _pairs(sessions: Sessions, sense_of: Ints) -> Pairs:
 def _rows(vectors: Vectors, evidence: Ints, shared: Ints, suggestion_of: Ints) -> NDArray[Any]:
     # Of queries that are as close, the common one is the better guess, and the better spelt.
     trust = (1 - 0.3 / np.log2(2 + evidence[shared])).astype(np.float32)
-    places, scores = nearest(vectors, vectors[shared] * trust[:, None], MOST_EXPANSIONS + SPARE)
+    places, scores = nearest(vectors, vectors[shared] * trust[:, None], MAX_EXPANSIONS + SPARE)
     suggested = suggestion_of[shared][places]
-    wanted = (scores >= LEAST_SCORE) & (suggested != suggestion_of[:, None])
+    wanted = (scores >= MIN_SCORE) & (suggested != suggestion_of[:, None])
     for place in range(1, places.shape[1]):
         wanted[:, place] &= (suggested[:, :place] != suggested[:, place, None]).all(axis=1)
-    order = np.argsort(~wanted, kind="stable")[:, :MOST_EXPANSIONS]
+    order = np.argsort(~wanted, kind="stable")[:, :MAX_EXPANSIONS]
     rows = np.zeros(len(vectors), ROW)
     rows["suggestions"] = np.take_along_axis(suggested * wanted, order, 1)
     rows["percents"] = np.take_along_axis((scores * 100).round() * wanted, order, 1)
@@ -101,7 +101,7 @@ def _languages(senses: list[Sense], suggestion_of: Ints) -> tuple[list[str], byt
     searches: Counter[str] = Counter()
     for sense in senses:
         searches.update(sense.languages)
-    languages = [name for name, _ in searches.most_common(MOST_LANGUAGES)]
+    languages = [name for name, _ in searches.most_common(MAX_LANGUAGES)]
     bits = {name: 1 << at for at, name in enumerate(languages)}
     typed_in = [0] * (suggestion_of.max() + 1)
     for sense, number in zip(senses, suggestion_of.tolist(), strict=True):

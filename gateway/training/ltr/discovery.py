@@ -5,31 +5,33 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from policies.fields import labels_of, lookup, text_of
+from policies.items.fields import labels_of, lookup, text_of
+from policies.items.values import number_of, timestamp_of
 from policies.ltr.features import ANY_TEXT, ITEM, Feature, Kind, aspects_of, request_values
+from policies.ltr.inputs import FeatureInputs
 from policies.ltr.matching import match, parts_of, terms_of
-from policies.ltr.scene import Scene
-from policies.values import number_of, timestamp_of
 
-MOST_FIELDS = 40
-MOST_LABELS = 12
-LONGEST_LABEL = 60
+MAX_FIELDS = 40
+MAX_LABELS = 12
+MAX_LABEL_LENGTH = 60
 DEEPEST = 3
 COMMON = 0.02
 """A field or a label is worth a feature if this share of the items has it."""
-FEWEST_WITH_LABEL = 5
+MIN_WITH_LABEL = 5
 MATCHING = 0.005
 """A field is searchable if this share of its values has a word of the query."""
 MOSTLY = 0.9
 
 
-def discover(scenes: Sequence[Scene], *, trust_order: bool = True) -> list[Feature]:
+def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -> list[Feature]:
     sources: list[tuple[Kind, str]] = [("query", "query")]
-    sources += [("stage", name) for name in sorted({n for s in scenes for n in s.observed.scores})]
-    if any(evidence.clicks for scene in scenes for evidence in scene.observed.clicks):
+    sources += [
+        ("stage", name) for name in sorted({n for s in all_inputs for n in s.observed.scores})
+    ]
+    if any(evidence.clicks for inputs in all_inputs for evidence in inputs.observed.clicks):
         sources.append(("clicks", "clicks"))
 
-    items = [item for scene in scenes for item in scene.items]
+    items = [item for inputs in all_inputs for item in inputs.items]
     retrievers = Counter(name for item in items for name in item.ranks or ())
     sources += [("order", f"ranks.{name}") for name in _common(retrievers, len(items))]
     if any(item.first_score is not None for item in items):
@@ -37,14 +39,14 @@ def discover(scenes: Sequence[Scene], *, trust_order: bool = True) -> list[Featu
 
     features = [Feature("order", "position", "value")] if trust_order else []
     of_items = _values([item.fields for item in items])
-    of_requests = _values([request_values(scene) for scene in scenes])
-    for prefix, total, found in ((ITEM, len(items), of_items), ("", len(scenes), of_requests)):
+    of_requests = _values([request_values(inputs) for inputs in all_inputs])
+    for prefix, total, found in ((ITEM, len(items), of_items), ("", len(all_inputs), of_requests)):
         for name, values in found.items():
             if kind := _measurable(prefix + name, values):
                 sources.append((kind, prefix + name))
                 continue
             features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
-            if prefix and _is_searchable(name, scenes):
+            if prefix and _is_searchable(name, all_inputs):
                 sources.append(("text", prefix + name))
     sources += [("shared", name) for name in of_requests if name.rpartition(".")[2] in of_items]
     if sum(kind == "text" for kind, _ in sources) > 1:
@@ -56,7 +58,7 @@ def discover(scenes: Sequence[Scene], *, trust_order: bool = True) -> list[Featu
     ]
 
 
-def _common(counts: Counter[str], total: int, most: int = MOST_FIELDS) -> list[str]:
+def _common(counts: Counter[str], total: int, most: int = MAX_FIELDS) -> list[str]:
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
     return [name for name in ranked[:most] if counts[name] >= COMMON * total]
 
@@ -102,17 +104,17 @@ def _labels(values: list[Any], total: int) -> list[str]:
     telling = {
         label: count
         for label, count in counts.items()
-        if FEWEST_WITH_LABEL <= count < total and len(label) <= LONGEST_LABEL
+        if MIN_WITH_LABEL <= count < total and len(label) <= MAX_LABEL_LENGTH
     }
-    return _common(Counter(telling), total, MOST_LABELS)
+    return _common(Counter(telling), total, MAX_LABELS)
 
 
-def _is_searchable(name: str, scenes: Sequence[Scene]) -> bool:
+def _is_searchable(name: str, all_inputs: Sequence[FeatureInputs]) -> bool:
     """Addresses of images and the like are text too, but no query ever matches them."""
     tried = matched = 0
-    for scene in scenes:
-        terms = terms_of(scene.search.query)
-        for item in scene.items[:10]:
+    for inputs in all_inputs:
+        terms = terms_of(inputs.search.query)
+        for item in inputs.items[:10]:
             if (value := lookup(item.fields, name)) is not None:
                 tried += 1
                 matched += bool(match(terms, parts_of(value)).found)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.ltr.features import Extractor, Feature, Floats, Matrix, embedded_texts
-from policies.ltr.scene import Scene
-from policies.search import normalised
+from policies.ltr.inputs import FeatureInputs
+from policies.request.search import normalised
 
 Indices = NDArray[np.intp]
 
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
 
 
 class Example(NamedTuple):
-    scene: Scene
+    inputs: FeatureInputs
     rows: Sequence[int]
     """The positions in the scene, rising, of the items that `outcome.gains` are for."""
     outcome: Outcome
@@ -61,12 +61,14 @@ def dataset_of(
     blocks, outcomes, queries, pairs = [], [], [], []
     query_numbers: dict[str, int] = {}
     texts: dict[str, int] = {}
-    for scene, rows, outcome in examples:
-        blocks.append(extractor.matrix(scene)[rows])
+    for inputs, rows, outcome in examples:
+        blocks.append(extractor.matrix(inputs)[rows])
         outcomes.append(outcome)
-        queries.append(query_numbers.setdefault(normalised(scene.search.query), len(query_numbers)))
+        queries.append(
+            query_numbers.setdefault(normalised(inputs.search.query), len(query_numbers))
+        )
         if embedded_fields:
-            query, *items = embedded_texts(scene, embedded_fields)
+            query, *items = embedded_texts(inputs, embedded_fields)
             for row in rows:
                 pairs += [texts.setdefault(text, len(texts)) for text in (query, items[row])]
     return Dataset(

@@ -10,21 +10,21 @@ from sqlalchemy import Connection
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.reactions import shown_with_worth
 from gateway.evaluation.measures import dcg
-from gateway.ranking.records import read_capture
+from gateway.storage.captures import read_capture
 from gateway.storage.log_reader import LoggedRequest, read_requests
 from gateway.training.ltr.examples import Example, Outcome
-from policies.ltr.scene import FORMAT, Scene, Stored
-from policies.search import normalised
+from policies.ltr.inputs import FORMAT, FeatureInputs, FeatureLog
+from policies.request.search import normalised
 
 # The latest searches are read until one of these is reached, which bounds time and memory.
-MOST_SEARCHES = 40_000
-MOST_CANDIDATES = 1_250_000
-MOST_ROWS = 400_000
+MAX_SEARCHES = 40_000
+MAX_CANDIDATES = 1_250_000
+MAX_ROWS = 400_000
 SEARCHES_FOR_BIAS = 100_000
 ITEMS_FOR_BIAS = 2_000_000
 
-DEEPEST_RANK = 50
-LEAST_SEEN = 0.05
+MAX_RANK = 50
+MIN_SEEN = 0.05
 """No click counts for more than 20 at the top, or a few strays would outweigh all others."""
 
 
@@ -41,20 +41,20 @@ def clicked_examples(
     `left_out` counts the other searches that had feedback, by the reason.
     """
     bias = PositionBias.from_log(reversed(list(_latest(connection, tenant))))
-    seen = bias.at(range(1, DEEPEST_RANK + 1)).clip(LEAST_SEEN).tolist()
+    seen = bias.at(range(1, MAX_RANK + 1)).clip(MIN_SEEN).tolist()
     votes: set[int] = set()
     searches = candidates = rows = 0
     for logged in read_requests(connection, tenant, captured=True, answered=True, backwards=True):
-        scene = _scene(logged, stages)
-        found = scene if isinstance(scene, str) else _example(logged, scene, seen, votes)
+        inputs = _scene(logged, stages)
+        found = inputs if isinstance(inputs, str) else _example(logged, inputs, seen, votes)
         if isinstance(found, str):
             left_out[found] += 1
             continue
         yield found
         searches += 1
-        candidates += len(found.scene.items)
+        candidates += len(found.inputs.items)
         rows += len(found.rows)
-        if searches >= MOST_SEARCHES or candidates >= MOST_CANDIDATES or rows >= MOST_ROWS:
+        if searches >= MAX_SEARCHES or candidates >= MAX_CANDIDATES or rows >= MAX_ROWS:
             return
 
 
@@ -66,7 +66,7 @@ def _latest(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
             return
 
 
-def _scene(logged: LoggedRequest, stages: list[str]) -> Scene | str:
+def _scene(logged: LoggedRequest, stages: list[str]) -> FeatureInputs | str:
     """The search as it was served, or why it cannot be used."""
     features = logged.features
     if logged.degraded:
@@ -78,15 +78,15 @@ def _scene(logged: LoggedRequest, stages: list[str]) -> Scene | str:
         return "another release captured it"
     if stamp.stages != stages:
         return f"its pipeline had other stages ({', '.join(stamp.stages) or 'none'})"
-    observed = msgspec.json.decode(features, type=Stored).observed
+    observed = msgspec.json.decode(features, type=FeatureLog).observed
     request, _ = read_capture(logged.capture)
-    return Scene(request, [request.candidates[index] for index in observed.order], observed)
+    return FeatureInputs(request, [request.candidates[index] for index in observed.order], observed)
 
 
 def _example(
-    logged: LoggedRequest, scene: Scene, seen: list[float], votes: set[int]
+    logged: LoggedRequest, inputs: FeatureInputs, seen: list[float], votes: set[int]
 ) -> Example | str:
-    positions = {str(item.id): at for at, item in reversed(list(enumerate(scene.items)))}
+    positions = {str(item.id): at for at, item in reversed(list(enumerate(inputs.items)))}
     shopper = logged.user_hash or logged.session_hash or logged.request_id
     gains: dict[int, float] = {}
     for (item, worth), chance in zip(
@@ -104,4 +104,4 @@ def _example(
     ordered = [gains[row] for row in rows]
     # nDCG divides by the ideal, which would cancel the correction. This weight puts it back.
     weight = dcg(sorted(ordered, reverse=True)[:10])
-    return Example(scene, rows, Outcome(ordered, ordered, weight=weight))
+    return Example(inputs, rows, Outcome(ordered, ordered, weight=weight))

@@ -7,16 +7,15 @@ from dataclasses import replace
 
 import msgspec
 
-from gateway.evaluation.judgments import JudgedQuery
-from gateway.evaluation.trials import Allowance, fault_of
-from gateway.ranking.run import Occasion, run_pipeline
-from gateway.tenants.tenant import Tenant
-from gateway.terminal import with_progress
+from gateway.datasets.judgments import JudgedQuery
+from gateway.environment.terminal import with_progress
+from gateway.evaluation.runner import CostCap, fault_of
 from gateway.training.ltr.examples import Example, Outcome
-from policies.clicks import NoClicks
-from policies.context import Report
 from policies.errors import BadRequest
-from policies.ranking import without
+from policies.items.ranking import without
+from policies.ranker import RankCall, Tenant, run_pipeline
+from policies.run.click_stats import NoClicks
+from policies.run.state import RunState
 from policies.stages.ltr import scene_before_model
 
 
@@ -32,7 +31,7 @@ async def judged_examples(
     tenant: Tenant,
     pipeline: str,
     queries: Sequence[JudgedQuery],
-    allowance: Allowance,
+    allowance: CostCap,
     left_out: Counter[str],
 ) -> list[Example]:
     """`left_out` counts the others, by the reason."""
@@ -40,19 +39,19 @@ async def judged_examples(
     tenant = replace(tenant, services=replace(tenant.services, clicks=NoClicks()))
     examples = []
     for query in with_progress(queries, "Scoring"):
-        report = Report()
+        state = RunState()
         try:
-            run = await run_pipeline(tenant, query.request, pipeline, Occasion(), report)
+            run = await run_pipeline(RankCall(tenant, query.request), pipeline, state)
         except BadRequest as error:
             left_out[str(error)] += 1
             continue
         finally:
-            allowance.charge(report.cost_usd)
-        scene = scene_before_model(tenant.policy.pipelines[pipeline].stages, run.context)
-        if scene is None or report.degraded:
-            left_out[fault_of(report) or "it has no candidates to rank"] += 1
+            allowance.charge(state.cost_usd)
+        inputs = scene_before_model(tenant.policy.pipelines[pipeline].stages, run.context)
+        if inputs is None or state.degraded:
+            left_out[fault_of(state) or "it has no candidates to rank"] += 1
             continue
-        below = without(run.context.trail[-1][0], scene.items)
-        outcome = Outcome(query.labels_of(scene.items), query.ideal_labels, query.labels_of(below))
-        examples.append(Example(scene, range(len(scene.items)), outcome))
+        below = without(run.state.history[-1][0], inputs.items)
+        outcome = Outcome(query.labels_of(inputs.items), query.ideal_labels, query.labels_of(below))
+        examples.append(Example(inputs, range(len(inputs.items)), outcome))
     return examples

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gateway.training.ltr.examples import Dataset
 from policies.ltr.features import ANY_TEXT, Feature
-from policies.ltr.rankers import MOST_LEAVES, Split, Trees
+from policies.ltr.rankers import MAX_LEAVES, Split, Trees
 
 TREES = 200
 GAIN_LEVELS = 1000
@@ -16,7 +16,7 @@ GAIN_LEVELS = 1000
 # clicks are noisy. The same data always gives the same trees.
 SETTINGS = {
     "objective": "lambdarank",
-    "num_leaves": MOST_LEAVES,
+    "num_leaves": MAX_LEAVES,
     "learning_rate": 0.05,
     "feature_fraction": 0.7,
     "lambda_l2": 1.0,

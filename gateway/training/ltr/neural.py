@@ -20,7 +20,7 @@ Batch = tuple[Indices, Callable[[Floats], Floats]]
 HIDDEN = 32
 BATCH = 256
 PASSES = 10
-FEWEST_STEPS, MOST_STEPS = 300, 6000
+MIN_STEPS, MAX_STEPS = 300, 6000
 RATE = 3e-3
 DECAY = 0.1
 VECTOR_DROPOUT = 0.5
@@ -48,7 +48,7 @@ def fit_network(
     ]
     weights = [array.astype(np.float32) for array in starting]
     draw = (_pairs if loss == "pairwise" else _points)(data, rows, chance)
-    steps = min(max(PASSES * len(rows) // BATCH, FEWEST_STEPS), MOST_STEPS)
+    steps = min(max(PASSES * len(rows) // BATCH, MIN_STEPS), MAX_STEPS)
     adam = _Adam(weights)
     for step in range(steps):
         batch, slope = draw()

@@ -13,36 +13,36 @@ from typing import Any, cast
 import numpy as np
 from sqlalchemy import Connection
 
+from gateway.datasets.judgments import JudgedQuery, sorted_by_label
+from gateway.environment.terminal import with_progress
 from gateway.evaluation.forecast import agree_to, forecast
-from gateway.evaluation.judgments import JudgedQuery, sorted_by_label
-from gateway.evaluation.trials import Allowance
-from gateway.ranking.run import Occasion
+from gateway.evaluation.runner import CostCap
 from gateway.runtime import offline_gateway
 from gateway.storage.database import Database
 from gateway.tenants.config.loading import Config
-from gateway.tenants.tenant import Tenant
-from gateway.terminal import with_progress
 from gateway.training.ltr.discovery import discover
 from gateway.training.ltr.examples import Dataset, Example, dataset_of
 from gateway.training.ltr.from_clicks import clicked_examples
 from gateway.training.ltr.from_judgments import judged_examples, shuffled
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, held_out, importance
+from policies.config.references import unknown
 from policies.errors import BadRequest
-from policies.fields import TEXT_FIELDS, present
-from policies.language.references import unknown
+from policies.items.fields import TEXT_FIELDS, present
 from policies.ltr.features import Matrix
 from policies.ltr.model import FORMAT, ModelFile
 from policies.ltr.rankers import Embeddings, Trees
 from policies.pipeline import Pipeline
 from policies.policy import LogSettings
+from policies.ranker import Tenant
+from policies.run.context import RunOptions
 from policies.stages.base import Stage
 from policies.stages.ltr import signature_of, stages_before_model
 from policies.stages.score import Score
 from providers.base import Embedder
 from providers.errors import LanguageUnsupported
-from providers.language import sample_text
 from providers.local.embedding import EmbeddingSettings
+from providers.text.language import sample_text
 
 SEARCHES_SURVEYED = 500
 TEXTS_AT_ONCE = 256
@@ -88,9 +88,9 @@ class Trainer:
 
         async def score() -> list[Example]:
             async with self._running(self.stages) as owner:
-                planned = [(query.request, self.pipeline, Occasion()) for query in queries]
+                planned = [(query.request, self.pipeline, RunOptions()) for query in queries]
                 agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
-                allowance = Allowance(max_cost)
+                allowance = CostCap(max_cost)
                 return await judged_examples(
                     owner, self.pipeline, queries, allowance, self._left_out
                 )
@@ -119,25 +119,25 @@ class Trainer:
             return None
         commonest = Counter(tuple(self._models_of(one).items()) for one in surveyed).most_common(1)
         self._scorers = dict(commonest[0][0])
-        scenes = [one.scene for one in surveyed if self._models_of(one) == self._scorers]
+        all_inputs = [one.inputs for one in surveyed if self._models_of(one) == self._scorers]
         fields: list[str] = []
         if self._embeddings:
             chosen = (one.fields for one in self.stages if isinstance(one, Score) and one.fields)
             wanted = next(chosen, TEXT_FIELDS)
-            fields = present([item for scene in scenes for item in scene.items], wanted)
+            fields = present([item for inputs in all_inputs for item in inputs.items], wanted)
             if not fields:
                 raise BadRequest(
                     f"No candidate has a field to embed ({', '.join(wanted)}); "
                     "name yours under `fields` in the pipeline's score stage."
                 )
             self._embeddings.fields = fields
-        features = discover(scenes, trust_order=trust_order)
+        features = discover(all_inputs, trust_order=trust_order)
         return dataset_of(filter(self._is_on_scale, examples), features, fields)
 
     def _models_of(self, example: Example) -> dict[str, str]:
         """Where a capture does not name them, each stage had its first provider's first model."""
         providers = self.config.settings.providers
-        return example.scene.observed.models or {
+        return example.inputs.observed.models or {
             stage.label: providers[stage.providers[0]].models()[0]
             for stage in self.stages
             if isinstance(stage, Score)
@@ -195,15 +195,15 @@ class Trainer:
         async with self._running(
             [Score.model_construct(type="score", providers=(provider,))]
         ) as owner:
-            guard = owner.services.providers[provider]
-            if guard.start_failure:
-                raise BadRequest(f'provider "{provider}" could not start: {guard.start_failure}')
-            await guard.provider.load_for(sample)
+            managed = owner.services.providers[provider]
+            if managed.start_failure:
+                raise BadRequest(f'provider "{provider}" could not start: {managed.start_failure}')
+            await managed.provider.load_for(sample)
             try:
-                embeddings.model = str(guard.provider.model_for(sample))
+                embeddings.model = str(managed.provider.model_for(sample))
             except LanguageUnsupported as error:
                 raise BadRequest(f'provider "{provider}": {error}') from None
-            embedder = cast(Embedder, guard.provider)
+            embedder = cast(Embedder, managed.provider)
             embed = partial(embedder.embed, tenant=self.tenant, model=embeddings.model)
             starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
             return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gateway.environment.terminal import with_progress
 from gateway.evaluation.measures import mean_measures, measure, ndcg
 from gateway.evaluation.significance import Difference, paired
-from gateway.terminal import with_progress
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Feature, Floats, Matrix
 from policies.ltr.rankers import Network, Trees
@@ -18,7 +18,7 @@ Ranker = Trees | Network
 Fit = Callable[[Dataset, NDArray[np.bool_]], Ranker]
 
 FOLDS = 5
-MOST_ROWS_FOR_EVERY_FOLD = 100_000
+MAX_ROWS_FOR_EVERY_FOLD = 100_000
 """With more, one fold says enough."""
 ROWS_AT_ONCE = 1000
 ROWS_FOR_IMPORTANCE = 5000
@@ -38,7 +38,7 @@ class HeldOut:
 def held_out(data: Dataset, fit: Fit) -> HeldOut:
     """All searches for one query are in one fold."""
     fold = np.random.default_rng(0).permutation(data.queries.max() + 1)[data.queries] % FOLDS
-    folds = FOLDS if len(data.gains) <= MOST_ROWS_FOR_EVERY_FOLD else 1
+    folds = FOLDS if len(data.gains) <= MAX_ROWS_FOR_EVERY_FOLD else 1
     scores = np.zeros(len(data.gains))
     for number in with_progress(range(folds), "Validating"):
         rows = data.rows_of(fold == number)

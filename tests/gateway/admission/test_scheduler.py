@@ -11,7 +11,7 @@ import pytest
 from gateway.admission import scheduler as scheduling
 from gateway.admission.scheduler import Scheduler
 from gateway.admission.task_timing import timing_tasks
-from providers.turns import Turns, current_share
+from providers.scheduling.yielding import Yielder, current_share
 
 
 class Worker:
@@ -30,11 +30,11 @@ class Worker:
         return True
 
     async def _work(self, tenant, steps_s):
-        turns = Turns()
+        yielder = Yielder()
         for step_s in steps_s:
             self.now += step_s
             self.log.append(tenant)
-            await turns.breathe()
+            await yielder.maybe_yield()
 
     def send(self, count, *request, **options):
         return asyncio.gather(*(self.request(*request, **options) for _ in range(count)))
@@ -51,7 +51,7 @@ async def worker(monkeypatch):
     for module in (
         "gateway.admission.scheduler",
         "gateway.admission.task_timing",
-        "providers.turns",
+        "providers.scheduling.yielding",
     ):
         monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=monotonic))
     with timing_tasks(made.scheduler):

@@ -12,7 +12,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from gateway.cli import serve, workers
+from gateway.cli import serve
+from gateway.server import workers
 from policies.errors import BadRequest
 from tests.server import Server, eventually, write_config
 from tests.shop import outcomes, policy

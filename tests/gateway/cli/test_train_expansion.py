@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from gateway.storage.database import Database
-from policies.expansion.model import Model
+from policies.expansion.model import ExpansionModel
 from tests.search_sessions import small_shop, trained, write_sessions
 from tests.server import Server, eventually, write_config
 from tests.shop import policy
@@ -87,7 +87,7 @@ def test_a_model_is_not_replaced_by_an_empty_one(configured, tmp_path):
     write_sessions(tmp_path / "few.csv", [one for one in small_shop() if one.query == "sofa"])
     code, printed = configured("train", "expansion", "few.csv", "--out", "model")
     assert code == 1 and "left as it is" in printed
-    assert Model((tmp_path / "model").read_bytes()).expand("tekkies")
+    assert ExpansionModel((tmp_path / "model").read_bytes()).expand("tekkies")
 
 
 @pytest.mark.parametrize(

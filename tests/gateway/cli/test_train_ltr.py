@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from benchmarks.shoppers import Shoppers
-from gateway.evaluation.judgments import read_judgments
-from gateway.evaluation.trials import Allowance
-from gateway.storage.feedback import Event
+from gateway.datasets.judgments import read_judgments
+from gateway.evaluation.runner import CostCap
+from gateway.storage.feedback import FeedbackEvent
 from gateway.training.ltr.from_clicks import clicked_examples
 from gateway.training.ltr.from_judgments import judged_examples
 from tests.server import write_config
@@ -127,7 +127,9 @@ def test_too_little_to_learn_from_is_explained(run, tmp_path):
 
 async def click(shop, answer, items):
     events = [{"request_id": answer["request_id"], "id": item, "type": "click"} for item in items]
-    await shop.gateway.feedback.add("shop", [Event.model_validate(one) for one in events], 30)
+    await shop.gateway.feedback.add(
+        "shop", [FeedbackEvent.model_validate(one) for one in events], 30
+    )
 
 
 def test_it_learns_from_clicks_on_captured_requests(run, tmp_path):
@@ -166,7 +168,7 @@ async def test_examples_hold_only_what_was_known_when_they_were_served(open_shop
         lambda connection: list(clicked_examples(connection, "shop", ["score:lexical"], left_out))
     )
     assert left_out.total() == 1, "one shopper's repeated click counts once"
-    assert first.scene.observed.clicks[2].clicks == 0 < later.scene.observed.clicks[2].clicks
+    assert first.inputs.observed.clicks[2].clicks == 0 < later.inputs.observed.clicks[2].clicks
     assert first.outcome.gains[:2] == [0, 0]
     assert first.outcome.gains[2] > 1.5, "a click at rank 3 is worth more than one at the top"
 
@@ -179,8 +181,8 @@ async def test_clicks_do_not_give_judgments_away_through_an_earlier_stage(open_s
 
     async def observed():
         tenant, queries = gateway.tenants.by_name["shop"], read_judgments(tmp_path / "judged.jsonl")
-        [example] = await judged_examples(tenant, "default", queries, Allowance(None), Counter())
-        seen = example.scene.observed
+        [example] = await judged_examples(tenant, "default", queries, CostCap(None), Counter())
+        seen = example.inputs.observed
         return seen.order, seen.scores, seen.clicks
 
     before = await observed()

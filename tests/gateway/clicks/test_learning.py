@@ -15,9 +15,9 @@ from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
 from gateway.storage.units import DAY_S
-from policies.clicks import Evidence, NoClicks
 from policies.policy import Policy
-from policies.search import Search
+from policies.request.search import SearchRequest
+from policies.run.click_stats import ClickCounts, NoClicks
 from tests.gateway.storage.support import click, entry, eventually
 
 LEARNING = Policy.model_validate({"pipelines": {"default": {"stages": [{"type": "clicks"}]}}})
@@ -26,7 +26,7 @@ IDS = ["a", 7, "c"]
 
 
 def about(*values):
-    values = tuple(Evidence(*values))
+    values = tuple(ClickCounts(*values))
     return pytest.approx(values, abs=0.01)
 
 
@@ -38,8 +38,8 @@ class Worker:
     async def evidence(self, item="a", query="red backpack", locale=None):
         """Looks, clicks and short clicks."""
         await self.learning.catch_up()
-        return Evidence(
-            *self.statistics.evidence(Search(query=query, locale=locale), [item])[0][:3]
+        return ClickCounts(
+            *self.statistics.evidence(SearchRequest(query=query, locale=locale), [item])[0][:3]
         )
 
 
@@ -78,9 +78,9 @@ async def test_evidence_is_kept_by_tenant_locale_and_normalised_query(traffic, w
     await traffic.click(request, tenant="other", id=7)
     assert await worker.evidence(locale="en-gb") == about(3, 1, 0)
     assert await worker.evidence("7", locale="en-GB") == about(3 * 2**-0.7, 0, 0)
-    assert await worker.evidence(locale="nl") == Evidence()
-    assert await worker.evidence(query="blue", locale="en-GB") == Evidence()
-    assert await other.evidence(7, locale="en-GB") == Evidence()
+    assert await worker.evidence(locale="nl") == ClickCounts()
+    assert await worker.evidence(query="blue", locale="en-GB") == ClickCounts()
+    assert await other.evidence(7, locale="en-GB") == ClickCounts()
 
 
 async def test_only_what_was_shown_counts_and_at_its_rank_in_the_whole_list(traffic, worker):
@@ -88,10 +88,10 @@ async def test_only_what_was_shown_counts_and_at_its_rank_in_the_whole_list(traf
     request = await traffic.search(shown=2, offset=9)
     for item in ("c", "never served"):
         await traffic.click(request, id=item)
-    assert await worker.evidence() == Evidence()
+    assert await worker.evidence() == ClickCounts()
     await traffic.click(request)
     assert await worker.evidence() == about(10**-0.7, 1, 0)
-    assert await worker.evidence("c") == await worker.evidence("never served") == Evidence()
+    assert await worker.evidence("c") == await worker.evidence("never served") == ClickCounts()
 
 
 async def test_shoppers_and_what_came_below_the_first_page_are_counted(traffic, worker):
@@ -100,7 +100,7 @@ async def test_shoppers_and_what_came_below_the_first_page_are_counted(traffic, 
     await traffic.click(await traffic.search(user_id="z"), dwell_ms=10)
     for shoppers, deep_looks, deep_clicks in ((2, 15**-0.7, 2), (1, 0, 0)):
         await worker.learning.catch_up()
-        (found,) = worker.statistics.evidence(Search(query="red backpack"), ["a"])
+        (found,) = worker.statistics.evidence(SearchRequest(query="red backpack"), ["a"])
         assert found[3:] == pytest.approx((shoppers, deep_looks, deep_clicks), abs=0.01)
         await erase(traffic.feedback._database, "acme", "y")
 
@@ -112,13 +112,13 @@ async def test_a_new_scope_is_learned_from_the_log_beside_the_old(traffic, worke
     both = worker.learning.statistics_for("acme", Policy.model_validate({"pipelines": pipelines}))
     await worker.learning.catch_up()
     for store, used, clicks in (("north", scope, 1), ("south", scope, 0), ("south", None, 1)):
-        search = Search(query="red backpack", attributes={"store": store})
+        search = SearchRequest(query="red backpack", attributes={"store": store})
         assert both.evidence(search, ["a"], used)[0].clicks == pytest.approx(clicks, abs=0.01)
 
 
 async def test_an_event_may_come_before_its_request(traffic, worker):
     await traffic.click("0")
-    assert await worker.evidence() == Evidence()
+    assert await worker.evidence() == ClickCounts()
     assert await traffic.search() == "0"
     assert await worker.evidence() == about(1, 1, 0)
 
@@ -161,7 +161,7 @@ async def test_commands_such_as_eval_do_not_explore(traffic, worker):
 
 async def test_impressions_wait_for_feedback_and_an_outage_is_left_out(traffic, worker):
     await traffic.search(150)
-    assert await worker.evidence() == Evidence()
+    assert await worker.evidence() == ClickCounts()
     await traffic.click("9")
     assert await worker.evidence() == about(10, 1, 0)
     await traffic.click(await traffic.search(150))
@@ -191,7 +191,7 @@ async def test_a_step_stays_short_where_clicks_are_few(traffic, database, monkey
     def looks_after_each(step):
         def looks(connection):
             step(connection)
-            return round(statistics.evidence(Search(query="red backpack"), ["a"])[0].looks)
+            return round(statistics.evidence(SearchRequest(query="red backpack"), ["a"])[0].looks)
 
         return [database.read_sync(looks) for _ in range(3)]
 
@@ -205,7 +205,9 @@ async def test_a_step_stays_short_where_clicks_are_few(traffic, database, monkey
     await six_clicks()
     new = looks_after_each(lambda c: follower.read_new(c, statistics, Cursor(600, 12)))
     assert new == [420, 540, 600]
-    assert statistics.evidence(Search(query="red backpack"), ["a"])[0] == about(600, 12, 0, 12)
+    assert statistics.evidence(SearchRequest(query="red backpack"), ["a"])[0] == about(
+        600, 12, 0, 12
+    )
 
 
 @pytest.mark.parametrize("name", [int, 'é"\\{}'.format])
@@ -216,7 +218,7 @@ async def test_only_the_start_of_a_very_long_page_is_read(traffic, worker, name)
         await traffic.click(request, id=ids[place])
     assert await worker.evidence(ids[0]) == about(1, 1, 0)
     assert await worker.evidence(ids[200]) == about(0, 1, 0)
-    assert await worker.evidence(ids[9999]) == Evidence()
+    assert await worker.evidence(ids[9999]) == ClickCounts()
 
 
 async def test_an_erased_user_leaves_no_evidence(traffic, worker):

@@ -14,7 +14,7 @@ from gateway.clicks.reactions import Reaction
 from gateway.clicks.spans import Spans
 from gateway.clicks.statistics import Statistics
 from gateway.clicks.table import Table
-from policies.search import Search
+from policies.request.search import SearchRequest
 
 ROW = np.dtype([("key", "u8"), ("claim", "f8")])
 
@@ -50,8 +50,8 @@ def test_a_flood_of_distinct_queries_does_not_displace_a_clicked_item():
     statistics.count_responses([Response(page(1, "kept"), "2", Reaction.CLICK)])
     flood = [page(seq, f"query {seq}") for seq in range(2, 2000)]
     statistics.count_pages(flood)
-    assert statistics.evidence(Search(query="kept"), [2])[0].clicks == pytest.approx(1)
-    kept = [statistics.evidence(Search(query=one.query), [1, 2, 3]) for one in flood]
+    assert statistics.evidence(SearchRequest(query="kept"), [2])[0].clicks == pytest.approx(1)
+    kept = [statistics.evidence(SearchRequest(query=one.query), [1, 2, 3]) for one in flood]
     assert 100 < sum(item.looks > 0 for items in kept for item in items) <= 256
 
 
@@ -64,7 +64,7 @@ def test_exploring_stops_when_feedback_does():
 
 
 def test_only_the_latest_searches_tell_the_position_bias(monkeypatch):
-    monkeypatch.setattr(recent, "MOST_ROWS", 10)
+    monkeypatch.setattr(recent, "MAX_ROWS", 10)
     latest, pairs = recent.Recent(), np.ones(30, np.uint64)
     latest.add_impressions(range(30), pairs, 0)
     assert latest.add_clicks([19, 20, 29], pairs[:3]) == 2

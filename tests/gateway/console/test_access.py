@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 from litestar.testing import TestClient
 
-from gateway.http.app import Launch, create_app
+from gateway.server.app import Launch, create_app
 from gateway.tenants.config.loading import load_config
 from tests.gateway.console.support import ADMIN_KEY, AS_ADMIN, SEARCH, SHOP_KEY
 from tests.server import write_config

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.console import quality
-from gateway.storage.feedback import Event
+from gateway.storage.feedback import FeedbackEvent
 from tests.gateway.console.support import AS_ADMIN, MARKUP, SEARCH
 from tests.shop import ids, policy
 
@@ -47,11 +47,13 @@ async def test_a_long_log_gives_the_same_quality_in_a_process(open_shop, monkeyp
     shop = await open_shop(policy())
     gateway, answer = shop.gateway, await shop.rank(**SEARCH, locale="nl")
     await gateway.feedback.add(
-        "shop", [Event(request_id=answer["request_id"], id=1, type="click")], 1
+        "shop", [FeedbackEvent(request_id=answer["request_id"], id=1, type="click")], 1
     )
     short = await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale")
     assert short["report"].groups[0].weeks[0].ndcg == 0.6309
 
-    monkeypatch.setattr("gateway.runtime.MOST_REQUESTS_IN_A_THREAD", 0)
-    monkeypatch.setattr("gateway.insights.quality.WEEK_S", None)  # Only another process has it.
+    monkeypatch.setattr("gateway.runtime.MAX_REQUESTS_IN_A_THREAD", 0)
+    monkeypatch.setattr(
+        "gateway.reports.search_quality.analysis.WEEK_S", None
+    )  # Only another process has it.
     assert await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale") == short

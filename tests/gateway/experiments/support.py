@@ -1,4 +1,4 @@
-from gateway.storage.feedback import Event
+from gateway.storage.feedback import FeedbackEvent
 
 # The mock vendor and the lexical provider both put these in the reverse order.
 QUERY = "a1 b2 c3 d4 e5 f6"
@@ -41,7 +41,9 @@ async def act(shop, *events):
     await shop.gateway.feedback.add(
         "shop",
         [
-            Event(**{"request_id": answer["request_id"], "id": item, "type": "click"} | dict(*more))
+            FeedbackEvent(
+                **{"request_id": answer["request_id"], "id": item, "type": "click"} | dict(*more)
+            )
             for answer, item, *more in events
         ],
         30,

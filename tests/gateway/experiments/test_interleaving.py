@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.experiments import conductor
+from gateway.experiments import runner as conductor
 from gateway.experiments.interleaving import team_draft
 from gateway.storage.log_reader import read_requests
 from tests.gateway.experiments.support import (

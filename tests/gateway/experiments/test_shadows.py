@@ -5,9 +5,10 @@ import time
 import pytest
 from sqlalchemy import func, select
 
-from gateway.experiments import analysis, background
-from gateway.experiments.background import Background, Chore
-from gateway.experiments.comparison import overlap_of
+from gateway.experiments import background
+from gateway.experiments.background import BackgroundJob, BackgroundQueue
+from gateway.reports.experiments import analysis
+from gateway.reports.experiments.comparison import overlap_of
 from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
 from gateway.storage.retention import purge_batch
@@ -124,10 +125,10 @@ async def test_giving_way_is_a_drop_and_no_failure(open_shop, vendor, provider, 
     assert outcomes(await search(shop, pipeline="new")) == [("cohere", "ok")]
 
 
-@pytest.mark.parametrize("bound", [("MOST_WAITING", 3), ("MOST_BYTES", 1500)])
+@pytest.mark.parametrize("bound", [("MAX_WAITING", 3), ("MAX_BYTES", 1500)])
 async def test_every_drop_is_counted_after_a_restart(tmp_path, vendor, paid, monkeypatch, bound):
     monkeypatch.setattr(background, *bound)
-    monkeypatch.setattr(background, "MOST_RUNNING", 1)
+    monkeypatch.setattr(background, "MAX_RUNNING", 1)
     monkeypatch.setattr(background, "DRAIN_S", 0.05)
     vendor.behave("hang")
     policy = trying("shadow", scored_by("paid"))
@@ -178,21 +179,21 @@ async def test_erasure_and_expiry_remove_results_even_of_runs_under_way(open_sho
 async def test_nothing_starts_while_the_loop_or_the_cores_are_busy(monkeypatch):
     ran, busy = [], {"loop": True, "cores": True}
 
-    def chore(name, needs_cores):
+    def job(name, needs_cores):
         async def run():
             ran.append(name)
 
-        return Chore(run, ran.append, 0, needs_cores)
+        return BackgroundJob(run, ran.append, 0, needs_cores)
 
     # A thread that is at work all the time has used as much as the clock shows.
     monkeypatch.setattr(time, "thread_time", lambda: time.monotonic() if busy["loop"] else 0)
-    runner = Background(lambda: busy["cores"])
-    assert runner.submit(chore("local", True)) and runner.submit(chore("remote", False))
+    runner = BackgroundQueue(lambda: busy["cores"])
+    assert runner.submit(job("local", True)) and runner.submit(job("remote", False))
     await runner.drain(0.05)
     assert ran == []
     busy["loop"] = False
     await until(lambda: ran)
-    monkeypatch.setattr(background, "LONGEST_WAIT_S", 0)
+    monkeypatch.setattr(background, "MAX_WAIT_S", 0)
     await runner.drain(20)
     assert ran == ["remote", "overloaded"]
 

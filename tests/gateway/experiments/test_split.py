@@ -3,11 +3,11 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway import runtime
-from gateway.experiments import analysis
-from gateway.experiments.trial import Trial
-from gateway.ranking.run import Occasion
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments import analysis
 from gateway.runtime import Gateway
 from gateway.tenants.config.loading import load_config
+from policies.run.context import RunOptions
 from tests.gateway.experiments.support import (
     AS_SENT,
     CANDIDATES,
@@ -70,8 +70,8 @@ async def test_the_first_experiment_that_wants_a_request_takes_it(open_shop):
     shop = await open_shop(policy)
 
     async def taker(year, **rest):
-        occasion = Occasion(now=datetime(year, 1, 1, tzinfo=UTC))
-        return (await search(shop, "u1", occasion=occasion, **rest))["meta"]["experiment"]["name"]
+        options = RunOptions(now=datetime(year, 1, 1, tzinfo=UTC))
+        return (await search(shop, "u1", options=options, **rest))["meta"]["experiment"]["name"]
 
     assert await taker(2029, locale="de") == "try"
     assert await taker(2029, locale="fr") == "rest"
@@ -110,7 +110,7 @@ async def test_each_metric_has_its_own_verdict_and_the_chosen_one_decides(open_s
 async def test_a_long_report_from_its_own_process_is_the_same(open_shop, monkeypatch):
     shop = await shop_with_a_better_variant(await open_shop(trying("split")))
     in_a_thread = await report_of(shop)
-    monkeypatch.setattr(runtime, "MOST_REQUESTS_IN_A_THREAD", 10)
+    monkeypatch.setattr(runtime, "MAX_REQUESTS_IN_A_THREAD", 10)
     monkeypatch.setattr(analysis, "with_feedback", None)  # Only another process can succeed.
     assert await report_of(shop) == in_a_thread
 
@@ -201,7 +201,7 @@ async def test_requests_that_only_the_control_can_read_count_in_both_arms(open_s
 async def test_a_variant_that_fails_a_drop_in_caller_is_held_to_it(open_shop, vendor):
     vendor.behave("status", status=400)
     shop = await open_shop(trying("split", scored_by("jina")), {"jina": vendor.settings("jina")})
-    await search(shop, await user_in(shop, "variant"), occasion=Occasion(needs_scores=True))
+    await search(shop, await user_in(shop, "variant"), options=RunOptions(needs_scores=True))
     report = await report_of(shop)
     assert (report.variant.samples, report.variant.failure_rate) == (1, 1)
 
@@ -222,7 +222,9 @@ def test_only_what_is_compared_changes_the_version(tmp_path):
         policy = trying("split", scored_by("cohere"), control, **rest)
         config = load_config(write_config(tmp_path, settings, shop=policy))
         loaded = config.policies["shop"]
-        return Trial.of("shop", loaded, loaded.experiments[0], config.settings.providers).version
+        return ExperimentVersion.of(
+            "shop", loaded, loaded.experiments[0], config.settings.providers
+        ).version
 
     assert {
         version(rules=[{"action": "hide", "where": "item.stock == 0"}]),
@@ -248,8 +250,10 @@ def test_a_new_expansion_model_changes_the_version_if_a_side_uses_it(tmp_path, e
         (tmp_path / "model").write_bytes(trained(events))
         config = load_config(write_config(tmp_path / "config", shop=policy))
         loaded = config.policies["shop"]
-        trial = Trial.of("shop", loaded, loaded.experiments[0], config.settings.providers)
-        versions.add(trial.version)
+        version = ExperimentVersion.of(
+            "shop", loaded, loaded.experiments[0], config.settings.providers
+        )
+        versions.add(version.digest)
     assert len(versions) == 1 + expand
 
 

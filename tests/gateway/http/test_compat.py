@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
 
-from gateway.http.compat.answers import rounded_scores
+from gateway.http.compat.response import rounded_scores
 from gateway.storage.database import FILE_NAME
 from gateway.storage.log_reader import read_requests
 from tests.mock_vendor import MockVendor

@@ -2,7 +2,7 @@ import pytest
 from litestar.exceptions import ServiceUnavailableException
 
 from gateway.http import large_bodies
-from gateway.json_reader import MAX_BYTES, JsonReader
+from policies.request.json_body import MAX_BYTES, JsonReader
 
 
 async def test_tenants_that_fill_the_worker_leave_a_share_for_another(monkeypatch):

@@ -3,11 +3,12 @@
 import pytest
 
 from gateway.http.compat.request import Rerank
-from gateway.ranking.records import log_entry, read_capture
-from gateway.ranking.run import Occasion, run_pipeline
-from gateway.ranking.serving import serve
+from gateway.serving.request_logging import log_entry
+from gateway.storage.captures import read_capture
 from policies.ltr.features import Extractor, Feature, embedded_texts
-from policies.ltr.scene import scene_of
+from policies.ltr.inputs import feature_inputs
+from policies.ranker import RankCall, run_pipeline
+from policies.run.context import RunOptions
 from tests.shop import policy
 
 TEXTS = ["red school backpack", "red school backpack", "red school bag", "blue suitcase"]
@@ -22,15 +23,17 @@ def rerank(open_shop, vendor):
         asked = Rerank(query="red school", documents=documents)
         request = asked.translated(tenant.policy, None, None)
         request.user.context = about
-        served = await serve(gateway, tenant, request, Occasion(fields=asked.fields_to_score()))
-        assert not served.answer.meta.degraded
+        served = await gateway.service.rank(
+            RankCall(tenant, request, RunOptions(fields=asked.fields_to_score()))
+        )
+        assert not served.response.meta.degraded
         return served
 
     return rerank
 
 
 def order(served):
-    return [result.index for result in served.answer.results]
+    return [result.index for result in served.response.results]
 
 
 async def test_the_text_is_not_a_brand(rerank):
@@ -38,7 +41,7 @@ async def test_the_text_is_not_a_brand(rerank):
     rules = [{"action": "hide", "where": "has(item.brand) || has(item.title)"}]
     served = await rerank(policy(SCORE, diversify, rules=rules))
     assert order(served) == [0, 1, 2, 3]
-    assert any('"diversify" reads "brand"' in one.message for one in served.answer.meta.warnings)
+    assert any('"diversify" reads "brand"' in one.message for one in served.response.meta.warnings)
 
 
 async def test_diversify_compares_the_text_in_place_of_a_title(rerank):
@@ -54,17 +57,17 @@ async def test_personalize_reads_the_text_whatever_its_fields(rerank):
 
 async def test_ltr_reads_the_text_as_its_leading_text_field_only(rerank):
     run = (await rerank(policy(SCORE))).run
-    scene = scene_of(run.ranked.ranking, {}, run.context)
+    inputs = feature_inputs(run.ranking, {}, run.context)
     features = [Feature("text", f"item.{name}", "words") for name in ("brand", "title")]
-    assert Extractor(features).matrix(scene).T.tolist() == [[0, 0, 0, 0], [1, 1, 1, 0]]
-    assert embedded_texts(scene, ["title"]) == ["red school", *TEXTS]
+    assert Extractor(features).matrix(inputs).T.tolist() == [[0, 0, 0, 0], [1, 1, 1, 0]]
+    assert embedded_texts(inputs, ["title"]) == ["red school", *TEXTS]
 
 
 async def test_a_capture_of_mixed_documents_replays_alike(rerank, vendor):
     documents = ["suitcase", {"title": "red hat", "text": "private"}, {"text": "red school"}]
     answer, run = await rerank(policy(SCORE, log={"capture": 1}, cache={"ttl_s": 0}), documents)
-    request, occasion = read_capture(log_entry(run, answer).capture)
-    again = await run_pipeline(run.tenant, request, "default", occasion)
+    request, options = read_capture(log_entry(run, answer).capture)
+    again = await run_pipeline(RankCall(run.call.tenant, request, options), "default")
     assert [item.index for item in again.page] == [2, 1, 0]
     assert [sent.documents for sent in vendor.requests] == [
         ["suitcase", "red hat", "red school"]

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.storage import feedback, ledger, redis_link
+from gateway.quotas import ledger
+from gateway.storage import feedback, redis_link
 from gateway.storage.database import Database
 
 
@@ -17,7 +18,7 @@ def patient(monkeypatch):
 
 @pytest.fixture
 def patient_with_redis(monkeypatch):
-    for name in ("PATIENCE_MS", "LONGEST_WAIT_MS", "LONGEST_CALL_S"):
+    for name in ("PATIENCE_MS", "MAX_WAIT_MS", "MAX_CALL_S"):
         monkeypatch.setattr(redis_link, name, 20_000)
 
 

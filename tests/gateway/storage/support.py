@@ -3,10 +3,10 @@ import time
 
 from sqlalchemy import func, select
 
-from gateway.storage.feedback import Event
-from gateway.storage.log_entries import Entry
+from gateway.storage.feedback import FeedbackEvent
+from gateway.storage.log_entries import LogEntry
 from gateway.storage.log_reader import read_requests
-from providers.allowances import Budget, Caps
+from providers.billing.limits import Budget, Caps
 from providers.errors import OverBudget
 
 
@@ -21,11 +21,11 @@ def entry(request_id, **changes):
         "ids": ["a", 7],
         "relevance": [0.5, None],
     }
-    return Entry(request_id=request_id, **usual | changes)
+    return LogEntry(request_id=request_id, **usual | changes)
 
 
 def click(request_id, **changes):
-    return Event(**{"request_id": request_id, "id": "a", "type": "click"} | changes)
+    return FeedbackEvent(**{"request_id": request_id, "id": "a", "type": "click"} | changes)
 
 
 def budget(scope="tenant:acme", **caps):

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from gateway.quotas import leases
+from gateway.quotas.ledger import SqlLedger
 from gateway.storage import clock as clock_module
-from gateway.storage import leases, retention
-from gateway.storage.ledger import SqlLedger
+from gateway.storage import retention
 from gateway.storage.request_log import RequestLog
 from gateway.storage.tables import requests
 from gateway.storage.units import DAY_S, HOUR_S, period_around

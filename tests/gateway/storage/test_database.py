@@ -8,7 +8,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import insert, text
 from structlog.testing import capture_logs
 
-from gateway.extras import MissingExtra, require
+from gateway.environment.extras import MissingExtra, require
 from gateway.storage import migrations
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable

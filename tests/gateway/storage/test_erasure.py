@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import event
 
+from gateway.quotas.ledger import SqlLedger
 from gateway.storage import erasure
 from gateway.storage.database import FILE_NAME, Database
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.ledger import SqlLedger
 from gateway.storage.request_log import RequestLog
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
 from gateway.storage.tables import feedback, shadows

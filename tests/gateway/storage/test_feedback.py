@@ -4,8 +4,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from gateway.http.feedback import Feedback
-from gateway.parsing import validate
+from gateway.http.routes.feedback import Feedback
 from gateway.storage import erasure
 from gateway.storage.erasure import erase
 from gateway.storage.errors import StorageUnavailable
@@ -14,6 +13,7 @@ from gateway.storage.request_log import RequestLog
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
 from gateway.storage.tables import feedback, shadows
 from policies.errors import BadRequest
+from policies.request.validation import validate
 from tests.gateway.storage.support import click, entry, logged, rows_in
 
 
@@ -114,7 +114,7 @@ async def test_erasure_reaches_stored_and_queued_rows_of_one_user(database, stor
 async def test_a_flood_of_feedback_delays_and_refuses_only_its_tenant(database, store, monkeypatch):
     monkeypatch.setattr("gateway.storage.feedback.WAITING_EVENTS", 50)
     monkeypatch.setattr("gateway.storage.feedback.BATCH_EVENTS", 10)
-    monkeypatch.setattr("providers.turns.TURN_S", 60)
+    monkeypatch.setattr("providers.scheduling.yielding.TURN_S", 60)
     stored = []
 
     async def add(tenant, count):

@@ -3,12 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from gateway.storage import feedback, ledger
+from gateway.quotas import ledger
+from gateway.storage import feedback
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.request_log import RequestLog
 from gateway.storage.tables import feedback as feedback_table
-from providers.allowances import Charge
+from providers.billing.limits import Charge
 from tests.gateway.storage.support import (
     budget,
     call,

@@ -124,10 +124,10 @@ async def test_writes_to_a_frozen_redis_are_bounded(redis, started):
     before = len(asyncio.all_tasks())
     for number in range(100):
         await store.put(str(number), bytes(2**20), 60)
-    assert len(asyncio.all_tasks()) - before == redis_stores.MOST_UNSENT_BYTES // 2**20
+    assert len(asyncio.all_tasks()) - before == redis_stores.MAX_UNSENT_BYTES // 2**20
 
 
 async def test_calls_in_the_background_are_bounded(redis, started):
     link = await started(RedisLink(redis.url))
-    calls = [link.tell(lambda: asyncio.sleep(0)) for _ in range(2 * redis_link.MOST_CALLS)]
-    assert calls.count(None) == redis_link.MOST_CALLS
+    calls = [link.tell(lambda: asyncio.sleep(0)) for _ in range(2 * redis_link.MAX_CALLS)]
+    assert calls.count(None) == redis_link.MAX_CALLS

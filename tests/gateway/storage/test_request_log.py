@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gateway.storage import log_reader, retention
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.log_entries import Enrolment
+from gateway.storage.log_entries import LoggedExposure
 from gateway.storage.log_reader import read_requests
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.request_log import RequestLog
@@ -30,7 +30,7 @@ async def store(database, started):
 
 
 async def test_an_entry_is_written_by_itself_and_reads_back(database, log):
-    experiment = Enrolment("try-llm", "v1", "variant", {"teams": [0, 1]})
+    experiment = LoggedExposure("try-llm", "v1", "variant", {"teams": [0, 1]})
     log.add(
         entry(
             "r1",

@@ -5,7 +5,8 @@ import itertools
 import sys
 from pathlib import Path
 
-from gateway.storage import feedback, ledger
+from gateway.quotas import ledger
+from gateway.storage import feedback
 from gateway.storage.database import Database
 from gateway.storage.pseudonyms import Pseudonyms
 from tests.gateway.storage.support import budget, call, click, exhaust

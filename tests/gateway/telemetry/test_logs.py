@@ -54,7 +54,7 @@ fail()
 def test_a_long_report_fails_in_the_same_way(tmp_path):
     (line,) = logged(f"""
 import contextlib, operator, pathlib
-from gateway.long_reports import LongReports, StorageUnavailable
+from gateway.reports.subprocess import LongReports, StorageUnavailable
 reports = LongReports(pathlib.Path({str(tmp_path)!r}), None)
 with contextlib.suppress(StorageUnavailable):
     asyncio.run(reports.run(operator.attrgetter(SECRET)))

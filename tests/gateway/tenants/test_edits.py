@@ -11,9 +11,9 @@ from gateway.runtime import Gateway
 from gateway.tenants import reloader
 from gateway.tenants.config import watch
 from gateway.tenants.config.loading import load_config
-from policies import files
-from policies.language.references import Scope
-from policies.language.source import Source
+from policies.config import files
+from policies.config.references import Scope
+from policies.loading.yaml_source import Source
 from tests.server import write_config
 from tests.shop import Shop, ids, outcomes, warning_codes
 

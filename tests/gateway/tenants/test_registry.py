@@ -7,7 +7,7 @@ import pytest
 from gateway.tenants import reloader
 from gateway.tenants.config import watch
 from providers.errors import ProviderError
-from providers.lexical import Lexical
+from providers.lexical.provider import Lexical
 from providers.resilience import managed
 from tests.server import write_config
 from tests.shop import ids, opened, outcomes, policy, warning_codes
@@ -99,5 +99,7 @@ async def test_a_tenant_that_is_held_back_changes_its_keys_all_the_same(shop, st
 async def test_readiness_waits_only_for_a_model_that_is_needed(tmp_path, stage, ready):
     broken = {"embedding": {"type": "embedding", "model": str(tmp_path)}}
     async with opened(tmp_path, policy({"type": stage}), broken) as shop:
-        assert [bool(one.start_failure) for one in shop.gateway.registry.guards] == [True]
+        assert [bool(one.start_failure) for one in shop.gateway.registry.managed_providers] == [
+            True
+        ]
         assert shop.gateway.registry.is_ready() == ready

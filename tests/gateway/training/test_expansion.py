@@ -14,14 +14,14 @@ from gateway.training.expansion.sessions import sessions_of
 from gateway.training.expansion.trainer import train
 from gateway.training.expansion.vectors import unit
 from policies.errors import BadRequest
-from policies.expansion.model import Model
-from policies.expansion.query_map import MOST_QUERIES
+from policies.expansion.model import ExpansionModel
+from policies.expansion.query_map import MAX_QUERIES
 from tests.search_sessions import hits, searched, simulate, small_shop, trained
 
 
 @cache
 def shop():
-    return Model(trained(small_shop()))
+    return ExpansionModel(trained(small_shop()))
 
 
 def expansions(model, query, locale=None):
@@ -30,7 +30,7 @@ def expansions(model, query, locale=None):
 
 def test_planted_queries_find_their_intent_and_are_drawn_with_it():
     simulation = simulate(30_000, 20)
-    model = Model(trained(simulation.events))
+    model = ExpansionModel(trained(simulation.events))
     # A query that is typed once or twice often has no click on its own kind of product.
     typings = Counter(query for _, query in {(one.user, one.query) for one in simulation.events})
     found = [hit for query, hit in hits(model, simulation).items() if typings[query] >= 5]
@@ -39,7 +39,7 @@ def test_planted_queries_find_their_intent_and_are_drawn_with_it():
     assert expansions(model, "fiets", "nl-NL")[0] == "bicycle"
 
     drawn = model.query_map
-    assert 100 < len(drawn.queries) <= MOST_QUERIES
+    assert 100 < len(drawn.queries) <= MAX_QUERIES
     assert sum(cluster.size for cluster in drawn.clusters) == len(drawn.queries)
     points = np.array([(one.x, one.y) for one in drawn.queries])
     assert points.min() == 0 and points.max() == 1
@@ -61,7 +61,7 @@ def test_unrelated_queries_are_not_expansions():
 
 def test_a_shop_with_one_kind_of_product():
     events = searched("sneakers", "shoe") + searched("tekkies", "shoe")
-    assert expansions(Model(trained(events)), "tekkies") == ["sneakers"]
+    assert expansions(ExpansionModel(trained(events)), "tekkies") == ["sneakers"]
 
 
 @pytest.mark.parametrize("sort_words", [False, True])
@@ -73,19 +73,21 @@ def test_one_users_query_is_expanded_but_never_shown(sort_words):
     alone += [Event("", f"s{n}", n * 9999 - 5, "", "zelda quibble", "shoe-1") for n in range(9)]
     alone += [Event("", "", n, "", "zelda quibble", "shoe-1") for n in range(9)]
     saved = trained(small_shop() + alone, sort_words)
-    assert "sneakers" in expansions(Model(saved), "zelda quibble")
+    assert "sneakers" in expansions(ExpansionModel(saved), "zelda quibble")
     assert b"zelda" not in saved and b"quibble" not in saved and b"shopper" not in saved
 
 
 @pytest.mark.parametrize(("sessions", "shown"), [(4, False), (5, True)])
 def test_it_takes_more_sessions_than_users(sessions, shown):
     visits = [Event("", f"s{n}", 0, "", "kicks", f"shoe-{n % 3}") for n in range(sessions)]
-    assert ("kicks" in expansions(Model(trained(small_shop() + visits)), "sneakers")) == shown
+    assert (
+        "kicks" in expansions(ExpansionModel(trained(small_shop() + visits)), "sneakers")
+    ) == shown
 
 
 def test_repetition_by_one_user_does_not_move_a_query():
     spam = [Event("bot", "", n * 9999, "", "tekkies", "bike-0") for n in range(2000)]
-    assert expansions(Model(trained(small_shop() + spam)), "tekkies")[0] == "sneakers"
+    assert expansions(ExpansionModel(trained(small_shop() + spam)), "tekkies")[0] == "sneakers"
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,9 @@ def test_another_query_is_not_a_spelling(typed):
 
 
 def test_sorted_words_are_one_query_shown_as_it_is_typed():
-    model = Model(trained(small_shop() + searched("shoes running", "shoe", 2), sort_words=True))
+    model = ExpansionModel(
+        trained(small_shop() + searched("shoes running", "shoe", 2), sort_words=True)
+    )
     assert model.expand("shoes runing") == model.expand("running shoes") != []
     assert set(expansions(model, "tekkies")) == {"sneakers", "running shoes"}
 
@@ -185,5 +189,5 @@ def test_cells_find_nearly_what_comparing_everything_finds(monkeypatch):
 
 @pytest.mark.parametrize(("clicks", "meant"), [(1, "sneakers"), (5, "sofa")])
 def test_spelling_outweighs_a_stray_click_but_not_several(clicks, meant):
-    model = Model(trained(small_shop() + searched("speakers", "seat", clicks)))
+    model = ExpansionModel(trained(small_shop() + searched("speakers", "seat", clicks)))
     assert meant in expansions(model, "speakers")[:2]

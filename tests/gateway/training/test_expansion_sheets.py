@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.training.expansion.events import events_in_sheet
-from policies.errors import Mistakes
+from policies.errors import ConfigError
 
 MOMENTS = [datetime(2027, 3, day, 14, 30, tzinfo=UTC).timestamp() for day in (5, 25)]
 
@@ -58,7 +58,7 @@ def test_times_as_people_save_them(read, times):
     ],
 )
 def test_a_time_in_doubt_is_not_guessed(read, times, message):
-    with pytest.raises(Mistakes, match=message):
+    with pytest.raises(ConfigError, match=message):
         read(sheet(*times))
 
 
@@ -71,7 +71,7 @@ def test_the_date_order_can_be_given(read, order, day):
 
 @pytest.mark.parametrize(("order", "day"), [("dmy", "03/25/27"), ("ymd", "05/03/2027")])
 def test_a_date_order_that_does_not_fit_is_refused(read, order, day):
-    with pytest.raises(Mistakes, match="another order than --date-order"):
+    with pytest.raises(ConfigError, match="another order than --date-order"):
         read(sheet(f"{day} 14:30"), order)
 
 
@@ -95,5 +95,5 @@ def test_what_exports_write_for_nothing_is_no_user_and_no_query(read, user, blan
 
 @pytest.mark.parametrize("row", ["u,2027-03-05,lamp,5.01235E+12", "1.2E+15,2027-03-05,lamp,p"])
 def test_ids_that_a_spreadsheet_has_rounded_are_refused(read, row):
-    with pytest.raises(Mistakes, match=r":2: .*lost its last digits"):
+    with pytest.raises(ConfigError, match=r":2: .*lost its last digits"):
         read(f"user,time,query,product\n{row}")

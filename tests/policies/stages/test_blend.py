@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gateway.ranking.run import Occasion
+from policies.run.context import RunOptions
 from tests.shop import ids, mistakes_in, policy, warning_codes
 
 WORDS = {"type": "score", "name": "words", "providers": ["lexical"]}
@@ -65,7 +65,7 @@ async def test_recency_can_halve_with_age(open_shop):
     shop = await open_shop(policy(blend({"recency(item.added)": 1}, half_life_days=10)))
     candidates = having("added", "2027-01-01", "2027-01-11", None, "2027-06-01")
     answer = await shop.rank(
-        "", candidates, occasion=Occasion(now=datetime(2027, 1, 21, tzinfo=UTC))
+        "", candidates, options=RunOptions(now=datetime(2027, 1, 21, tzinfo=UTC))
     )
     assert ids(answer) == [3, 1, 2, 0]
     assert scores(answer) == pytest.approx([1, 0.5, 0.5, 0.25])

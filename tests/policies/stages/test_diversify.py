@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pytest
 
-from gateway.ranking.run import Occasion
 from policies.errors import BadRequest
+from policies.run.context import RunOptions
 from tests.shop import ids, outcomes, policy, warning_codes
 
 NO_MODEL = {"type": "diversify", "provider": None}
@@ -103,6 +103,6 @@ async def test_a_broken_model_matters_only_without_embeddings(open_shop, tmp_pat
 async def test_past_the_deadline_a_long_list_is_left_as_it_was(open_shop):
     shop = await open_shop(policy(NO_MODEL | {"positions": 1000}))
     candidates = embedded(*([number % 7 - 3, 1] for number in range(5000)))
-    answer = await shop.rank("mug", candidates, occasion=Occasion(arrived=time.monotonic() - 60))
+    answer = await shop.rank("mug", candidates, options=RunOptions(arrived=time.monotonic() - 60))
     assert ids(answer) == list(range(5000))
     assert (warning_codes(answer), answer["meta"]["degraded"]) == (["out_of_time"], True)

@@ -1,6 +1,6 @@
 import pytest
 
-from policies.expansion.model import Model
+from policies.expansion.model import ExpansionModel
 from tests.search_sessions import searched, small_shop, trained
 from tests.shop import ids, mistakes_in, policy
 
@@ -50,7 +50,7 @@ def test_expand_needs_a_model(tmp_path):
 
 
 def test_a_model_keeps_the_letters_that_the_normal_form_folds():
-    model = Model(trained(small_shop() + searched("kırmızı", "shoe", 99)))
+    model = ExpansionModel(trained(small_shop() + searched("kırmızı", "shoe", 99)))
     assert model.find("Kırmızı").spelling == "kırmızı"
     assert "kırmızı" in [one.query for one in model.expand("sneakers")]
     assert model.expand("tek\u200bki\xades") == model.expand("tekkies") != []

@@ -7,7 +7,7 @@ import pytest
 
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
-from tests.policies.test_ltr import ltr
+from tests.policies.stages.test_ltr import ltr
 from tests.shop import ids, mistakes_in, outcomes, policy, warning_codes
 
 ENGLISH, MULTILINGUAL = LocalSettings.english_model, LocalSettings.multilingual_model

@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from prompts.answers import SCHEMA
-from providers.base import Part
+from providers.base import BatchResult
+from providers.billing.pricing import Usage
 from providers.errors import InvalidProviderResponse, ProviderUnavailable, RequestRejected
-from providers.pricing import Usage
 from tests.providers.jobs import job_of, score_whole
 
 JOB = job_of("red bag", ["hat", "red bag", "red hat"])
@@ -26,7 +26,7 @@ def completion(content, finish_reason="stop", usage=USAGE, **message):
 
 
 def codes(scores):
-    return [notice.code for notice in scores.notices]
+    return [warning.code for warning in scores.warnings]
 
 
 async def test_the_wire_format(openai, router):
@@ -43,7 +43,7 @@ async def test_the_wire_format(openai, router):
         "response_format": {"type": "json_schema", "json_schema": schema},
     }
     assert route.calls.last.request.headers["authorization"] == "Bearer key"
-    assert scores.values[1] > scores.values[2] > scores.values[0] and not scores.notices
+    assert scores.values[1] > scores.values[2] > scores.values[0] and not scores.warnings
     assert scores.usage == Usage(1, 100, 10, 60, 30)
     assert openai.price.of(scores.usage) == pytest.approx((1 + 0.6 + 3.75 + 5) / 1e6)
 
@@ -206,10 +206,13 @@ async def test_blocks_that_did_not_answer_are_reported(vendor, start):
     provider = await start(vendor.settings("llm"))
     job = job_of("red bag", [f"hat {number}" for number in range(100)])
     first, *others = provider.split(job)
-    parts = [Part(first, await provider.score(job.part(first))), *(Part(p, None) for p in others)]
+    parts = [
+        BatchResult(first, await provider.score(job.part(first))),
+        *(BatchResult(p, None) for p in others),
+    ]
     scores = provider.merge(job, parts)
     assert scores.partial and len(set(scores.values) - {None}) == 100
-    assert "1 of 15 blocks" in scores.notices[0].message
+    assert "1 of 15 blocks" in scores.warnings[0].message
 
 
 async def test_a_very_long_list_takes_a_bounded_number_of_calls(vendor, start):

@@ -28,7 +28,7 @@ async def test_answers_are_read_or_refused_and_always_accounted_for(start):
             except InvalidProviderResponse as error:
                 usage, outcome = error.usage, error
             else:
-                usage, outcome = scores.usage, (scores.values, scores.notices)
+                usage, outcome = scores.usage, (scores.values, scores.warnings)
                 assert len(scores.values) == len(PRODUCTS) and max(scores.values) == 1
                 read += 1
             print("own" if prompt else "default", "template:", outcome)

@@ -3,16 +3,16 @@ from contextlib import closing
 
 import pytest
 
-from providers.local.cores import Cores
+from providers.local.artifact_cache import CACHE_ENV
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
-from providers.local.store import CACHE_ENV
+from providers.scheduling.inference import InferenceScheduler
 from providers.settings import Resources
 
 
 @pytest.fixture(scope="module")
 def resources():
-    with closing(Cores()) as cores:
+    with closing(InferenceScheduler()) as cores:
         yield Resources(cores)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from providers.base import Embedder
 from providers.errors import ProviderError
-from providers.local.cores import Cores
 from providers.local.embedding import ENTRY_OVERHEAD
+from providers.scheduling.inference import InferenceScheduler
 from tests.providers.local.jobs import job
 from tests.providers.local.reference import Reference
 from tests.providers.local.tiny_models import WIDTH, write_json, write_model, write_tokenizer
@@ -22,7 +22,7 @@ async def tiny(start, folder):
 
 
 def take_cores_away(model):
-    model.cores = Cores()
+    model.cores = InferenceScheduler()
     model.cores.close()
 
 

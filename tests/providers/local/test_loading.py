@@ -31,7 +31,7 @@ async def scores_of(model):
 
 def test_importing_the_providers_is_cheap():
     loaded = modules_loaded_by("from providers.local import cross_encoder, embedding")
-    assert "providers.local.cores" in loaded
+    assert "providers.scheduling.inference" in loaded
     assert not loaded & {"numpy", "onnx", "onnxruntime", "tokenizers", "huggingface_hub"}
 
 
@@ -48,7 +48,7 @@ asyncio.run(LocalSettings(type="local").build(Resources(None)).start())""")
 def test_a_process_may_end_in_the_middle_of_a_run(default_model):
     assert "onnxruntime" in modules_loaded_by("""
 import asyncio
-from providers.local.cores import Cores
+from providers.scheduling.inference import Cores
 from providers.local.cross_encoder import LocalSettings
 from providers.settings import Resources
 from tests.providers.local.jobs import job

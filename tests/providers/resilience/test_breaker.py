@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.ranking.run import Occasion
+from policies.run.context import RunOptions
 from providers.base import Job
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
@@ -123,8 +123,8 @@ async def test_timeouts_after_a_long_wait_for_admission_do_not_count(shop_on, ve
     shop = await shop_on(jina={})
     vendor.behave(delay_s=0.5)
     for number in range(6):
-        late = Occasion(arrived=time.monotonic() - 0.9)
-        await shop.rank(f"q {number}", TEXTS, deadline_ms=1000, occasion=late)
+        late = RunOptions(arrived=time.monotonic() - 0.9)
+        await shop.rank(f"q {number}", TEXTS, deadline_ms=1000, options=late)
     await asyncio.sleep(0.01)
     assert vendor.calls["jina"] == 6
     assert not managed(shop, "jina").breaker.is_open()

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from gateway.evaluation.trials import Allowance
-from gateway.ranking.run import Occasion
+from gateway.evaluation.runner import CostCap
 from policies.errors import BadRequest
-from providers.allowances import Budget, Caps
-from providers.pricing import in_dollars
+from policies.run.context import RunOptions
+from providers.billing.limits import Budget, Caps
+from providers.billing.pricing import in_dollars
 from tests.shop import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
@@ -81,14 +81,14 @@ def test_small_amounts_are_written_out(cost, written):
 
 async def test_a_call_with_no_price_is_refused_under_a_budget(shop_on, vendor):
     shop = await shop_on(llm={"model": "home-made"}, jina={})
-    budgeted = Occasion(budgets=[Budget("experiment:shop/new", Caps(day=1))])
-    answer = await shop.rank("red", TEXTS, occasion=budgeted)
+    budgeted = RunOptions(budgets=[Budget("experiment:shop/new", Caps(day=1))])
+    answer = await shop.rank("red", TEXTS, options=budgeted)
     assert outcomes(answer) == [("llm", "budget"), ("jina", "ok")]
     assert "no known price" in answer["meta"]["attempts"][0]["detail"]
     assert not vendor.calls["llm"]
 
 
 def test_a_command_with_a_cost_limit_stops_at_an_unknown_cost():
-    Allowance(None).charge(None)
+    CostCap(None).charge(None)
     with pytest.raises(BadRequest, match="no known price"):
-        Allowance(5.0).charge(None)
+        CostCap(5.0).charge(None)

@@ -1,0 +1,72 @@
+"""A comparison, for a person at a terminal."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from gateway.environment.terminal import print_table, quoted
+from gateway.evaluation.comparison import EXAMPLES, Comparison
+from gateway.evaluation.measures import Measures
+from providers.billing.pricing import in_dollars
+
+VERDICTS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "undecided": "is not clearly different from",
+}
+
+
+def show(comparison: Comparison) -> None:
+    summary, k = comparison.summary(), comparison.k
+    pipelines = summary["pipelines"]
+    print(f"Means over {summary['counted']:,} of {summary['queries']:,} queries.\n")
+    measures = [f"{name}@{k}" for name in ("nDCG", "P", "R", "MRR")]
+    print_table(["", *measures, "p50 ms", "p95 ms", "per 1,000"], map(_row, pipelines))
+
+    if segments := pipelines[0]["segments"]:
+        print_table(
+            [f"nDCG@{k}", *(f"{name} ({part['queries']:,})" for name, part in segments.items())],
+            (
+                [one["name"], *(f"{part['ndcg']:.4f}" for part in one["segments"].values())]
+                for one in pipelines
+                if one["segments"]
+            ),
+        )
+    for one in summary["comparisons"]:
+        name, baseline = one["pipeline"], one["baseline"]
+        print(f"{name} {VERDICTS[one['verdict']]} {baseline} on nDCG@{k}:")
+        print(f"  {comparison.differences[name, baseline]}")
+        for loss in one["worst_losses"]:
+            print(f"  {loss['change']:+.4f} on {quoted(loss['query'])}")
+    for note in _notes(summary):
+        print(note)
+
+
+def _row(pipeline: dict[str, Any]) -> list[str]:
+    figures = [pipeline[name] for name in Measures._fields]
+    return [
+        pipeline["name"],
+        *("-" if figure is None else f"{figure:.4f}" for figure in figures),
+        *(f"{pipeline['latency_ms'][name]:,.1f}" for name in ("p50", "p95")),
+        in_dollars(pipeline["cost_per_1k_usd"]),
+    ]
+
+
+def _notes(summary: dict[str, Any]) -> Iterator[str]:
+    if empty := summary["without_relevant"]:
+        yield f"Queries with nothing relevant, which score 0 for every pipeline: {empty:,}."
+    for pipeline in summary["pipelines"]:
+        name, degraded = pipeline["name"], pipeline["degraded"]
+        if degraded == summary["queries"]:
+            yield f"{name} was degraded on every query, so it has no figures:"
+        elif degraded:
+            yield f"{name} was degraded on {degraded:,} of the queries; no mean includes them:"
+        yield from _commonest(pipeline["faults"])
+        if pipeline["warnings"]:
+            yield f"{name} gave warnings:"
+            yield from _commonest(pipeline["warnings"])
+
+
+def _commonest(counts: dict[str, int]) -> Iterator[str]:
+    for message, times in islice(counts.items(), EXAMPLES):
+        yield f"  {times:,} × {message}"

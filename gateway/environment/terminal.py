@@ -1,0 +1,36 @@
+"""Tables, progress and shoppers' text, for a person at a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+from rich.table import Table
+
+T = TypeVar("T")
+
+MAX_TEXT_LENGTH = 70
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column names the row, and the others are figures."""
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*row)
+    # Too wide for any figure to be cut short.
+    Console(markup=False, emoji=False, highlight=False, width=500).print(table, "")
+
+
+def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    return iter(track(steps, escape(description), console=console, transient=True, disable=hidden))
+
+
+def quoted(text: str) -> str:
+    """A shopper's text, with whatever would steer a terminal spelt out."""
+    return repr(text[:MAX_TEXT_LENGTH])

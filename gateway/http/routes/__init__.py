@@ -1,0 +1,1 @@
+"""The native API, a module for each route."""

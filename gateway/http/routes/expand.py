@@ -1,0 +1,42 @@
+"""`POST /v1/expand`."""
+
+from typing import Annotated
+
+from litestar import post
+from msgspec import Struct
+from pydantic import Field
+
+from gateway.http.auth import AnyRequest, admitted_tenant
+from gateway.http.body import read_json
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from policies.expansion.model import Expansion
+from policies.request.search import RequestModel
+from policies.request.validation import validate
+
+
+class ExpandRequest(RequestModel):
+    query: str
+    locale: str | None = None
+    """Chooses between a query's meanings, and favours expansions in that language."""
+    top_n: Annotated[int, Field(ge=1)] = 10
+    """How many to return. A model holds at most 20 for a query."""
+
+
+class Expansions(Struct):
+    expansions: list[Expansion]
+
+
+@post(
+    "/v1/expand",
+    status_code=200,
+    summary="Expand a query",
+    operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
+    security=NEEDS_KEY,
+)
+async def expand(request: AnyRequest) -> Expansions:
+    """Queries that led shoppers to the same products, best first. None without a model."""
+    model = (await admitted_tenant(request)).policy.expansion_model
+    sent = validate(ExpandRequest, await read_json(request))
+    return Expansions(model.expand(sent.query, sent.locale)[: sent.top_n] if model else [])

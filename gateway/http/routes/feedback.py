@@ -1,0 +1,89 @@
+"""`POST /v1/feedback` and `POST /v1/users/erase`."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from litestar import post
+from msgspec import Struct
+from pydantic import Field, ValidationError
+
+from gateway.http.auth import AnyRequest, count_against_rate_limit, gateway_of, tenant_of
+from gateway.http.body import read_json
+from gateway.http.database_calls import one_at_a_time
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.storage import erasure
+from gateway.storage.feedback import MAX_EVENTS, FeedbackEvent
+from policies.errors import BadRequest
+from policies.request.search import RequestModel, TextId
+from policies.request.validation import validate
+from providers.scheduling.yielding import Yielder
+
+
+class Feedback(RequestModel):
+    events: Annotated[list[FeedbackEvent], Field(max_length=MAX_EVENTS, fail_fast=True)]
+
+
+class Accepted(Struct):
+    accepted: int
+
+
+class Erasure(RequestModel):
+    id: TextId | None = None
+    """The user's, as it is sent with requests. Their sessions' anonymous requests go too."""
+    session_id: TextId | None = None
+    """Alone, all of that session's requests go. Beside `id`, it is one more of the user's."""
+
+
+class Erased(Struct):
+    requests: int
+
+
+CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
+
+
+@post(
+    "/v1/feedback",
+    status_code=202,
+    summary="Report clicks, carts and purchases",
+    operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
+    security=NEEDS_KEY,
+)
+async def feedback(request: AnyRequest) -> Accepted:
+    """Answers once the events are stored. Those with an `event_id` are safe to send again."""
+    tenant = tenant_of(request)
+    await count_against_rate_limit(request, tenant, "feedback")
+    events = await _events_in(await read_json(request))
+    await gateway_of(request).feedback.add(tenant.name, events, tenant.policy.log.retention_days)
+    return Accepted(len(events))
+
+
+async def _events_in(body: dict[str, Any]) -> list[FeedbackEvent]:
+    """Validated one by one, so that other requests run meanwhile. `validate` names any mistake."""
+    events, yielder = body.get("events"), Yielder()
+    if isinstance(events, list) and len(events) <= MAX_EVENTS:
+        with suppress(ValidationError):
+            for index, event in enumerate(events):
+                events[index] = FeedbackEvent.model_validate(event)
+                await yielder.maybe_yield()
+    return validate(Feedback, body).events
+
+
+@post(
+    "/v1/users/erase",
+    status_code=200,
+    summary="Erase a user or a session",
+    operation_class=taking(Erasure, {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
+    security=NEEDS_KEY,
+)
+async def erase(request: AnyRequest) -> Erased:
+    """Removes them from the request log, captures, feedback and shadow results."""
+    tenant = tenant_of(request)
+    who = validate(Erasure, await read_json(request))
+    if who.id is None and who.session_id is None:
+        raise BadRequest("id: give the user's `id`, a `session_id`, or both")
+    async with one_at_a_time(request, "erasures"):
+        database = gateway_of(request).database
+        return Erased(await erasure.erase(database, tenant.name, who.id, who.session_id))

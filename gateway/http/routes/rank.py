@@ -1,0 +1,60 @@
+"""`POST /v1/rank`."""
+
+from litestar import post
+
+from gateway.http.auth import AnyRequest, admitted_tenant, gateway_of
+from gateway.http.body import abandoned_on_disconnect, read_json
+from gateway.http.errors import documented_errors
+from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.telemetry.request_telemetry import arrival_time
+from policies.ranker import RankCall
+from policies.request.rank_request import RankRequest, read_request
+from policies.run.context import RunOptions
+from policies.run.response import RankResponse
+
+EXAMPLES = {
+    "Plain texts": {
+        "query": "red backpack for school",
+        "candidates": ["Blue suitcase", "Red school backpack", "Red wine glass"],
+    },
+    "Products and a shopper": {
+        "query": "red backpack for school",
+        "locale": "en-GB",
+        "user": {"id": "u1", "context": "teenager; likes fashion", "attributes": {"balance": 50}},
+        "candidates": [
+            {"id": "sku-1", "title": "Blue suitcase", "price": 89, "stock": 4},
+            {"id": "sku-2", "title": "Red school backpack", "price": 39, "stock": 12},
+        ],
+        "top_n": 10,
+        "deadline_ms": 300,
+        "explain": True,
+    },
+    "A search engine's response": {
+        "query": "red backpack for school",
+        "search_response": {
+            "hits": {
+                "hits": [
+                    {"_id": "sku-3", "_score": 2.1, "_source": {"title": "Red wine glass"}},
+                    {"_id": "sku-2", "_score": 1.7, "_source": {"title": "Red school backpack"}},
+                ]
+            }
+        },
+    },
+}
+
+
+@post(
+    "/v1/rank",
+    status_code=200,
+    summary="Rank candidates",
+    operation_class=taking(RankRequest, EXAMPLES),
+    responses=documented_errors(400, 401, 403, 413, 429, 503),
+    security=NEEDS_KEY,
+)
+async def rank(request: AnyRequest) -> RankResponse:
+    """Runs the candidates through the tenant's policy, and answers within its deadline."""
+    options = RunOptions(arrival_time(), pageable=True)
+    tenant = await admitted_tenant(request)
+    sent = read_request(await read_json(request), tenant.policy.id_field)
+    with abandoned_on_disconnect(request):
+        return (await gateway_of(request).service.rank(RankCall(tenant, sent, options))).response

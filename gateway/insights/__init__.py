@@ -1,1 +1,0 @@
-"""Search quality, as shoppers' clicks tell it."""

@@ -1,0 +1,258 @@
+"""Budgets that hold across workers and restarts, and the figures of what was spent."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from math import ceil, inf
+
+import structlog
+from sqlalchemy import Connection
+
+from gateway.quotas.leases import Account, Grant, Lease, grant_claims, read_leases
+from gateway.quotas.usage import UsageBuffer, recorded_spend
+from gateway.reports.models import Figures
+from gateway.reports.usage import Dimension, UsageQuery, UsageReport, usage_report
+from gateway.storage.clock import SteadyClock
+from gateway.storage.database import Database
+from gateway.storage.periodic import PeriodicTask
+from gateway.storage.sql import storable, upsert
+from gateway.storage.tables import usage
+from gateway.storage.units import (
+    HOUR_S,
+    Period,
+    Term,
+    call_nanos,
+    dollars,
+    nanos,
+    period_around,
+    timestamp,
+)
+from providers.billing.limits import Budget, Charge, Reservation
+from providers.errors import OverBudget
+
+SYNC_INTERVAL_S = 0.5
+LEASE_WAIT_S = 1.0
+BACKGROUND_PERCENT = 80
+
+_LAST_HOUR = timestamp(datetime(9999, 12, 31, 23))
+
+log = structlog.get_logger()
+
+
+class BudgetSpend(Figures):
+    scope: str
+    period: Period
+    cap_usd: float
+    spent_usd: float
+    leased_usd: float
+    """Not known to be spent, but set aside by workers, including any that were killed."""
+    resets_at: datetime
+
+
+class SqlLedger:
+    """Reserves from leases in memory. One background step renews them and saves the usage."""
+
+    def __init__(
+        self,
+        database: Database,
+        *,
+        clock: Callable[[], float] | None = None,
+        on_charge: Callable[[Charge], None] = lambda _: None,
+    ) -> None:
+        self._on_charge = on_charge
+        self._database = database
+        self._clock = clock or SteadyClock()
+        self._accounts: dict[Term, Account] = {}
+        self._current: dict[tuple[str, Period], Account] = {}
+        self._usage = UsageBuffer(self._clock)
+        self.count_request = self._usage.count_request
+        self._syncer = PeriodicTask(self._sync, SYNC_INTERVAL_S)
+        self._synced = asyncio.Event()
+        self._stalls_at = inf
+        """When the step under way becomes overdue. A step that failed leaves this in the past."""
+
+    async def start(self) -> None:
+        self._syncer.start()
+
+    async def close(self) -> None:
+        """Hand back the leases and save the usage figures."""
+        await self._syncer.close()
+        if unsaved := self._usage.unsaved():
+            log.warning("usage_not_saved", rows=len(unsaved))
+
+    def record(self, charge: Charge) -> None:
+        self._usage.record(charge)
+        self._on_charge(charge)
+
+    async def reserve(
+        self, budgets: Sequence[Budget], amount_usd: float, *, background: bool = False
+    ) -> Reservation:
+        amount = nanos(amount_usd)
+        while True:
+            accounts = self._accounts_with_room(budgets, amount, background)
+            if not amount or all(account.free >= amount for account in accounts):
+                break
+            await self._await_leases(accounts, amount)
+        for account in accounts:
+            account.hold(amount)
+            if account.free < account.refill_below and self._stalls_at == inf:
+                self._syncer.wake()
+        return _Hold(accounts, amount)
+
+    async def usage(
+        self,
+        *,
+        tenant: str | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        group_by: Sequence[Dimension] = (),
+    ) -> UsageReport:
+        """For one tenant or all, over the whole hours that the range touches. Default: today."""
+        today, tomorrow = period_around("day", self._clock())
+        starts = min(max(timestamp(start), 0), _LAST_HOUR) if start else today
+        ends = min(max(timestamp(end), 0), _LAST_HOUR) if end else tomorrow
+        query = UsageQuery(
+            starts=period_around("hour", starts)[0],
+            ends=ceil(ends / HOUR_S) * HOUR_S,
+            tenant=tenant and storable(tenant),
+            group_by=list(dict.fromkeys(group_by)),
+        )
+        own_rows = self._usage.rows()
+        return await self._database.report(lambda c: usage_report(c, query, own_rows), timeout_s=15)
+
+    async def spend(self, budgets: Sequence[Budget]) -> list[BudgetSpend]:
+        """Where each cap stands in its current period."""
+        caps = [
+            (Term(scope, *period_around(period, self._clock())), period, cap_usd)
+            for scope, period, cap_usd in _each_cap(budgets)
+        ]
+        own = {term: {a.worker: Lease(a.leased, a.spent)} for term, a in self._accounts.items()}
+
+        def read(connection: Connection) -> list[BudgetSpend]:
+            terms = [term for term, _, _ in caps]
+            stored, recorded = read_leases(connection, terms), recorded_spend(connection, terms)
+            spends = []
+            for term, period, cap_usd in caps:
+                held = (stored[term] | own.get(term, {})).values()
+                spent = max(sum(lease.spent for lease in held), recorded[term])
+                spends.append(
+                    BudgetSpend(
+                        scope=term.scope,
+                        period=period,
+                        cap_usd=cap_usd,
+                        spent_usd=dollars(spent),
+                        leased_usd=dollars(max(sum(lease.leased for lease in held) - spent, 0)),
+                        resets_at=datetime.fromtimestamp(term.ends, UTC),
+                    )
+                )
+            return spends
+
+        return await self._database.report(read, timeout_s=15)
+
+    def _accounts_with_room(
+        self, budgets: Sequence[Budget], amount: int, background: bool
+    ) -> list[Account]:
+        now, used_at = self._clock(), time.monotonic()
+        accounts = []
+        for scope, period, cap_usd in _each_cap(budgets):
+            cap = nanos(cap_usd)
+            account = self._current.get((scope, period))
+            if account is None or not account.term.starts <= now < account.term.ends:
+                term = Term(scope, *period_around(period, now))
+                account = self._accounts.setdefault(term, Account(term, cap))
+                self._current[scope, period] = account
+            account.set_cap(cap)
+            account.used_at, account.call = used_at, amount or account.call
+            # A shadow experiment's own budget has no live traffic to be left to.
+            if background and not scope.startswith("experiment:"):
+                cap = cap * BACKGROUND_PERCENT // 100
+            if amount and (account.others or 0) + account.spent + account.held + amount > cap:
+                purpose = "background work" if background else "this call"
+                raise OverBudget(
+                    f"the budget of {scope} for this {period} (${cap_usd:g}) "
+                    f"has too little left for {purpose}",
+                    limit_of=scope,
+                )
+            if account not in accounts:
+                accounts.append(account)
+        return accounts
+
+    async def _await_leases(self, accounts: list[Account], amount: int) -> None:
+        patience = min(self._stalls_at - time.monotonic(), LEASE_WAIT_S)
+        if patience > 0 and not self._syncer.closing:
+            for account in accounts:
+                account.awaited += amount
+            self._syncer.wake()
+            try:
+                async with asyncio.timeout(patience):
+                    await self._synced.wait()
+                return
+            except TimeoutError:
+                pass
+            finally:
+                for account in accounts:
+                    account.awaited -= amount
+        raise OverBudget("the budget cannot be checked while the database is down or slow")
+
+    async def _sync(self) -> None:
+        self._clock()  # A step is timed from when it is first seen, also while no calls come.
+        now = time.monotonic()
+        accounts = self._accounts_in_use(now)
+        claims = [account.claim(now, closing=self._syncer.closing) for account in accounts]
+        rows = self._usage.unsaved()
+
+        def write(connection: Connection) -> list[Grant]:
+            upsert(connection, usage, rows)
+            return grant_claims(connection, claims)
+
+        if not claims and not rows:
+            return
+        self._stalls_at = min(self._stalls_at, now + LEASE_WAIT_S)
+        try:
+            grants = await self._database.run(write)
+        except Exception:
+            self._stalls_at = now
+            raise
+        else:
+            self._stalls_at = inf
+            self._usage.mark_saved(rows)
+            for account, claim, grant in zip(accounts, claims, grants, strict=True):
+                account.accept(claim, grant)
+        finally:
+            self._synced.set()
+            self._synced = asyncio.Event()
+
+    def _accounts_in_use(self, now: float) -> list[Account]:
+        in_use, current = [], set(self._current.values())
+        for term, account in list(self._accounts.items()):
+            if not account.at_rest(now):
+                in_use.append(account)
+            elif account in current:
+                account.others = None
+            else:
+                del self._accounts[term]
+        return in_use
+
+
+class _Hold:
+    __slots__ = ("_accounts", "_amount")
+
+    def __init__(self, accounts: list[Account], amount: int) -> None:
+        self._accounts = accounts
+        self._amount = amount
+
+    def settle(self, cost_usd: float) -> None:
+        cost = call_nanos(cost_usd)
+        while self._accounts:
+            account = self._accounts.pop()
+            account.held -= self._amount
+            account.spent += cost
+
+
+def _each_cap(budgets: Sequence[Budget]) -> Iterator[tuple[str, Period, float]]:
+    periods: tuple[Period, ...] = ("hour", "day", "month")
+    for scope, caps in budgets:
+        for period in periods:
+            if (cap_usd := getattr(caps, period)) is not None:
+                yield scope, period, cap_usd

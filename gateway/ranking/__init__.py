@@ -1,1 +1,0 @@
-"""One request's way from its candidates to its answer, whichever interface it came through."""

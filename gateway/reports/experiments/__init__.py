@@ -1,0 +1,1 @@
+"""An experiment's report: its metrics, intervals and verdict."""

@@ -1,0 +1,113 @@
+"""A report in words: what it comes to, and what to beware of."""
+
+import time
+from collections.abc import Iterator
+
+from gateway.experiments.exposure import Reason
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments.report import Caveat, Effect, ExperimentReport, Side
+from gateway.reports.experiments.statistics import is_skewed
+from gateway.storage.units import DAY_S
+from providers.billing.pricing import in_dollars
+
+NOTABLE_FAILURE_RATE = 0.05
+SAMPLES_WITHOUT_FEEDBACK = 200
+
+_REASONS: dict[Reason, str] = {
+    "no_user": "had neither user.id nor user.session_id; send one of them",
+    "budget": "came when a budget had no room for the variant",
+    "variant_refused": "had none of the fields that the variant reads; check its `fields`",
+    "overloaded": "came while live traffic needed the room; lower `sample`",
+    "shutdown": "were still waiting when a worker stopped",
+    "lost": "have no result, as their worker died or could not reach the database",
+}
+
+
+def summary(report: ExperimentReport) -> str:
+    if not report.samples:
+        return "No requests have been counted for this version yet."
+    return " ".join(
+        filter(None, [_on_relevance(report), _trade_off(report.control, report.variant)])
+    )
+
+
+def _on_relevance(report: ExperimentReport) -> str:
+    if report.agreement:
+        return (
+            f"The variant changes {1 - report.agreement.identical_rate:.0%} of pages; "
+            "whether for the better, a shadow cannot tell."
+        )
+    if report.verdict == "undecided":
+        return f"Neither side has been shown to be better on {report.metric}."
+    winner = report.variant if report.verdict == "variant" else report.control
+    return f'The {report.verdict}, "{winner.pipeline}", is better on {report.metric}.'
+
+
+def _trade_off(control: Side, variant: Side) -> str:
+    if not (control.latency_ms and variant.latency_ms):
+        return ""
+    return (
+        f"The variant takes {variant.latency_ms.p50:,.1f} ms at the median against "
+        f"{control.latency_ms.p50:,.1f} ms, and costs {_price(variant)} per 1,000 requests "
+        f"against {_price(control)}."
+    )
+
+
+def _price(side: Side) -> str:
+    cost = side.cost_per_1k_usd
+    return "an unknown amount" if cost is None else in_dollars(cost)
+
+
+def caveats(
+    report: ExperimentReport, version: ExperimentVersion, stand_ins: int
+) -> Iterator[Caveat]:
+    for code, message in (*_about_data(report, version), *_about_sides(report, version)):
+        yield Caveat(code=code, message=message)
+    if stand_ins:
+        cause = _REASONS["variant_refused"]
+        message = f"the control served {stand_ins:,} of the variant's requests, which {cause}"
+        yield Caveat(code="variant_refused", message=message)
+
+
+def _about_data(report: ExperimentReport, version: ExperimentVersion) -> Iterator[tuple[str, str]]:
+    if not version.retention_days:
+        yield "no_log", "log.retention_days is 0, so there is nothing to report on; raise it"
+    elif report.first_at and report.first_at.timestamp() < time.time() - DAY_S * max(
+        version.retention_days - 1, 0.9
+    ):
+        yield (
+            "expiring",
+            "the oldest requests are leaving the log, and a verdict on a moving window errs "
+            "more often; conclude the experiment, or raise log.retention_days",
+        )
+    for reason, count in report.left_out.items():
+        if reason in _REASONS:
+            yield reason, f"{count:,} left out: requests that {_REASONS[reason]}"
+    effect = report.metrics.get(version.metric)
+    if effect and report.samples >= SAMPLES_WITHOUT_FEEDBACK and _is_blank(effect):
+        yield (
+            "no_feedback",
+            f"no {version.metric} can be credited to either side; check that /v1/feedback is sent "
+            "each answer's request_id, and that the pipelines differ",
+        )
+
+
+def _is_blank(effect: Effect) -> bool:
+    return not (effect.control or effect.variant)
+
+
+def _about_sides(report: ExperimentReport, version: ExperimentVersion) -> Iterator[tuple[str, str]]:
+    control, variant = report.control.users or 0, report.variant.users or 0
+    if is_skewed(control, variant, version.variant_share):
+        yield (
+            "sample_ratio_mismatch",
+            f"the split is skewed: the variant has {variant:,} of {control + variant:,} users, "
+            f"where {version.variant_share:.0%} was planned; find what loses one side's requests "
+            "before you trust the verdict",
+        )
+    for arm, side in (("control", report.control), ("variant", report.variant)):
+        if (rate := side.failure_rate or 0) >= NOTABLE_FAILURE_RATE:
+            message = f"the {arm} was degraded in {rate:.0%} of requests, and its figures show that"
+            if version.mode == "interleave" and arm == "variant":
+                message += "; interleaved, it has no more time than the control's deadline_ms"
+            yield "degraded", message

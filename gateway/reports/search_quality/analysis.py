@@ -1,0 +1,128 @@
+"""Works out the search-quality report from the log."""
+
+from datetime import date, timedelta
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from gateway.clicks.table import Rows
+from gateway.reports.search_quality.report import Decline, Gap, Group, SearchQuality, Week
+from gateway.reports.search_quality.searches import read_searches
+from gateway.storage.units import DAY_S, HOUR_S
+
+WEEK_S = 7 * DAY_S
+FIRST_MONDAY = date(1970, 1, 5)
+FIRST_MONDAY_S = 4 * DAY_S
+
+MAX_LISTED = 20
+MIN_SEARCHES = 20
+FALSE_DISCOVERIES = 0.05
+# A gap is clicked at most this share as often as is usual, and short of it by this many deviations.
+GAP_SHARE = 0.25
+GAP_DEVIATIONS = 3
+
+
+def search_quality(
+    connection: Connection, tenant: str, *, start: float = 0, by: str | None = None
+) -> SearchQuality:
+    """Call it inside `Database.report` or `read_sync`. `start` is in seconds since 1970.
+
+    `by` is locale, pipeline, provider, policy_version, or the name of a request attribute.
+    """
+    searches = read_searches(connection, tenant, start, by)
+    rows = searches.rows
+    commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[: MAX_LISTED if by else 0]
+    telling = _telling(rows)
+    return SearchQuality(
+        tenant=tenant,
+        weeks=_weeks(rows),
+        by=by,
+        groups=[
+            Group(value=searches.groups[group], weeks=_weeks(rows[rows["group"] == group]))
+            for group in commonest
+        ],
+        worse=_declines(telling, searches.queries),
+        gaps=_gaps(telling, searches.queries),
+    )
+
+
+def _weeks(rows: Rows) -> list[Week]:
+    numbers, week = np.unique((rows["time"] - FIRST_MONDAY_S) // WEEK_S, return_inverse=True)
+    sums = (np.bincount(week, values).tolist() for values in (None, rows["ndcg"] > 0, rows["ndcg"]))
+    return [
+        Week(
+            monday=FIRST_MONDAY + timedelta(weeks=number),
+            searches=searches,
+            clicked=clicked,
+            ndcg=round(total / clicked, 4) if clicked else None,
+        )
+        for number, searches, clicked, total in zip(numbers.tolist(), *sums, strict=True)
+    ]
+
+
+def _telling(rows: Rows) -> Rows:
+    """First pages from hours with feedback, and of a shopper's repeats in a day only the best."""
+    hours = rows["time"] // HOUR_S
+    rows = rows[rows["first_page"] & (rows["empty"] | np.isin(hours, hours[rows["answered"]]))]
+    keys = np.stack([rows["shopper"], rows["query"], (rows["time"] // DAY_S).astype(np.int64)])
+    order = np.lexsort((-rows["ndcg"], *keys))
+    is_first = np.ones(len(rows), np.bool_)
+    is_first[1:] = np.diff(keys[:, order]).any(axis=0)
+    return np.asarray(rows[order[is_first]])
+
+
+def _sums(rows: Rows, values: Rows | None, queries: list[str]) -> NDArray[np.float64]:
+    return np.bincount(rows["query"], values, len(queries)).astype(np.float64)
+
+
+def _declines(rows: Rows, queries: list[str]) -> list[Decline]:
+    """The last seven days against those before, by a z-test with Benjamini and Hochberg's rule."""
+    is_late = rows["time"] > rows["time"].max(initial=0) - WEEK_S
+    periods = rows[~is_late], rows[is_late]
+    counts = np.array([_sums(part, None, queries) for part in periods])
+    totals = np.array([_sums(part, part["ndcg"], queries) for part in periods])
+    tested = np.flatnonzero(counts.min(axis=0) >= MIN_SEARCHES)
+    counts, totals = counts[:, tested], totals[:, tested]
+    before, after = totals / counts
+    count = counts.sum(axis=0)
+    squares = _sums(rows, rows["ndcg"] ** 2, queries)[tested]
+    variance = np.maximum(squares / count - (totals.sum(axis=0) / count) ** 2, 1e-6)
+    deviations = (after - before) / np.sqrt(variance * (1 / counts).sum(axis=0))
+    p_values = np.array([NormalDist().cdf(value) for value in deviations])
+
+    order = np.argsort(p_values)
+    passing = p_values[order] * len(order) <= FALSE_DISCOVERIES * np.arange(1, len(order) + 1)
+    found = order[: np.flatnonzero(passing).max(initial=-1) + 1]
+    loss = (before - after) * counts[1]
+    return [
+        Decline(
+            query=queries[tested[at]],
+            searches=int(counts[1, at]),
+            before=round(before[at], 4),
+            after=round(after[at], 4),
+            p_value=p_values[at],
+        )
+        for at in sorted(found, key=lambda at: -loss[at])[:MAX_LISTED]
+    ]
+
+
+def _gaps(rows: Rows, queries: list[str]) -> list[Gap]:
+    searches, empty, clicked = (
+        _sums(rows, values, queries) for values in (None, rows["empty"], rows["ndcg"] > 0)
+    )
+    usual = searches * clicked.sum() / max(searches.sum() - empty.sum(), 1)
+    shunned = (clicked <= GAP_SHARE * usual) & (usual - clicked > GAP_DEVIATIONS * np.sqrt(usual))
+    has_nothing = empty >= (1 - GAP_SHARE) * searches
+    found = np.flatnonzero((searches >= MIN_SEARCHES) & (shunned | has_nothing))
+    return [
+        Gap(
+            query=queries[at],
+            searches=int(searches[at]),
+            empty=int(empty[at]),
+            clicked=int(clicked[at]),
+            usual_clicked=round(usual[at], 1),
+        )
+        for at in sorted(found, key=lambda at: -searches[at])[:MAX_LISTED]
+    ]

@@ -1,0 +1,130 @@
+"""The answer to `GET /v1/usage`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, func, literal_column, select
+
+from gateway.quotas.usage import LATENCY_COUNTERS, UsageRow
+from gateway.reports.models import Figures, Latency
+from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
+from gateway.storage.units import DAY_S, dollars
+from policies.errors import BadRequest
+
+# Writing out an answer holds up the event loop, and a year of hours may be millions of groups.
+MAX_GROUPS = 10_000
+
+Dimension = Literal["tenant", "pipeline", "provider", "day", "hour"]
+
+
+class UsageFigures(Figures):
+    requests: int
+    degraded: int
+    calls: int
+    """Calls to providers, with retries, hedges and background work."""
+    cost_usd: float | None
+    """Null if any call had no known price."""
+    known_cost_usd: float
+    """The cost of the calls that had a price."""
+    estimated_cost_usd: float
+    """The part of the known cost that no vendor's reply confirmed."""
+    background_cost_usd: float
+    """The part of the known cost that no shopper waited for."""
+    unpriced_calls: int
+    cache_hits: int
+    cache_misses: int
+    latency_ms: Latency | None
+
+
+class UsageGroup(UsageFigures):
+    """Dimensions that were not asked for are null, and so is the provider of requests."""
+
+    tenant: str | None = None
+    pipeline: str | None = None
+    provider: str | None = None
+    day: datetime | None = None
+    hour: datetime | None = None
+
+
+class UsageReport(UsageFigures):
+    start: datetime
+    end: datetime
+    groups: list[UsageGroup]
+
+
+class UsageQuery(NamedTuple):
+    starts: int
+    ends: int
+    tenant: str | None
+    group_by: Sequence[Dimension]
+
+
+def usage_report(
+    connection: Connection, query: UsageQuery, own_rows: Sequence[UsageRow] = ()
+) -> UsageReport:
+    """`own_rows` stand in for their stored versions, which may be behind."""
+    day = (usage.c.hour - usage.c.hour % literal_column(str(DAY_S))).label("day")
+    dimensions = [day if name == "day" else usage.c[name] for name in query.group_by]
+    stored = (
+        select(*dimensions, *(func.sum(usage.c[name]).label(name) for name in USAGE_COUNTERS))
+        .where(usage.c.hour >= query.starts, usage.c.hour < query.ends)
+        .where(usage.c.id.not_in([row["id"] for row in own_rows]))
+        .group_by(*dimensions)
+        .limit(MAX_GROUPS + 1)
+    )
+    if query.tenant is not None:
+        stored = stored.where(usage.c.tenant == query.tenant)
+    rows = [row._asdict() for row in connection.execute(stored)] + [
+        {**row, "day": row["hour"] - row["hour"] % DAY_S}
+        for row in own_rows
+        if query.starts <= row["hour"] < query.ends and query.tenant in (None, row["tenant"])
+    ]
+
+    total: Counter[str] = Counter()
+    groups: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        counts = {name: int(row[name]) for name in USAGE_COUNTERS if row[name]}
+        total.update(counts)
+        if query.group_by:
+            groups[tuple(row[name] for name in query.group_by)].update(counts)
+    if len(groups) > MAX_GROUPS:
+        raise BadRequest(
+            f"group_by: that makes more than {MAX_GROUPS:,} groups; "
+            "ask for a shorter range or fewer dimensions"
+        )
+    return UsageReport(
+        start=datetime.fromtimestamp(query.starts, UTC),
+        end=datetime.fromtimestamp(query.ends, UTC),
+        groups=[
+            UsageGroup(**dict(zip(query.group_by, key, strict=True)), **_figures(groups[key]))
+            for key in sorted(groups, key=lambda key: [(part is None, part) for part in key])
+        ],
+        **_figures(total),
+    )
+
+
+def _figures(counts: Counter[str]) -> dict[str, Any]:
+    plain = ("requests", "degraded", "calls", "unpriced_calls", "cache_hits", "cache_misses")
+    return {
+        **{name: counts[name] for name in plain},
+        "cost_usd": None if counts["unpriced_calls"] else dollars(counts["cost"]),
+        "known_cost_usd": dollars(counts["cost"]),
+        "estimated_cost_usd": dollars(counts["estimated_cost"]),
+        "background_cost_usd": dollars(counts["background_cost"]),
+        "latency_ms": _latency(counts) if counts["requests"] else None,
+    }
+
+
+def _latency(counts: Counter[str]) -> Latency:
+    def percentile(share: float) -> float:
+        rank, lower = share * counts["requests"], 0
+        for name, upper in zip(LATENCY_COUNTERS, LATENCY_BOUNDS_MS, strict=True):
+            if rank <= counts[name]:
+                return round(lower + (upper - lower) * rank / counts[name], 1)
+            rank, lower = rank - counts[name], upper
+        return lower
+
+    mean = round(counts["latency_us"] / counts["requests"] / 1000, 2)
+    return Latency(mean=mean, p50=percentile(0.5), p95=percentile(0.95), p99=percentile(0.99))

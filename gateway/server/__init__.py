@@ -1,0 +1,1 @@
+"""The worker processes of `serve`, and the application that each assembles."""

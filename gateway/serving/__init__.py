@@ -1,0 +1,1 @@
+"""The path of a live request, with its later pages and its log entry."""

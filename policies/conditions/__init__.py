@@ -1,0 +1,1 @@
+"""`when` and `where`: conditions in CEL, and schedules."""

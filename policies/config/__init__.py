@@ -1,0 +1,1 @@
+"""What a policy file may refer to: names, other files and trained models."""

@@ -1,0 +1,1 @@
+"""Candidates on their way through a pipeline: their fields, order and scores."""

@@ -1,0 +1,151 @@
+"""Reading candidates' fields, and choosing the text that a provider gets to see."""
+
+import gc
+import operator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, compress, count, islice, repeat
+from typing import Any
+
+from policies.errors import BadRequest
+from policies.items.ranking import Item
+from providers.base import Document
+
+TEXT_FIELDS = ("title", "name", "text", "description")
+"""What is read when a stage names no fields."""
+
+MAX_VALUES = 1000
+"""How much of a list or object is read. No model takes more, and millions would hold the loop."""
+
+ABSENT: Any = object()
+_CONTAINERS = {list, dict}
+_FIELDS = operator.attrgetter("fields")
+_PLAIN = operator.attrgetter("plain")
+
+
+def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    """A field's value. A dotted name reaches into objects, and into lists of them."""
+    value = fields.get(name, ABSENT)
+    if value is not ABSENT:
+        return value
+    head, dot, rest = name.partition(".")
+    inner = fields.get(head) if dot else None
+    if isinstance(inner, dict):
+        return lookup(inner, rest, default)
+    if isinstance(inner, list):
+        found = [lookup(one, rest, ABSENT) for one in inner[:MAX_VALUES] if isinstance(one, dict)]
+        return [value for value in found if value is not ABSENT] or default
+    return default
+
+
+def values_of(items: Iterable[Item], name: str) -> list[Any]:
+    """`lookup` in each item. A plain name is spared the calls."""
+    if "." in name:
+        return [lookup(item.fields, name) for item in items]
+    return [item.fields.get(name) for item in items]
+
+
+def text_of(value: object) -> str:
+    """A field's value as text. Empty if it has nothing to say."""
+    if isinstance(value, str):
+        return "" if value.isspace() else value
+    if isinstance(value, list | dict):
+        nested = islice(_values_in(value), MAX_VALUES)
+        plain = (one for one in nested if not isinstance(one, list | dict))
+        return ", ".join(filter(None, map(text_of, plain)))
+    return "" if value is None else str(value)
+
+
+def _values_in(value: list[Any] | dict[str, Any]) -> Iterator[object]:
+    """At any depth, in the order in which they are written."""
+    for one in value.values() if isinstance(value, dict) else value:
+        yield one
+        if isinstance(one, list | dict):
+            yield from _values_in(one)
+
+
+def levels_in(values: Iterable[object]) -> Iterator[list[Any]]:
+    """The lists and objects among these values of JSON, then those that they hold, and so on."""
+    while level := [value for value in values if type(value) in _CONTAINERS]:
+        yield level
+        values = gc.get_referents(*level)  # All that they hold, with no loop in Python.
+
+
+def holds_more_than(values: Iterable[object], most: int) -> bool:
+    """Looks at no more than that many."""
+    sizes = (sum(map(len, level)) for level in levels_in(values))
+    return any(total > most for total in accumulate(sizes))
+
+
+def labels_of(value: object) -> set[str]:
+    """A field's value as categories, such as brands or tags, whatever their letter case."""
+    values = value[:MAX_VALUES] if isinstance(value, list) else [value]
+    return {text.strip().casefold() for text in map(text_of, values) if text}
+
+
+def present(items: Sequence[Item], names: Sequence[str]) -> list[str]:
+    """Those of the names that at least one item has."""
+    return [name for name in names if _any_has(items, name)]
+
+
+def _any_has(items: Sequence[Item], name: str) -> bool:
+    if "." in name:
+        return any(lookup(item.fields, name, ABSENT) is not ABSENT for item in items)
+    return any(map(operator.contains, map(_FIELDS, items), repeat(name)))
+
+
+def any_plain(items: Iterable[Item]) -> bool:
+    return any(map(_PLAIN, items))
+
+
+def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
+    """A request that gives a stage nothing to read is a bad one."""
+    # The first item nearly always tells.
+    if present(items[:1], names) or any_plain(items) or present(items, names):
+        return
+    sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
+    raise BadRequest(
+        f'No candidate has a field that stage "{stage}" reads ({", ".join(names)}); '
+        f"they have {', '.join(sent) or 'none'}. "
+        "Send one of those fields, or name yours under `fields` in the policy."
+    )
+
+
+class Documents(Sequence[Document]):
+    """Held field by field, and made as they are read. Keeping them took a tenth of the time."""
+
+    def __init__(self, columns: Mapping[str, Sequence[str]], count: int) -> None:
+        self._columns = columns
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Document]:
+        columns = self._columns
+        if columns and all(map(all, columns.values())):
+            return zip(*(zip(repeat(name), texts) for name, texts in columns.items()), strict=True)
+        return map(self.__getitem__, range(self._count))
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[position] for position in range(self._count)[at]]
+        return tuple([(name, texts[at]) for name, texts in self._columns.items() if texts[at]])
+
+
+async def documents_of(
+    items: Sequence[Item], names: Sequence[str], maybe_yield: Callable[[], Awaitable[None]]
+) -> Documents:
+    """Each item's text in these fields, or its plain text. With neither, its document is empty."""
+    columns = {}
+    for name in names:
+        # Nearly always a plain string under a plain name, which is spared the calls.
+        texts = columns[name] = [
+            value if type(value := item.fields.get(name)) is str and not value.isspace() else ""
+            for item in items
+        ]
+        for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
+            texts[position] = text_of(lookup(items[position].fields, name))
+            await maybe_yield()
+    if "text" not in columns and any_plain(items):
+        columns["text"] = [text_of(item.fields["text"]) if item.plain else "" for item in items]
+    return Documents(columns, len(items))

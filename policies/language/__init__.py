@@ -1,1 +1,0 @@
-"""The parts that policy files are made of: YAML with line numbers, references and conditions."""

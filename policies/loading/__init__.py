@@ -1,0 +1,1 @@
+"""Reading a policy from YAML, with each mistake at its line."""

@@ -1,0 +1,138 @@
+"""Read a policy file, with the rule files that it includes."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from policies.config.files import FileVersion
+from policies.config.references import Scope
+from policies.errors import ConfigError, ConfigIssue
+from policies.loading.yaml_source import Source
+from policies.policy import DEFAULT, Policy, RuleFile
+from policies.rules.schema import BaseRule
+from providers.schema import listed
+from providers.settings import ProviderSettings
+
+T = TypeVar("T")
+
+
+def read_yaml(file: FileVersion) -> Source:
+    """Parses each version of a file once, even a broken one. Raises `ConfigError`."""
+
+    def parse(file: FileVersion) -> Source | list[ConfigIssue]:
+        try:
+            return Source(Path(os.path.normpath(file.path)), file.read)
+        except ConfigError as error:
+            return error.mistakes
+
+    if isinstance(parsed := file.parse(parse, key=Source), list):
+        raise ConfigError(list(parsed))
+    return parsed
+
+
+def load_policy(file: FileVersion, scope: Scope) -> Policy:
+    """Raises `ConfigError`, with all that there are in the file and in those it includes."""
+    source = read_yaml(file)
+    source.require_content("{} for the default policy")
+
+    mistakes: list[ConfigIssue] = []
+    included: list[BaseRule] = []
+    for position, name in enumerate(includes_in(source.data)):
+        try:
+            scope.read(name)
+            included += _validated(scope.file(name), scope, _rules)
+        except ValueError as error:
+            mistakes.append(source.mistake(("include", position), str(error)))
+        except ConfigError as error:
+            mistakes += error.mistakes
+    try:
+        policy = _validated(file, scope, _own_policy)
+    except ConfigError as error:
+        raise ConfigError(error.mistakes + mistakes) from None
+    if mistakes:
+        raise ConfigError(mistakes)
+    rules = [
+        rule if rule.name else rule.model_copy(update={"name": f"{rule.action}-{number}"})
+        for number, rule in enumerate([*policy.rules, *included], 1)
+    ]
+    return with_rules(policy, rules)
+
+
+def with_rules(policy: Policy, rules: list[BaseRule]) -> Policy:
+    """Unlike `model_copy`, this leaves cached properties behind, such as the version."""
+    fields: dict[str, Any] = {name: getattr(policy, name) for name in Policy.model_fields}
+    fields["rules"] = tuple(rules)
+    return Policy.model_construct(policy.model_fields_set, **fields)
+
+
+def includes_in(written: object) -> list[str]:
+    names = listed(written.get("include")) if isinstance(written, dict) else None
+    return [name for name in names if type(name) is str] if isinstance(names, list) else []
+
+
+class _UsedProviders(Mapping[str, ProviderSettings | None]):
+    """Notes what validation asks about providers, so that other changes need not repeat it."""
+
+    def __init__(self, providers: Mapping[str, ProviderSettings | None]) -> None:
+        self._providers = providers
+        self._found: dict[object, bool] = {}
+        self._read: dict[str, ProviderSettings | None] = {}
+        self._listed = False
+
+    def __contains__(self, name: object) -> bool:
+        return self._found.setdefault(name, name in self._providers)
+
+    def __getitem__(self, name: str) -> ProviderSettings | None:
+        if name not in self:
+            raise KeyError(name)
+        return self._read.setdefault(name, self._providers[name])
+
+    def __iter__(self) -> Iterator[str]:
+        self._listed = True
+        return iter(self._providers)
+
+    def __len__(self) -> int:
+        self._listed = True
+        return len(self._providers)
+
+    def answers_alike(self, providers: Mapping[str, ProviderSettings | None]) -> bool:
+        return providers is self._providers or (
+            not self._listed
+            and all((name in providers) == found for name, found in self._found.items())
+            and all(providers[name] == settings for name, settings in self._read.items())
+        )
+
+
+def _validated(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
+    """The last result, while the providers and the files that it read are unchanged."""
+    with file.lock:
+        used, files, result = file.parsed.get(validate, (None, {}, None))
+        if used is None or not (
+            used.answers_alike(scope.providers) and scope.cache.are_current(files)
+        ):
+            used, files = _UsedProviders(scope.providers), {}
+            try:
+                result = validate(read_yaml(file), replace(scope, providers=used, files=files))
+            except ConfigError as error:
+                result = error.mistakes
+            file.parsed[validate] = used, files, result
+    scope.files |= files
+    if isinstance(result, list):
+        raise ConfigError(list(result))
+    valid: T = result
+    return valid
+
+
+def _own_policy(source: Source, scope: Scope) -> Policy:
+    pipelines = source.data.get("pipelines") if isinstance(source.data, dict) else None
+    names = [str(name) for name in pipelines] if isinstance(pipelines, dict) else [DEFAULT]
+    return source.parse(Policy, replace(scope, pipelines=names))
+
+
+def _rules(source: Source, scope: Scope) -> tuple[BaseRule, ...]:
+    source.require_content("[] for no rules")
+    if isinstance(source.data, list):
+        source.nest_under("rules")
+    return source.parse(RuleFile, scope).rules

@@ -1,0 +1,190 @@
+"""Runs one pipeline for one request. Serving, experiments and commands all come through here."""
+
+import random
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from policies.items.ranking import Ranking
+from policies.policy import Policy
+from policies.request.candidates import identify
+from policies.request.rank_request import RankRequest
+from policies.rules.filters import HiddenBy
+from policies.run.context import RunContext, RunOptions, Services
+from policies.run.explanation import Explanation
+from policies.run.response import (
+    AttemptSummary,
+    CacheUse,
+    ExperimentArm,
+    HiddenItem,
+    Meta,
+    RankedItem,
+    RankResponse,
+    ResponseWarning,
+)
+from policies.run.state import RunState
+from providers.billing.limits import Budget
+
+# The stages stop this long before the deadline, to leave time for the response.
+CLOSING_S = 0.008
+CLOSING_PER_ITEM_S = 5e-6
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """One version of a tenant. A request keeps the one it began with through any reload."""
+
+    name: str
+    policy: Policy
+    services: Services
+    stale: bool = False
+    """True if its file has since been edited and has mistakes."""
+
+    @property
+    def budgets(self) -> list[Budget]:
+        caps = self.policy.budget_usd
+        return [Budget(f"tenant:{self.name}", caps)] if caps else []
+
+
+class RankCall(msgspec.Struct, frozen=True, eq=False):
+    """Who asks, what for, and how."""
+
+    tenant: Tenant
+    request: RankRequest
+    options: RunOptions = msgspec.field(default_factory=RunOptions)
+
+
+@dataclass(slots=True)
+class Run:
+    """A call that has been ranked."""
+
+    call: RankCall
+    context: RunContext
+    ranking: Ranking
+    hidden: list[HiddenBy]
+
+    @property
+    def state(self) -> RunState:
+        return self.context.state
+
+    @property
+    def page(self) -> Ranking:
+        return self.ranking[self.call.request.offset :][: self.call.request.top_n]
+
+    @property
+    def latency_s(self) -> float:
+        return time.monotonic() - self.call.options.arrived - self.state.loading_s
+
+    @property
+    def refused(self) -> bool:
+        """Whether the caller should get an error, since it needs scores and there are none."""
+        state = self.state
+        return self.call.options.needs_scores and state.unscored and state.provider is None
+
+    def response(
+        self,
+        page: Ranking | None = None,
+        request_id: str | None = None,
+        experiment: ExperimentArm | None = None,
+    ) -> RankResponse:
+        """By default for the page that the request names, under a new id."""
+        results = [
+            RankedItem(item.id, item.index, item.score or 0.0, item.relevance)
+            for item in (self.page if page is None else page)
+        ]
+        response = RankResponse(request_id or new_request_id(), results, self._meta(experiment))
+        if explanation := self.state.explanation:
+            stories = explanation.stories
+            for result in results:
+                result.explanation = stories[result.index]
+            response.hidden = [
+                HiddenItem(item.id, item.index, str(rule.name), stories[item.index])
+                for item, rule in self.hidden
+            ]
+        return response
+
+    def _meta(self, experiment: ExperimentArm | None) -> Meta:
+        tenant, state = self.call.tenant, self.state
+        return Meta(
+            tenant=tenant.name,
+            pipeline=self.context.pipeline,
+            policy_version=tenant.policy.version,
+            experiment=experiment,
+            provider=state.provider,
+            model=state.model,
+            degraded=state.degraded,
+            warnings=[ResponseWarning(*warning) for warning in state.warnings],
+            latency_ms=_milliseconds(self.latency_s),
+            cost_usd=state.cost_usd,
+            total=len(self.ranking),
+            hidden=len(self.hidden),
+            truncated=len(state.truncated),
+            cache=CacheUse(state.cache_hits, state.cache_misses),
+            attempts=[
+                AttemptSummary(
+                    stage,
+                    attempt.provider,
+                    attempt.outcome,
+                    _milliseconds(attempt.seconds),
+                    attempt.cost_usd and round(attempt.cost_usd, 12),
+                    attempt.estimated,
+                    attempt.detail,
+                )
+                for stage, attempt in state.attempts
+            ],
+        )
+
+
+async def run_pipeline(call: RankCall, pipeline: str, state: RunState | None = None) -> Run:
+    """Run the stages and apply the rules. The request stays as it was, so it can be run again.
+
+    Pass `state` to keep the warnings of routing, or to learn the cost of a run that raises.
+    """
+    policy, context = call.tenant.policy, new_context(call, pipeline, state or RunState())
+    return Run(call, context, *await policy.pipelines[pipeline].rank(policy.rules, context))
+
+
+def new_context(call: RankCall, pipeline: str, state: RunState) -> RunContext:
+    """Also starts `state`, with the deadline and the warnings about the request itself."""
+    tenant, request, options = call.tenant, call.request, call.options
+    policy = tenant.policy
+    if policy.id_field:
+        # On the request's own items, so that captures and exports have the same ids.
+        identify(request.candidates, policy.id_field)
+        if request.candidates and not any(item.has_id for item in request.candidates):
+            state.warn_of_missing("`id_field`", policy.id_field)
+    state.warnings.update(dict.fromkeys(request.warnings))
+    for key in request.user.placeholders():
+        message = f"user.{key} is a stand-in that many users share, and was ignored; leave it out"
+        state.warn("placeholder_user", message)
+    allowed_ms = policy.deadline_ms_of(pipeline)
+    allowed_s = min(allowed_ms, request.deadline_ms or allowed_ms) / 1000
+    closing_s = min(CLOSING_S + len(request.candidates) * CLOSING_PER_ITEM_S, allowed_s / 4)
+    state.deadline = options.arrived + allowed_s - closing_s
+    state.explanation = Explanation() if request.explain else None
+    return RunContext(
+        search=request,
+        candidates=[item.unranked() for item in request.candidates],
+        tenant=tenant.name,
+        pipeline=pipeline,
+        services=tenant.services,
+        options=options,
+        state=state,
+        budgets=[*tenant.budgets, *options.budgets],
+        cache_ttl_s=policy.cache.ttl_s,
+        expansion=policy.expansion_model,
+    )
+
+
+def new_request_id(worker: str = "000000") -> str:
+    """The time, random digits, and the id of the worker that keeps the request's page order.
+
+    Ids in time order keep the log's index compact. They are no secret, and `os.urandom` would
+    give up the GIL.
+    """
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(56):014x}{worker}"
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 1000, 2)

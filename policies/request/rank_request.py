@@ -1,0 +1,67 @@
+"""The body of `POST /v1/rank`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
+
+from policies.request.candidates import Candidates
+from policies.request.search import SearchRequest
+from policies.request.search_responses import SOURCES, warnings_for, with_candidates
+from policies.request.validation import validate
+from providers.base import RankWarning
+
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+def _needs_one_source(schema: dict[str, Any]) -> None:
+    schema["required"].remove("candidates")
+    schema["anyOf"] = [{"required": [source]} for source in SOURCES]
+
+
+class RankRequest(SearchRequest):
+    model_config = ConfigDict(json_schema_extra=_needs_one_source)
+
+    candidates: Candidates
+    """In the search engine's order."""
+    search_response: dict[str, Any] | None = None
+    """In place of `candidates`: an Elasticsearch, OpenSearch or Solr response as it came."""
+    search_responses: dict[str, dict[str, Any]] | None = None
+    """Or several, by name. A hit's places in them become its `ranks`, for `fuse`."""
+    top_n: Annotated[Count, Field(ge=1)] | None = None
+    """How many results to return. Default: all."""
+    offset: Count = 0
+    """How many results to pass over first."""
+    page_of: Annotated[str, Field(max_length=100)] | None = None
+    """An earlier `request_id`: cut this page from that order."""
+    shown: Count | None = None
+    """How many of the results the shopper will see. Default: all; 0 keeps it out of learning."""
+    pipeline: str | None = None
+    """Run this pipeline, whatever the routes say."""
+    deadline_ms: Annotated[float, Field(gt=0)] | None = None
+    """Can only shorten the policy's."""
+
+    _warnings: Sequence[RankWarning] = ()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _hits_become_candidates(
+        cls, sent: object, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        if not isinstance(sent, dict):
+            return handler(sent)
+        body = with_candidates(sent, id_field := info.context)
+        request = handler(body)
+        if body is not sent:
+            request._warnings = warnings_for(sent, request.candidates, id_field)
+        return request
+
+    @property
+    def warnings(self) -> Sequence[RankWarning]:
+        """Warnings about the search responses that the candidates came from."""
+        return self._warnings
+
+
+def read_request(body: dict[str, Any], id_field: str | None) -> RankRequest:
+    """`id_field` is the tenant's. Hits of several responses are matched by it if they lack ids."""
+    return validate(RankRequest, body, context=id_field)

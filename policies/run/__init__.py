@@ -1,0 +1,1 @@
+"""One run of a pipeline: what it is given, what it accumulates and what it answers."""

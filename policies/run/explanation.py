@@ -1,0 +1,41 @@
+"""How each item came by its place, gathered only when a request asks."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from policies.items.ranking import Item, Ranking, filled_scores
+
+
+class StagePosition(msgspec.Struct):
+    """Where a stage left an item. Positions count from 1."""
+
+    stage: str
+    position: int
+    score: float
+
+
+class RuleMatch(msgspec.Struct):
+    name: str
+    action: Literal["hide", "keep", "boost", "bury", "limit", "pin"]
+
+
+class ItemExplanation(msgspec.Struct):
+    stages: list[StagePosition] = msgspec.field(default_factory=list)
+    rules: list[RuleMatch] = msgspec.field(default_factory=list)
+
+
+class Explanation:
+    def __init__(self) -> None:
+        self.stories: defaultdict[int, ItemExplanation] = defaultdict(ItemExplanation)
+        """By each item's `index`."""
+
+    def after_stage(self, stage: str, ranking: Ranking) -> None:
+        for position, (item, score) in enumerate(zip(ranking, filled_scores(ranking), strict=True)):
+            self.stories[item.index].stages.append(StagePosition(stage, position + 1, score))
+
+    def touched(self, items: Iterable[Item], touch: RuleMatch) -> None:
+        for item in items:
+            self.stories[item.index].rules.append(touch)

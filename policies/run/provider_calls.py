@@ -1,0 +1,56 @@
+"""How stages call providers on a run's behalf: under its deadline, budgets and privacy."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from policies.run.context import RunContext
+from providers.base import Job
+from providers.resilience.calls import CallOptions
+from providers.resilience.managed import ManagedProvider
+from providers.text.language import TextSample, sample_text
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+def call_options(context: RunContext) -> CallOptions:
+    attempts, arrived = context.state.attempts, context.options.arrived
+    prepared = attempts[0][1].started if attempts else time.monotonic()
+    return CallOptions(
+        context.pipeline,
+        context.budgets,
+        context.cache_ttl_s,
+        context.search.private,
+        arrived,
+        prepared_s=prepared - arrived,
+    )
+
+
+async def wait_for_model(context: RunContext, managed: ManagedProvider, sample: TextSample) -> None:
+    """In a command, load the model that this text needs, with the clock stopped."""
+    if context.services.waits_for_models and managed.ready:
+        began = time.monotonic()
+        await managed.provider.load_for(sample)
+        waited = time.monotonic() - began
+        context.state.deadline += waited
+        context.state.loading_s += waited
+
+
+async def embed(
+    context: RunContext, stage: str, provider: str, texts: Sequence[str], model: str | None = None
+) -> "NDArray[np.float32] | None":
+    """A unit vector for each text, or None, marked as degraded, if they cannot be had.
+
+    Given `model`, the vectors are that model's or none.
+    """
+    managed, state = context.services.providers[provider], context.state
+    sample = sample_text("".join(texts[:1]), texts[1:], context.search.locale)
+    await wait_for_model(context, managed, sample)
+    job = Job("", (), state.deadline, context.tenant, context.options.background, sample=sample)
+    vectors, attempt = await managed.embed(texts, job, context.search.private, model)
+    state.attempts.append((stage, attempt))
+    state.warnings.update(dict.fromkeys(attempt.warnings))
+    state.degraded |= vectors is None
+    return vectors

@@ -1,0 +1,65 @@
+"""What one run of a pipeline accumulates. Stages and rules write it, and the response reads it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from policies.items.ranking import Ranking
+from policies.run.explanation import Explanation
+from providers.base import RankWarning
+from providers.billing.pricing import total_cost
+from providers.resilience.calls import Attempt
+
+StageScores = dict[str, dict[int, float]]
+"""By a stage's name, the score that it gave to each item's `index`."""
+
+
+class StageTiming(NamedTuple):
+    label: str
+    started: float
+    ended: float
+    attempts: slice
+    """Which of the run's attempts it made."""
+
+
+@dataclass(slots=True)
+class RunState:
+    deadline: float = math.inf
+    """When the stages must be done, on `time.monotonic`. Time for the rules is taken off it."""
+
+    # For later stages.
+    stage_scores: StageScores = field(default_factory=dict)
+    stage_models: dict[str, str] = field(default_factory=dict)
+    """By a `score` stage's name, the model that gave its scores."""
+    fell_back: set[str] = field(default_factory=set)
+    """The stages whose scores are not those of their first provider's first model."""
+    history: list[tuple[Ranking, StageScores]] = field(default_factory=list)
+    """The ranking and `stage_scores` before each stage, and after the last."""
+
+    # For the response, the metrics and the trace.
+    attempts: list[tuple[str, Attempt]] = field(default_factory=list)
+    """Each with the name of its stage."""
+    stages: list[StageTiming] = field(default_factory=list)
+    warnings: dict[RankWarning, None] = field(default_factory=dict)
+    """An ordered set."""
+    explanation: Explanation | None = None
+    provider: str | None = None
+    model: str | None = None
+    degraded: bool = False
+    unscored: bool = False
+    """True once a stage has wanted scores and its providers have failed to give any."""
+    truncated: set[int] = field(default_factory=set)
+    cache_hits: int = 0
+    cache_misses: int = 0
+    loading_s: float = 0.0
+    """Spent waiting for models to load, which is no part of the latency."""
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings[RankWarning(code, message)] = None
+
+    def warn_of_missing(self, reader: str, field_name: str) -> None:
+        self.warn("missing_field", f'{reader} reads "{field_name}", which no candidate has')
+
+    @property
+    def cost_usd(self) -> float | None:
+        return total_cost([attempt.cost_usd for _, attempt in self.attempts])

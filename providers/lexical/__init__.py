@@ -1,0 +1,1 @@
+"""The provider that matches the query's words."""

@@ -1,0 +1,1 @@
+"""Text analysis that needs no model: words, token estimates and language identification."""
