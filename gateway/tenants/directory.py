@@ -3,11 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 
-from gateway.tenants.config.settings import secret
+from gateway.tenants.config.settings import Keys, secret
 from policies.ranker import Tenant
-
-Keys = tuple[str, ...]
-"""The names of the variables that hold a tenant's keys."""
 
 
 class Tenants:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
-from gateway.tenants.directory import Keys, Tenants, keys_in
+from gateway.tenants.config.settings import Keys
+from gateway.tenants.directory import Tenants, keys_in
 
 
 def refused_keys(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gateway.tenants.config.loading import Config
-from gateway.tenants.directory import Keys, Tenants
+from gateway.tenants.config.settings import Keys
+from gateway.tenants.directory import Tenants
 from policies.policy import Policy
 from policies.ranker import Tenant
 from policies.run.context import Services

@@ -14,9 +14,8 @@ import structlog
 
 from gateway.tenants.config.checks import KEYS, shared_key
 from gateway.tenants.config.loading import Owner, no_tenants
-from gateway.tenants.config.settings import GatewaySettings, secret
+from gateway.tenants.config.settings import GatewaySettings, Keys, secret
 from gateway.tenants.config.watch import ConfigWatcher, Edit
-from gateway.tenants.directory import Keys
 from gateway.tenants.keys import keys_left, refused_keys
 from gateway.tenants.registry import TenantRegistry, lacks_a_provider
 from gateway.tenants.starter import ProviderStarter

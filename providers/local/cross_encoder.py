@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
 from providers.local.files import MULTILINGUAL_RERANKER, ModelFiles, UnusableModel
-from providers.local.model import LocalModel, ModelSettings, texts_of
+from providers.local.model import LocalModel, texts_of
+from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
 from providers.windows import cut_into_windows

@@ -12,7 +12,8 @@ from pydantic import Field
 
 from providers.base import Job, Scores, scored_prefix
 from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
-from providers.local.model import LocalModel, ModelSettings, texts_of
+from providers.local.model import LocalModel, texts_of
+from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
 from providers.scheduling.yielding import Yielder

@@ -2,79 +2,39 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
-
-from pydantic import AfterValidator, Field
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Protocol
 
 from providers.base import Document, Job, Provider
 from providers.errors import LanguageUnsupported, ProviderError
 from providers.local.artifact_cache import CACHE_ENV
 from providers.local.files import ModelFiles, UnusableModel, find_model
 from providers.scheduling.inference import InferenceScheduler
-from providers.schema import ModelName, Several
-from providers.settings import ProviderSettings, Resources
-from providers.text.language import ENGLISH, TextSample, language_of_locale
+from providers.text.language import ENGLISH, TextSample
 
 if TYPE_CHECKING:
     from providers.local.engine import Engine
 
 
-def _language(written: str) -> str:
-    if language := language_of_locale(written):
-        return language
-    raise ValueError("write a language's code, such as en, de or pt-BR")
+class ModelChoice(Protocol):
+    """What a model reads of its provider's settings."""
 
-
-Language = Annotated[str, AfterValidator(_language)]
-
-
-class ModelSettings(ProviderSettings):
-    model: ModelName | None = None
-    """A name on the Hugging Face hub, or a folder. Default: an English model for English text,
-    and a multilingual one for any other."""
-    revision: Annotated[str, Field(min_length=1)] | None = None
-    """A branch, tag or commit on the hub, of `model` or else of the English model.
-    Default: what `main` was at the first download."""
-    precision: Literal["int8", "float32"] = "int8"
-    """int8 is several times faster. A model's own ONNX file runs as it is."""
-    languages: Several[Language] = ()
-    """Such as `[en, de]`. With no `model`, what they need loads at start-up. With one, it is
-    trusted to read them, whatever its vocabulary suggests."""
-
-    english_model: ClassVar[str]
-    multilingual_model: ClassVar[str]
-
-    @abstractmethod
-    def build_one(self, cores: InferenceScheduler) -> "LocalModel":
-        """The provider for `model`, which is set."""
-
-    def build(self, resources: Resources) -> Provider:
-        from providers.local.by_language import ByLanguage
-
-        if self.model:
-            return self.build_one(resources.cores)
-        english = self.model_copy(update={"model": self.english_model})
-        multilingual = self.model_copy(update={"model": self.multilingual_model, "revision": None})
-        return ByLanguage(
-            english.build_one(resources.cores),
-            multilingual.build_one(resources.cores),
-            preload=bool(set(self.languages) - {ENGLISH}),
-        )
-
-    def models(self) -> tuple[str, ...]:
-        if self.model is None:
-            return self.english_model, self.multilingual_model
-        # Callers are not shown where a folder lies, and it may move.
-        return (Path(self.model).name if Path(self.model).is_absolute() else self.model,)
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def precision(self) -> str: ...
+    @property
+    def languages(self) -> Collection[str]: ...
+    def models(self) -> tuple[str, ...]: ...
 
 
 class LocalModel(Provider):
     engine: "Engine"
     """There once `start` has returned."""
 
-    def __init__(self, settings: ModelSettings, cores: InferenceScheduler) -> None:
+    def __init__(self, settings: ModelChoice, cores: InferenceScheduler) -> None:
         self.settings = settings
         self.cores = cores
         [self.name] = settings.models()

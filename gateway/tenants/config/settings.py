@@ -6,10 +6,13 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from policies.config.references import Name, scope_of
-from providers.local.model import ModelSettings
+from providers.local.settings import ModelSettings
 from providers.registry import BUILT_IN, AnyProvider
 from providers.schema import EnvName, Settings
 from providers.settings import ProviderSettings
+
+Keys = tuple[str, ...]
+"""The names of the variables that hold a tenant's keys."""
 
 
 class GatewaySettings(Settings):

@@ -21,8 +21,8 @@ from gateway.tenants.config.loading import (
     read_tenant,
     tenant_files,
 )
+from gateway.tenants.config.settings import Keys
 from gateway.tenants.config.truncation import ends_in_its_keys, may_be_truncated, with_new_filters
-from gateway.tenants.directory import Keys
 from policies.config.files import Files
 from policies.errors import ConfigIssue
 from policies.policy import Policy

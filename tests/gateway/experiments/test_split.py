@@ -224,7 +224,7 @@ def test_only_what_is_compared_changes_the_version(tmp_path):
         loaded = config.policies["shop"]
         return ExperimentVersion.of(
             "shop", loaded, loaded.experiments[0], config.settings.providers
-        ).version
+        ).digest
 
     assert {
         version(rules=[{"action": "hide", "where": "item.stock == 0"}]),

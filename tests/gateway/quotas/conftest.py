@@ -1,1 +1,0 @@
-from tests.gateway.storage.conftest import database, patient, started, url  # noqa: F401

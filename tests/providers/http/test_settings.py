@@ -165,5 +165,5 @@ async def test_azures_addresses(router, start, monkeypatch, kind, given, called)
 
 def test_importing_the_providers_loads_no_client():
     heavy = {"aiohttp", "cohere", "httpx", "jinja2", "openai"}
-    code = f"import sys, providers.catalogue; print({heavy} & set(sys.modules))"
+    code = f"import sys, providers.registry; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

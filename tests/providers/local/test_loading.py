@@ -48,12 +48,12 @@ asyncio.run(LocalSettings(type="local").build(Resources(None)).start())""")
 def test_a_process_may_end_in_the_middle_of_a_run(default_model):
     assert "onnxruntime" in modules_loaded_by("""
 import asyncio
-from providers.scheduling.inference import Cores
+from providers.scheduling.inference import InferenceScheduler
 from providers.local.cross_encoder import LocalSettings
 from providers.settings import Resources
 from tests.providers.local.jobs import job
 async def main():
-    model = LocalSettings(type="local").build(Resources(Cores()))
+    model = LocalSettings(type="local").build(Resources(InferenceScheduler()))
     await model.start()
     scoring = asyncio.create_task(model.score(job("bag", *["red bag"] * 5000)))
     await asyncio.wait([scoring], timeout=0.1)

@@ -97,7 +97,7 @@ async def test_a_flood_leaves_a_quiet_tenant_part_of_the_rate(shop_on, vendor):
 
 async def test_a_flood_evicts_neither_a_neighbours_scores_nor_its_page_order(shop_on):
     shop = await shop_on(jina={})
-    for store in (shop.gateway._scorer._cache, shop.gateway.pages._store):
+    for store in (shop.gateway._scorer._cache, shop.gateway.service.pages._store):
         store._backend._max_bytes = 10_000
     first = await shop.rank("red", TEXTS, tenant="other", top_n=1)
     for number in range(60):
