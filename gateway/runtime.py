@@ -3,21 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from gateway.clicks.learning import ClickLearning
 from gateway.experiments.runner import ExperimentRunner
 from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
-from gateway.reports.experiments.analysis import analyse
-from gateway.reports.experiments.report import ExperimentReport
-from gateway.reports.subprocess import MAX_REQUESTS_IN_A_THREAD, LongReports
+from gateway.reports.runner import ReportRunner
+from gateway.reports.subprocess import LongReports
 from gateway.serving.pagination import Pages
 from gateway.serving.service import RankService
-from gateway.storage.database import Database, SqlTask
-from gateway.storage.experiment_reader import Key, has_more_than
+from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
@@ -35,8 +32,6 @@ from providers.resilience.managed import ManagedProvider
 from providers.resilience.store import BoundedMemory, Store
 from providers.scheduling.inference import InferenceScheduler
 from providers.settings import ProviderSettings, Resources
-
-T = TypeVar("T")
 
 PAGE_ORDERS_BYTES = 24 * 2**20
 
@@ -87,6 +82,9 @@ class Gateway:
         self.experiments = ExperimentRunner(self.database, self._resources.cores.is_busy)
         self.service = RankService(self.experiments, Pages(orders), self.ledger, self.request_log)
         self._long_reports = LongReports(data, secret(settings.database_url_env))
+        self.reports = ReportRunner(
+            self.database, self._long_reports, self.request_log, self.experiments
+        )
         self.registry = TenantRegistry(config, self._manage, self._services)
         self._closing = AsyncExitStack()
 
@@ -120,19 +118,6 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
-
-    async def experiment_report(self, tenant: Tenant, name: str) -> ExperimentReport:
-        """Includes what this worker has yet to write."""
-        await asyncio.gather(self.request_log.flush(), self.experiments.shadow_log.flush())
-        version = self.experiments.active_experiments(tenant)[name].version
-        return await self.report(partial(analyse, version=version), version.key)
-
-    async def report(self, work: SqlTask[T], experiment: Key | None = None) -> T:
-        """Over one experiment's requests, or the whole log. Many get a process of their own."""
-        is_long = partial(has_more_than, count=MAX_REQUESTS_IN_A_THREAD, key=experiment)
-        if await self.database.report(is_long):
-            return await self._long_reports.run(work)
-        return await self.database.report(work)
 
     def _manage(self, name: str, settings: ProviderSettings) -> ManagedProvider:
         return ManagedProvider(

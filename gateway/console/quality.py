@@ -18,7 +18,7 @@ async def quality_of(gateway: Gateway, tenant: Tenant, by: str | None) -> dict[s
     await gateway.request_log.flush()
     work = partial(search_quality, tenant=tenant.name, start=start, by=by)
     return {
-        "report": await gateway.report(work),
+        "report": await gateway.reports.run(work),
         "query_map": tenant.policy.query_map(),
         "retention_days": tenant.policy.log.retention_days,
         "unmatched": await gateway.feedback.unmatched(tenant.name, since=time.time() - WEEK_S),

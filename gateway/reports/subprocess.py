@@ -18,7 +18,6 @@ from gateway.telemetry.logs import configure_logs, log_crashes
 
 T = TypeVar("T")
 
-MAX_REQUESTS_IN_A_THREAD = 5000
 PATIENCE_S = 600
 NICENESS = 10  # The very lowest priority would never finish on a busy machine.
 

@@ -33,7 +33,7 @@ async def experiment(
     if name not in active_experiments:
         raise NotFoundException(unknown("experiment", name, active_experiments))
     async with one_at_a_time(request, "reports"):
-        return await gateway.experiment_report(owner, name)
+        return await gateway.reports.experiment(owner, name)
 
 
 def _owner(request: AnyRequest, asked_for: str | None) -> Tenant:

@@ -52,7 +52,7 @@ async def act(shop, *events):
 
 async def report_of(shop, name="try"):
     await shop.gateway.experiments.background.drain(30)
-    return await shop.gateway.experiment_report(shop.gateway.tenants.by_name["shop"], name)
+    return await shop.gateway.reports.experiment(shop.gateway.tenants.by_name["shop"], name)
 
 
 def codes(report):
