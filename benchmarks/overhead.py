@@ -1,6 +1,6 @@
 """The gateway's own cost beside LiteLLM's proxy, on an instant mock upstream.
 
-python -m benchmarks.overhead [--rounds 5] [--only NAME]
+python -m benchmarks.overhead [--rounds 5] [--only NAME] [--baseline CHECKOUT]
 
 Needs Linux, wrk and two cores: each server has one, and wrk and the mock share the other.
 The servers take turns, so that a slow minute on the machine slows them all.
@@ -13,7 +13,7 @@ import re
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -126,7 +126,7 @@ def litellm(vendor):
             process.wait()
 
 
-def gateway(vendor):
+def gateway(vendor, checkout=None):
     """As in production: a key, a budget, the cache, the request log and metrics are all on."""
     kinds = {"default": "jina", "cohere": "cohere"}
     shop = {
@@ -138,9 +138,9 @@ def gateway(vendor):
         },
     }
     providers = {kind: vendor.settings(kind) for kind in kinds.values()}
-    return Server(
-        {"providers": providers}, {"shop": shop}, env={"SHOP_KEY": KEY}, prefix=SERVER_CORE
-    )
+    env = {"SHOP_KEY": KEY} | ({"PYTHONPATH": str(checkout.resolve())} if checkout else {})
+    prefix = [*SERVER_CORE, *(["env", "--chdir", checkout] if checkout else [])]
+    return Server({"providers": providers}, {"shop": shop}, env=env, prefix=prefix)
 
 
 CASES = {
@@ -157,17 +157,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
+    parser.add_argument("--baseline", type=Path, help="also run the gateway in this checkout")
     arguments, body = parser.parse_args(), rerank("cohere")
     print(f"{len(DOCUMENTS)} documents, {len(json.dumps(body)) / 1000:.0f} kB; medians of rounds")
 
-    with VendorProcess(CLIENT_CORE) as vendor, litellm(vendor) as peer, gateway(vendor) as server:
+    with VendorProcess(CLIENT_CORE) as vendor, litellm(vendor) as peer, ExitStack() as stack:
+        servers = {"": stack.enter_context(gateway(vendor))}
+        if arguments.baseline:
+            servers[" (baseline)"] = stack.enter_context(gateway(vendor, arguments.baseline))
         cases = {
             "the mock alone": (vendor.settings("cohere")["base_url"] + "/v2/rerank", body, True),
             "LiteLLM": (f"{peer}/v2/rerank", body, True),
         }
         for name, (path, *rest) in CASES.items():
-            if arguments.only in name:
-                cases[name] = (server.url + path, *rest)
+            for suffix, server in servers.items() if arguments.only in name else ():
+                cases[name + suffix] = (server.url + path, *rest)
         for url, its_body, _ in cases.values():
             wrk(url, its_body, 8, 1)
         rounds = [
@@ -186,7 +190,7 @@ def main():
             litellm_.median_ms - mock.median_ms
         )
         print(
-            f"{name:24} {per_second:6.0f} a second ({per_second / litellm_.per_second:4.1f} x)  "
+            f"{name:34} {per_second:6.0f} a second ({per_second / litellm_.per_second:4.1f} x)  "
             f"median {median_ms:5.2f} ms (adds {added:.2f} of what LiteLLM adds)"
         )
 

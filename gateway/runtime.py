@@ -12,7 +12,7 @@ from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
 from gateway.reports.runner import ReportRunner
 from gateway.reports.subprocess import LongReports
-from gateway.serving.pagination import Pages
+from gateway.serving.pagination import PageOrders
 from gateway.serving.service import RankService
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
@@ -22,7 +22,7 @@ from gateway.storage.worker_store import WorkerStore
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
-from gateway.tenants.directory import Tenants
+from gateway.tenants.directory import TenantDirectory
 from gateway.tenants.registry import TenantRegistry
 from policies.policy import Policy
 from policies.ranker import Tenant
@@ -80,7 +80,9 @@ class Gateway:
         self._scorer = FallbackChain(scores)
         self._resources = Resources(InferenceScheduler(workers), workers)
         self.experiments = ExperimentRunner(self.database, self._resources.cores.is_busy)
-        self.service = RankService(self.experiments, Pages(orders), self.ledger, self.request_log)
+        self.service = RankService(
+            self.experiments, PageOrders(orders), self.ledger, self.request_log
+        )
         self._long_reports = LongReports(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
             self.database, self._long_reports, self.request_log, self.experiments
@@ -89,7 +91,7 @@ class Gateway:
         self._closing = AsyncExitStack()
 
     @property
-    def tenants(self) -> Tenants:
+    def tenants(self) -> TenantDirectory:
         return self.registry.tenants
 
     async def __aenter__(self) -> Self:

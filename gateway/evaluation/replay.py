@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gateway.evaluation.forecast import Plan
 from gateway.evaluation.runner import fault_of
-from gateway.experiments.arms import run_timed, top_of
+from gateway.experiments.arms import run_timed, top_ids
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
 from gateway.reports.experiments.comparison import PagePairs, Workload
 from gateway.reports.experiments.report import Agreement, Caveat, Side
@@ -87,7 +87,7 @@ class Replay:
             self._after.add(work)
             self._pipelines[0].add(logged.pipeline)
             self._pipelines[1].add(pipeline)
-            self._compare(logged.query, logged.ids[:TOP_DEPTH], top_of(run))
+            self._compare(logged.query, logged.ids[:TOP_DEPTH], top_ids(run))
             self._troubles.update(_troubles_of(logged, report))
         self._spent_usd += report.cost_usd or 0
         return report.cost_usd

@@ -1,4 +1,4 @@
-"""Running one side of an experiment: timed, and the variant within the experiment's budget."""
+"""Runs one arm of an experiment and measures its cost. The variant keeps to its own budget."""
 
 import time
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ async def run_timed(call: RankCall, pipeline: str, state: RunState) -> tuple[Run
     return run, _cost(state, began)
 
 
-def top_of(run: Run) -> list[str]:
+def top_ids(run: Run) -> list[str]:
     """The first ids of its page, as the log would hold them."""
     return [storable(str(item.id)) for item in run.page[:TOP_DEPTH]]
 
@@ -35,9 +35,10 @@ def _cost(state: RunState, began: float) -> RunCost:
 
 
 def count_shared_calls(cost: RunCost, own: RunState, other: RunState) -> None:
-    """Of two sides that ask a provider the same, one pays and the other finds the scores cached.
+    """Add to an arm's cost the calls that the other arm paid for on behalf of both.
 
-    Alone, each would have paid. This adds that to the cost of the side that did not.
+    When both ask a provider the same, one pays and the other finds the scores cached. Shipped
+    alone, either would pay.
     """
     free = {one.provider for _, one in own.attempts if one.outcome == "cached"}
     free -= {one.provider for _, one in own.attempts if one.cost_usd != 0}
@@ -79,9 +80,11 @@ class ActiveExperiment:
             run, state.degraded = None, True
         refusals = {one.limit_of for _, one in state.attempts if one.outcome == "budget"}
         if scope in refusals:
-            # No cap is renewed sooner. Trying again earlier would enrol control users alone.
+            # Pause until the next hour, the soonest that a cap is renewed. Meanwhile only the
+            # control could be served, which would unbalance the arms.
             self._paused_until = period_around("hour", time.time())[1]
-        # A live variant that meets the tenant's or a provider's cap does what it would if shipped.
+        # Only the experiment's own cap leaves a live request out. Under the tenant's or a
+        # provider's cap the variant degrades as it would if it were shipped, so that counts.
         ours = caps and refusals & {scope, None}  # None: the ledger could not tell whose.
         over_budget = bool(ours or (refusals and call.options.background))
         return VariantResult(run, _cost(state, began), state, over_budget)

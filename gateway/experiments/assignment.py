@@ -1,4 +1,4 @@
-"""Chance that repeats itself: the same user gets the same answer in every worker, for ever."""
+"""Deterministic assignment by hashing: a user gets the same arm in every worker, at any time."""
 
 import random
 from hashlib import blake2b
@@ -7,13 +7,13 @@ from gateway.experiments.version import ExperimentVersion
 from policies.request.rank_request import RankRequest
 
 
-def unit_of(request: RankRequest) -> str | None:
-    """Who is asking. The report tells users apart in the same way."""
+def randomisation_unit(request: RankRequest) -> str | None:
+    """The unit of randomisation: the user, or else the session. The report uses the same."""
     return request.user.id or request.user.session_id or None
 
 
 def is_sampled(version: ExperimentVersion, unit: str | None, sample: float) -> bool:
-    """Raising `sample` keeps everyone who was in, and moves nobody to the other arm."""
+    """Whether the unit is enrolled. Raising `sample` keeps everyone who was, in the same arm."""
     return (_fraction(version, "sample", unit) if unit else random.random()) < sample
 
 
@@ -22,7 +22,7 @@ def gets_variant(version: ExperimentVersion, unit: str) -> bool:
 
 
 def coins_for(version: ExperimentVersion, unit: str | None, query: str) -> random.Random:
-    """A user who repeats a search, or turns its page, meets the same draft."""
+    """The coin flips for team-draft interleaving, the same whenever a user repeats a search."""
     return random.Random(_digest(version, "draft", unit, query) if unit else None)
 
 

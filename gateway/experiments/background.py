@@ -1,4 +1,4 @@
-"""Work that nobody waits for: bounded, started only in the gaps between live requests."""
+"""A bounded queue of shadow runs, which start only while the worker has time to spare."""
 
 import asyncio
 import time
@@ -14,12 +14,12 @@ from gateway.experiments.exposure import Reason
 MAX_WAITING = 1000
 MAX_RUNNING = 64
 MAX_BYTES = 16 * 2**20
-# A provider that an edit replaces is closed soon after this.
+# A job that waits longer is dropped, as a reload may have closed its providers by then.
 MAX_WAIT_S = 5.0
 DRAIN_S = 2.0
 TICK_S = 0.004
 BUSY_SHARE = 0.5
-"""Nothing starts while the event loop works, or waits for a core, for more of its time."""
+"""No job starts while the event loop is busy, or waits for a core, for more than this share."""
 SMOOTHING = 0.2
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 class BackgroundJob:
     run: Callable[[], Awaitable[None]]
     drop: Callable[[Reason], None]
-    """Called instead, or as well, if `run` does not come to its end."""
+    """Called with the reason if `run` never starts, or does not finish."""
     size: int
     """The bytes that it holds on to."""
     needs_cores: bool
@@ -78,7 +78,7 @@ class BackgroundQueue:
         return [*self._running, *filter(None, [self._dispatcher])]
 
     async def _dispatch(self) -> None:
-        """Starts one chore a tick. The first tick also lets the answer go out."""
+        """Start at most one job a tick. Waiting for the first tick lets the response go out."""
         while self._waiting:
             began, worked = time.monotonic(), time.thread_time()
             await asyncio.sleep(TICK_S)
@@ -93,7 +93,8 @@ class BackgroundQueue:
         self._dispatcher = None
 
     def _start_one(self) -> None:
-        # Queueing for a core would be charged to the variant as latency, and then as timeouts.
+        # A job for a local model waits until the cores are idle, or its wait would count as the
+        # variant's latency.
         busy = self._cores_are_busy()
         if job := next((one for one in self._waiting if not (busy and one.needs_cores)), None):
             self._waiting.remove(job)

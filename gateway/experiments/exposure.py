@@ -1,4 +1,4 @@
-"""What an experiment stores beside a request. New fields go last, with defaults."""
+"""A request's exposure to an experiment, as it is stored. New fields go last, with defaults."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -31,7 +31,7 @@ class RunCost(msgspec.Struct, array_like=True, gc=False):
 
 
 class ExposureDetail(msgspec.Struct, array_like=True, gc=False):
-    """The detail of an enrolment in the request log."""
+    """What the request log keeps of an exposure, beside the experiment's name and the arm."""
 
     left_out: Reason | None = None
     control: RunCost | None = None
@@ -66,6 +66,7 @@ class Exposure(msgspec.Struct, array_like=True):
         return ExperimentArm(self.name, self.arm) if self.arm else None
 
     def inherited(self) -> "Exposure | None":
+        """The exposure of a later page: the same arm, at no further cost."""
         return Exposure(self.name, self.version, self.arm, teams=self.teams) if self.arm else None
 
     def logged(self, ids: Iterable[str | int], *, shown: bool) -> LoggedExposure:

@@ -10,7 +10,7 @@ from gateway.experiments.arms import (
     count_shared_calls,
     run_timed,
 )
-from gateway.experiments.assignment import coins_for, gets_variant, is_sampled, unit_of
+from gateway.experiments.assignment import coins_for, gets_variant, is_sampled, randomisation_unit
 from gateway.experiments.background import BackgroundQueue
 from gateway.experiments.exposure import Arm, Exposure, ExposureDetail, Reason
 from gateway.experiments.interleaving import interleave
@@ -99,14 +99,14 @@ def _is_eligible(active: ActiveExperiment, call: RankCall, pipeline: str, state:
     owner = f'experiment "{version.name}"'
     if experiment.when and not experiment.when.of_request(request, pipeline, state, owner):
         return False
-    unit = None if version.mode == "shadow" else unit_of(request)
+    unit = None if version.mode == "shadow" else randomisation_unit(request)
     return is_sampled(version, unit, experiment.sample)
 
 
 def _reason_to_leave_out(active: ActiveExperiment, request: RankRequest) -> Reason | None:
     if active.is_paused:
         return "budget"
-    if unit_of(request) or active.version.mode == "shadow":
+    if randomisation_unit(request) or active.version.mode == "shadow":
         return None
     # An anonymous user has no stable seed for the draft, so a second page would repeat and skip
     # items. Only a request for the whole list can be interleaved.
@@ -122,7 +122,7 @@ async def _control(
 
 
 async def _split(active: ActiveExperiment, call: RankCall, state: RunState) -> tuple[Run, Exposure]:
-    if not gets_variant(active.version, str(unit_of(call.request))):
+    if not gets_variant(active.version, str(randomisation_unit(call.request))):
         return await _control(active, call, state)
     variant = await active.run_variant(call)
     if variant.run and not variant.over_budget:
@@ -156,7 +156,7 @@ async def _interleave(
     count_shared_calls(cost, state, variant.state)
     count_shared_calls(variant.cost, variant.state, state)
     exposure = _exposure(active, "interleaved", ExposureDetail(control=cost, variant=variant.cost))
-    coins = coins_for(version, unit_of(request), request.query)
+    coins = coins_for(version, randomisation_unit(request), request.query)
     exposure.teams = await interleave(control, variant.run, coins)
     return control, exposure
 

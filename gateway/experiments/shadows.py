@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from gateway.experiments.arms import ActiveExperiment, top_of
+from gateway.experiments.arms import ActiveExperiment, top_ids
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
 from gateway.experiments.exposure import Reason, ShadowResult
 from gateway.storage.shadow_log import ShadowEntry, ShadowLog
@@ -23,12 +23,12 @@ class Shadows:
     def __init__(self, background: BackgroundQueue, log: ShadowLog) -> None:
         self._background = background
         self._log = log
-        # A shared cache would let a shadow change what is served, and each side look free on the
-        # other's account.
+        # Shadows have their own cache. A shared one would let them change what is served, and
+        # hide each arm's cost behind the other's calls.
         self._scorer = FallbackChain(Store(BoundedMemory(CACHE_BYTES)))
 
     def enqueue(self, active: ActiveExperiment, call: RankCall, request_id: str) -> bool:
-        """False if there is no room."""
+        """Queue the variant's run. Returns False if the queue is full."""
         if self._background.is_full:
             return False
         tenant, request, options = call.tenant, call.request, call.options
@@ -57,9 +57,9 @@ class Shadows:
             variant, cost, state, over_budget = await active.run_variant(
                 RankCall(apart, request, later)
             )
-            if over_budget or _has_yielded(state):
+            if over_budget or _was_throttled(state):
                 return store(ShadowResult("budget" if over_budget else "overloaded", cost))
-            return store(ShadowResult(None, cost, top_of(variant) if variant else []))
+            return store(ShadowResult(None, cost, top_ids(variant) if variant else []))
 
         size = len(
             _json((request.query, request.attributes, vars(request.user), request.candidates))
@@ -68,7 +68,7 @@ class Shadows:
         return self._background.submit(BackgroundJob(run, drop, size, needs_cores))
 
 
-def _has_yielded(state: RunState) -> bool:
+def _was_throttled(state: RunState) -> bool:
     """Whether a provider kept its connections or its rate for live traffic."""
     return any(attempt.limit_of for _, attempt in state.attempts)
 

@@ -21,7 +21,7 @@ Slot = tuple[str, float | None, float | None, str | None]
 """An item's id, score, relevance and provider."""
 
 
-class Order(msgspec.Struct, array_like=True):
+class PageOrder(msgspec.Struct, array_like=True):
     query: bytes
     pipeline: str
     provider: str | None
@@ -36,10 +36,10 @@ class Order(msgspec.Struct, array_like=True):
 
 
 _pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(Order).decode
+_unpack = msgspec.msgpack.Decoder(PageOrder).decode
 
 
-class Pages:
+class PageOrders:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -50,7 +50,7 @@ class Pages:
         is_full = request.top_n and request.top_n <= len(request.candidates)
         if not (run.call.options.pageable and (request.offset or is_full)):
             return
-        order = Order(
+        order = PageOrder(
             _digest(request.query),
             run.context.pipeline,
             state.provider,
@@ -108,14 +108,14 @@ class Pages:
             None if request.private else order.exposure,
         )
 
-    async def _recall(self, key: str) -> Order | None:
+    async def _recall(self, key: str) -> PageOrder | None:
         try:
             return _unpack(await self._store.get(key) or b"")
         except msgspec.DecodeError:
             return None
 
 
-def _places(order: Order, candidates: Ranking) -> list[tuple[Slot, Item | None]]:
+def _places(order: PageOrder, candidates: Ranking) -> list[tuple[Slot, Item | None]]:
     """Each slot with its candidate, if that was sent again; then the candidates that are new."""
     by_id: defaultdict[str, deque[Item]] = defaultdict(deque)
     for item in candidates:

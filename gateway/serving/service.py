@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gateway.experiments.runner import ExperimentRunner
 from gateway.quotas.ledger import SqlLedger
-from gateway.serving.pagination import Pages
+from gateway.serving.pagination import PageOrders
 from gateway.serving.request_logging import log_entry
 from gateway.storage.request_log import RequestLog
 from gateway.storage.worker_store import worker_id
@@ -25,7 +25,7 @@ class Served(NamedTuple):
 @dataclass(frozen=True)
 class RankService:
     experiments: ExperimentRunner
-    pages: Pages
+    pages: PageOrders
     ledger: SqlLedger
     request_log: RequestLog
 

@@ -7,7 +7,7 @@ from gateway.tenants.config.settings import Keys, secret
 from policies.ranker import Tenant
 
 
-class Tenants:
+class TenantDirectory:
     """The tenants in service, by name and by key."""
 
     def __init__(self, tenants: Iterable[Tenant], admin_key_env: str | None) -> None:

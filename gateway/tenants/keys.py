@@ -1,14 +1,16 @@
-"""Which changes of keys a reload may make: no key opens two doors, and no door loses its last."""
+"""Which changes of keys a reload may make: no key has two owners, and no tenant loses its last."""
 
 from collections.abc import Mapping
 
 from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
 from gateway.tenants.config.settings import Keys
-from gateway.tenants.directory import Tenants, keys_in
+from gateway.tenants.directory import TenantDirectory, keys_in
 
 
-def refused_keys(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:
-    """Why each tenant that may not have the keys it wants may not. The others can all have theirs.
+def refused_keys(
+    wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
+) -> dict[str, str]:
+    """The tenants whose new keys are refused, each with the reason.
 
     A tenant that holds a key keeps it against any other, so only the newcomer is refused.
     """
@@ -30,7 +32,7 @@ def keys_left(held: Keys, wanted: Keys) -> Keys:
 
 
 def _lack_of_keys(
-    name: str, wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants
+    name: str, wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
 ) -> str | None:
     keys, keyless = wanted[name], tenants.keyless
     if keys and not keys_in(keys):
@@ -51,7 +53,9 @@ def _lack_of_keys(
     return no_keys(keyless.name, "must be the only tenant")
 
 
-def _shared(wanted: Mapping[str, Keys], leaving: set[str], tenants: Tenants) -> dict[str, str]:
+def _shared(
+    wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
+) -> dict[str, str]:
     refused, claimed = {}, dict[str, str]()
     for name, variables in wanted.items():
         for key, variable in keys_in(variables).items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import Keys
-from gateway.tenants.directory import Tenants
+from gateway.tenants.directory import TenantDirectory
 from policies.policy import Policy
 from policies.ranker import Tenant
 from policies.run.context import Services
@@ -36,7 +36,7 @@ class TenantRegistry:
         self.config = config
         """What is in force, and the mistakes in edits that were refused."""
         tenants = [self.build(name, policy) for name, policy in config.policies.items()]
-        self.tenants = Tenants(tenants, config.settings.admin_key_env)
+        self.tenants = TenantDirectory(tenants, config.settings.admin_key_env)
         for tenant in tenants:
             self._hold(tenant)
 

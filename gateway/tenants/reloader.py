@@ -1,6 +1,6 @@
 """Puts edits to the configuration into force, each file by itself.
 
-What closes a door applies at once: a revoked key, or a new rule that hides items. What a
+What restricts applies at once: a revoked key, or a new rule that hides items. What a
 half-written file could cause waits until the file has settled.
 """
 
@@ -116,20 +116,20 @@ class Reloader:
     def _keys_wanted(self, name: str, edit: Edit) -> Keys:
         held = self._tenants.keys_env.get(name)
         if held is not None and (
-            (edit.reading.mistakes and not edit.keys_env)
+            (edit.parsed.mistakes and not edit.keys_env)
             or (edit.keys_may_be_truncated and not self._has_been_unchanged(edit, SETTLE_S))
         ):
             return held
         return edit.keys_env
 
     def _may_join(self, name: str) -> bool:
-        return name not in self._tenants.by_name and not self._watcher.edits[name].reading.mistakes
+        return name not in self._tenants.by_name and not self._watcher.edits[name].parsed.mistakes
 
     def _apply_policy(self, name: str, edit: Edit, keys: Keys, keys_refused: str | None) -> None:
-        old, policy = self._tenants.by_name.get(name), edit.reading.policy
-        mistakes = list(edit.reading.mistakes)
+        old, policy = self._tenants.by_name.get(name), edit.parsed.policy
+        mistakes = list(edit.parsed.mistakes)
         if keys_refused:
-            mistakes.append(edit.reading.locate(KEYS, keys_refused))
+            mistakes.append(edit.parsed.locate(KEYS, keys_refused))
             keys = keys_left(self._tenants.keys_env.get(name, ()), keys)
         is_whole = not (edit.may_be_truncated or edit.keys_may_be_truncated)
         wait_s = SETTLE_S if policy and not is_whole else 0 if old else QUIET_S
@@ -163,7 +163,7 @@ class Reloader:
             log.info("policy loaded", tenant=name, policy_version=policy.version)
 
     def _finish(self, owner: Owner, edit: Edit) -> None:
-        self._config.readings[owner] = edit.reading
+        self._config.parsed_files[owner] = edit.parsed
         self._report(owner, [])
         del self._watcher.edits[owner]
         self._watcher.news.set()  # It may have been in another edit's way.
@@ -212,15 +212,15 @@ class Reloader:
                 del self._config.policies[name]
                 log.info("tenant removed", tenant=name)
             self._finish(name, self._watcher.edits[name])
-            del self._config.readings[name]
+            del self._config.parsed_files[name]
 
     async def _apply_settings(self, edit: Edit) -> None:
-        old, new = self._config.settings, edit.reading.settings
+        old, new = self._config.settings, edit.parsed.settings
         if new and edit.may_be_truncated and not self._has_been_unchanged(edit, SETTLE_S):
             return
-        mistakes = edit.reading.mistakes
+        mistakes = edit.parsed.mistakes
         if new and (refusal := self._admin_key_refusal(new)):
-            mistakes = [edit.reading.locate(("admin_key_env",), refusal)]
+            mistakes = [edit.parsed.locate(("admin_key_env",), refusal)]
         if mistakes or not new:
             if self._has_been_unchanged(edit, QUIET_S):
                 self._report(None, mistakes)
@@ -261,7 +261,10 @@ class Reloader:
 
 
 async def _in_turns(names: Iterable[str]) -> AsyncIterator[str]:
-    """Rests after each turn. Merely yielding would add a turn to every step of every request."""
+    """Yield the names, and sleep after each millisecond of work on them.
+
+    Only yielding to the loop would add that millisecond to every step of every request.
+    """
     began = time.thread_time()
     for name in names:
         yield name

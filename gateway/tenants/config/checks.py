@@ -55,7 +55,7 @@ def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
 def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[ConfigIssue]:
     """Tenants without keys that someone else could reach."""
     fix = ADD_A_KEY
-    if not config.readings:
+    if not config.parsed_files:
         fix = f"run `rerank-gateway init DIR`, {fix}, then serve with --config DIR"
     for tenant, policy in config.policies.items():
         if policy.api_keys_env:
@@ -83,12 +83,12 @@ def shared_key(variable: str, owner: Owner) -> str:
 
 
 def shared_key_variables(config: Config) -> Iterator[ConfigIssue]:
-    """What can be told of shared keys without having them."""
+    """Key variables that two owners name. This needs none of the keys themselves."""
     return _shared_keys(config, lambda variable: variable)
 
 
 def key_mistakes(config: Config) -> Iterator[ConfigIssue]:
-    """Keys that are missing, or that would open more than one door."""
+    """Keys that are missing, or that more than one owner has."""
     for tenant, policy in config.policies.items():
         if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
             yield config.locate(tenant, KEYS, unset_key(policy.api_keys_env[0]))
@@ -108,7 +108,7 @@ def _shared_keys(
 
 
 def unset_stores(config: Config) -> Iterator[ConfigIssue]:
-    """Carrying on with local state instead would split the budgets and the log without a word."""
+    """Stores whose variable is not set. Local state in their place would silently split budgets."""
     for key in ("redis_url_env", "database_url_env"):
         if (variable := getattr(config.settings, key)) and not secret(variable):
             yield config.locate(None, (key,), f"set the environment variable {variable}")

@@ -1,4 +1,4 @@
-"""Read a configuration folder. Each file stands or falls by itself."""
+"""Read a configuration folder. A mistake in one file does not affect the others."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ Providers = Mapping[str, ProviderSettings | None]
 
 
 @dataclass
-class Reading:
+class ParsedFile:
     """What one version of gateway.yaml, or of a tenant's file, was found to say."""
 
     files: Files = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Config:
     policies: dict[str, Policy] = field(default_factory=dict)
     """By tenant, for the files that have no mistakes."""
     mistakes: dict[Owner, list[ConfigIssue]] = field(default_factory=dict)
-    readings: dict[Owner, Reading] = field(default_factory=dict)
+    parsed_files: dict[Owner, ParsedFile] = field(default_factory=dict)
     """Empty if there is no folder."""
     cache: FileCache = field(default_factory=FileCache)
 
@@ -56,7 +56,7 @@ class Config:
         return list(dict.fromkeys(one for found in self.mistakes.values() for one in found))
 
     def locate(self, owner: Owner, place: Place, message: str) -> ConfigIssue:
-        return self.readings.get(owner, Reading()).locate(place, message)
+        return self.parsed_files.get(owner, ParsedFile()).locate(place, message)
 
 
 def load_config(folder: Path | None) -> Config:
@@ -67,18 +67,18 @@ def load_config(folder: Path | None) -> Config:
         config.policies[DEFAULT] = Policy.model_validate({}, context=scope)
         return config
 
-    gateway = config.readings[None] = read_gateway(folder, config.cache)
+    gateway = config.parsed_files[None] = read_gateway(folder, config.cache)
     config.settings = gateway.settings or config.settings
     providers = gateway.settings.providers if gateway.settings else _provider_names(gateway)
     tenants = tenant_files(config.cache.get(folder / TENANTS_FOLDER))
     if mistakes := gateway.mistakes + ([] if tenants else [no_tenants(folder)]):
         config.mistakes[None] = mistakes
     for name, paths in tenants.items():
-        reading = config.readings[name] = read_tenant(paths, providers, config.cache)
-        if reading.policy:
-            config.policies[name] = reading.policy
+        parsed = config.parsed_files[name] = read_tenant(paths, providers, config.cache)
+        if parsed.policy:
+            config.policies[name] = parsed.policy
         else:
-            config.mistakes[name] = reading.mistakes
+            config.mistakes[name] = parsed.mistakes
     return config
 
 
@@ -97,9 +97,9 @@ def no_tenants(folder: Path) -> ConfigIssue:
     return ConfigIssue(folder / TENANTS_FOLDER, 0, "", message)
 
 
-def read_gateway(folder: Path, cache: FileCache) -> Reading:
-    reading = Reading()
-    scope = Scope({}, folder, files=reading.files, cache=cache)
+def read_gateway(folder: Path, cache: FileCache) -> ParsedFile:
+    parsed = ParsedFile()
+    scope = Scope({}, folder, files=parsed.files, cache=cache)
     file = scope.file(GATEWAY_FILE)
     try:
         if not file.path.exists():
@@ -107,29 +107,29 @@ def read_gateway(folder: Path, cache: FileCache) -> Reading:
                 "not found; give --config the folder that has it, or run `rerank-gateway init DIR`"
             )
             raise ConfigError([ConfigIssue(file.path, 0, "", message)])
-        reading.source = read_yaml(file)
-        reading.source.require_content("{} for the default settings")
-        reading.settings = reading.source.parse(GatewaySettings, scope)
+        parsed.source = read_yaml(file)
+        parsed.source.require_content("{} for the default settings")
+        parsed.settings = parsed.source.parse(GatewaySettings, scope)
     except ConfigError as error:
-        reading.mistakes = error.mistakes
-    return reading
+        parsed.mistakes = error.mistakes
+    return parsed
 
 
-def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -> Reading:
+def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -> ParsedFile:
     path, *others = paths
-    reading = Reading()
-    scope = Scope(providers, path.parent, files=reading.files, cache=cache)
+    parsed = ParsedFile()
+    scope = Scope(providers, path.parent, files=parsed.files, cache=cache)
     file = scope.file(path.name)
     try:
-        reading.source = read_yaml(file)
+        parsed.source = read_yaml(file)
         policy = load_policy(file, scope)
-        reading.mistakes = [reading.locate(*found) for found in _unpriced(policy, scope)]
-        reading.policy = None if reading.mistakes or others else policy
+        parsed.mistakes = [parsed.locate(*found) for found in _unpriced(policy, scope)]
+        parsed.policy = None if parsed.mistakes or others else policy
     except ConfigError as error:
-        reading.mistakes = error.mistakes
+        parsed.mistakes = error.mistakes
     message = f"{path.name} is the same tenant; keep one of the two"
-    reading.mistakes += [ConfigIssue(other, 0, "", message) for other in others]
-    return reading
+    parsed.mistakes += [ConfigIssue(other, 0, "", message) for other in others]
+    return parsed
 
 
 class _AnyName(dict[str, None]):
@@ -142,7 +142,7 @@ class _AnyName(dict[str, None]):
         return None
 
 
-def _provider_names(gateway: Reading) -> Providers:
+def _provider_names(gateway: ParsedFile) -> Providers:
     """Those in a gateway.yaml with mistakes still serve to find the mistakes in the policies."""
     written = gateway.source and gateway.source.data
     names = written.get("providers") if isinstance(written, dict) else None

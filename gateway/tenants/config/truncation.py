@@ -8,7 +8,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from gateway.tenants.config.loading import Reading
+from gateway.tenants.config.loading import ParsedFile
 from policies.config.files import FileVersion
 from policies.loading.loader import includes_in, with_rules
 from policies.loading.yaml_source import Source
@@ -18,7 +18,7 @@ from policies.rules.schema import Filter
 FILTER_ACTIONS = ("hide", "keep")
 
 
-def may_be_truncated(old: Reading, new: Reading) -> bool:
+def may_be_truncated(old: ParsedFile, new: ParsedFile) -> bool:
     """For a reading without mistakes."""
     pairs = [(old.files[path], file) for path, file in new.files.items() if path in old.files]
     # The first of each is the owner's own file, which may have gone from .yml to .yaml.
@@ -26,7 +26,7 @@ def may_be_truncated(old: Reading, new: Reading) -> bool:
     return any(before is not after and _loses(before, after) for before, after in pairs)
 
 
-def ends_in_its_keys(old: Reading, new: Reading) -> bool:
+def ends_in_its_keys(old: ParsedFile, new: ParsedFile) -> bool:
     """Whether the file stops in `api_keys_env` though it used to go on: that is no revocation."""
     before, after = (one.source and one.source.data for one in (old, new))
     if not (isinstance(before, dict) and isinstance(after, dict) and before and after):

@@ -15,8 +15,8 @@ from gateway.tenants.config.loading import (
     TENANTS_FOLDER,
     Config,
     Owner,
+    ParsedFile,
     Providers,
-    Reading,
     read_gateway,
     read_tenant,
     tenant_files,
@@ -45,7 +45,7 @@ log = structlog.get_logger()
 class Edit:
     """What an owner's files say now, until that is in force."""
 
-    reading: Reading
+    parsed: ParsedFile
     paths: list[Path]
     """The tenant's file. Empty if it was deleted, and for gateway.yaml."""
     providers: Providers
@@ -69,7 +69,7 @@ class ConfigWatcher:
         self._folder = folder
         self._listing = folder / TENANTS_FOLDER
         self._paths = tenant_files(self._cache.get(self._listing))
-        self._files: dict[Owner, Files] = {o: one.files for o, one in config.readings.items()}
+        self._files: dict[Owner, Files] = {o: one.files for o, one in config.parsed_files.items()}
         self._reads: dict[Owner, Future[Edit]] = {}
         self._scanner = ThreadPoolExecutor(1, "config-scan")
         self._urgent = ThreadPoolExecutor(3, "config-read")
@@ -111,7 +111,7 @@ class ConfigWatcher:
 
     def unchanged_for(self, edit: Edit) -> float:
         """The seconds for which scans have seen no write to the edit's files."""
-        writes = map(self._cache.written_at, edit.reading.files)
+        writes = map(self._cache.written_at, edit.parsed.files)
         return self._scanned_at - max([edit.noticed_after, *writes])
 
     def read_again(self, owners: Collection[Owner]) -> None:
@@ -167,9 +167,9 @@ class ConfigWatcher:
         for owner in finished:
             edit = self._reads.pop(owner).result()
             self._has_read = True
-            self._files[owner] = edit.reading.files
+            self._files[owner] = edit.parsed.files
             if (
-                self._cache.are_current(edit.reading.files)
+                self._cache.are_current(edit.parsed.files)
                 and edit.paths == self._paths.get(owner or "", [])
                 and edit.providers is self._config.settings.providers
             ):
@@ -180,7 +180,7 @@ class ConfigWatcher:
         return bool(finished)
 
     def _read_gently(self, owner: Owner, noticed_after: float) -> Edit:
-        """Rests afterwards: a thread that keeps the GIL delays the loop at every system call."""
+        """Read, then sleep: a thread that keeps the GIL delays the loop at every system call."""
         began = time.thread_time()
         edit = self._read(owner, noticed_after)
         time.sleep((time.thread_time() - began) / 2)
@@ -188,35 +188,35 @@ class ConfigWatcher:
 
     def _read(self, owner: Owner, noticed_after: float) -> Edit:
         paths, providers = self._paths.get(owner or "", []), self._config.settings.providers
-        edit = Edit(Reading(), paths, providers, noticed_after)
+        edit = Edit(ParsedFile(), paths, providers, noticed_after)
         try:
             if owner is None:
-                edit.reading = read_gateway(self._folder, self._cache)
+                edit.parsed = read_gateway(self._folder, self._cache)
             elif paths:
-                edit.reading = read_tenant(paths, providers, self._cache)
-                edit.keys_env = _keys_in(edit.reading)
-            if old := self._config.readings.get(owner):
+                edit.parsed = read_tenant(paths, providers, self._cache)
+                edit.keys_env = _keys_in(edit.parsed)
+            if old := self._config.parsed_files.get(owner):
                 _compare(old, edit)
-            for policy in filter(None, [edit.reading.policy, edit.interim]):
+            for policy in filter(None, [edit.parsed.policy, edit.interim]):
                 _ = policy.version  # Hashed here, and not on the event loop.
         except Exception as error:
             log.exception("reading an edit failed", tenant=owner)
             message = f"it could not be read ({type(error).__name__})"
             mistake = ConfigIssue(paths[0] if paths else self._folder, 0, "", message)
             known = [*paths, *self._files.get(owner, ())]
-            edit.reading = Reading({one: self._cache.get(one) for one in known}, None, [mistake])
+            edit.parsed = ParsedFile({one: self._cache.get(one) for one in known}, None, [mistake])
         return edit
 
 
-def _keys_in(reading: Reading) -> Keys:
-    written = reading.source and reading.source.data
+def _keys_in(parsed: ParsedFile) -> Keys:
+    written = parsed.source and parsed.source.data
     with suppress(ValidationError):
         return _KEYS.validate_python(isinstance(written, dict) and written.get("api_keys_env"))
     return ()
 
 
-def _compare(old: Reading, edit: Edit) -> None:
-    new = edit.reading
+def _compare(old: ParsedFile, edit: Edit) -> None:
+    new = edit.parsed
     edit.keys_may_be_truncated = ends_in_its_keys(old, new)
     if new.policy or new.settings:
         edit.may_be_truncated = may_be_truncated(old, new)
