@@ -77,7 +77,7 @@ class RequestQueue:
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
         is_draining = len(self.waiters) < DRAINING_BELOW * self._healthy_length
-        if is_draining or waited_s <= max(slack_s, deadline_s / 3):
+        if is_draining or waited_s <= max(slack_s * 3 / 4, deadline_s / 3):
             self._healthy, self._healthy_length = now, len(self.waiters)
         is_overloaded = (
             waited_s > deadline_s
