@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gateway.datasets.judgments import read_judgments
-from gateway.evaluation import measures
+from gateway.reports import measures
 
 
 def read_queries(path, limit=None):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from benchmarks.shoppers import Shoppers
 from gateway.experiments.interleaving import team_draft
-from gateway.reports.experiments.analysis import effect_of
-from gateway.reports.experiments.user_metrics import Scorecard
+from gateway.reports.experiments.analysis import to_effect
+from gateway.reports.experiments.user_metrics import UserMetrics
 
 LOOK_EVERY_USERS = 100
 PAGE = 10
@@ -35,7 +35,7 @@ SCENARIOS = {
 def names_a_winner(scenario, users, seed):
     """Whether any look, after every 100 users, has a verdict."""
     chance, shoppers = random.Random(f"users {seed}"), Shoppers(seed=seed)
-    card = Scorecard(interleaved=scenario.mode == "interleave")
+    card = UserMetrics(interleaved=scenario.mode == "interleave")
     traits = []
 
     def search(user):
@@ -60,7 +60,7 @@ def names_a_winner(scenario, users, seed):
         for _ in range(scenario.returns):
             search(int(len(traits) * chance.random() ** 4))
         looks = len(traits) % LOOK_EVERY_USERS == 0
-        if looks and effect_of(card.estimate(scenario.metric)).verdict != "undecided":
+        if looks and to_effect(card.estimate(scenario.metric)).verdict != "undecided":
             return True
     return False
 

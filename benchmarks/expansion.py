@@ -25,8 +25,8 @@ from gateway.storage.database import Database
 from gateway.storage.log_entries import LogEntry, pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
-from gateway.training.expansion.events import Event
-from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.events import SearchEvent
+from gateway.training.expansion.sessions import split_sessions
 from gateway.training.expansion.trainer import train
 from policies.expansion.model import ExpansionModel
 from tests.search_sessions import PLANTED, hits, made_up_word, misspelt, simulate, write_sessions
@@ -48,7 +48,7 @@ print(f"{seconds:.0f} s of CPU, {used.ru_maxrss / 1024:.0f} MB", file=sys.stderr
 def planted(*, events: int = 1_000_000, intents: int = 500, seed: int = 11):
     """The share of planted queries with one of the same intent among their top three."""
     simulation = simulate(events, intents, seed)
-    model = ExpansionModel(train(sessions_of(simulation.events))[0].saved())
+    model = ExpansionModel(train(split_sessions(simulation.events))[0].saved())
     typings = Counter(query for _, query in {(e.user, e.query) for e in simulation.events})
     found = hits(model, simulation)
     parts = {"all": list(found)}
@@ -152,7 +152,7 @@ def labelled_sessions(queries, wordings, chance):
             user = str(chance.random())
             for candidate in chance.sample(query["candidates"], 10):
                 if chance.random() < CLICK_CHANCES[candidate["label"]]:
-                    yield Event(user, "", 0, "", text, str(candidate["id"]))
+                    yield SearchEvent(user, "", 0, "", text, str(candidate["id"]))
 
 
 @app.command
@@ -160,7 +160,7 @@ async def scoring(path: Path):
     """nDCG@10 of the local model on titles, without and with `expand`."""
     queries, chance = read_queries(path), random.Random(0)
     wordings = [wordings_of(query, chance) for query in queries]
-    model, _ = train(sessions_of(labelled_sessions(queries, wordings, chance)))
+    model, _ = train(split_sessions(labelled_sessions(queries, wordings, chance)))
     with tempfile.TemporaryDirectory() as scratch:
         (Path(scratch) / "model").write_bytes(model.saved())
         tenant = policy(expansion={"model": f"{scratch}/model"})

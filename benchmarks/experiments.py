@@ -25,8 +25,8 @@ from benchmarks.equal_pipelines import SCENARIOS, names_a_winner
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 from benchmarks.shoppers import Shoppers
 from gateway.experiments.exposure import ExposureDetail, RunCost
-from gateway.reports.experiments.analysis import analyse, effect_of
-from gateway.reports.experiments.user_metrics import Scorecard
+from gateway.reports.experiments.analysis import experiment_report, to_effect
+from gateway.reports.experiments.user_metrics import UserMetrics
 from gateway.storage.feedback import FeedbackEvent
 from gateway.storage.log_entries import LogEntry, LoggedExposure
 from tests.shop import ids, opened
@@ -125,7 +125,9 @@ async def _interleaved(shop, name, queries, seed):
             ]
         await shop.gateway.feedback.add("shop", events, 30)
         await shop.gateway.request_log.flush()
-        report = shop.gateway.database.read_sync(partial(analyse, version=_trial(shop, name)))
+        report = shop.gateway.database.read_sync(
+            partial(experiment_report, version=_trial(shop, name))
+        )
         if report.verdict != "undecided" or report.samples >= MAX_SEARCHES:
             return report.verdict, report.samples
 
@@ -133,13 +135,13 @@ async def _interleaved(shop, name, queries, seed):
 def _split(pages, seed):
     """An arm always serves the same page for a query, so clicks go straight to the scorecard."""
     chance, clicking = random.Random(f"split-{seed}"), Shoppers(seed=seed)
-    visitors, card = _visitors(chance), Scorecard(interleaved=False)
+    visitors, card = _visitors(chance), UserMetrics(interleaved=False)
     arms = defaultdict(lambda: chance.random() < 0.5)
     while True:
         for user in islice(visitors, 10 * LOOK_EVERY_SEARCHES):
             clicked = clicking.clicks(chance.choice(pages)[arms[user]])
             card.add_split(user, arms[user], [(place, "click", None) for place in clicked])
-        verdict = effect_of(card.estimate("clicks")).verdict
+        verdict = to_effect(card.estimate("clicks")).verdict
         if verdict != "undecided" or card.searches >= MAX_SEARCHES:
             return verdict, card.searches
 

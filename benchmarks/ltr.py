@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks.shoppers import Shoppers, chances_for
 from gateway.cli.offline import config_of_one
-from gateway.evaluation.measures import ndcg
+from gateway.reports.measures import ndcg
 from gateway.runtime import offline_gateway
 from gateway.serving.request_logging import log_entry
 from gateway.storage.database import Database

@@ -11,7 +11,7 @@ from gateway.experiments.runner import ExperimentRunner
 from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
 from gateway.reports.runner import ReportRunner
-from gateway.reports.subprocess import LongReports
+from gateway.reports.subprocess import ReportProcesses
 from gateway.serving.pagination import PageOrders
 from gateway.serving.service import RankService
 from gateway.storage.database import Database
@@ -83,7 +83,7 @@ class Gateway:
         self.service = RankService(
             self.experiments, PageOrders(orders), self.ledger, self.request_log
         )
-        self._long_reports = LongReports(data, secret(settings.database_url_env))
+        self._long_reports = ReportProcesses(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
             self.database, self._long_reports, self.request_log, self.experiments
         )

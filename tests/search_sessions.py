@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from gateway.training.expansion.events import Event
-from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.events import SearchEvent
+from gateway.training.expansion.sessions import split_sessions
 from gateway.training.expansion.trainer import train
 
 NAMED = [("sneakers", "tekkies", "sportschoenen"), ("bicycle", "pushbike", "fiets")]
@@ -22,7 +22,7 @@ CLICKED = {"slang": 0.25, "misspelling": 0.3, "translation": 0.35}
 
 
 class Simulation(NamedTuple):
-    events: list[Event]
+    events: list[SearchEvent]
     intents: dict[str, int]
     """By every query that was typed."""
     kinds: dict[str, str]
@@ -92,7 +92,7 @@ def simulate(events, intents, seed=0):
                 clicks = chance.choice([1, 1, 1, 2, 2, 3])
             for product in [clicked(intent, kind) for _ in range(clicks)] or [""]:
                 time += chance.randint(5, 120)
-                result.events.append(Event(user, "", time, locale, query, product))
+                result.events.append(SearchEvent(user, "", time, locale, query, product))
             luck = chance.random()
             if luck < 0.25:  # On to something else, in the same session.
                 intent, kind = wish(), chance.choice(["usual", "usual", "wording", "one-off"])
@@ -129,7 +129,7 @@ def write_sessions(path, events):
 def searched(query, kind, users=12, locale="en-US"):
     """Different users, who each click one of three products of a kind."""
     return [
-        Event(f"shopper {query} {locale} {n}", "", 1.8e9, locale, query, f"{kind}-{n % 3}")
+        SearchEvent(f"shopper {query} {locale} {n}", "", 1.8e9, locale, query, f"{kind}-{n % 3}")
         for n in range(users)
     ]
 
@@ -154,4 +154,4 @@ def small_shop():
 
 
 def trained(events, sort_words=False):
-    return train(sessions_of(events), sort_words)[0].saved()
+    return train(split_sessions(events), sort_words)[0].saved()

@@ -24,13 +24,13 @@ from gateway.cli.output.evaluation import show
 from gateway.cli.output.files import check_output
 from gateway.datasets.judgments import read_judgments
 from gateway.datasets.sheet_fields import fields_named
+from gateway.environment.errors import UsageError
 from gateway.evaluation.comparison import Comparison
+from gateway.evaluation.cost import agree_to, forecast
 from gateway.evaluation.expansions import grade_expansions, show_grades
 from gateway.evaluation.exports import write_by_query, write_runs
-from gateway.evaluation.forecast import agree_to, forecast
-from gateway.evaluation.runner import CostCap, QueryResult, check_pipelines, run_trials
+from gateway.evaluation.runner import CostCap, QueryResult, check_pipelines, run_queries
 from gateway.runtime import offline_gateway
-from policies.errors import BadRequest
 from policies.policy import DEFAULT, Policy
 from policies.run.context import RunOptions
 
@@ -77,7 +77,7 @@ def command(
     loaded, tenant = config_of_one(config, tenant)
     if expansions:
         if pipeline or runs or by_query or relevant_from:
-            raise BadRequest(
+            raise UsageError(
                 "--expansions takes no --pipeline, --runs, --by-query or --relevant-from"
             )
         return _grade(file, loaded.policies[tenant], k, fail_under, as_json)
@@ -96,7 +96,7 @@ def command(
             if name == names[0]:
                 planned = [(one.request, each, RunOptions()) for each in names for one in queries]
                 agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
-            return await run_trials(owner, name, queries, allowance)
+            return await run_queries(owner, name, queries, allowance)
 
     trials = {name: asyncio.run(trials_of(name)) for name in names}
     comparison = Comparison(queries, trials, k, relevant_from)
@@ -116,7 +116,7 @@ def command(
 
 def _grade(file: Path, policy: Policy, k: int, least: float | None, as_json: bool) -> int:
     if not policy.expansion_model:
-        raise BadRequest("--expansions: the policy has no model; add `expansion: {model: PATH}`")
+        raise UsageError("--expansions: the policy has no model; add `expansion: {model: PATH}`")
     queries = read_judgments(file, ["expansion"], ordered=False)
     summary = grade_expansions(policy.expansion_model, queries, k)
     if as_json:

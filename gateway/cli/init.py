@@ -6,10 +6,10 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
+from gateway.environment.errors import UsageError
 from gateway.tenants.config.loading import GATEWAY_FILE, TENANTS_FOLDER
 from gateway.tenants.config.settings import GatewaySettings
 from policies.config.references import unknown
-from policies.errors import BadRequest
 from policies.policy import Policy, RuleFile
 from providers.schema import Settings
 
@@ -37,7 +37,7 @@ def command(folder: Path, /, *, example: str = "starter", schemas_only: bool = F
     offered = sorted(path.parent.name for path in EXAMPLES.glob(f"*/{GATEWAY_FILE}"))
     if not schemas_only:
         if example not in offered:
-            raise BadRequest(f"--example: {unknown('example', example, offered)}")
+            raise UsageError(f"--example: {unknown('example', example, offered)}")
         _copy(EXAMPLES / example, folder)
     (folder / "schemas").mkdir(exist_ok=True)
     for name, model in SCHEMAS.items():
@@ -58,5 +58,5 @@ def command(folder: Path, /, *, example: str = "starter", schemas_only: bool = F
 def _copy(example: Path, folder: Path) -> None:
     for entry in example.iterdir():
         if (folder / entry.name).exists():
-            raise BadRequest(f"{folder / entry.name} exists already; choose another folder")
+            raise UsageError(f"{folder / entry.name} exists already; choose another folder")
     shutil.copytree(example, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)

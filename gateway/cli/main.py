@@ -6,6 +6,7 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, CycloptsPanel, Parameter, UnusedCliTokensError
 
+from gateway.environment.errors import UsageError
 from gateway.environment.extras import MissingExtra
 from gateway.storage.errors import StorageUnavailable
 from policies.errors import BadRequest, ConfigError
@@ -46,7 +47,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:])
-    except (BadRequest, MissingExtra, ConfigError, StorageUnavailable) as error:
+    except (UsageError, BadRequest, MissingExtra, ConfigError, StorageUnavailable) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:  # While a command is being imported; cyclopts sees to the rest.
         sys.exit(130)

@@ -4,13 +4,14 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from gateway.environment.errors import UsageError
 from gateway.storage.database import FILE_NAME, Database
 from gateway.telemetry.logs import configure_logs
 from gateway.tenants.config.checks import unset_stores
 from gateway.tenants.config.loading import Config, load_config
 from gateway.tenants.config.settings import secret
 from policies.config.references import unknown
-from policies.errors import BadRequest, ConfigError
+from policies.errors import ConfigError
 
 
 def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]:
@@ -21,10 +22,10 @@ def config_of_one(folder: Path | None, tenant: str | None) -> tuple[Config, str]
         raise ConfigError(mistakes)
     names = list(config.policies)
     if tenant is None and len(names) > 1:
-        raise BadRequest(f"add --tenant, with one of {', '.join(names)}")
+        raise UsageError(f"add --tenant, with one of {', '.join(names)}")
     name = tenant or names[0]
     if name not in names:
-        raise BadRequest(f"--tenant: {unknown('tenant', name, names)}")
+        raise UsageError(f"--tenant: {unknown('tenant', name, names)}")
     return replace(config, policies={name: config.policies[name]}), name
 
 
@@ -32,7 +33,7 @@ def existing_database(config: Config, data: Path) -> Database:
     """For a command that reads the log. A mistyped folder must not pass for an empty one."""
     url = secret(config.settings.database_url_env)
     if not url and not (data / FILE_NAME).exists():
-        raise BadRequest(
+        raise UsageError(
             f"--data: nothing was logged or captured in {data}; "
             "give the folder that `serve` was given"
         )

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from gateway.cli.offline import config_of_one
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.environment.errors import UsageError
 from gateway.runtime import offline_gateway
 from policies.conditions.schedule import parse_moment
 from policies.errors import BadRequest
@@ -44,7 +45,7 @@ def command(
     try:
         now = parse_moment(at) if at else datetime.now(UTC)
     except ValueError as error:
-        raise BadRequest(f"--at: {error}") from None
+        raise UsageError(f"--at: {error}") from None
     loaded, name = config_of_one(config, tenant)
     request = _read_request(file, loaded.policies[name].id_field)
 
@@ -64,4 +65,4 @@ def _read_request(file: Path, id_field: str | None) -> RankRequest:
     try:
         return read_request(read_object(saved), id_field)
     except BadRequest as error:
-        raise BadRequest(f"{file}: {error}") from None
+        raise UsageError(f"{file}: {error}") from None

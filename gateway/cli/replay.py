@@ -21,14 +21,14 @@ from gateway.cli.options import (
     Yes,
 )
 from gateway.cli.output.experiments import show_replay
+from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.forecast import agree_to, forecast
+from gateway.evaluation.cost import agree_to, forecast
 from gateway.evaluation.replay import Replay, ReplayReport
 from gateway.evaluation.runner import CostCap, check_pipelines
 from gateway.runtime import offline_gateway
 from gateway.storage.captures import latest_captures, volume
 from gateway.storage.units import DAY_S, HOUR_S, timestamp
-from policies.errors import BadRequest
 from policies.policy import Policy
 
 _SECONDS = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}
@@ -64,7 +64,7 @@ def command(
     captures = database.read_sync(lambda c: latest_captures(c, name, start, limit))
     traffic = database.read_sync(lambda c: volume(c, name, start))
     if not captures:
-        raise BadRequest(_why_none(name, policy, traffic.requests, since, data))
+        raise UsageError(_why_none(name, policy, traffic.requests, since, data))
 
     async def replayed() -> ReplayReport:
         async with offline_gateway(loaded, data) as (_, owner):
@@ -89,7 +89,7 @@ def _start(since: str | None) -> float:
     try:
         return timestamp(datetime.fromisoformat(since.strip()))
     except ValueError:
-        raise BadRequest(
+        raise UsageError(
             "--since: write it like 12h, 7d, 2027-01-31 or 2027-01-31T09:00Z"
         ) from None
 

@@ -9,11 +9,11 @@ from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
 from gateway.cli.output.experiments import show_experiment
 from gateway.cli.output.search_quality import show_quality
+from gateway.environment.errors import UsageError
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments.analysis import analyse
+from gateway.reports.experiments.analysis import experiment_report
 from gateway.reports.search_quality.analysis import search_quality
 from policies.config.references import unknown
-from policies.errors import BadRequest
 from policies.expansion.query_map import described
 
 
@@ -40,11 +40,13 @@ def command(
     policy, settings = loaded.policies[tenant], loaded.settings
     experiments = {experiment.name: experiment for experiment in policy.experiments}
     if name is not None and name not in experiments:
-        raise BadRequest(unknown("experiment", name, experiments))
+        raise UsageError(unknown("experiment", name, experiments))
     database = existing_database(loaded, data)
     chosen = [experiments[name]] if name else policy.experiments
     versions = [ExperimentVersion.of(tenant, policy, one, settings.providers) for one in chosen]
-    reports = [database.read_sync(partial(analyse, version=version)) for version in versions]
+    reports = [
+        database.read_sync(partial(experiment_report, version=version)) for version in versions
+    ]
     quality = None if name else database.read_sync(partial(search_quality, tenant=tenant, by=by))
 
     if as_json:

@@ -12,6 +12,7 @@ from cyclopts import Parameter, validators
 from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
+from gateway.environment.errors import UsageError
 from gateway.server.app import Launch, create_app
 from gateway.server.workers import FORKS, supervise
 from gateway.storage.database import Database
@@ -27,7 +28,7 @@ from gateway.tenants.config.checks import (
 )
 from gateway.tenants.config.loading import Config, load_config
 from gateway.tenants.config.settings import secret
-from policies.errors import BadRequest, ConfigError
+from policies.errors import ConfigError
 
 # Not RERANK_GATEWAY_PORT, which Kubernetes sets to a URL for a service of that name.
 PORT_VARIABLE = "RERANK_GATEWAY_LISTEN_PORT"
@@ -89,7 +90,7 @@ def _free_address(host: str, port: int) -> str:
         socket.create_server(address, family=family).close()
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", "that is no host's name").partition(" (")[0]
-        raise BadRequest(
+        raise UsageError(
             f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
         ) from None
     return str(address[0])

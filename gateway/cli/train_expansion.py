@@ -6,13 +6,13 @@ from pathlib import Path
 from gateway.cli.offline import config_of_one, existing_database
 from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
 from gateway.cli.output.files import check_output, replace_file
+from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.training.expansion.events import events_in_log, events_in_sheet
-from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.sessions import split_sessions
 from gateway.training.expansion.times import DateOrder
 from gateway.training.expansion.trainer import train
 from policies.config.model_files import models_unread
-from policies.errors import BadRequest
 from policies.expansion.query_map import described
 
 
@@ -44,16 +44,16 @@ def command(
     require("gensim", extra="train", purpose="Query expansion")
     check_output(out, file)
     if file:
-        sessions = sessions_of(events_in_sheet(file, date_order))
+        sessions = split_sessions(events_in_sheet(file, date_order))
     else:
         with models_unread("expansion", "ltr"):
             loaded, name = config_of_one(config, tenant)
         database = existing_database(loaded, data)
-        sessions = database.read_sync(lambda log: sessions_of(events_in_log(log, name)))
+        sessions = database.read_sync(lambda log: split_sessions(events_in_log(log, name)))
 
     model, counts = train(sessions, sort_words)
     if out.exists() and not counts["expanded"]:
-        raise BadRequest(f"No query got an expansion, so {out} was left as it is. Collect more.")
+        raise UsageError(f"No query got an expansion, so {out} was left as it is. Collect more.")
     replace_file(out, model.saved())
     if as_json:
         print(json.dumps(counts | {"model": str(out)}, indent=2))

@@ -20,14 +20,13 @@ from gateway.cli.options import (
 from gateway.cli.output.files import check_output, replace_file
 from gateway.datasets.judgments import read_judgments
 from gateway.datasets.sheet_fields import fields_named
+from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.environment.terminal import print_table
 from gateway.evaluation.runner import check_pipelines
-from gateway.evaluation.significance import Difference
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
 from policies.config.model_files import models_unread
-from policies.errors import BadRequest
 from policies.policy import DEFAULT
 
 FEATURES_SHOWN = 12
@@ -75,7 +74,7 @@ def command(
     if ranker == "neural":
         embedder = embedder or "embedding"
     elif loss or embedder:
-        raise BadRequest("--loss and --embedder are for the neural ranker; add --ranker neural")
+        raise UsageError("--loss and --embedder are for the neural ranker; add --ranker neural")
     else:
         require("lightgbm", extra="train", purpose="LambdaMART")
     with models_unread("ltr"):

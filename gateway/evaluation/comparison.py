@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gateway.datasets.judgments import JudgedQuery
-from gateway.evaluation.measures import Measures, mean_measures, measure
 from gateway.evaluation.runner import QueryResult
-from gateway.evaluation.segments import SEGMENTS, segments_of
-from gateway.evaluation.significance import TIE, Difference, allow_for_many, paired
+from gateway.evaluation.segments import SEGMENTS, assign_segments
+from gateway.evaluation.significance import TIE, PairedTest, holm_correct, paired_test
+from gateway.reports.measures import Measures, mean_measures, measure
 from providers.billing.pricing import total_cost
 
 EXAMPLES = 3
@@ -46,7 +46,7 @@ class Comparison:
         ]
         """The positions of the queries that none of those degraded on."""
         frequencies = [query.frequency or 0.0 for query in queries]
-        self.segments = segments_of(frequencies) if any(frequencies) else []
+        self.segments = assign_segments(frequencies) if any(frequencies) else []
         self.differences = self._differences()
 
     def mean(self, name: str) -> Measures | None:
@@ -77,16 +77,16 @@ class Comparison:
     def _ndcg(self, name: str) -> list[float]:
         return [self.measures[name][at].ndcg for at in self.counted]
 
-    def _differences(self) -> dict[tuple[str, str], Difference]:
+    def _differences(self) -> dict[tuple[str, str], PairedTest]:
         """Each pipeline against input order, and each later one against the first."""
         names = list(self.measures) if self.counted else []
         found = {
-            (name, baseline): paired(self._ndcg(name), self._ndcg(baseline))
+            (name, baseline): paired_test(self._ndcg(name), self._ndcg(baseline))
             for position, baseline in enumerate(names[:2])
             for name in names[position + 1 :]
         }
         for baseline in names[:2]:
-            allow_for_many([one for (_, against), one in found.items() if against == baseline])
+            holm_correct([one for (_, against), one in found.items() if against == baseline])
         return found
 
     def _pipeline(self, name: str) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from statistics import fmean
 from typing import Any
 
 from gateway.datasets.judgments import JudgedQuery
+from gateway.environment.errors import UsageError
 from gateway.environment.terminal import print_table
-from gateway.evaluation.measures import dcg, ndcg
-from gateway.evaluation.segments import SEGMENTS, segments_of
-from policies.errors import BadRequest
+from gateway.evaluation.segments import SEGMENTS, assign_segments
+from gateway.reports.measures import dcg, ndcg
 from policies.expansion.model import ExpansionModel
 from policies.expansion.spelling import stored_form
 from policies.items.ranking import Item
@@ -36,7 +36,7 @@ def grade_expansions(
 
     stated = [query.frequency or 0.0 for query in queries]
     frequencies = stated if any(stated) else learned
-    segments = segments_of(frequencies) if any(frequencies) else ["tail"] * len(queries)
+    segments = assign_segments(frequencies) if any(frequencies) else ["tail"] * len(queries)
     parts = {
         name: [grade for grade, its in zip(grades, segments, strict=True) if its == name]
         for name in SEGMENTS
@@ -73,7 +73,7 @@ def _text(item: Item, query: JudgedQuery) -> str:
     for name in TEXTS:
         if (text := item.fields.get(name)) is not None:
             return stored_form(str(text))
-    raise BadRequest(
+    raise UsageError(
         f'The query on line {query.line} has a candidate with no "expansion"; '
         "give the columns query, expansion and label, and fill them on every row"
     )

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from gateway.datasets.judgments import JudgedQuery
 from gateway.datasets.spreadsheets import save_csv
 from gateway.evaluation.comparison import Comparison
-from gateway.evaluation.measures import Measures
+from gateway.reports.measures import Measures
 
 QRELS = "qrels.txt"
 MAX_DECIMALS = 6

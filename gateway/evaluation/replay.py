@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gateway.evaluation.forecast import Plan
-from gateway.evaluation.runner import fault_of
+from gateway.evaluation.cost import Plan
+from gateway.evaluation.runner import describe_fault
 from gateway.experiments.arms import run_timed, top_ids
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
-from gateway.reports.experiments.comparison import PagePairs, Workload
-from gateway.reports.experiments.report import Agreement, Caveat, Side
+from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
+from gateway.reports.experiments.report import Agreement, PipelineFigures, ReportWarning
 from gateway.reports.models import Figures
 from gateway.storage.captures import Volume, read_capture
 from gateway.storage.log_reader import LoggedRequest
@@ -44,8 +44,8 @@ class ReplayReport(Figures):
     samples: int
     changed: int
     """Pages whose first ten differ."""
-    before: Side
-    after: Side
+    before: PipelineFigures
+    after: PipelineFigures
     agreement: Agreement | None
     risers: list[Mover]
     """The items that most often move up within, or into, the first ten."""
@@ -53,14 +53,14 @@ class ReplayReport(Figures):
     spent_usd: float
     """What the replay itself is known to have cost."""
     projection: Projection
-    warnings: list[Caveat]
+    warnings: list[ReportWarning]
 
 
 class Replay:
     def __init__(self, tenant: Tenant, pipeline: str | None) -> None:
         self._tenant = tenant
         self._pipeline = pipeline
-        self._before, self._after, self._pairs = Workload(), Workload(), PagePairs()
+        self._before, self._after, self._pairs = PipelineTotals(), PipelineTotals(), PagePairs()
         self._pipelines: tuple[set[str], set[str]] = set(), set()
         self._risers: Counter[str] = Counter()
         self._fallers: Counter[str] = Counter()
@@ -115,7 +115,7 @@ class Replay:
             spent_usd=round(self._spent_usd, 9),
             projection=_projection(before, after, traffic),
             warnings=[
-                Caveat(code=code, message=f"{count:,} of the requests {message}")
+                ReportWarning(code=code, message=f"{count:,} of the requests {message}")
                 for (code, message), count in self._troubles.most_common(MAX_CAUSES)
             ],
         )
@@ -129,7 +129,7 @@ def _work_of(logged: LoggedRequest) -> RunCost:
 
 def _troubles_of(logged: LoggedRequest, report: RunState) -> Iterator[tuple[str, str]]:
     """What else than the edit may have moved a page."""
-    if fault := fault_of(report):
+    if fault := describe_fault(report):
         yield "degraded", f"were degraded in the replay: {fault}"
     if logged.degraded:
         yield "served_degraded", "were degraded when they were served"
@@ -143,11 +143,11 @@ def _movers(counts: Counter[str]) -> list[Mover]:
     return [Mover(id=item, pages=pages) for item, pages in counts.most_common(MAX_MOVERS)]
 
 
-def _projection(before: Side, after: Side, traffic: Volume) -> Projection:
+def _projection(before: PipelineFigures, after: PipelineFigures, traffic: Volume) -> Projection:
     days = ((traffic.last or 0) - (traffic.first or 0)) / DAY_S
     monthly = 30 * traffic.requests / days if days >= 1 else None
 
-    def spend(side: Side, requests: float | None) -> float | None:
+    def spend(side: PipelineFigures, requests: float | None) -> float | None:
         rate = side.cost_per_1k_usd
         return None if rate is None or requests is None else round(rate * requests / 1000, 9)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gateway.datasets.judgments import JudgedQuery
+from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
 from policies.config.references import unknown
 from policies.errors import BadRequest
@@ -35,22 +36,22 @@ class CostCap:
 
     def charge(self, cost_usd: float | None) -> None:
         if cost_usd is None and self.max_cost is not None:  # A fallback, which no forecast covers.
-            raise BadRequest(
+            raise UsageError(
                 "Stopped: a provider with no known price was called, so --max-cost cannot be kept; "
                 "give it a `price` in gateway.yaml."
             )
         self.spent += cost_usd or 0.0
         if self.max_cost is not None and round(self.spent, 9) > self.max_cost:
-            raise BadRequest(f"Stopped at ${self.spent:.4f}, past --max-cost {self.max_cost:g}.")
+            raise UsageError(f"Stopped at ${self.spent:.4f}, past --max-cost {self.max_cost:g}.")
 
 
 def check_pipelines(policy: Policy, names: Sequence[str]) -> None:
     for name in names:
         if name not in policy.pipelines:
-            raise BadRequest(f"--pipeline: {unknown('pipeline', name, policy.pipelines)}")
+            raise UsageError(f"--pipeline: {unknown('pipeline', name, policy.pipelines)}")
 
 
-async def run_trials(
+async def run_queries(
     tenant: Tenant, pipeline: str, queries: Sequence[JudgedQuery], allowance: CostCap
 ) -> list[QueryResult]:
     """One at a time and past the score cache, so that latency and cost are a new query's."""
@@ -71,10 +72,10 @@ async def _trial(tenant: Tenant, pipeline: str, query: JudgedQuery) -> QueryResu
         return QueryResult([], cost_usd=state.cost_usd, fault=str(error))
     latency_ms = run.latency_s * 1000
     warnings = [warning.message for warning in state.warnings]
-    return QueryResult(run.ranking, latency_ms, state.cost_usd, fault_of(state), warnings)
+    return QueryResult(run.ranking, latency_ms, state.cost_usd, describe_fault(state), warnings)
 
 
-def fault_of(state: RunState) -> str | None:
+def describe_fault(state: RunState) -> str | None:
     if not state.degraded:
         return None
     failures = (

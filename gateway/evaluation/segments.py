@@ -6,7 +6,7 @@ from collections.abc import Sequence
 SEGMENTS = ("head", "middle", "tail")
 
 
-def segments_of(frequencies: Sequence[float]) -> list[str]:
+def assign_segments(frequencies: Sequence[float]) -> list[str]:
     """Each query's segment. Each holds about a third of all searches, the commonest first.
 
     Queries of one frequency are never split: they go where the middle of their searches falls.

@@ -16,7 +16,7 @@ TIE = 1e-9
 
 
 @dataclass
-class Difference:
+class PairedTest:
     mean: float
     interval: tuple[float, float]
     """With 95% confidence."""
@@ -41,17 +41,17 @@ class Difference:
         )
 
 
-def paired(values: Sequence[float], baseline: Sequence[float]) -> Difference:
+def paired_test(values: Sequence[float], baseline: Sequence[float]) -> PairedTest:
     """A randomisation test and a bootstrap interval, seeded so that they repeat."""
     changes = np.subtract(values, baseline, dtype=float)
     changes[abs(changes) < TIE] = 0
     interval, p_value = (_drawn if len(changes) <= MAX_DRAWN else _approximated)(changes)
     wins, losses = int((changes > 0).sum()), int((changes < 0).sum())
     ties = len(changes) - wins - losses
-    return Difference(float(changes.mean()), interval, p_value, wins, losses, ties)
+    return PairedTest(float(changes.mean()), interval, p_value, wins, losses, ties)
 
 
-def allow_for_many(differences: Sequence[Difference]) -> None:
+def holm_correct(differences: Sequence[PairedTest]) -> None:
     """Raise the p-values by Holm's method, so that trying more pipelines finds no more flukes."""
     floor = 0.0
     for done, difference in enumerate(sorted(differences, key=lambda one: one.p_value)):

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TypeVar
 
 from gateway.experiments.runner import ExperimentRunner
-from gateway.reports.experiments.analysis import analyse
+from gateway.reports.experiments.analysis import experiment_report
 from gateway.reports.experiments.report import ExperimentReport
-from gateway.reports.subprocess import LongReports
+from gateway.reports.subprocess import ReportProcesses
 from gateway.storage.database import Database, SqlTask
 from gateway.storage.experiment_reader import Key, has_more_than
 from gateway.storage.request_log import RequestLog
@@ -22,7 +22,7 @@ class ReportRunner:
     def __init__(
         self,
         database: Database,
-        long_reports: LongReports,
+        long_reports: ReportProcesses,
         request_log: RequestLog,
         experiments: ExperimentRunner,
     ) -> None:
@@ -45,4 +45,4 @@ class ReportRunner:
         """Report on an experiment, including the requests that this worker has yet to write."""
         await asyncio.gather(self._request_log.flush(), self._experiments.shadow_log.flush())
         version = self._experiments.active_experiments(tenant)[name].version
-        return await self.run(partial(analyse, version=version), version.key)
+        return await self.run(partial(experiment_report, version=version), version.key)

@@ -22,7 +22,7 @@ PATIENCE_S = 600
 NICENESS = 10  # The very lowest priority would never finish on a busy machine.
 
 
-class LongReports:
+class ReportProcesses:
     def __init__(self, data: Path, database_url: str | None) -> None:
         self._where = data.absolute(), database_url
         self._one_at_a_time = asyncio.Lock()

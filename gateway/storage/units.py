@@ -3,10 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from policies.items.values import DAY_S as DAY_S
+
 Period = Literal["hour", "day", "month"]
 
 HOUR_S = 3600
-DAY_S = 86_400
 
 # Far above any real call. It keeps a vendor's nonsense from overflowing a 64-bit sum.
 _DEAREST_CALL_USD = 10_000.0

@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
-from policies.items.values import number_of, timestamp_of
+from policies.items.values import to_number, to_timestamp
 from policies.request.search import folded
 
 Path = tuple[str | None, ...]
@@ -53,7 +53,7 @@ def to_cel(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
-    if type(value) is not str or (number := number_of(value)) is None:
+    if type(value) is not str or (number := to_number(value)) is None:
         return value
     # As a decimal, a long article number would equal its neighbours.
     return to_cel(int(value)) if 15 < len(value) < 20 and value.isdecimal() else number
@@ -73,7 +73,7 @@ def _date(value: Any) -> Any:
     """ISO 8601 in UTC, whose order as text is the order in time."""
     if type(value) is str and _UTC_SECONDS.fullmatch(value):
         return value[:19] + "+00:00"
-    seconds = timestamp_of(value)
+    seconds = to_timestamp(value)
     with suppress(ValueError):  # It may lie before the year 1.
         return value if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
     return value

@@ -22,7 +22,7 @@ _YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
 _LATEST_IN_SECONDS = 1e11
 
 
-def number_of(value: object) -> float | None:
+def to_number(value: object) -> float | None:
     """A field's value as a finite number, be it 4.5, "4.5", "$1,299.00", "12,99 €" or true."""
     if type(value) is float and math.isfinite(value):
         return value
@@ -42,7 +42,7 @@ def number_of(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def timestamp_of(value: object) -> float | None:
+def to_timestamp(value: object) -> float | None:
     """A field's date in seconds since 1970. None for 01/02/2027, which is two different days."""
     value = _single(value)
     text = str(value).strip() if type(value) in (str, int, float) else ""

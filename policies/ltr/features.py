@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from policies.items.fields import TEXT_FIELDS, labels_of, lookup, text_of, values_of
-from policies.items.values import DAY_S, number_of, timestamp_of
+from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.ltr.inputs import FeatureInputs
 from policies.ltr.matching import match, parts_of, rare_shares, terms_of
 
@@ -116,7 +116,7 @@ class _Reader:
             case "number":
                 return self._number(source)
             case "date":
-                dates = np.array(list(map(timestamp_of, self._values(source))), float)
+                dates = np.array(list(map(to_timestamp, self._values(source))), float)
                 return {"age": (self._scene.observed.time - dates) / DAY_S, "place": _places(dates)}
             case "label":
                 labels = self._labels(source)
@@ -170,7 +170,7 @@ class _Reader:
 
     def _number(self, source: str) -> Columns:
         sent = self._values(source)
-        numbers = [one if type(one) is float else number_of(one) for one in sent]
+        numbers = [one if type(one) is float else to_number(one) for one in sent]
         values = np.array(numbers, float)
         asked = {float(term) for term in self._terms if term.isascii() and term.isdigit()}
         in_query = [number in asked for number in numbers] if asked else 0

@@ -14,7 +14,7 @@ from policies.conditions.expressions import Formula
 from policies.config.references import Place, unknown
 from policies.items.fields import present, text_of, values_of
 from policies.items.ranking import Ranking, sort_by_score
-from policies.items.values import DAY_S, number_of, timestamp_of
+from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.run.context import RunContext
 from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
 from providers.base import NOISE_FLOOR
@@ -88,11 +88,11 @@ class Blend(Reordering):
                 return _percentiles([item.first_score for item in ranking])
             return _percentiles([-item.index for item in ranking])
         if field := NUMBER.fullmatch(signal):
-            numbers = await self._read(field[1], number_of, "a number", ranking, context, pace)
+            numbers = await self._read(field[1], to_number, "a number", ranking, context, pace)
             return _percentiles(numbers)
         if field := RECENCY.fullmatch(signal):
             kind = "a date such as 2027-12-26"
-            dates = await self._read(field[1], timestamp_of, kind, ranking, context, pace)
+            dates = await self._read(field[1], to_timestamp, kind, ranking, context, pace)
             if self.half_life_days:
                 return _decayed(dates, context.options.now.timestamp(), self.half_life_days * DAY_S)
             return _percentiles(dates)
@@ -100,7 +100,7 @@ class Blend(Reordering):
             values: list[float | None] = []
             async for batch in pace.batches(ranking):
                 values += await formula.of_items(batch, context, f'stage "{self.label}"')
-            return _percentiles(list(map(number_of, values)))
+            return _percentiles(list(map(to_number, values)))
         # That stage gave no scores. Its weight goes to the order so far, or an outage would hand
         # the whole ranking to margin or price.
         return current_scores(ranking)

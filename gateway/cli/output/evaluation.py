@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.environment.terminal import print_table, quoted
 from gateway.evaluation.comparison import EXAMPLES, Comparison
-from gateway.evaluation.measures import Measures
+from gateway.reports.measures import Measures
 from providers.billing.pricing import in_dollars
 
 VERDICTS = {

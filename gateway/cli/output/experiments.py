@@ -4,7 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gateway.environment.terminal import print_table, quoted
 from gateway.evaluation.replay import ReplayReport
-from gateway.reports.experiments.report import Agreement, Caveat, Effect, ExperimentReport, Side
+from gateway.reports.experiments.report import (
+    Agreement,
+    Effect,
+    ExperimentReport,
+    PipelineFigures,
+    ReportWarning,
+)
 from policies.experiments import Metric
 from providers.billing.pricing import in_dollars
 
@@ -67,13 +73,13 @@ def _effect_row(metric: Metric, effect: Effect, deciding: Metric | None) -> list
     ]
 
 
-def _show_sides(titles: Sequence[str], *sides: Side) -> None:
+def _show_sides(titles: Sequence[str], *sides: PipelineFigures) -> None:
     columns = [dict(_cells(side)) for side in sides]
     names = dict.fromkeys(name for column in columns for name in column)
     print_table(["", *titles], ([name, *(one.get(name, "-") for one in columns)] for name in names))
 
 
-def _cells(side: Side) -> Iterator[tuple[str, str]]:
+def _cells(side: PipelineFigures) -> Iterator[tuple[str, str]]:
     yield "pipeline", side.pipeline
     yield "requests", f"{side.samples:,}"
     if side.users is not None:
@@ -106,6 +112,6 @@ def _show_agreement(agreement: Agreement | None, titles: Sequence[str]) -> None:
     print()
 
 
-def _show_warnings(warnings: Iterable[Caveat]) -> None:
+def _show_warnings(warnings: Iterable[ReportWarning]) -> None:
     for warning in warnings:
         print(f"Warning: {warning.message}.")

@@ -3,18 +3,18 @@
 import os
 from pathlib import Path
 
-from policies.errors import BadRequest
+from gateway.environment.errors import UsageError
 
 
 def check_output(path: Path, source: Path | None) -> None:
     """Find out that a file cannot be written before the time and money have gone into it."""
     if path.is_dir():
-        raise BadRequest(f"{path} is a folder; name a file in it")
+        raise UsageError(f"{path} is a folder; name a file in it")
     if source and path.exists() and path.samefile(source):
-        raise BadRequest(f"{path} is the file that is being read; choose another name")
+        raise UsageError(f"{path} is the file that is being read; choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise BadRequest(f"{path} cannot be written; choose another place")
+        raise UsageError(f"{path} cannot be written; choose another place")
 
 
 def replace_file(path: Path, content: bytes) -> None:

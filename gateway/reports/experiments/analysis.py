@@ -13,11 +13,11 @@ from sqlalchemy import Connection
 
 from gateway.experiments.exposure import TOP_DEPTH, ExposureDetail, Reason, ShadowResult
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments.comparison import PagePairs, Workload
-from gateway.reports.experiments.report import Effect, ExperimentReport, Point, Verdict
+from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
+from gateway.reports.experiments.report import Effect, ExperimentReport, HistoryPoint, Verdict
 from gateway.reports.experiments.statistics import Estimate
 from gateway.reports.experiments.summary import caveats, summary
-from gateway.reports.experiments.user_metrics import METRICS, Action, Scorecard
+from gateway.reports.experiments.user_metrics import METRICS, Action, UserMetrics
 from gateway.storage.experiment_reader import with_feedback, with_shadows
 from gateway.storage.log_reader import read_ids
 
@@ -29,7 +29,7 @@ _read_note = msgspec.json.Decoder(ExposureDetail).decode
 _read_result = msgspec.json.Decoder(ShadowResult).decode
 
 
-def analyse(connection: Connection, version: ExperimentVersion) -> ExperimentReport:
+def experiment_report(connection: Connection, version: ExperimentVersion) -> ExperimentReport:
     """Takes seconds for a million requests. A server calls it through `LongReports`."""
     tally = _Tally(version)
     report = (_shadow if version.mode == "shadow" else _live)(connection, version, tally)
@@ -43,7 +43,7 @@ class _Tally:
 
     def __init__(self, version: ExperimentVersion) -> None:
         self._trial = version
-        self.control, self.variant = Workload(), Workload()
+        self.control, self.variant = PipelineTotals(), PipelineTotals()
         self.left_out: Counter[Reason] = Counter()
         self.dropped_cost_usd = 0.0
         self.samples = self.stand_ins = 0
@@ -119,7 +119,7 @@ class _Mark(NamedTuple):
 
 
 def _live(connection: Connection, version: ExperimentVersion, tally: _Tally) -> ExperimentReport:
-    card = Scorecard(interleaved=version.mode == "interleave")
+    card = UserMetrics(interleaved=version.mode == "interleave")
     marks: list[_Mark] = []
     spacing, latest = 1, 0.0
     for seq, grouped in groupby(with_feedback(connection, version.key), itemgetter(0)):
@@ -149,14 +149,14 @@ def _live(connection: Connection, version: ExperimentVersion, tally: _Tally) -> 
     if version.mode == "split":
         report.variant.users = card.variant_users
         report.control.users = card.users - card.variant_users
-    report.metrics = {metric: effect_of(card.estimate(metric)) for metric in METRICS}
+    report.metrics = {metric: to_effect(card.estimate(metric)) for metric in METRICS}
     report.verdict = report.metrics[version.metric].verdict
     report.history = [
-        Point(
+        HistoryPoint(
             time=_moment(mark.time),
             samples=mark.samples,
             users=mark.users,
-            **dict(effect_of(card.estimate(version.metric, mark.searches))),
+            **dict(to_effect(card.estimate(version.metric, mark.searches))),
         )
         for mark in marks
     ]
@@ -171,7 +171,7 @@ def _actions(ids: str, rows: list[Any]) -> Iterator[Action]:
             yield page.index(item), kind, value
 
 
-def effect_of(estimate: Estimate) -> Effect:
+def to_effect(estimate: Estimate) -> Effect:
     control, variant, radius = estimate
     difference = low = high = None
     verdict: Verdict = "undecided"

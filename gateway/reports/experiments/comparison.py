@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
-from gateway.reports.experiments.report import Agreement, Difference, Side
+from gateway.reports.experiments.report import Agreement, PipelineFigures, QueryDifference
 from gateway.reports.models import Latency
 from policies.request.search import normalised
 
@@ -14,7 +14,7 @@ MAX_DIFFERENCES = 10
 HISTOGRAM_STEPS = 10
 
 
-def overlap_of(one: Sequence[str], other: Sequence[str]) -> float:
+def average_overlap(one: Sequence[str], other: Sequence[str]) -> float:
     """Average overlap: a difference at the top counts at every depth, and so weighs the most."""
     if one[:TOP_DEPTH] == other[:TOP_DEPTH]:
         return 1.0
@@ -44,7 +44,7 @@ class _Runs:
         return Latency(mean=round(sum(ordered) / len(ordered), 2), p50=p50, p95=p95, p99=p99)
 
 
-class Workload:
+class PipelineTotals:
     """Everything that one pipeline ran."""
 
     def __init__(self) -> None:
@@ -59,9 +59,9 @@ class Workload:
         self._hits += work.cache_hits
         self._misses += work.cache_misses
 
-    def side(self, pipeline: str) -> Side:
+    def side(self, pipeline: str) -> PipelineFigures:
         samples, documents = len(self._all.latencies), self._hits + self._misses
-        return Side(
+        return PipelineFigures(
             pipeline=pipeline,
             samples=samples,
             latency_ms=self._all.latency(),
@@ -95,7 +95,7 @@ class PagePairs:
         self._identical = self._same_first = 0
 
     def add(self, query: str, control: Sequence[str], variant: Sequence[str]) -> None:
-        overlap = overlap_of(control, variant)
+        overlap = average_overlap(control, variant)
         self._histogram[min(int(overlap * HISTOGRAM_STEPS), HISTOGRAM_STEPS - 1)] += 1
         self._identical += overlap == 1
         self._same_first += control[:1] == variant[:1]
@@ -120,9 +120,9 @@ class PagePairs:
         )
 
 
-def _difference(seen: _Query) -> Difference:
+def _difference(seen: _Query) -> QueryDifference:
     control, variant = (page.split("\0") if page else [] for page in seen.pages)
     overlap = seen.overlaps / seen.samples
-    return Difference(
+    return QueryDifference(
         query=seen.text, samples=seen.samples, overlap=overlap, control=control, variant=variant
     )

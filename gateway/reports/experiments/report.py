@@ -12,7 +12,7 @@ from policies.experiments import Metric, Mode
 Verdict = Literal["control", "variant", "undecided"]
 
 
-class Side(Figures):
+class PipelineFigures(Figures):
     """What one pipeline took. Figures are null until it has run."""
 
     pipeline: str
@@ -49,7 +49,7 @@ class Effect(Figures):
     verdict: Verdict
 
 
-class Point(Effect):
+class HistoryPoint(Effect):
     """The verdict's metric over the searches up to a time, with all feedback on them so far."""
 
     time: datetime
@@ -57,7 +57,7 @@ class Point(Effect):
     users: int
 
 
-class Difference(Figures):
+class QueryDifference(Figures):
     """A query on which two pipelines disagree, with the ids of its most different pair of pages."""
 
     query: str
@@ -77,11 +77,11 @@ class Agreement(Figures):
     same_first_rate: float
     histogram: list[int]
     """Pages by their overlap, in ten equal steps from 0 to 1."""
-    differences: list[Difference]
+    differences: list[QueryDifference]
     """The queries that differ most, least overlap first."""
 
 
-class Caveat(Figures):
+class ReportWarning(Figures):
     code: str
     message: str
 
@@ -101,14 +101,14 @@ class ExperimentReport(Figures):
     status: Literal["scheduled", "running", "ended"]
     first_at: datetime | None
     last_at: datetime | None
-    control: Side
-    variant: Side
+    control: PipelineFigures
+    variant: PipelineFigures
     users: int | None = None
     """Null in a shadow."""
     metric: Metric | None = None
     """Null in a shadow."""
     metrics: dict[Metric, Effect] = Field(default={})
-    history: list[Point] = Field(default=[])
+    history: list[HistoryPoint] = Field(default=[])
     """Up to 60 points, oldest first."""
     agreement: Agreement | None = None
     """Only in a shadow."""
@@ -120,4 +120,4 @@ class ExperimentReport(Figures):
     """What variant runs that were not counted are known to have cost."""
     left_out: dict[Reason, int] = Field(default={})
     """Requests that were not counted, by reason."""
-    warnings: list[Caveat] = Field(default=[])
+    warnings: list[ReportWarning] = Field(default=[])

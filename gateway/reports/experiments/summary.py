@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from gateway.experiments.exposure import Reason
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments.report import Caveat, Effect, ExperimentReport, Side
+from gateway.reports.experiments.report import (
+    Effect,
+    ExperimentReport,
+    PipelineFigures,
+    ReportWarning,
+)
 from gateway.reports.experiments.statistics import is_skewed
 from gateway.storage.units import DAY_S
 from providers.billing.pricing import in_dollars
@@ -43,7 +48,7 @@ def _on_relevance(report: ExperimentReport) -> str:
     return f'The {report.verdict}, "{winner.pipeline}", is better on {report.metric}.'
 
 
-def _trade_off(control: Side, variant: Side) -> str:
+def _trade_off(control: PipelineFigures, variant: PipelineFigures) -> str:
     if not (control.latency_ms and variant.latency_ms):
         return ""
     return (
@@ -53,20 +58,20 @@ def _trade_off(control: Side, variant: Side) -> str:
     )
 
 
-def _price(side: Side) -> str:
+def _price(side: PipelineFigures) -> str:
     cost = side.cost_per_1k_usd
     return "an unknown amount" if cost is None else in_dollars(cost)
 
 
 def caveats(
     report: ExperimentReport, version: ExperimentVersion, stand_ins: int
-) -> Iterator[Caveat]:
+) -> Iterator[ReportWarning]:
     for code, message in (*_about_data(report, version), *_about_sides(report, version)):
-        yield Caveat(code=code, message=message)
+        yield ReportWarning(code=code, message=message)
     if stand_ins:
         cause = _REASONS["variant_refused"]
         message = f"the control served {stand_ins:,} of the variant's requests, which {cause}"
-        yield Caveat(code="variant_refused", message=message)
+        yield ReportWarning(code="variant_refused", message=message)
 
 
 def _about_data(report: ExperimentReport, version: ExperimentVersion) -> Iterator[tuple[str, str]]:

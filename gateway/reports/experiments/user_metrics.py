@@ -19,7 +19,7 @@ Action = tuple[int, str, float | None]
 """A position on the page, an event's type and its value."""
 
 
-class Scorecard:
+class UserMetrics:
     """Searches must be added in the order of time."""
 
     def __init__(self, *, interleaved: bool) -> None:

@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from gateway.clicks.table import Rows
-from gateway.reports.search_quality.report import Decline, Gap, Group, SearchQuality, Week
+from gateway.reports.search_quality.report import (
+    ContentGap,
+    QualityGroup,
+    QueryDecline,
+    SearchQuality,
+    Week,
+)
 from gateway.reports.search_quality.searches import read_searches
 from gateway.storage.units import DAY_S, HOUR_S
 
@@ -40,7 +46,7 @@ def search_quality(
         weeks=_weeks(rows),
         by=by,
         groups=[
-            Group(value=searches.groups[group], weeks=_weeks(rows[rows["group"] == group]))
+            QualityGroup(value=searches.groups[group], weeks=_weeks(rows[rows["group"] == group]))
             for group in commonest
         ],
         worse=_declines(telling, searches.queries),
@@ -77,7 +83,7 @@ def _sums(rows: Rows, values: Rows | None, queries: list[str]) -> NDArray[np.flo
     return np.bincount(rows["query"], values, len(queries)).astype(np.float64)
 
 
-def _declines(rows: Rows, queries: list[str]) -> list[Decline]:
+def _declines(rows: Rows, queries: list[str]) -> list[QueryDecline]:
     """The last seven days against those before, by a z-test with Benjamini and Hochberg's rule."""
     is_late = rows["time"] > rows["time"].max(initial=0) - WEEK_S
     periods = rows[~is_late], rows[is_late]
@@ -97,7 +103,7 @@ def _declines(rows: Rows, queries: list[str]) -> list[Decline]:
     found = order[: np.flatnonzero(passing).max(initial=-1) + 1]
     loss = (before - after) * counts[1]
     return [
-        Decline(
+        QueryDecline(
             query=queries[tested[at]],
             searches=int(counts[1, at]),
             before=round(before[at], 4),
@@ -108,7 +114,7 @@ def _declines(rows: Rows, queries: list[str]) -> list[Decline]:
     ]
 
 
-def _gaps(rows: Rows, queries: list[str]) -> list[Gap]:
+def _gaps(rows: Rows, queries: list[str]) -> list[ContentGap]:
     searches, empty, clicked = (
         _sums(rows, values, queries) for values in (None, rows["empty"], rows["ndcg"] > 0)
     )
@@ -117,7 +123,7 @@ def _gaps(rows: Rows, queries: list[str]) -> list[Gap]:
     has_nothing = empty >= (1 - GAP_SHARE) * searches
     found = np.flatnonzero((searches >= MIN_SEARCHES) & (shunned | has_nothing))
     return [
-        Gap(
+        ContentGap(
             query=queries[at],
             searches=int(searches[at]),
             empty=int(empty[at]),

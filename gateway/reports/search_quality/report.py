@@ -14,13 +14,13 @@ class Week(Figures):
     """The mean over the clicked searches."""
 
 
-class Group(Figures):
+class QualityGroup(Figures):
     value: str | None
     """Null for the requests that had none."""
     weeks: list[Week]
 
 
-class Decline(Figures):
+class QueryDecline(Figures):
     """Scores are mean nDCG, with 0 for a search without a click."""
 
     query: str
@@ -31,7 +31,7 @@ class Decline(Figures):
     p_value: float
 
 
-class Gap(Figures):
+class ContentGap(Figures):
     query: str
     searches: int
     empty: int
@@ -45,7 +45,7 @@ class SearchQuality(Figures):
     tenant: str
     weeks: list[Week]
     by: str | None
-    groups: list[Group]
+    groups: list[QualityGroup]
     """The commonest values of `by` first."""
-    worse: list[Decline]
-    gaps: list[Gap]
+    worse: list[QueryDecline]
+    gaps: list[ContentGap]

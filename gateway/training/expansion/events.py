@@ -28,7 +28,7 @@ _TIME_OF_DAY = re.compile(r"\d\d?:")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?E\+(?:09|[1-9]\d)", re.IGNORECASE)
 
 
-class Event(NamedTuple):
+class SearchEvent(NamedTuple):
     """A search, or a click on one of its results. Whatever is unknown is ""."""
 
     user: str
@@ -40,7 +40,7 @@ class Event(NamedTuple):
     product: str
 
 
-def events_in_log(connection: Connection, tenant: str) -> Iterator[Event]:
+def events_in_log(connection: Connection, tenant: str) -> Iterator[SearchEvent]:
     for request in read_requests(connection, tenant):
         if request.shown == 0 and request.ids:  # With no results at all, it is worth learning from.
             continue
@@ -48,10 +48,10 @@ def events_in_log(connection: Connection, tenant: str) -> Iterator[Event]:
             shown = shown_with_worth(request) if request.events else ()
             who = request.user_hash or "", request.session_hash or ""
             for product in [item for item, worth in shown if worth] or [""]:
-                yield Event(*who, request.time, request.locale or "", request.query, product)
+                yield SearchEvent(*who, request.time, request.locale or "", request.query, product)
 
 
-def events_in_sheet(path: Path, date_order: DateOrder | None) -> Iterator[Event]:
+def events_in_sheet(path: Path, date_order: DateOrder | None) -> Iterator[SearchEvent]:
     rows = []
     times: dict[str, int] = {}
     with open_sheet(path, REQUIRED, OPTIONAL) as sheet:
@@ -68,7 +68,7 @@ def events_in_sheet(path: Path, date_order: DateOrder | None) -> Iterator[Event]
                 rows.append((*who, time, locale, query, product))
         seconds = seconds_of(sheet, times, date_order)
     for user, session, time, locale, query, product in rows:
-        yield Event(user, session, seconds[time], locale, query, product)
+        yield SearchEvent(user, session, seconds[time], locale, query, product)
 
 
 def _cell(sheet: Sheet, row: Row, column: str) -> str:

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from gateway.training.expansion.events import Event
+from gateway.training.expansion.events import SearchEvent
 from policies.expansion.spelling import MAX_QUERY_LENGTH, stored_form
 from policies.request.search import normalised_locale
 
@@ -39,7 +39,7 @@ class Sessions:
     """For each pair: its search, its product, and whether that very search got the click."""
 
 
-def sessions_of(events: Iterable[Event]) -> Sessions:
+def split_sessions(events: Iterable[SearchEvent]) -> Sessions:
     users, visits, locales, queries, products = (_numbering() for _ in range(5))
     numbers, times = array("q"), array("d")
     for user, telemetry, time, locale, query, product in events:

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from gateway.training.expansion.senses import Sense
+from gateway.training.expansion.localized_queries import Sense
 from gateway.training.expansion.sessions import Ints
 from gateway.training.expansion.vectors import Vectors, unit
 from policies.expansion.spelling import Speller, sorted_words

@@ -7,7 +7,7 @@ from typing import Literal
 
 from gateway.datasets.spreadsheets import Sheet, is_number
 from gateway.storage.units import DAY_S
-from policies.items.values import parsed_time, timestamp_of
+from policies.items.values import parsed_time, to_timestamp
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -64,7 +64,7 @@ def _date_order(sheet: Sheet, lines: Mapping[str, int], given: DateOrder | None)
 def _from_number(number: float) -> float | None:
     if int(number) in SERIAL_DAYS:
         return round((number - SERIAL_DAY_OF_1970) * DAY_S)
-    return timestamp_of(int(number)) if number >= EARLIEST_UNIX_TIME else None
+    return to_timestamp(int(number)) if number >= EARLIEST_UNIX_TIME else None
 
 
 def _from_text(text: str, order: DateOrder) -> float | None:

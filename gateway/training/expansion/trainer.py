@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gateway.training.expansion.drawing import draw_map
+from gateway.environment.errors import UsageError
+from gateway.training.expansion.localized_queries import (
+    MIN_USERS,
+    MIN_VISITORS,
+    Sense,
+    keys_to,
+    senses_of,
+)
 from gateway.training.expansion.neighbours import nearest
-from gateway.training.expansion.senses import MIN_USERS, MIN_VISITORS, Sense, keys_to, senses_of
 from gateway.training.expansion.sessions import Ints, Sessions
 from gateway.training.expansion.slips import lean_on_spelling
-from gateway.training.expansion.vectors import Pairs, Vectors, vectors_of
-from policies.errors import BadRequest
+from gateway.training.expansion.tsne import draw_map
+from gateway.training.expansion.vectors import Pairs, Vectors, train_vectors
 from policies.expansion.model import MAX_EXPANSIONS, MAX_LANGUAGES, ROW, Contents
 from policies.expansion.spelling import Index, Speller
 
@@ -27,18 +33,18 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
     """The model, and counts of what went into it."""
     senses, sense_of = senses_of(sessions, sort_words)
     if not senses:
-        raise BadRequest(
+        raise UsageError(
             f"There is nothing to learn from: {sessions.events:,} events, and no click "
             "after a query. Send clicks to /v1/feedback, or give a CSV file that names products."
         )
     shared = np.array([at for at, sense in enumerate(senses) if sense.shown_as], np.int64)
     if not len(shared):
-        raise BadRequest(
+        raise UsageError(
             f"No query may be suggested: none that led to a click was typed by {MIN_USERS} users "
             f"or in {MIN_VISITORS} sessions. Send user.id or user.session_id, and collect more."
         )
     pairs = _pairs(sessions, sense_of)
-    vectors = vectors_of(pairs, len(senses))
+    vectors = train_vectors(pairs, len(senses))
 
     # A suggestion stands for all senses of its query, and is drawn where the first of them is.
     firsts = {senses[at].query: at for at in reversed(shared.tolist())}

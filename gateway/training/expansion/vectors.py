@@ -40,7 +40,7 @@ class _Sentences:
             yield from shuffled[start : start + CHUNK].tolist()
 
 
-def vectors_of(pairs: Pairs, senses: int) -> Vectors:
+def train_vectors(pairs: Pairs, senses: int) -> Vectors:
     """A unit vector for each sense."""
     from scipy.sparse import csr_array
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from policies.items.fields import labels_of, lookup, text_of
-from policies.items.values import number_of, timestamp_of
+from policies.items.values import to_number, to_timestamp
 from policies.ltr.features import ANY_TEXT, ITEM, Feature, Kind, aspects_of, request_values
 from policies.ltr.inputs import FeatureInputs
 from policies.ltr.matching import match, parts_of, terms_of
@@ -84,9 +84,9 @@ def _flattened(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str,
 
 def _measurable(name: str, values: list[Any]) -> Kind | None:
     sample = values[:: len(values) // 200 + 1]
-    if sum(number_of(value) is not None for value in sample) >= MOSTLY * len(sample):
+    if sum(to_number(value) is not None for value in sample) >= MOSTLY * len(sample):
         return "number"
-    others = [value for value in sample if timestamp_of(value) is None]
+    others = [value for value in sample if to_timestamp(value) is None]
     if len(others) <= (1 - MOSTLY) * len(sample):
         return "date"
     if len(others) < len(sample) * 2 / 3:  # Two days in five could also be a month.

@@ -54,7 +54,7 @@ class Dataset:
         return np.flatnonzero(np.repeat(searches, np.diff(self.starts)))
 
 
-def dataset_of(
+def build_dataset(
     examples: Iterable[Example], features: list[Feature], embedded_fields: Sequence[str] = ()
 ) -> Dataset:
     extractor = Extractor(features, REMEMBERED_MATCHES)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.reactions import shown_with_worth
-from gateway.evaluation.measures import dcg
+from gateway.reports.measures import dcg
 from gateway.storage.captures import read_capture
 from gateway.storage.log_reader import LoggedRequest, read_requests
 from gateway.training.ltr.examples import Example, Outcome

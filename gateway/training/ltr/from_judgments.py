@@ -9,7 +9,7 @@ import msgspec
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.runner import CostCap, fault_of
+from gateway.evaluation.runner import CostCap, describe_fault
 from gateway.training.ltr.examples import Example, Outcome
 from policies.errors import BadRequest
 from policies.items.ranking import without
@@ -49,7 +49,7 @@ async def judged_examples(
             allowance.charge(state.cost_usd)
         inputs = scene_before_model(tenant.policy.pipelines[pipeline].stages, run.context)
         if inputs is None or state.degraded:
-            left_out[fault_of(state) or "it has no candidates to rank"] += 1
+            left_out[describe_fault(state) or "it has no candidates to rank"] += 1
             continue
         below = without(run.state.history[-1][0], inputs.items)
         outcome = Outcome(query.labels_of(inputs.items), query.ideal_labels, query.labels_of(below))

@@ -14,20 +14,20 @@ import numpy as np
 from sqlalchemy import Connection
 
 from gateway.datasets.judgments import JudgedQuery, sorted_by_label
+from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.forecast import agree_to, forecast
+from gateway.evaluation.cost import agree_to, forecast
 from gateway.evaluation.runner import CostCap
 from gateway.runtime import offline_gateway
 from gateway.storage.database import Database
 from gateway.tenants.config.loading import Config
 from gateway.training.ltr.discovery import discover
-from gateway.training.ltr.examples import Dataset, Example, dataset_of
+from gateway.training.ltr.examples import Dataset, Example, build_dataset
 from gateway.training.ltr.from_clicks import clicked_examples
 from gateway.training.ltr.from_judgments import judged_examples, shuffled
 from gateway.training.ltr.neural import Loss, fit_network
-from gateway.training.ltr.validation import FOLDS, Fit, held_out, importance
+from gateway.training.ltr.validation import FOLDS, Fit, cross_validate, importance
 from policies.config.references import unknown
-from policies.errors import BadRequest
 from policies.items.fields import TEXT_FIELDS, present
 from policies.ltr.features import Matrix
 from policies.ltr.model import FORMAT, ModelFile
@@ -71,7 +71,7 @@ class Trainer:
             if isinstance(settings, EmbeddingSettings) and settings.enabled
         }
         if self.embedder not in embedders:
-            raise BadRequest(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
+            raise UsageError(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
         self._embeddings = Embeddings(self.embedder, embedders[self.embedder].models()[0], [])
 
     @property
@@ -126,13 +126,13 @@ class Trainer:
             wanted = next(chosen, TEXT_FIELDS)
             fields = present([item for inputs in all_inputs for item in inputs.items], wanted)
             if not fields:
-                raise BadRequest(
+                raise UsageError(
                     f"No candidate has a field to embed ({', '.join(wanted)}); "
                     "name yours under `fields` in the pipeline's score stage."
                 )
             self._embeddings.fields = fields
         features = discover(all_inputs, trust_order=trust_order)
-        return dataset_of(filter(self._is_on_scale, examples), features, fields)
+        return build_dataset(filter(self._is_on_scale, examples), features, fields)
 
     def _models_of(self, example: Example) -> dict[str, str]:
         """Where a capture does not name them, each stage had its first provider's first model."""
@@ -156,7 +156,7 @@ class Trainer:
             reasons = "".join(
                 f"\nLeft out {n:,}: {why}" for why, n in self._left_out.most_common(5)
             )
-            raise BadRequest(
+            raise UsageError(
                 f"Training needs {source} that tell better items from worse for at least {FOLDS} "
                 f"different queries, and found {taught}; {advice}.{reasons}"
             )
@@ -168,7 +168,7 @@ class Trainer:
             from gateway.training.ltr.lambdamart import fit_trees, pruned
 
             fit = fit_trees
-        tested = held_out(dataset, fit)
+        tested = cross_validate(dataset, fit)
         ranker, features = fit(dataset, np.ones(len(dataset.outcomes), bool)), dataset.features
         about: dict[str, Any] = {
             "ranker": f"neural, {self.loss}" if self._embeddings else "lambdamart",
@@ -197,12 +197,12 @@ class Trainer:
         ) as owner:
             managed = owner.services.providers[provider]
             if managed.start_failure:
-                raise BadRequest(f'provider "{provider}" could not start: {managed.start_failure}')
+                raise UsageError(f'provider "{provider}" could not start: {managed.start_failure}')
             await managed.provider.load_for(sample)
             try:
                 embeddings.model = str(managed.provider.model_for(sample))
             except LanguageUnsupported as error:
-                raise BadRequest(f'provider "{provider}": {error}') from None
+                raise UsageError(f'provider "{provider}": {error}') from None
             embedder = cast(Embedder, managed.provider)
             embed = partial(embedder.embed, tenant=self.tenant, model=embeddings.model)
             starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.measures import mean_measures, measure, ndcg
-from gateway.evaluation.significance import Difference, paired
+from gateway.evaluation.significance import PairedTest, paired_test
+from gateway.reports.measures import mean_measures, measure, ndcg
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Feature, Floats, Matrix
 from policies.ltr.rankers import Network, Trees
@@ -31,11 +31,11 @@ class HeldOut:
     queries: int
     before: dict[str, float]
     after: dict[str, float]
-    gain: Difference
+    gain: PairedTest
     """In nDCG@10."""
 
 
-def held_out(data: Dataset, fit: Fit) -> HeldOut:
+def cross_validate(data: Dataset, fit: Fit) -> HeldOut:
     """All searches for one query are in one fold."""
     fold = np.random.default_rng(0).permutation(data.queries.max() + 1)[data.queries] % FOLDS
     folds = FOLDS if len(data.gains) <= MAX_ROWS_FOR_EVERY_FOLD else 1
@@ -46,7 +46,7 @@ def held_out(data: Dataset, fit: Fit) -> HeldOut:
 
     tested = np.flatnonzero(fold < folds)
     (before, old), (after, new) = (_measured(data, tested, one) for one in (scores * 0, scores))
-    return HeldOut(folds, len(old), before, after, paired(new.tolist(), old.tolist()))
+    return HeldOut(folds, len(old), before, after, paired_test(new.tolist(), old.tolist()))
 
 
 def _measured(data: Dataset, searches: Indices, scores: Floats) -> tuple[dict[str, float], Floats]:

@@ -13,8 +13,8 @@ import httpx
 import pytest
 
 from gateway.cli import serve
+from gateway.environment.errors import UsageError
 from gateway.server import workers
-from policies.errors import BadRequest
 from tests.server import Server, eventually, write_config
 from tests.shop import outcomes, policy
 
@@ -113,7 +113,7 @@ def test_a_worker_is_replaced_even_while_the_files_are_broken():
 
 
 def test_a_malformed_host_is_explained():
-    with pytest.raises(BadRequest, match=r"a\.\.b:80: that is no host's name"):
+    with pytest.raises(UsageError, match=r"a\.\.b:80: that is no host's name"):
         serve._free_address("a..b", 80)
 
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gateway.evaluation.measures import measure
-from gateway.evaluation.segments import segments_of
-from gateway.evaluation.significance import allow_for_many, paired
+from gateway.evaluation.segments import assign_segments
+from gateway.evaluation.significance import holm_correct, paired_test
+from gateway.reports.measures import measure
 
 LABELS = st.lists(st.integers(0, 3), max_size=15)
 
@@ -24,26 +24,26 @@ def test_one_ranking_is_measured_as_trec_eval_does(returned, missed, k):
 @pytest.mark.parametrize("size", [200, 3000])
 def test_significance_is_close_to_the_paired_t_test(size):
     values = np.random.default_rng(3).normal(1.5 / size**0.5, 1, size)
-    ours, theirs = paired(values, np.zeros(size)), stats.ttest_1samp(values, 0)
+    ours, theirs = paired_test(values, np.zeros(size)), stats.ttest_1samp(values, 0)
     assert ours.p_value == pytest.approx(theirs.pvalue, abs=0.015)
     assert ours.interval == pytest.approx(tuple(theirs.confidence_interval()), abs=0.01)
 
 
 def test_a_few_queries_or_equal_rankings_decide_nothing():
-    assert paired([1.0] * 4, [0.0] * 4).verdict == "undecided"
-    assert paired([1.0] * 8, [0.0] * 8).verdict == "better"
+    assert paired_test([1.0] * 4, [0.0] * 4).verdict == "undecided"
+    assert paired_test([1.0] * 8, [0.0] * 8).verdict == "better"
     for size in (5, 2000):
-        same = paired([0.5] * size, [0.5] * size)
+        same = paired_test([0.5] * size, [0.5] * size)
         assert (same.p_value, same.ties) == (1, size)
 
 
 def test_trying_many_pipelines_raises_the_bar():
-    differences = [paired([1.0] * 6, [0.0] * 6) for _ in range(3)]
+    differences = [paired_test([1.0] * 6, [0.0] * 6) for _ in range(3)]
     assert differences[0].verdict == "better"
-    allow_for_many(differences)
+    holm_correct(differences)
     assert {one.verdict for one in differences} == {"undecided"}
 
 
 def test_segments_hold_a_third_of_the_searches_each():
-    assert segments_of([1] * 10 + [10, 5, 5]) == ["tail"] * 10 + ["head", "middle", "middle"]
-    assert segments_of([1000, 1, 0]) == ["head", "tail", "tail"]
+    assert assign_segments([1] * 10 + [10, 5, 5]) == ["tail"] * 10 + ["head", "middle", "middle"]
+    assert assign_segments([1000, 1, 0]) == ["head", "tail", "tail"]

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from gateway.experiments import background
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
 from gateway.reports.experiments import analysis
-from gateway.reports.experiments.comparison import overlap_of
+from gateway.reports.experiments.comparison import average_overlap
 from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
 from gateway.storage.retention import purge_batch
@@ -44,10 +44,10 @@ async def stored_shadows(shop):
 
 
 def test_overlap_weighs_the_top_most():
-    assert overlap_of("abc", "abc") == overlap_of("", "") == 1
-    assert overlap_of("abc", "acb") == pytest.approx((1 + 1 / 2 + 1) / 3)
-    assert overlap_of("abc", "bac") == pytest.approx((0 + 1 + 1) / 3)
-    assert overlap_of("abc", "xyz") == overlap_of("abc", "") == 0
+    assert average_overlap("abc", "abc") == average_overlap("", "") == 1
+    assert average_overlap("abc", "acb") == pytest.approx((1 + 1 / 2 + 1) / 3)
+    assert average_overlap("abc", "bac") == pytest.approx((0 + 1 + 1) / 3)
+    assert average_overlap("abc", "xyz") == average_overlap("abc", "") == 0
 
 
 async def test_a_shadow_compares_pages_and_claims_no_winner(open_shop, vendor):

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.environment.errors import UsageError
 from gateway.training.expansion import neighbours
-from gateway.training.expansion.events import Event
-from gateway.training.expansion.sessions import sessions_of
+from gateway.training.expansion.events import SearchEvent
+from gateway.training.expansion.sessions import split_sessions
 from gateway.training.expansion.trainer import train
 from gateway.training.expansion.vectors import unit
-from policies.errors import BadRequest
 from policies.expansion.model import ExpansionModel
 from policies.expansion.query_map import MAX_QUERIES
 from tests.search_sessions import hits, searched, simulate, small_shop, trained
@@ -67,11 +67,14 @@ def test_a_shop_with_one_kind_of_product():
 @pytest.mark.parametrize("sort_words", [False, True])
 def test_one_users_query_is_expanded_but_never_shown(sort_words):
     alone = [
-        Event("jo", f"s{n}", n * 9999, "", "zelda quibble", f"shoe-{n % 3}") for n in range(40)
+        SearchEvent("jo", f"s{n}", n * 9999, "", "zelda quibble", f"shoe-{n % 3}")
+        for n in range(40)
     ]
     # Jo again, before signing in, and callers who say nothing of who is searching.
-    alone += [Event("", f"s{n}", n * 9999 - 5, "", "zelda quibble", "shoe-1") for n in range(9)]
-    alone += [Event("", "", n, "", "zelda quibble", "shoe-1") for n in range(9)]
+    alone += [
+        SearchEvent("", f"s{n}", n * 9999 - 5, "", "zelda quibble", "shoe-1") for n in range(9)
+    ]
+    alone += [SearchEvent("", "", n, "", "zelda quibble", "shoe-1") for n in range(9)]
     saved = trained(small_shop() + alone, sort_words)
     assert "sneakers" in expansions(ExpansionModel(saved), "zelda quibble")
     assert b"zelda" not in saved and b"quibble" not in saved and b"shopper" not in saved
@@ -79,14 +82,14 @@ def test_one_users_query_is_expanded_but_never_shown(sort_words):
 
 @pytest.mark.parametrize(("sessions", "shown"), [(4, False), (5, True)])
 def test_it_takes_more_sessions_than_users(sessions, shown):
-    visits = [Event("", f"s{n}", 0, "", "kicks", f"shoe-{n % 3}") for n in range(sessions)]
+    visits = [SearchEvent("", f"s{n}", 0, "", "kicks", f"shoe-{n % 3}") for n in range(sessions)]
     assert (
         "kicks" in expansions(ExpansionModel(trained(small_shop() + visits)), "sneakers")
     ) == shown
 
 
 def test_repetition_by_one_user_does_not_move_a_query():
-    spam = [Event("bot", "", n * 9999, "", "tekkies", "bike-0") for n in range(2000)]
+    spam = [SearchEvent("bot", "", n * 9999, "", "tekkies", "bike-0") for n in range(2000)]
     assert expansions(ExpansionModel(trained(small_shop() + spam)), "tekkies")[0] == "sneakers"
 
 
@@ -149,7 +152,7 @@ def test_any_query_gets_ordered_expansions_without_repeats(query, locale):
 
 def led_to_clicks(*steps):
     """Steps are (user, minute, query, product)."""
-    found = sessions_of(Event(u, "", minute * 60, "", q, p) for u, minute, q, p in steps)
+    found = split_sessions(SearchEvent(u, "", minute * 60, "", q, p) for u, minute, q, p in steps)
     return {found.queries[at] for at in found.query[found.search]}
 
 
@@ -170,13 +173,13 @@ def test_a_click_without_a_query_belongs_to_the_search_before_it():
     ("events", "cause"),
     [
         ([], "nothing to learn"),
-        ([Event("a", "", 0, "", "lamp", "")], "nothing to learn"),
-        ([Event("", "", 0, "", "lamp", "p")] * 9, "user.id"),
+        ([SearchEvent("a", "", 0, "", "lamp", "")], "nothing to learn"),
+        ([SearchEvent("", "", 0, "", "lamp", "p")] * 9, "user.id"),
     ],
 )
 def test_too_little_to_learn_from(events, cause):
-    with pytest.raises(BadRequest, match=cause):
-        train(sessions_of(events))
+    with pytest.raises(UsageError, match=cause):
+        train(split_sessions(events))
 
 
 def test_cells_find_nearly_what_comparing_everything_finds(monkeypatch):

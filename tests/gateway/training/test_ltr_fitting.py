@@ -5,7 +5,7 @@ import pytest
 from gateway.training.ltr import lambdamart
 from gateway.training.ltr.examples import Dataset, Outcome
 from gateway.training.ltr.neural import gradients
-from gateway.training.ltr.validation import held_out
+from gateway.training.ltr.validation import cross_validate
 from policies.ltr.features import ANY_TEXT, MISSING, Feature
 from policies.ltr.rankers import Split, Trees
 
@@ -44,8 +44,10 @@ def test_what_is_learned_by_heart_is_no_gain():
     chance = np.random.default_rng(0)
     matrix = np.tile(chance.normal(size=(150, 4)), (10, 1))
     gains = np.tile(chance.integers(0, 2, 150), 10).astype(float)
-    by_query = held_out(dataset(matrix, gains, np.tile(np.arange(30), 10)), lambdamart.fit_trees)
-    by_search = held_out(dataset(matrix, gains, np.arange(300)), lambdamart.fit_trees)
+    by_query = cross_validate(
+        dataset(matrix, gains, np.tile(np.arange(30), 10)), lambdamart.fit_trees
+    )
+    by_search = cross_validate(dataset(matrix, gains, np.arange(300)), lambdamart.fit_trees)
     assert (by_query.gain.verdict, by_search.gain.verdict) == ("undecided", "better")
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.items.values import number_of, timestamp_of
+from policies.items.values import to_number, to_timestamp
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from policies.items.values import number_of, timestamp_of
     ],
 )
 def test_numbers(sent, number):
-    assert number_of(sent) == number
+    assert to_number(sent) == number
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,12 @@ def test_numbers(sent, number):
     ],
 )
 def test_spellings_of_one_day(sent):
-    assert timestamp_of(sent) == datetime(2026, 12, 5, tzinfo=UTC).timestamp()
+    assert to_timestamp(sent) == datetime(2026, 12, 5, tzinfo=UTC).timestamp()
 
 
 def test_partial_and_slashed_dates():
-    assert timestamp_of(1997) == timestamp_of("1997-01") == timestamp_of("1997-01-01")
-    assert timestamp_of("25/12/2026") == timestamp_of("12/25/2026") == timestamp_of("2026-12-25")
+    assert to_timestamp(1997) == to_timestamp("1997-01") == to_timestamp("1997-01-01")
+    assert to_timestamp("25/12/2026") == to_timestamp("12/25/2026") == to_timestamp("2026-12-25")
 
 
 @pytest.mark.parametrize(
@@ -67,10 +67,10 @@ def test_partial_and_slashed_dates():
     ["05/12/2026", "5-12-2026", "0000-00-00", "soon", "May", "5 Dec 2026 10:00 +9900", 0, True],
 )
 def test_what_is_no_certain_date(sent):
-    assert timestamp_of(sent) is None
+    assert to_timestamp(sent) is None
 
 
 @given(st.text() | st.text("0123456789-/.:, TZ+") | st.floats() | st.integers())
 def test_nothing_raises(sent):
-    assert isinstance(number_of(sent), float | None)
-    assert isinstance(timestamp_of(sent), float | None)
+    assert isinstance(to_number(sent), float | None)
+    assert isinstance(to_timestamp(sent), float | None)

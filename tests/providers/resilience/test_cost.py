@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from gateway.environment.errors import UsageError
 from gateway.evaluation.runner import CostCap
-from policies.errors import BadRequest
 from policies.run.context import RunOptions
 from providers.billing.limits import Budget, Caps
 from providers.billing.pricing import in_dollars
@@ -90,5 +90,5 @@ async def test_a_call_with_no_price_is_refused_under_a_budget(shop_on, vendor):
 
 def test_a_command_with_a_cost_limit_stops_at_an_unknown_cost():
     CostCap(None).charge(None)
-    with pytest.raises(BadRequest, match="no known price"):
+    with pytest.raises(UsageError, match="no known price"):
         CostCap(5.0).charge(None)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
+from gateway.environment.errors import UsageError
 from policies.errors import BadRequest
 from policies.ranker import RankCall, Tenant, new_context
 from policies.request.rank_request import RankRequest
@@ -56,17 +57,17 @@ async def forecast(tenant: Tenant, plans: Iterable[Plan]) -> Forecast:
 
 
 def agree_to(expected: Forecast, *, yes: bool, max_cost: float | None) -> None:
-    """Print the forecast, and raise `BadRequest` unless the spending may go ahead."""
+    """Print the forecast, and raise `UsageError` unless the spending may go ahead."""
     print(expected, file=sys.stderr)
     cost = expected.cost_usd
     if max_cost is not None and cost is None:
-        raise BadRequest("--max-cost cannot be kept; give each provider a `price` in gateway.yaml")
+        raise UsageError("--max-cost cannot be kept; give each provider a `price` in gateway.yaml")
     if max_cost is not None and cost and round(cost, 9) > max_cost:
-        raise BadRequest(f"That is more than --max-cost {max_cost:g}, so nothing was spent.")
+        raise UsageError(f"That is more than --max-cost {max_cost:g}, so nothing was spent.")
     if cost != 0 and not yes and sys.stdin.isatty() and sys.stderr.isatty():
         print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise BadRequest("Nothing was spent.")
+            raise UsageError("Nothing was spent.")
 
 
 async def _first_choices(
