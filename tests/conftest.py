@@ -1,3 +1,4 @@
+import os
 from contextlib import AsyncExitStack
 from itertools import count
 
@@ -28,6 +29,16 @@ async def open_shop(tmp_path):
 def vendor():
     with MockVendor() as mock:
         yield mock
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.browser import CHROMIUM, chromium  # Playwright is slow to import.
+
+    if not CHROMIUM:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture(autouse=True)

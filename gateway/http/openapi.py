@@ -37,7 +37,7 @@ INTRODUCTION = (
 _TEXT = Schema(type=OpenAPIType.STRING)
 
 
-def document_of(routes: Sequence[ControllerRouterHandler]) -> dict[str, Any]:
+def build_document(routes: Sequence[ControllerRouterHandler]) -> dict[str, Any]:
     key = SecurityScheme(type="http", scheme="bearer", description="A tenant's key, if it has any.")
     config = OpenAPIConfig(
         title="rerank-gateway",

@@ -13,7 +13,7 @@ from gateway.admission.task_timing import timing_tasks
 from gateway.console.routes import console
 from gateway.environment.gc_tuning import exempt_start_up
 from gateway.http.compat.routes import rerank
-from gateway.http.docs.routes import documenting
+from gateway.http.docs.routes import docs_routes
 from gateway.http.errors import error_response
 from gateway.http.middleware import GatewayMiddleware
 from gateway.http.monitor import Monitor
@@ -81,7 +81,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                     task.cancel()
 
     app = Litestar(
-        [*ROUTES, *documenting(ROUTES), console],
+        [*ROUTES, *docs_routes(ROUTES), console],
         lifespan=[running],
         exception_handlers={Exception: error_response},
         openapi_config=None,

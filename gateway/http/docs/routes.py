@@ -1,34 +1,46 @@
-"""`GET /docs` and `/openapi.json`. Both are built on first use, off the event loop."""
+"""`GET /docs` and `/openapi.json`.
+
+The page is RapiDoc. `vendor/` holds its script and licences, unchanged from the npm package.
+"""
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from litestar import MediaType, Response, get
+from litestar import MediaType, get
 from litestar.handlers import HTTPRouteHandler
-from litestar.types import ControllerRouterHandler
 
-from gateway.http.openapi import document_of
+from gateway.http.openapi import build_document
 
-NOTHING_FROM_OUTSIDE = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+FOLDER = Path(__file__).parent
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 
 
-def documenting(routes: Sequence[ControllerRouterHandler]) -> list[HTTPRouteHandler]:
-    """The routes that describe these ones."""
-    built = cache(lambda: document_of(routes))
+def docs_routes(api: Sequence[HTTPRouteHandler]) -> list[HTTPRouteHandler]:
+    """The routes that describe `api`. The document is built on first use, off the event loop."""
+    build_once = cache(lambda: build_document(api))
 
     @get(["/docs/openapi.json", "/openapi.json"], sync_to_thread=True)
     def document() -> dict[str, Any]:
-        return built()
+        return build_once()
 
-    @cache
-    def written() -> str:
-        from gateway.http.docs.page import page_of
+    return [document, page, viewer]
 
-        return page_of(built())
 
-    @get("/docs", media_type=MediaType.HTML, sync_to_thread=True)
-    def page() -> Response[str]:
-        return Response(written(), headers={"Content-Security-Policy": NOTHING_FROM_OUTSIDE})
+@get(
+    "/docs",
+    media_type=MediaType.HTML,
+    response_headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY},
+    sync_to_thread=True,
+)
+def page() -> bytes:
+    return (FOLDER / "index.html").read_bytes()
 
-    return [document, page]
+
+@get("/docs/rapidoc-min.js", media_type="text/javascript", sync_to_thread=True)
+def viewer() -> bytes:
+    return (FOLDER / "vendor/rapidoc-min.js").read_bytes()

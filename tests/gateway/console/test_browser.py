@@ -1,24 +1,15 @@
 import csv
 import json
-import os
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import CHROMIUM, chromium, sign_in
+from tests.browser import sign_in
 from tests.gateway.console.support import ADMIN_KEY, MARKUP, MARKUP_TENANT, SEARCH, SHOP_KEY
 from tests.server import eventually, write_config
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

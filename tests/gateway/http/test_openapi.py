@@ -1,7 +1,6 @@
 """The OpenAPI document against a live server. For a long run, set FUZZ_EXAMPLES."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -122,12 +121,3 @@ def test_a_missing_key_is_documented_wherever_it_is_refused(server, document):
     for path, method, operation in operations(document):
         refused = server.client.request(method, path, json={}).status_code == 401
         assert refused == ("401" in operation["responses"]) == ("security" in operation), path
-
-
-def test_the_page_has_every_route_and_fetches_nothing(server, document):
-    page = server.client.get("/docs")
-    assert page.headers["content-type"].startswith("text/html")
-    assert all(f"</b> {path}</span>" in page.text for path in document["paths"])
-    assert "<b>search_response</b>" in page.text
-    targets = re.findall(r'(?:href|src)="([^#][^"]*)"', page.text)
-    assert targets == ["data:,", "docs/openapi.json"]
