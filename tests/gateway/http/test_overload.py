@@ -44,8 +44,12 @@ async def test_an_overloading_tenant_alone_is_refused(server, path, list_name, k
     before = server.metrics(KEYS["ADMIN"])
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(server.url, connector=connector) as session:
+        flood = [
+            asyncio.create_task(call(session, "/v1/rank", KEYS["NOISY"], heavy)) for _ in range(50)
+        ]
+        await asyncio.sleep(0.05)  # So that the others queue behind it.
         replies = await asyncio.gather(
-            *(call(session, "/v1/rank", KEYS["NOISY"], heavy) for _ in range(50)),
+            *flood,
             *(call(session, path, KEYS["NOISY"], body) for _ in range(10)),
             *(call(session, path, KEYS["QUIET"], body) for _ in range(100)),
             call(session, "/healthz"),
