@@ -11,9 +11,10 @@ from pydantic import Field, model_validator
 from policies.config.references import Place, raise_mistakes
 from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Ranking, finalize_scores
+from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.rules.actions import apply_rules
-from policies.rules.filters import HiddenBy, apply_filters
-from policies.rules.schema import BaseRule, Filter, applicable
+from policies.rules.base import BaseRule, applicable
+from policies.rules.filters import Filter, HiddenBy, apply_filters
 from policies.run.context import RunContext
 from policies.run.state import StageTiming
 from policies.stages.base import Stage
@@ -56,6 +57,27 @@ class Pipeline(Settings):
 
     def providers_used(self) -> set[str]:
         return {name for stage in self.stages for name in stage.providers_used()}
+
+    def stages_before_ltr(self) -> Sequence[Stage]:
+        """The stages before its `ltr` stage, or before the place where one would go."""
+        roles = [stage.ltr_role for stage in self.stages]
+        if "model" in roles:
+            return self.stages[: roles.index("model")]
+        while roles and roles[-1] == "after":
+            roles.pop()
+        return self.stages[: len(roles)]
+
+    def ltr_signature(self) -> list[str]:
+        """Name each of those stages with its first provider, as a capture's `FeatureLog` does."""
+        stages = self.stages_before_ltr()
+        return [":".join([stage.label, *stage.providers_used()][:2]) for stage in stages]
+
+    def ltr_inputs(self, context: RunContext) -> FeatureInputs | None:
+        """What an `ltr` model saw, or would have seen, in a run that has just ended."""
+        if not context.state.history:
+            return None
+        inputs = feature_inputs(*context.state.history[len(self.stages_before_ltr())], context)
+        return inputs if inputs.items else None
 
     def check_request(self, context: RunContext) -> None:
         for stage in self.stages if context.candidates else ():

@@ -24,8 +24,9 @@ from policies.experiments import Experiment
 from policies.items.values import DAY_S
 from policies.pipeline import Pipeline
 from policies.request.search import SearchRequest
-from policies.rules.schema import Rule
+from policies.rules.actions import Rule
 from policies.run.state import RunState
+from policies.stages.base import Stage
 from providers.billing.limits import Caps, Rate
 from providers.schema import EnvName, Milliseconds, Settings, Several
 
@@ -99,36 +100,21 @@ class Policy(Settings):
         return pipelines
 
     @model_validator(mode="after")
-    def _rule_names_differ(self) -> Self:
-        raise_mistakes(_repeated_names("rule", [rule.name for rule in self.rules]))
+    def _parts_fit_together(self, info: ValidationInfo) -> Self:
+        raise_mistakes(self._mistakes(info))
         return self
 
-    @model_validator(mode="after")
-    def _experiment_names_differ(self) -> Self:
-        raise_mistakes(_repeated_names("experiment", [one.name for one in self.experiments]))
-        return self
-
-    @model_validator(mode="after")
-    def _can_expand(self) -> Self:
-        advice = "it needs a model; add `expansion: {model: PATH}` to the policy"
-        raise_mistakes(
-            (("pipelines", name, "stages", position, "expand"), advice)
-            for name, pipeline in self.pipelines.items()
-            for position, stage in enumerate(pipeline.stages)
-            if stage.type == "score" and stage.expand and not self.expansion
-        )
-        return self
-
-    @model_validator(mode="after")
-    def _ltr_models_get_their_scores(self, info: ValidationInfo) -> Self:
-        raise_mistakes(
-            (("pipelines", name, "stages", position, "model"), mismatch)
-            for name, pipeline in self.pipelines.items()
-            for position, stage in enumerate(pipeline.stages)
-            if stage.type == "ltr"
-            for mismatch in stage.mismatches(pipeline.stages[:position], scope_of(info).providers)
-        )
-        return self
+    def _mistakes(self, info: ValidationInfo) -> Iterator[tuple[Place, str]]:
+        yield from _repeated_names("rule", [rule.name for rule in self.rules])
+        yield from _repeated_names("experiment", [one.name for one in self.experiments])
+        for name, pipeline in self.pipelines.items():
+            for position, stage in enumerate(pipeline.stages):
+                place, earlier = ("pipelines", name, "stages", position), pipeline.stages[:position]
+                if stage.uses_expansion() and not self.expansion:
+                    advice = "it needs a model; add `expansion: {model: PATH}` to the policy"
+                    yield (*place, "expand"), advice
+                for below, message in stage.provider_mistakes(earlier, scope_of(info).providers):
+                    yield (*place, *below), message
 
     @property
     def expansion_model(self) -> ExpansionModel | None:
@@ -143,12 +129,20 @@ class Policy(Settings):
         """Changes with the policy's meaning and the files it reads, not with its layout."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:6]
 
+    def all_stages(self) -> list[Stage]:
+        return [stage for pipeline in self.pipelines.values() for stage in pipeline.stages]
+
+    def fields_read(self) -> set[str]:
+        """The candidates' fields that its stages, its rules and `id_field` name."""
+        readers: list[Stage | Rule] = [*self.all_stages(), *self.rules]
+        names = {name for reader in readers for name in reader.fields_read()}
+        return names | {self.id_field} if self.id_field else names
+
     def providers_used(self) -> set[str]:
-        return {name for pipeline in self.pipelines.values() for name in pipeline.providers_used()}
+        return {name for stage in self.all_stages() for name in stage.providers_used()}
 
     def providers_needed(self) -> set[str]:
-        stages = (stage for pipeline in self.pipelines.values() for stage in pipeline.stages)
-        return {name for stage in stages for name in stage.providers_needed()}
+        return {name for stage in self.all_stages() for name in stage.providers_needed()}
 
     def budgeted(self) -> Iterator[tuple[Place, Collection[Pipeline]]]:
         """Where each budget is written, and the pipelines that spend from it."""

@@ -23,7 +23,6 @@ from gateway.cli.options import (
 from gateway.cli.output.evaluation import show
 from gateway.cli.output.files import check_output
 from gateway.datasets.judgments import read_judgments
-from gateway.datasets.sheet_fields import fields_named
 from gateway.environment.errors import UsageError
 from gateway.evaluation.comparison import Comparison
 from gateway.evaluation.cost import agree_to, forecast
@@ -83,7 +82,7 @@ def command(
         return _grade(file, loaded.policies[tenant], k, fail_under, as_json)
     names = list(dict.fromkeys(pipeline or [DEFAULT]))
     check_pipelines(loaded.policies[tenant], names)
-    queries = read_judgments(file, fields_named(loaded.policies[tenant]))
+    queries = read_judgments(file, loaded.policies[tenant].fields_read())
     if runs:
         runs.mkdir(parents=True, exist_ok=True)
     if by_query:

@@ -19,7 +19,6 @@ from gateway.cli.options import (
 )
 from gateway.cli.output.files import check_output, replace_file
 from gateway.datasets.judgments import read_judgments
-from gateway.datasets.sheet_fields import fields_named
 from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.environment.terminal import print_table
@@ -84,7 +83,7 @@ def command(
 
     trainer = Trainer(loaded, tenant, pipeline, data, embedder, loss or "pairwise")
     if file:
-        queries = read_judgments(file, fields_named(loaded.policies[tenant]))
+        queries = read_judgments(file, loaded.policies[tenant].fields_read())
         model = trainer.from_judgments(queries, yes=yes, max_cost=max_cost)
     else:
         model = trainer.from_clicks(existing_database(loaded, data))

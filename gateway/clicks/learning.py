@@ -58,9 +58,8 @@ class ClickLearning:
 
     def statistics_for(self, tenant: str, policy: Policy) -> ClickStatistics:
         """The same object through any reload that keeps its scopes, while a policy holds it."""
-        stages = [stage for pipeline in policy.pipelines.values() for stage in pipeline.stages]
-        scopes = {stage.scope for stage in stages if stage.type == "clicks"}
-        if policy.log.capture or any(stage.type == "ltr" for stage in stages):
+        scopes = {scope for stage in policy.all_stages() for scope in stage.click_scopes()}
+        if policy.log.capture:
             scopes.add(None)
         if not scopes:
             return NoClicks()

@@ -10,7 +10,6 @@ from gateway.datasets.judgment_sheets import OPTIONAL
 from gateway.datasets.sheet_fields import (
     field_names,
     field_reader,
-    fields_named,
     item_rows,
     numbers_in,
 )
@@ -69,13 +68,7 @@ def _from_json(text: str) -> dict[str, Any]:
 
 
 def _from_rows(text: str, policy: Policy) -> list[Any]:
-    scored = [
-        name
-        for pipeline in policy.pipelines.values()
-        for stage in pipeline.stages
-        if stage.type == "score"
-        for name in stage.fields or ()
-    ]
+    scored = [name for stage in policy.all_stages() for name in stage.scored_fields()]
     required = {"title": list(dict.fromkeys([*TEXT_HEADINGS[1:], *scored]))}
     optional = {column: OPTIONAL[column] for column in ("id", "score")}
     try:
@@ -99,7 +92,7 @@ def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
     if len(rows) < MAX_CANDIDATES + ROWS_TO_SPARE:  # Or else there are too many in any case.
         rows = item_rows(rows, "title")
     text_heading = sheet.headings["title"]
-    names = field_names([text_heading, *sheet.others], fields_named(policy))
+    names = field_names([text_heading, *sheet.others], policy.fields_read())
     names = {"title": names.pop(text_heading), **names}
     fields_of = field_reader(sheet, rows, names, text_column="title")
     scores = numbers_in(sheet, rows, "score", {})

@@ -8,7 +8,6 @@ import msgspec
 
 from gateway.datasets.spreadsheets import Row, Sheet, heading_key, is_number
 from policies.items.fields import TEXT_FIELDS
-from policies.policy import Policy
 
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 TOTALS = ("total", "totals", "grandtotal", "sum")
@@ -16,14 +15,6 @@ UNIT = re.compile(r"\D{0,7}")
 MOSTLY = 0.75
 TRUTHS = {"true": True, "false": False}
 MAX_EXACT = 2**53
-
-
-def fields_named(policy: Policy) -> set[str]:
-    """The candidates' fields that its stages and rules name."""
-    written = policy.model_dump_json()
-    lists = re.findall(r'"(?:id_)?fields?":(\[[^]]*\]|"[^"]*")', written)
-    named = {name for found in lists for name in re.findall(r'"([^"]+)"', found)}
-    return named | set(re.findall(r"\bitem\.(\w+)", written))
 
 
 def item_rows(rows: Iterable[Row], key: str) -> list[Row]:

@@ -10,7 +10,6 @@ from policies.ranker import RankCall, Tenant, new_context
 from policies.request.rank_request import RankRequest
 from policies.run.context import RunOptions
 from policies.run.state import RunState
-from policies.stages.score import Score
 from providers.base import Job
 from providers.billing.pricing import in_dollars, total_cost
 from providers.resilience.managed import ManagedProvider
@@ -80,9 +79,7 @@ async def _first_choices(
     except BadRequest:  # The run would spend nothing either.
         return
     for stage in chosen.stages:
-        if not isinstance(stage, Score):
-            continue
-        for managed, offer in await stage.offers(request.candidates, context):
+        for managed, job in await stage.planned_jobs(request.candidates, context):
             if not (managed.skip_reason(request.private) or managed.start_failure):
-                yield managed, offer.job
+                yield managed, job
                 break

@@ -9,9 +9,11 @@ import msgspec
 from gateway.experiments.exposure import CONTROL, VARIANT
 from policies.items.ranking import Item, Ranking, finalize_scores
 from policies.ranker import Run
-from policies.rules.actions import apply_rules, pinned_places
+from policies.rules.actions import apply_rules
+from policies.rules.bury import Bury
 from policies.rules.filters import HiddenBy
-from policies.rules.schema import Bury, Limit, Pin
+from policies.rules.limit import Limit
+from policies.rules.pin import Pin, pinned_places
 from policies.run.state import RunState
 
 _BOTH_TEAMS = {CONTROL, VARIANT}
@@ -84,7 +86,7 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
     visible = {item.index: item for item in control.ranking}
     for item, rule in variant.hidden:
         if own := visible.pop(item.index, None):
-            rule.touch([own], control.context)
+            rule.record_match([own], control.context)
             control.hidden.append(HiddenBy(own, rule))
     theirs = []
     for item in variant.ranking:

@@ -74,7 +74,7 @@ def _digest(
         pipeline = policy.pipelines[name]
         parts.append(pipeline.model_dump(mode="json", exclude_defaults=True))
         parts += [_model(providers[used]) for used in sorted(pipeline.providers_used())]
-        expands = any(stage.type == "score" and stage.expand for stage in pipeline.stages)
+        expands = any(stage.uses_expansion() for stage in pipeline.stages)
         if expands and policy.expansion_model:
             parts.append(policy.expansion_model.digest)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:10]

@@ -9,8 +9,8 @@ from gateway.experiments.exposure import Exposure
 from policies.items.ranking import Item, Ranking, make_monotonic
 from policies.ranker import RankCall, Run, Tenant, new_context
 from policies.request.rank_request import RankRequest
-from policies.rules.filters import HiddenBy, apply_filters
-from policies.rules.schema import Filter, applicable
+from policies.rules.base import applicable
+from policies.rules.filters import Filter, HiddenBy, apply_filters
 from policies.run.state import RunState
 from providers.resilience.store import Store
 

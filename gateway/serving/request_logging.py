@@ -12,7 +12,6 @@ from policies.ltr.inputs import FORMAT, FeatureLog
 from policies.ranker import Run
 from policies.run.click_stats import click_id, scope_names
 from policies.run.response import RankResponse
-from policies.stages.ltr import scene_before_model, signature_of, stages_before_model
 
 MAX_DIGESTS = 400
 """More than click learning reads of one page."""
@@ -73,8 +72,7 @@ def _scope_first(run: Run) -> dict[str, Any]:
 
 def _features(run: Run) -> bytes | None:
     """The scores and click statistics of this moment, which training could never recover."""
-    stages = run.call.tenant.policy.pipelines[run.context.pipeline].stages
-    if not (inputs := scene_before_model(stages, run.context)):
+    pipeline = run.call.tenant.policy.pipelines[run.context.pipeline]
+    if not (inputs := pipeline.ltr_inputs(run.context)):
         return None
-    signature = signature_of(stages_before_model(stages))
-    return msgspec.json.encode(FeatureLog(FORMAT, signature, inputs.observed))
+    return msgspec.json.encode(FeatureLog(FORMAT, pipeline.ltr_signature(), inputs.observed))

@@ -57,6 +57,8 @@ class Expression(Generic[T]):
                 self._request_inputs.append((key, one))
         self._columns = list(dict.fromkeys(column for _, column, _, _ in self._item_inputs))
         self._required = _required_fields(inferred.inputs)
+        self.fields = {name for path in self._columns for name in path[1:] if name} - {"id"}
+        """The candidates' fields that it names."""
         self.reads_items = bool(self._columns)
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
         self.reads_only_scores = self.reads_scores and {("relevance",), ("provider",)} >= set(paths)

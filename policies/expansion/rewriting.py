@@ -13,7 +13,7 @@ CHARACTERS_READ = 200
 """Of each field."""
 
 
-def expanded(
+def expand_query(
     search: SearchRequest, model: ExpansionModel, most: int, documents: Sequence[Document]
 ) -> str:
     """The query, then up to `most` expansions, if it is in other words than the documents are.

@@ -16,6 +16,9 @@ TEXT_FIELDS = ("title", "name", "text", "description")
 MAX_VALUES = 1000
 """How much of a list or object is read. No model takes more, and millions would hold the loop."""
 
+MAX_EMBEDDED_LENGTH = 400
+"""In characters. The start of a description says what an item is, and embeds quickly."""
+
 ABSENT: Any = object()
 _CONTAINERS = {list, dict}
 _FIELDS = operator.attrgetter("fields")
@@ -74,6 +77,12 @@ def holds_more_than(values: Iterable[object], most: int) -> bool:
     """Looks at no more than that many."""
     sizes = (sum(map(len, level)) for level in levels_in(values))
     return any(total > most for total in accumulate(sizes))
+
+
+def text_to_embed(item: Item, names: Sequence[str]) -> str:
+    """Join the item's text in these fields. Trained `ltr` models depend on this exact form."""
+    texts = (text_of(lookup(item.fields, name)) for name in (["text"] if item.plain else names))
+    return ". ".join(text[:MAX_EMBEDDED_LENGTH] for text in texts if text)[:MAX_EMBEDDED_LENGTH]
 
 
 def labels_of(value: object) -> set[str]:

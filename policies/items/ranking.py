@@ -7,6 +7,8 @@ from itertools import filterfalse, pairwise
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from providers.base import NOISE_FLOOR
 
@@ -43,12 +45,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
     provider: str | None = None
     """The provider that gave `relevance`."""
     exact_match: bool = False
-    """Whether the query is one of its identifiers, such as its SKU."""
-
-    @property
-    def known_relevance(self) -> float:
-        """`relevance`, with 1 for an exact match and 0 for an item that no provider scored."""
-        return 1.0 if self.exact_match else self.relevance or 0.0
+    """Whether the query is one of its identifiers, such as its SKU. Its relevance is then 1."""
 
     def unranked(self) -> "Item":
         """The item as it was sent, for another run."""
@@ -120,6 +117,13 @@ def filled_scores(ranking: Ranking) -> list[float]:
     return scores[:-1]
 
 
+def midranks(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], int]:
+    """For each value, how many are lower plus half of those equal; and how many are not NaN."""
+    ordered = np.sort(values[~np.isnan(values)])
+    twice = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    return np.where(np.isnan(values), np.nan, twice / 2), len(ordered)
+
+
 def passing_limit(relevance: float) -> float:
     """The most relevance that another item may have for a boost or a few clicks to pass it."""
     return max(MAX_RELEVANCE_RATIO * relevance, NOISE_FLOOR)  # All beneath the floor are equal.
@@ -138,7 +142,7 @@ def finalize_scores(ranking: Ranking, candidates: Iterable[Item]) -> None:
     """
     if is_scored(candidates):
         for item in ranking:
-            item.score = item.known_relevance
+            item.score = item.relevance or 0.0
     make_monotonic(ranking)
 
 

@@ -11,7 +11,7 @@ from policies.config.references import Scope
 from policies.errors import ConfigError, ConfigIssue
 from policies.loading.yaml_source import Source
 from policies.policy import DEFAULT, Policy, RuleFile
-from policies.rules.schema import BaseRule
+from policies.rules.base import BaseRule
 from providers.schema import listed
 from providers.settings import ProviderSettings
 

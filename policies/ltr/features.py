@@ -7,7 +7,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from policies.items.fields import TEXT_FIELDS, labels_of, lookup, text_of, values_of
+from policies.items.fields import (
+    MAX_EMBEDDED_LENGTH,
+    TEXT_FIELDS,
+    labels_of,
+    lookup,
+    text_to_embed,
+    values_of,
+)
+from policies.items.ranking import midranks
 from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.ltr.inputs import FeatureInputs
 from policies.ltr.matching import match, parts_of, rare_shares, terms_of
@@ -25,7 +33,6 @@ MISSING = np.float32(-2 * LARGEST)
 ITEM = "item."
 ANY_TEXT = "item.*"
 PRIOR_CLICKS = 2.0
-MAX_EMBEDDED_LENGTH = 400
 
 ASPECTS: Mapping[Kind, tuple[str, ...]] = {
     "order": ("value", "behind"),
@@ -203,25 +210,12 @@ class _Reader:
 
 
 def _places(values: Floats) -> Floats:
-    """Each value's place among the others, from 0 for the lowest to 1."""
-    known = ~np.isnan(values)
-    ordered = np.sort(values[known])
-    twice = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
-    return np.where(known, twice / (2 * len(ordered) or 1), np.nan)
+    """Each value's percentile rank, from 0 to 1. Trained models depend on this exact form."""
+    ranks, count = midranks(values)
+    return ranks / (count or 1)
 
 
 def embedded_texts(inputs: FeatureInputs, fields: Sequence[str]) -> list[str]:
     """What a neural ranker embeds: the query, then each item."""
-    texts = (
-        ". ".join(
-            filter(
-                None,
-                (
-                    text_of(lookup(item.fields, name))[:MAX_EMBEDDED_LENGTH]
-                    for name in (["text"] if item.plain else fields)
-                ),
-            )
-        )
-        for item in inputs.items
-    )
-    return [text[:MAX_EMBEDDED_LENGTH] for text in (inputs.search.query, *texts)]
+    texts = [text_to_embed(item, fields) for item in inputs.items]
+    return [inputs.search.query[:MAX_EMBEDDED_LENGTH], *texts]

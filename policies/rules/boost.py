@@ -1,12 +1,38 @@
-"""How `boost` moves items: by position, and never past a far more relevant one."""
+"""The `boost` rule: move items by position, and never past a far more relevant one."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from math import inf
+from typing import Annotated, Literal, Self
 
+from pydantic import Field
+
+from policies.conditions.conditions import Where
+from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Item, Ranking, passing_limit
+from policies.rules.base import BaseRule
+from policies.run.context import RunContext
 
 TIE_BREAK = 1e-9
+
+
+class Boost(BaseRule):
+    """Moves the items that match, but never past one with over ten times their relevance."""
+
+    action: Literal["boost"]
+    where: Where
+    by: Annotated[float, Field(gt=0, le=1e6)]
+    """Divides the position: with 2 the 20th becomes about the 10th. Below 1 it demotes."""
+
+    @classmethod
+    async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
+        factors: dict[Item, float] = {}
+        for rule in rules:
+            matched = await rule.matching(ranking, context)
+            rule.record_match(matched, context)
+            for item in matched:
+                factors[item] = factors.get(item, 1.0) * rule.by
+        return move_matches_first(boosted(ranking, factors)) if factors else ranking
 
 
 def boosted(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
@@ -15,7 +41,7 @@ def boosted(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
     No item ends up above one that was ahead of it and has over ten times its relevance: a promoted
     item stops beneath such an item, and a demoted one stops above an item that it so outweighs.
     """
-    relevances = [item.known_relevance for item in ranking]
+    relevances = [item.relevance or 0.0 for item in ranking]
     limits = list(map(passing_limit, relevances))
     targets = [_target(place, factors.get(item, 1.0)) for place, item in enumerate(ranking)]
 

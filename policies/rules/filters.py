@@ -1,11 +1,19 @@
-"""`hide` and `keep`."""
+"""The `hide` and `keep` rules: remove items, before the stages or after them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from policies.conditions.conditions import Where
 from policies.items.ranking import Item, Ranking, without
-from policies.rules.schema import Filter
+from policies.rules.base import BaseRule
 from policies.run.context import RunContext
+
+
+class Filter(BaseRule):
+    """`hide` removes the items that match, and `keep` removes the rest."""
+
+    action: Literal["hide", "keep"]
+    where: Where
 
 
 class HiddenBy(NamedTuple):
@@ -30,7 +38,7 @@ async def apply_filters(
             and not (verdict is None and rule.where.reads_scores and item.relevance is None)
         ]
         if failed:
-            rule.touch(failed, context)
+            rule.record_match(failed, context)
             hidden += [HiddenBy(item, rule) for item in failed]
             ranking = without(ranking, failed)
     return ranking, hidden

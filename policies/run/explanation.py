@@ -1,12 +1,10 @@
 """How each item came by its place, gathered only when a request asks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Literal
 
 import msgspec
 
-from policies.items.ranking import Item, Ranking, filled_scores
+from policies.items.ranking import Ranking, filled_scores
 
 
 class StagePosition(msgspec.Struct):
@@ -19,7 +17,8 @@ class StagePosition(msgspec.Struct):
 
 class RuleMatch(msgspec.Struct):
     name: str
-    action: Literal["hide", "keep", "boost", "bury", "limit", "pin"]
+    action: str
+    """As the policy writes it, such as `boost`."""
 
 
 class ItemExplanation(msgspec.Struct):
@@ -35,7 +34,3 @@ class Explanation:
     def after_stage(self, stage: str, ranking: Ranking) -> None:
         for position, (item, score) in enumerate(zip(ranking, filled_scores(ranking), strict=True)):
             self.stories[item.index].stages.append(StagePosition(stage, position + 1, score))
-
-    def touched(self, items: Iterable[Item], touch: RuleMatch) -> None:
-        for item in items:
-            self.stories[item.index].rules.append(touch)

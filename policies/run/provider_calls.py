@@ -2,17 +2,15 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from policies.run.context import RunContext
 from providers.base import Job
 from providers.resilience.calls import CallOptions
 from providers.resilience.managed import ManagedProvider
 from providers.text.language import TextSample, sample_text
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 
 def call_options(context: RunContext) -> CallOptions:
@@ -40,7 +38,7 @@ async def wait_for_model(context: RunContext, managed: ManagedProvider, sample: 
 
 async def embed(
     context: RunContext, stage: str, provider: str, texts: Sequence[str], model: str | None = None
-) -> "NDArray[np.float32] | None":
+) -> NDArray[np.float32] | None:
     """A unit vector for each text, or None, marked as degraded, if they cannot be had.
 
     Given `model`, the vectors are that model's or none.

@@ -2,18 +2,18 @@
 
 import re
 import statistics
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from policies.conditions.expressions import Formula
 from policies.config.references import Place, unknown
-from policies.items.fields import present, text_of, values_of
-from policies.items.ranking import Ranking, sort_by_score
+from policies.items.fields import text_of, values_of
+from policies.items.ranking import Ranking, midranks, sort_by_score
 from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.run.context import RunContext
 from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
@@ -50,6 +50,13 @@ class Blend(Reordering):
                 with suppress(ValueError):  # It names a stage, or `mistakes` reports it.
                     formulas[signal] = Formula(signal)
         return formulas
+
+    def fields_read(self) -> Iterable[str]:
+        for signal in self.weights:
+            if field := NUMBER.fullmatch(signal) or RECENCY.fullmatch(signal):
+                yield field[1]
+            elif formula := self._formulas.get(signal):
+                yield from formula.fields
 
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         named = [FIRST_STAGE, *earlier]
@@ -114,8 +121,7 @@ class Blend(Reordering):
         context: RunContext,
         pace: StageDeadline,
     ) -> Column:
-        if not present(context.candidates, [name]):
-            self.warn_of_missing(name, context)
+        self.check_fields([name], context)
         sent = values_of(ranking, name)
         column: list[float | None] = []
         async for batch in pace.batches(sent, 200):
@@ -143,15 +149,11 @@ def _explain(signal: str, named: Collection[str]) -> str:
 
 
 def _percentiles(column: Column) -> list[float]:
-    """Each value's place among the others, on which neither skew nor an outlier has any effect."""
-    counts = Counter(column)
-    others = len(column) - counts.pop(None, 0) - 1
-    places: dict[float | None, float] = {None: NEUTRAL}
-    below = 0
-    for value in sorted(value for value in counts if value is not None):
-        places[value] = (below + (counts[value] - 1) / 2) / others if others else NEUTRAL
-        below += counts[value]
-    return [places[value] for value in column]
+    """Each value's percentile rank, from 0 to 1, which neither skew nor an outlier affects."""
+    ranks, count = midranks(np.array(column, float))
+    if count < 2:
+        return [NEUTRAL] * len(column)
+    return list(np.where(np.isnan(ranks), NEUTRAL, (ranks - 0.5) / (count - 1)).tolist())
 
 
 def _decayed(dates: Column, now: float, half_life_s: float) -> list[float]:

@@ -5,7 +5,7 @@ had in the same positions. It has a gamma prior, which clicks and looks update. 
 lift an item of low relevance above that prior until many shoppers have seen or chosen it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, repeat
 from math import sqrt
 from statistics import NormalDist
@@ -24,7 +24,7 @@ from policies.items.ranking import (
     reorder_keeping_scores,
 )
 from policies.request.search import normalised
-from policies.run.click_stats import FIRST_PAGE, ClickCounts, click_id
+from policies.run.click_stats import FIRST_PAGE, ClickCounts, Scope, click_id
 from policies.run.context import RunContext
 from policies.stages.base import Stage
 from providers.schema import Several
@@ -81,13 +81,18 @@ class Clicks(Stage):
     """Request attributes that keep evidence apart, such as `attributes.category`. Default: none,
     and for a blank query `attributes.category` and `attributes.page`."""
 
+    ltr_role = "after"
+
+    def click_scopes(self) -> Iterable[Scope]:
+        return [self.scope]
+
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         head, statistics = ranking[: self.depth], context.services.clicks
         ids = list(map(click_id, head))
         rate = statistics.click_rate
         priors = _priors(filled_scores(ranking)[: self.depth])
         scored = is_scored(context.candidates)
-        doubts = [scored and item.known_relevance < LOW_RELEVANCE for item in head]
+        doubts = [scored and (item.relevance or 0.0) < LOW_RELEVANCE for item in head]
         found = statistics.evidence(context.search, ids, self.scope)
         evidence = list(map(_credible, found, priors, doubts, repeat(rate)))
         due = rate * sum(one.looks * prior for one, prior in zip(evidence, priors, strict=True))
@@ -165,7 +170,7 @@ def _credible(
 def _unproven(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
     """The places, below the first page, of the items of low relevance that few have chosen and
     that a whole page of others outweighs."""
-    relevances = [item.known_relevance for item in items]
+    relevances = [item.relevance or 0.0 for item in items]
     tenth_best = sorted(relevances, reverse=True)[:FIRST_PAGE][-1]
     return {
         place

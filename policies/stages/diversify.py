@@ -1,22 +1,25 @@
 """The `diversify` stage: maximal marginal relevance."""
 
-from collections.abc import Collection
-from importlib import import_module
+from collections.abc import Collection, Iterable
 from itertools import takewhile
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from policies.config.references import EmbedderName
-from policies.items.fields import TEXT_FIELDS, any_plain, present, require_any
+from policies.items.fields import TEXT_FIELDS, any_plain, require_any
 from policies.items.ranking import Ranking, reorder_keeping_scores
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.reordering import Reordering, StageDeadline, current_scores
+from policies.stages.similarity import (
+    FieldSimilarity,
+    Similarity,
+    VectorSimilarity,
+    embedding_size,
+    most_marginally_relevant,
+)
 from providers.schema import OneOrMore
-
-if TYPE_CHECKING:
-    from policies.stages.similarity import Similarity
 
 DEPTH_FOR_A_MODEL = 100
 FEWEST = 3
@@ -41,10 +44,10 @@ class Diversify(Reordering):
     provider: EmbedderName | None = Field("embedding", validate_default=True)
     """Embeds the candidates when they bring no embeddings. null loads no model."""
 
-    def model_post_init(self, _: object) -> None:
-        import_module(
-            "policies.stages.similarity"
-        )  # numpy loads with the policy, not in a request.
+    ltr_role = "after"
+
+    def fields_read(self) -> Iterable[str]:
+        return self.fields or ()
 
     def providers_used(self) -> Collection[str]:
         return [self.provider] if self.provider and not self.fields else []
@@ -53,8 +56,6 @@ class Diversify(Reordering):
         return ()  # The candidates may bring their own embeddings.
 
     def check_request(self, context: RunContext) -> None:
-        from policies.stages.similarity import embedding_size
-
         sent = context.candidates
         if not embedding_size(sent) and (self.fields or (self.provider and len(sent) >= FEWEST)):
             require_any(sent, self.fields or TEXT_FIELDS, self.label)
@@ -62,8 +63,6 @@ class Diversify(Reordering):
     async def reorder(
         self, ranking: Ranking, context: RunContext, pace: StageDeadline
     ) -> Ranking | None:
-        from policies.stages.similarity import most_marginally_relevant
-
         relevance = self._relevance_of_contenders(ranking)
         measures = await self._measures(ranking[: len(relevance)], context, pace)
         if not measures:
@@ -86,17 +85,12 @@ class Diversify(Reordering):
 
     async def _measures(
         self, items: Ranking, context: RunContext, pace: StageDeadline
-    ) -> "list[Similarity]":
-        from policies.stages.similarity import FieldSimilarity, VectorSimilarity, embedding_size
-
+    ) -> list[Similarity]:
         measures: list[Similarity] = []
         if size := embedding_size(context.candidates):
             measures.append(await VectorSimilarity.as_sent(items, size, pace))
         if self.fields:
-            found = present(context.candidates, self.fields)
-            for name in self.fields:
-                if name not in found:
-                    self.warn_of_missing(name, context)
+            found = self.check_fields(self.fields, context)
             if set(self.fields) & set(TEXT_FIELDS) and "text" not in found and any_plain(items):
                 found.append("text")
             if found:
@@ -106,7 +100,7 @@ class Diversify(Reordering):
         if not self.provider:
             self.warn_of_missing("embedding", context)
             return []
-        texts = await self.texts_of(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS, context)
+        texts = await pace.texts_to_embed(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS)
         vectors = await embed(context, self.label, self.provider, texts)
         if vectors is None:
             return []

@@ -1,27 +1,23 @@
 """The `ltr` stage: rank by a model that `train ltr` has made."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.config.model_files import is_unread
 from policies.config.references import Place, scope_of
-from policies.items.fields import present
 from policies.items.ranking import Ranking, append_below, sort_by_score, without
 from policies.ltr.features import Floats, embedded_texts
 from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.ltr.model import RETRAIN, LtrModel
 from policies.ltr.rankers import Network, Trees, sigmoid
+from policies.run.click_stats import Scope
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.base import Stage
 from policies.stages.reordering import Reordering, StageDeadline
-from policies.stages.score import Score
 from providers.settings import ProviderSettings, is_same_model
-
-FINISHING_STAGES = ("clicks", "diversify")
-"""A model belongs before these."""
 
 
 def _model(name: object, info: ValidationInfo) -> LtrModel | None:
@@ -60,6 +56,14 @@ class Ltr(Reordering):
     model: ModelPath
     """The path of a file from `train ltr`. A new file there is loaded like any edit."""
 
+    ltr_role = "model"
+
+    def fields_read(self) -> Iterable[str]:
+        return self.model.fields if self.model else ()
+
+    def click_scopes(self) -> Iterable[Scope]:
+        return [None]
+
     def providers_used(self) -> Collection[str]:
         ranker = self.model and self.model.ranker
         return [ranker.embeddings.provider] if isinstance(ranker, Network) else []
@@ -70,18 +74,19 @@ class Ltr(Reordering):
                 advice = f"put that stage before this one, or {RETRAIN} for this pipeline"
                 yield ("model",), f'it reads the scores of an earlier stage "{stage}"; {advice}'
 
-    def mismatches(
+    def provider_mistakes(
         self, earlier: Sequence[Stage], providers: Mapping[str, ProviderSettings | None]
-    ) -> Iterator[str]:
+    ) -> Iterable[tuple[Place, str]]:
         """Describe each earlier stage that scores with another model than the one in training."""
-        first = {one.label: one.providers[0] for one in earlier if isinstance(one, Score)}
+        first = {one.label: name for one in earlier if (name := one.relevance_provider())}
         for stage, trained_on in self.model.scorers.items() if self.model else ():
             settings = providers[first[stage]] if stage in first else None
             if settings and not _runs(settings, trained_on):
-                yield (
+                message = (
                     f'it was trained on the scores of {trained_on}, and stage "{stage}" asks '
                     f"{settings.models()[0]} first; put that model back, or {RETRAIN}"
                 )
+                yield ("model",), message
 
     async def reorder(
         self, ranking: Ranking, context: RunContext, pace: StageDeadline
@@ -96,9 +101,7 @@ class Ltr(Reordering):
         inputs = feature_inputs(ranking, context.state.stage_scores, context)
         if not inputs.items:
             return None
-        found = present(context.candidates, model.fields)
-        for name in (name for name in model.fields if name not in found):
-            self.warn_of_missing(name, context)
+        self.check_fields(model.fields, context)
         raw = await self._score(model, inputs, context, pace)
         if raw is None:
             return None
@@ -124,25 +127,3 @@ def _has_its_own_scores(model: LtrModel, context: RunContext) -> bool:
         return not (model.stages and context.state.fell_back)
     given = context.state.stage_models
     return all(is_same_model(name, given.get(stage)) for stage, name in model.scorers.items())
-
-
-def stages_before_model(stages: Sequence[Stage]) -> Sequence[Stage]:
-    """Those before a pipeline's `ltr` stage, or before the place where one would go."""
-    kinds = [stage.type for stage in stages]
-    if "ltr" in kinds:
-        return stages[: kinds.index("ltr")]
-    while kinds and kinds[-1] in FINISHING_STAGES:
-        kinds.pop()
-    return stages[: len(kinds)]
-
-
-def signature_of(stages: Sequence[Stage]) -> list[str]:
-    return [":".join([stage.label, *list(stage.providers_used())[:1]]) for stage in stages]
-
-
-def scene_before_model(stages: Sequence[Stage], context: RunContext) -> FeatureInputs | None:
-    """What a model saw, or would have seen, in a run that has just ended."""
-    if not context.state.history:
-        return None
-    inputs = feature_inputs(*context.state.history[len(stages_before_model(stages))], context)
-    return inputs if inputs.items else None

@@ -1,7 +1,7 @@
 """The `personalize` stage: the user's taste decides among the relevant results."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Collection, Iterable
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,10 +12,8 @@ from policies.request.search import User
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
+from policies.stages.similarity import Floats
 from providers.schema import OneOrMore
-
-if TYPE_CHECKING:
-    from policies.stages.similarity import Floats
 
 MAX_TASTE_LENGTH = 1000
 LIKED_ITEMS_READ = 10
@@ -40,6 +38,9 @@ class Personalize(Reordering):
     provider: EmbedderName = Field("embedding", validate_default=True)
     """A provider of type embedding."""
 
+    def fields_read(self) -> Iterable[str]:
+        return self.fields
+
     def providers_used(self) -> Collection[str]:
         return [self.provider]
 
@@ -54,7 +55,7 @@ class Personalize(Reordering):
         if not about and not liked:
             return None
         places = self._relevant_places(ranking)
-        texts = await self.texts_of([ranking[place] for place in places], self.fields, context)
+        texts = await pace.texts_to_embed([ranking[place] for place in places], self.fields)
         places = [place for place, text in zip(places, texts, strict=True) if text]
         if len(places) < 2:
             return None
@@ -106,7 +107,7 @@ def _worded(texts: list[str]) -> list[str]:
     return [text[:MAX_TASTE_LENGTH] for text in texts if text.strip()]
 
 
-def _tastes(cosines: "Floats", with_context: bool) -> list[float]:
+def _tastes(cosines: Floats, with_context: bool) -> list[float]:
     """For each item, the mean of its likeness to the context and to the nearest liked item.
 
     The rows are the context, if there is one, and then the liked items.

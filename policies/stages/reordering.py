@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
-from policies.items.fields import documents_of, present
+from policies.items.fields import text_to_embed
 from policies.items.ranking import Ranking, append_below, filled_scores
 from policies.run.context import RunContext
 from policies.stages.base import Stage
@@ -17,8 +17,6 @@ GRACE_S = 0.003
 MAX_STRETCH = 4
 HALF_STANDING_AT = 20
 """With no scores to go by, the item this many places down counts half as much as the first."""
-MAX_TEXT_LENGTH = 400
-"""In characters. The start of a description says what an item is, and embeds quickly."""
 
 
 class OutOfTime(Exception):
@@ -42,6 +40,11 @@ class StageDeadline:
             if start:
                 await self.step()
             yield items[start : start + size]
+
+    async def texts_to_embed(self, items: Ranking, names: Sequence[str]) -> list[str]:
+        return [
+            text_to_embed(one, names) async for part in self.batches(items, 100) for one in part
+        ]
 
 
 class Reordering(Stage):
@@ -68,17 +71,6 @@ class Reordering(Stage):
             zip(indices, filled_scores(head), strict=True)
         )
         return append_below(head, ranking[reach:])
-
-    async def texts_of(
-        self, items: Ranking, names: Sequence[str], context: RunContext
-    ) -> list[str]:
-        """What to embed for each item. Empty for one that has no text."""
-        names = present(context.candidates, names)
-        documents = await documents_of(items, names, context.maybe_yield)
-        return [
-            ". ".join(text[:MAX_TEXT_LENGTH] for _, text in document)[:MAX_TEXT_LENGTH]
-            for document in documents
-        ]
 
 
 def _reach(ranking: Ranking) -> int:

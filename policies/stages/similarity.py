@@ -1,4 +1,4 @@
-"""How alike items are, and an order that avoids likeness. Import it only where it is used."""
+"""How alike items are, and an order that avoids likeness."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.errors import BadRequest
-from policies.items.fields import TEXT_FIELDS, labels_of, lookup, text_of
+from policies.items.fields import MAX_EMBEDDED_LENGTH, TEXT_FIELDS, labels_of, lookup, text_of
 from policies.items.ranking import Item, Ranking
-from policies.stages.reordering import MAX_TEXT_LENGTH, StageDeadline
+from policies.stages.reordering import StageDeadline
 from providers.text.words import words
 
 Floats = NDArray[np.float32]
@@ -110,7 +110,11 @@ class FieldSimilarity:
 
 def _labels(item: Item, name: str) -> set[str]:
     value = lookup(item.fields, name)
-    return set(words(text_of(value)[:MAX_TEXT_LENGTH])) if name in TEXT_FIELDS else labels_of(value)
+    return (
+        set(words(text_of(value)[:MAX_EMBEDDED_LENGTH]))
+        if name in TEXT_FIELDS
+        else labels_of(value)
+    )
 
 
 async def most_marginally_relevant(

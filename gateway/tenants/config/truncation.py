@@ -13,7 +13,7 @@ from policies.config.files import FileVersion
 from policies.loading.loader import includes_in, with_rules
 from policies.loading.yaml_source import Source
 from policies.policy import Policy
-from policies.rules.schema import Filter
+from policies.rules.filters import Filter
 
 FILTER_ACTIONS = ("hide", "keep")
 

@@ -16,7 +16,6 @@ from policies.items.ranking import without
 from policies.ranker import RankCall, Tenant, run_pipeline
 from policies.run.click_stats import NoClicks
 from policies.run.state import RunState
-from policies.stages.ltr import scene_before_model
 
 
 def shuffled(query: JudgedQuery) -> JudgedQuery:
@@ -47,7 +46,7 @@ async def judged_examples(
             continue
         finally:
             allowance.charge(state.cost_usd)
-        inputs = scene_before_model(tenant.policy.pipelines[pipeline].stages, run.context)
+        inputs = tenant.policy.pipelines[pipeline].ltr_inputs(run.context)
         if inputs is None or state.degraded:
             left_out[describe_fault(state) or "it has no candidates to rank"] += 1
             continue

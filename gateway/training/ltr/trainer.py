@@ -37,7 +37,6 @@ from policies.policy import LogSettings
 from policies.ranker import Tenant
 from policies.run.context import RunOptions
 from policies.stages.base import Stage
-from policies.stages.ltr import signature_of, stages_before_model
 from policies.stages.score import Score
 from providers.base import Embedder
 from providers.errors import LanguageUnsupported
@@ -76,9 +75,7 @@ class Trainer:
 
     @property
     def stages(self) -> Sequence[Stage]:
-        return stages_before_model(
-            self.config.policies[self.tenant].pipelines[self.pipeline].stages
-        )
+        return self.config.policies[self.tenant].pipelines[self.pipeline].stages_before_ltr()
 
     def from_judgments(
         self, queries: Sequence[JudgedQuery], *, yes: bool, max_cost: float | None
@@ -102,7 +99,7 @@ class Trainer:
 
     def from_clicks(self, database: Database) -> ModelFile:
         def read(connection: Connection) -> Dataset | None:
-            stages = signature_of(self.stages)
+            stages = self.config.policies[self.tenant].pipelines[self.pipeline].ltr_signature()
             examples = clicked_examples(connection, self.tenant, stages, self._left_out)
             surveyed = list(islice(examples, SEARCHES_SURVEYED))
             return self._dataset(surveyed, chain(surveyed, examples))
@@ -122,7 +119,7 @@ class Trainer:
         all_inputs = [one.inputs for one in surveyed if self._models_of(one) == self._scorers]
         fields: list[str] = []
         if self._embeddings:
-            chosen = (one.fields for one in self.stages if isinstance(one, Score) and one.fields)
+            chosen = filter(None, (stage.scored_fields() for stage in self.stages))
             wanted = next(chosen, TEXT_FIELDS)
             fields = present([item for inputs in all_inputs for item in inputs.items], wanted)
             if not fields:
@@ -138,9 +135,9 @@ class Trainer:
         """Where a capture does not name them, each stage had its first provider's first model."""
         providers = self.config.settings.providers
         return example.inputs.observed.models or {
-            stage.label: providers[stage.providers[0]].models()[0]
+            stage.label: providers[name].models()[0]
             for stage in self.stages
-            if isinstance(stage, Score)
+            if (name := stage.relevance_provider())
         }
 
     def _is_on_scale(self, example: Example) -> bool:
