@@ -23,6 +23,7 @@ from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.environment.terminal import print_table
 from gateway.evaluation.runner import check_pipelines
+from gateway.evaluation.significance import PairedTest
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
 from policies.config.model_files import models_unread
@@ -121,4 +122,4 @@ def _show(about: dict[str, Any]) -> None:
     )
     shares = islice(about["importance"].items(), FEATURES_SHOWN)
     print_table(["Feature", "Importance"], ([name, f"{share:.1%}"] for name, share in shares))
-    print(f"{VERDICTS[about['verdict']]}:\n  {Difference(**tested['gain'])}")
+    print(f"{VERDICTS[about['verdict']]}:\n  {PairedTest(**tested['gain'])}")

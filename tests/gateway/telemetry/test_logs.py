@@ -54,8 +54,8 @@ fail()
 def test_a_long_report_fails_in_the_same_way(tmp_path):
     (line,) = logged(f"""
 import contextlib, operator, pathlib
-from gateway.reports.subprocess import LongReports, StorageUnavailable
-reports = LongReports(pathlib.Path({str(tmp_path)!r}), None)
+from gateway.reports.subprocess import ReportProcesses, StorageUnavailable
+reports = ReportProcesses(pathlib.Path({str(tmp_path)!r}), None)
 with contextlib.suppress(StorageUnavailable):
     asyncio.run(reports.run(operator.attrgetter(SECRET)))
 """)
