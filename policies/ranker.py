@@ -24,7 +24,7 @@ from policies.run.response import (
     ResponseWarning,
 )
 from policies.run.state import RunState
-from providers.billing.limits import Budget
+from providers.billing.limits import Budget, tenant_scope
 
 # The stages stop this long before the deadline, to leave time for the response.
 CLOSING_S = 0.008
@@ -44,7 +44,7 @@ class Tenant:
     @property
     def budgets(self) -> list[Budget]:
         caps = self.policy.budget_usd
-        return [Budget(f"tenant:{self.name}", caps)] if caps else []
+        return [Budget(tenant_scope(self.name), caps)] if caps else []
 
 
 class RankCall(msgspec.Struct, frozen=True, eq=False):

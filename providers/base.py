@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple
 
 from providers.billing.pricing import Usage
 from providers.text.language import NO_TEXT, TextSample
@@ -57,8 +57,6 @@ class Job:
     """What the user is like, for providers that can read it."""
     prompt: str | None = None
     """The source of the tenant's own prompt template."""
-    language: str | None = None
-    """The ISO 639 code of the language that the texts are in, if that is known."""
     sample: TextSample = NO_TEXT
     """Of the whole job. Its parts keep it, so that one model scores them all."""
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
@@ -165,9 +163,6 @@ class Provider(ABC):
         """How long the job would take, if the provider can tell without trying."""
         return None
 
-
-@runtime_checkable
-class Embedder(Protocol):
     async def embed(
         self,
         texts: Sequence[str],
@@ -176,10 +171,11 @@ class Embedder(Protocol):
         background: bool = False,
         model: str | None = None,
     ) -> "NDArray[np.float32]":
-        """One unit-length row for each text. Raises `ProviderError`; stops when cancelled.
+        """Return one unit vector for each text. Only for providers whose settings say `embeds`.
 
-        `model` is a name from `model_for`. Default: the provider's first.
+        `model` is a name from `model_for`; the default is the provider's first.
         """
+        raise NotImplementedError
 
 
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from providers.base import Provider
-from providers.billing.limits import Caps, Rate
+from providers.billing.limits import Budget, Caps, Rate, provider_scope
 from providers.billing.pricing import FREE, Price
 from providers.scheduling.inference import InferenceScheduler
 from providers.schema import Milliseconds, Settings
@@ -30,16 +30,55 @@ class ProviderSettings(Settings, ABC):
     timeout_ms: Milliseconds | None = None
     """The longest that one attempt may take. Default: what the request's deadline allows."""
 
+    remote: ClassVar[bool] = False
+    """Whether documents leave this process."""
+    embeds: ClassVar[bool] = False
+    """Whether its provider implements `Provider.embed`."""
+    deployment_keys: ClassVar[set[str]] = set()
+    """The keys that say where or at what size the model runs, rather than which model it is."""
+
     @abstractmethod
     def build(self, resources: Resources) -> Provider:
         """Create the provider. Slow work, such as importing an SDK, waits for `Provider.start`."""
 
     def models(self) -> tuple[str, ...]:
         """The names of the models that it may answer with. Its type stands for an unnamed one."""
-        return (getattr(self, "model", None) or self.type,)
+        return (self.type,)
+
+    def model_path(self) -> str | None:
+        """The value of `model`, if it may be the path of a folder."""
+        return None
+
+    def address(self) -> str | None:
+        """The URL of its server."""
+        return None
+
+    def secret_variables(self) -> list[tuple[str, str]]:
+        """The environment variables that it needs, as (the key that names it, the variable)."""
+        return []
+
+    def budgets(self, name: str) -> list[Budget]:
+        """Its own budget, if it has one. `name` is its name in gateway.yaml."""
+        return []
 
     def known_price(self) -> Price | None:
         return FREE
+
+    def fingerprint(self) -> str:
+        """Every setting that may change a score. Cached scores are shared only if it is equal."""
+        return self.model_dump_json(exclude=_CALL_KEYS)
+
+    def model_identity(self) -> tuple[str, str, dict[str, object]]:
+        """The type, name and options of the model: the fingerprint without `deployment_keys`.
+
+        Experiments store a digest of this, so defaults are left out: a new key must not change it.
+        """
+        left_out = {"type", *_CALL_KEYS, *self.deployment_keys}
+        options = self.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
+        return self.type, self._model_name(), options
+
+    def _model_name(self) -> str:
+        return ""
 
 
 class RemoteSettings(ProviderSettings):
@@ -59,11 +98,16 @@ class RemoteSettings(ProviderSettings):
     hedge_after_ms: Milliseconds | None = None
     """Send the same call again if it is unanswered after this long, and take the first reply."""
 
+    remote = True
+
     @model_validator(mode="after")
     def _budget_has_a_price(self) -> Self:
         if self.budget_usd and self.known_price() is None:
             raise ValueError("its budget_usd cannot be kept with no known price; add a `price`")
         return self
+
+    def budgets(self, name: str) -> list[Budget]:
+        return [Budget(provider_scope(name), self.budget_usd)] if self.budget_usd else []
 
     def list_price(self) -> Price | None:
         """The vendor's published price for the model, if it is built in."""
@@ -73,6 +117,10 @@ class RemoteSettings(ProviderSettings):
         return self.price or self.list_price()
 
 
+_CALL_KEYS = RemoteSettings.model_fields.keys() - {"type"}
+"""The keys that change how a provider is called and paid for, and none of its scores."""
+
+
 def is_same_model(one: str | None, other: str | None) -> bool:
-    """By the last part of their names, as a model may be copied from the hub into a folder."""
+    """Compare the last part of two names, since a model may be copied from the hub to a folder."""
     return PurePath(one or "").name == PurePath(other or "").name

@@ -10,9 +10,8 @@ from gateway.http.monitor import Monitor
 from gateway.reports.usage import Dimension
 from gateway.runtime import Gateway
 from policies.ranker import Tenant
-from providers.billing.limits import Budget
+from providers.billing.limits import Budget, experiment_scope
 from providers.resilience.managed import ManagedProvider
-from providers.settings import RemoteSettings
 
 MAX_DAYS_BY_THE_HOUR = 2
 
@@ -55,14 +54,13 @@ async def traffic_of(
 
 
 def _budgets(tenant: Tenant) -> list[Budget]:
-    caps = {
-        f"provider:{name}": managed.settings.budget_usd
-        for name, managed in sorted(tenant.services.providers.items())
-        if isinstance(managed.settings, RemoteSettings)
-    } | {
-        f"experiment:{tenant.name}/{one.name}": one.budget_usd for one in tenant.policy.experiments
-    }
-    return [*tenant.budgets, *(Budget(scope, cap) for scope, cap in caps.items() if cap)]
+    budgets = list(tenant.budgets)
+    for name, managed in sorted(tenant.services.providers.items()):
+        budgets += managed.settings.budgets(name)
+    for one in tenant.policy.experiments:
+        if one.budget_usd:
+            budgets.append(Budget(experiment_scope(tenant.name, one.name), one.budget_usd))
+    return budgets
 
 
 def _samples(scraped: bytes) -> list[Sample]:

@@ -14,7 +14,7 @@ from policies.errors import BadRequest
 from policies.experiments import Experiment
 from policies.ranker import RankCall, Run, run_pipeline
 from policies.run.state import RunState
-from providers.billing.limits import Budget
+from providers.billing.limits import Budget, experiment_scope
 from providers.billing.pricing import total_cost
 
 
@@ -69,7 +69,7 @@ class ActiveExperiment:
         return time.time() < self._paused_until
 
     async def run_variant(self, call: RankCall) -> VariantResult:
-        scope = f"experiment:{call.tenant.name}/{self.version.name}"
+        scope = experiment_scope(call.tenant.name, self.version.name)
         if caps := self.experiment.budget_usd:
             budgets = [*call.options.budgets, Budget(scope, caps)]
             call = replace(call, options=replace(call.options, budgets=budgets))

@@ -8,19 +8,7 @@ import msgspec
 
 from policies.experiments import Experiment, Metric, Mode
 from policies.policy import Policy
-from providers.settings import ProviderSettings, RemoteSettings
-
-# How a provider is reached and paid for says nothing of the model behind it.
-_NOT_THE_MODEL = {
-    *RemoteSettings.model_fields,
-    "api_key_env",
-    "headers_env",
-    "base_url",
-    "max_concurrent_requests",
-    "batch_size",
-    "cache_mb",
-    "languages",
-}
+from providers.settings import ProviderSettings
 
 
 class ExperimentVersion(msgspec.Struct, frozen=True):
@@ -73,16 +61,8 @@ def _digest(
     for name in (experiment.control, experiment.variant):
         pipeline = policy.pipelines[name]
         parts.append(pipeline.model_dump(mode="json", exclude_defaults=True))
-        parts += [_model(providers[used]) for used in sorted(pipeline.providers_used())]
+        parts += [providers[used].model_identity() for used in sorted(pipeline.providers_used())]
         expands = any(stage.uses_expansion() for stage in pipeline.stages)
         if expands and policy.expansion_model:
             parts.append(policy.expansion_model.digest)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:10]
-
-
-def _model(settings: ProviderSettings) -> object:
-    # A server that hosts one model is known only by its address.
-    name = getattr(settings, "model", None) or getattr(settings, "base_url", "")
-    name = name or getattr(settings, "english_model", "")
-    details = settings.model_dump(mode="json", exclude=_NOT_THE_MODEL, exclude_defaults=True)
-    return settings.type, str(name), details

@@ -14,7 +14,6 @@ from gateway.storage.errors import StorageUnavailable
 from gateway.telemetry.board import Board, Posting
 from gateway.telemetry.metrics import Series
 from providers.billing.limits import Budget
-from providers.settings import RemoteSettings
 
 PULSE_S = 0.25
 PATIENCE_S = 2.0
@@ -99,9 +98,9 @@ class Monitor:
     def _budgets(self) -> list[Budget]:
         tenants = self._gateway.tenants.by_name.values()
         return [budget for tenant in tenants for budget in tenant.budgets] + [
-            Budget(f"provider:{name}", settings.budget_usd)
+            budget
             for name, settings in self._gateway.registry.config.settings.providers.items()
-            if isinstance(settings, RemoteSettings) and settings.budget_usd
+            for budget in settings.budgets(name)
         ]
 
 

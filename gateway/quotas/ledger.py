@@ -28,7 +28,7 @@ from gateway.storage.units import (
     period_around,
     timestamp,
 )
-from providers.billing.limits import Budget, Charge, Reservation
+from providers.billing.limits import Budget, Charge, Reservation, parse_scope
 from providers.errors import OverBudget
 
 SYNC_INTERVAL_S = 0.5
@@ -165,7 +165,7 @@ class SqlLedger:
             account.set_cap(cap)
             account.used_at, account.call = used_at, amount or account.call
             # A shadow experiment's own budget has no live traffic to be left to.
-            if background and not scope.startswith("experiment:"):
+            if background and parse_scope(scope)[0] != "experiment":
                 cap = cap * BACKGROUND_PERCENT // 100
             if amount and (account.others or 0) + account.spent + account.held + amount > cap:
                 purpose = "background work" if background else "this call"

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
 from gateway.storage.units import Term, call_nanos, period_around
-from providers.billing.limits import Charge
+from providers.billing.limits import Charge, parse_scope
 
 UsageRow = dict[str, Any]
 
@@ -83,16 +83,16 @@ class UsageBuffer:
 
 def recorded_spend(connection: Connection, terms: Iterable[Term]) -> Counter[Term]:
     """What the saved figures say was spent in each term. They do not tell experiments apart."""
-    alike = defaultdict(list)
+    alike: dict[tuple[str, int, int], dict[str, str]] = defaultdict(dict)
     for scope, starts, ends in terms:
-        kind, _, name = scope.partition(":")
+        kind, name = parse_scope(scope)
         if kind in ("tenant", "provider"):
-            alike[kind, starts, ends].append(name)
+            alike[kind, starts, ends][name] = scope
     spent: Counter[Term] = Counter()
-    for (kind, starts, ends), names in alike.items():
+    for (kind, starts, ends), scopes in alike.items():
         totals = select(usage.c[kind], func.sum(usage.c.cost)).where(
-            usage.c[kind].in_(names), usage.c.hour >= starts, usage.c.hour < ends
+            usage.c[kind].in_(list(scopes)), usage.c.hour >= starts, usage.c.hour < ends
         )
         for name, total in connection.execute(totals.group_by(usage.c[kind])).all():
-            spent[Term(f"{kind}:{name}", starts, ends)] = int(total)
+            spent[Term(scopes[name], starts, ends)] = int(total)
     return spent

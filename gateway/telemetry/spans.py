@@ -19,7 +19,6 @@ from gateway.telemetry.request_telemetry import RequestTelemetry
 from policies.ranker import Tenant
 from policies.run.response import RankResponse
 from policies.run.state import RunState
-from providers.http.settings import HttpSettings
 
 NAME = "rerank-gateway"
 UNTRACED = ("/healthz", "/readyz", "/metrics")
@@ -123,9 +122,9 @@ def _described(answer: RankResponse) -> dict[str, Any]:
 
 def _server(tenant: Tenant | None, name: str) -> dict[str, Any]:
     provider = tenant.services.providers.get(name) if tenant else None
-    if not provider or not isinstance(provider.settings, HttpSettings):
+    if not provider or not (address := provider.settings.address()):
         return {}
-    url = urlsplit(provider.settings.base_url)
+    url = urlsplit(address)
     port = url.port or (443 if url.scheme == "https" else 80)
     return {"server.address": url.hostname, "server.port": port}
 

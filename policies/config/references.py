@@ -93,7 +93,7 @@ def _provider(name: str, info: ValidationInfo) -> str:
 
 def _embedder(name: str, info: ValidationInfo) -> str:
     settings = scope_of(info).providers[name]
-    if settings and settings.type != "embedding":
+    if settings and not settings.embeds:
         raise ValueError(f'"{name}" is of type {settings.type}; name a provider of type embedding')
     return name
 

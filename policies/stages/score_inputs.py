@@ -79,7 +79,7 @@ async def _adapt(
         ]
         sample = sample_text(context.search.query, texts, context.search.locale)
         await wait_for_model(context, managed, sample)
-        job = replace(job, language=sample.language, sample=sample)
+        job = replace(job, sample=sample)
     room = managed.provider.window_tokens(job)
     windowed = await with_windows(job, room, context.maybe_yield) if room else None
     return ScoringInput(managed, items, windowed.job if windowed else job, windowed)

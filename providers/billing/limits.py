@@ -18,9 +18,29 @@ class Caps(Settings):
     month: Dollars | None = None
 
 
+# A scope names the owner of a budget or rate limit, as `KIND:NAME`. Scopes are stored.
+
+
+def tenant_scope(tenant: str) -> str:
+    return f"tenant:{tenant}"
+
+
+def provider_scope(provider: str) -> str:
+    return f"provider:{provider}"
+
+
+def experiment_scope(tenant: str, experiment: str) -> str:
+    return f"experiment:{tenant}/{experiment}"
+
+
+def parse_scope(scope: str) -> tuple[str, str]:
+    """Split a scope into its kind and name."""
+    kind, _, name = scope.partition(":")
+    return kind, name
+
+
 class Budget(NamedTuple):
     scope: str
-    """Whose it is: `tenant:NAME`, `provider:NAME` or `experiment:TENANT/NAME`."""
     caps: Caps
 
 

@@ -34,7 +34,7 @@ class HttpProvider(Provider, Generic[S]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
         self.price = settings.known_price()
-        variables = filter(None, [settings.key_env(), *settings.headers_env.values()])
+        variables = [variable for _, variable in settings.secret_variables()]
         self._secrets = {name: os.environ.get(name, "").strip() for name in variables}
         self._key = self._secrets.get(settings.key_env() or "")
 
@@ -43,7 +43,7 @@ class HttpProvider(Provider, Generic[S]):
         return self.settings.base_url.partition("?")[0].removesuffix(self.path)
 
     def model_for(self, sample: TextSample) -> str | None:
-        return getattr(self.settings, "model", None)
+        return self.settings.model
 
     async def start(self) -> None:
         if self._transport is None and self._secret_problem() is None:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from providers.billing.pricing import FREE, Price
-from providers.schema import EnvName
+from providers.schema import EnvName, ModelName
 from providers.settings import RemoteSettings
 
 # The query parameters allowed in base_url. Any other could be a key, which belongs in no file.
@@ -54,6 +54,7 @@ Window = Annotated[int, Field(ge=64, le=10_000_000)]
 
 
 class HttpSettings(RemoteSettings):
+    model: ModelName | None = None
     base_url: BaseUrl
     """The server's address, without `/rerank`."""
     api_key_env: EnvName | None = None
@@ -63,6 +64,20 @@ class HttpSettings(RemoteSettings):
     """Further headers, each with the environment variable that holds its whole value."""
 
     customary_key_env: ClassVar[str | None] = None
+    deployment_keys: ClassVar[set[str]] = {"base_url", "api_key_env", "headers_env"}
+
+    def models(self) -> tuple[str, ...]:
+        return (self.model or self.type,)
+
+    def _model_name(self) -> str:
+        return self.model or self.base_url  # A server with one model is known by its address.
+
+    def address(self) -> str:
+        return self.base_url
+
+    def secret_variables(self) -> list[tuple[str, str]]:
+        key = [("api_key_env", variable)] if (variable := self.key_env()) else []
+        return key + [("headers_env", variable) for variable in self.headers_env.values()]
 
     def host(self) -> str:
         return urlsplit(self.base_url).hostname or ""
@@ -78,6 +93,8 @@ class HttpSettings(RemoteSettings):
 
 
 class SelfHostedSettings(HttpSettings):
+    deployment_keys = HttpSettings.deployment_keys | {"batch_size", "max_concurrent_requests"}
+
     def list_price(self) -> Price | None:
         """Free, unless it takes credentials: paid hosts offer the same API."""
         return None if self.api_key_env or self.headers_env else FREE

@@ -65,7 +65,9 @@ class Lexical(Provider):
         self.fields = tuple(sorted(self._weights, key=lambda name: -self._weights[name])) or None
 
     async def score(self, job: Job) -> Scores:
-        query = QueryTerms(job.query[:MAX_QUERY_LENGTH], job.language, keep_fillers=self._bm25)
+        query = QueryTerms(
+            job.query[:MAX_QUERY_LENGTH], job.sample.language, keep_fillers=self._bm25
+        )
         readings: list[_Reading] = []
 
         def so_far() -> Scores:

@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import structlog
 
-from providers.base import Embedder, Job, Provider, Scores
+from providers.base import Job, Provider, Scores
 from providers.errors import LanguageUnsupported, ProviderError
 from providers.local.model import LocalModel
 from providers.text.language import ENGLISH, TextSample
@@ -59,8 +59,7 @@ class ByLanguage(Provider):
         model: str | None = None,
     ) -> "Vectors":
         chosen = self._multilingual if model == self._multilingual.name else self._english
-        embedder = cast(Embedder, self._loaded(chosen))
-        return await embedder.embed(texts, tenant=tenant, background=background)
+        return await self._loaded(chosen).embed(texts, tenant=tenant, background=background)
 
     def revision_for(self, job: Job) -> str:
         return self._loaded(self._wanted(job.sample)).revision_for(job)

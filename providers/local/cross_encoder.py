@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
 from providers.local.files import MULTILINGUAL_RERANKER, ModelFiles, UnusableModel
-from providers.local.model import LocalModel, texts_of
+from providers.local.model import LocalModel, ModelSpec, texts_of
 from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
@@ -26,8 +26,8 @@ class LocalSettings(ModelSettings):
     english_model = "cross-encoder/ms-marco-MiniLM-L6-v2"
     multilingual_model = MULTILINGUAL_RERANKER
 
-    def build_one(self, cores: InferenceScheduler) -> LocalModel:
-        return CrossEncoder(self, cores)
+    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
+        return CrossEncoder(spec, cores)
 
 
 class CrossEncoder(LocalModel):
@@ -36,7 +36,7 @@ class CrossEncoder(LocalModel):
     def load(self, files: ModelFiles) -> "Engine":
         from providers.local.engine import Engine
 
-        engine = Engine(files, int8=self.settings.precision == "int8", pairs=True)
+        engine = Engine(files, int8=self.spec.int8, pairs=True)
         if engine.output_shape not in ((), (1,), (2,)):
             raise UnusableModel(
                 f"gives an output shaped {list(engine.output_shape)} for a pair; "

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from providers.base import Job, Scores, scored_prefix
 from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
-from providers.local.model import LocalModel, texts_of
+from providers.local.model import LocalModel, ModelSpec, texts_of
 from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
@@ -36,23 +36,24 @@ class EmbeddingSettings(ModelSettings):
 
     english_model = "sentence-transformers/all-MiniLM-L6-v2"
     multilingual_model = MULTILINGUAL_EMBEDDER
+    embeds = True
 
-    def build_one(self, cores: InferenceScheduler) -> LocalModel:
-        return Embedding(self, cores)
+    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
+        return Embedding(spec, cores, self.cache_mb)
 
 
 class Embedding(LocalModel):
     engine: "BiEncoder"
 
-    def __init__(self, settings: EmbeddingSettings, cores: InferenceScheduler) -> None:
-        super().__init__(settings, cores)
-        self._cache_bytes = settings.cache_mb * 1e6
+    def __init__(self, spec: ModelSpec, cores: InferenceScheduler, cache_mb: float) -> None:
+        super().__init__(spec, cores)
+        self._cache_bytes = cache_mb * 1e6
         self._cache: OrderedDict[Key, Embedded] = OrderedDict()
 
     def load(self, files: ModelFiles) -> "BiEncoder":
         from providers.local.vectors import BiEncoder
 
-        return BiEncoder(files, int8=self.settings.precision == "int8")
+        return BiEncoder(files, int8=self.spec.int8)
 
     async def score(self, job: Job) -> Scores:
         count = len(job.documents)

@@ -3,7 +3,8 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from providers.base import Document, Job, Provider
 from providers.errors import LanguageUnsupported, ProviderError
@@ -16,28 +17,28 @@ if TYPE_CHECKING:
     from providers.local.engine import Engine
 
 
-class ModelChoice(Protocol):
-    """What a model reads of its provider's settings."""
+class ModelSpec(NamedTuple):
+    source: str
+    """A name on the Hugging Face hub, or a folder."""
+    revision: str | None
+    int8: bool
+    languages: Collection[str]
+    """Those that it is trusted to read, whatever its vocabulary suggests."""
 
-    @property
-    def model(self) -> str | None: ...
-    @property
-    def revision(self) -> str | None: ...
-    @property
-    def precision(self) -> str: ...
-    @property
-    def languages(self) -> Collection[str]: ...
-    def models(self) -> tuple[str, ...]: ...
+
+def public_name(source: str) -> str:
+    """A model's name for callers. A folder's location is left out: it is private, and may move."""
+    return Path(source).name if Path(source).is_absolute() else source
 
 
 class LocalModel(Provider):
     engine: "Engine"
     """There once `start` has returned."""
 
-    def __init__(self, settings: ModelChoice, cores: InferenceScheduler) -> None:
-        self.settings = settings
+    def __init__(self, spec: ModelSpec, cores: InferenceScheduler) -> None:
+        self.spec = spec
         self.cores = cores
-        [self.name] = settings.models()
+        self.name = public_name(spec.source)
 
     @abstractmethod
     def load(self, files: ModelFiles) -> "Engine":
@@ -46,10 +47,10 @@ class LocalModel(Provider):
     async def start(self) -> None:
         if self.revision:
             return
-        model = str(self.settings.model)
+        model = self.spec.source
         try:
             self.engine = await asyncio.to_thread(
-                lambda: self.load(find_model(model, self.settings.revision))
+                lambda: self.load(find_model(model, self.spec.revision))
             )
         except UnusableModel as error:
             raise ProviderError(f"the model {model} {error}") from error
@@ -67,7 +68,7 @@ class LocalModel(Provider):
         return self.revision
 
     def model_for(self, sample: TextSample) -> str:
-        trusted = sample.language != ENGLISH and sample.language in self.settings.languages
+        trusted = sample.language != ENGLISH and sample.language in self.spec.languages
         if not (trusted or self.engine.tokens.vocabulary.reads(sample)):
             raise LanguageUnsupported(
                 f"the model {self.name} cannot read this text; add a provider that can"

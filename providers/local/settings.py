@@ -1,14 +1,13 @@
 """The settings that both types of local provider share."""
 
 from abc import abstractmethod
-from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
 from providers.base import Provider
 from providers.local.by_language import ByLanguage
-from providers.local.model import LocalModel
+from providers.local.model import LocalModel, ModelSpec, public_name
 from providers.scheduling.inference import InferenceScheduler
 from providers.schema import ModelName, Several
 from providers.settings import ProviderSettings, Resources
@@ -39,24 +38,32 @@ class ModelSettings(ProviderSettings):
 
     english_model: ClassVar[str]
     multilingual_model: ClassVar[str]
+    deployment_keys: ClassVar[set[str]] = {"languages", "cache_mb"}
 
     @abstractmethod
-    def build_one(self, cores: InferenceScheduler) -> LocalModel:
-        """The provider for `model`, which is set."""
+    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
+        """Create the provider for one model."""
 
     def build(self, resources: Resources) -> Provider:
+        def one(source: str, revision: str | None) -> LocalModel:
+            spec = ModelSpec(source, revision, self.precision == "int8", self.languages)
+            return self.build_one(spec, resources.cores)
+
         if self.model:
-            return self.build_one(resources.cores)
-        english = self.model_copy(update={"model": self.english_model})
-        multilingual = self.model_copy(update={"model": self.multilingual_model, "revision": None})
-        return ByLanguage(
-            english.build_one(resources.cores),
-            multilingual.build_one(resources.cores),
-            preload=bool(set(self.languages) - {ENGLISH}),
+            return one(self.model, self.revision)
+        english, multilingual = (
+            one(self.english_model, self.revision),
+            one(self.multilingual_model, None),
         )
+        return ByLanguage(english, multilingual, preload=bool(set(self.languages) - {ENGLISH}))
 
     def models(self) -> tuple[str, ...]:
         if self.model is None:
             return self.english_model, self.multilingual_model
-        # Callers are not shown where a folder lies, and it may move.
-        return (Path(self.model).name if Path(self.model).is_absolute() else self.model,)
+        return (public_name(self.model),)
+
+    def model_path(self) -> str | None:
+        return self.model
+
+    def _model_name(self) -> str:
+        return self.model or self.english_model

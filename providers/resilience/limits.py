@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection
 
 from providers.base import Job
-from providers.billing.limits import RateLimiter, within_fair_share
+from providers.billing.limits import RateLimiter, provider_scope, within_fair_share
 from providers.errors import CallWithheld, OverRateLimit
 from providers.settings import RemoteSettings
 
@@ -96,7 +96,7 @@ class Limits:
         tenants: Collection[str],
     ) -> None:
         """`tenants` are those that use the provider. It may grow."""
-        self.scope = f"provider:{name}"
+        self.scope = provider_scope(name)
         self._slots = Slots(max_concurrency or settings.max_concurrency, tenants)
         self._rate = settings.rate_limit
         self._limiter = limiter

@@ -30,18 +30,6 @@ log = structlog.get_logger()
 
 RESTART_AFTER_S = 10.0
 
-# Settings that change how a provider is called, and none of its scores.
-_OPERATIONAL = {
-    "enabled",
-    "timeout_ms",
-    "price",
-    "budget_usd",
-    "rate_limit",
-    "max_concurrency",
-    "retries",
-    "hedge_after_ms",
-}
-
 
 class ManagedProvider:
     def __init__(
@@ -55,9 +43,8 @@ class ManagedProvider:
         self.name = name
         self.settings = settings
         self.provider = provider
-        self.remote = isinstance(settings, RemoteSettings)
-        """Whether documents leave this process."""
-        self.fingerprint = settings.model_dump_json(exclude=_OPERATIONAL)
+        self.remote = settings.remote
+        self.fingerprint = settings.fingerprint()
         self.breaker = Breaker()
         self.ready = False
         self.start_failure: str | None = None

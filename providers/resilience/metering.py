@@ -5,12 +5,12 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import structlog
 
-from providers.base import Embedder, Job, Provider, Scores
-from providers.billing.limits import Budget, Charge, Ledger, Reservation
+from providers.base import Job, Provider, Scores
+from providers.billing.limits import Charge, Ledger, Reservation
 from providers.billing.pricing import Usage
 from providers.errors import AttemptTimeout, CallWithheld, OverBudget, ProviderError
 from providers.resilience.calls import Attempt, CallState
@@ -58,12 +58,11 @@ class Metered:
     async def embed(
         self, texts: Sequence[str], job: Job, model: str | None
     ) -> "NDArray[np.float32]":
-        embedder = cast(Embedder, self._provider)
         try:
             async with asyncio.timeout(
                 min(job.deadline - time.monotonic(), self._timeout_s or math.inf)
             ):
-                return await embedder.embed(
+                return await self._provider.embed(
                     texts, tenant=job.tenant, background=job.background, model=model
                 )
         except TimeoutError:
@@ -108,7 +107,7 @@ class RemoteMetered(Metered):
         self._limits = limits
         self._latency = latency
         self._price = settings.known_price()
-        self._budgets = [Budget(limits.scope, settings.budget_usd)] if settings.budget_usd else []
+        self._budgets = settings.budgets(name)
 
     async def score(self, job: Job, call: CallState) -> Scores:
         attempt, limits = Attempt(self._name), self._limits

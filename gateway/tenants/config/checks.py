@@ -7,7 +7,6 @@ from gateway.tenants.config.loading import Config, Owner
 from gateway.tenants.config.settings import secret
 from policies.config.references import Place
 from policies.errors import ConfigIssue
-from providers.http.settings import HttpSettings
 
 KEYS = ("api_keys_env",)
 ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
@@ -41,10 +40,9 @@ def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
     ]
     used = {name for policy in config.policies.values() for name in policy.providers_used()}
     for name, provider in config.settings.providers.items():
-        if name in used and provider.enabled and isinstance(provider, HttpSettings):
-            named.append((None, ("providers", name, "api_key_env"), provider.key_env()))
-            place: Place = ("providers", name, "headers_env")
-            named += [(None, place, variable) for variable in provider.headers_env.values()]
+        if name in used and provider.enabled:
+            for key, needed in provider.secret_variables():
+                named.append((None, ("providers", name, key), needed))
     for tenant, policy in config.policies.items():
         named += [(tenant, KEYS, variable) for variable in policy.api_keys_env]
     for owner, place, variable in named:

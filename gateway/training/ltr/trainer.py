@@ -38,9 +38,7 @@ from policies.ranker import Tenant
 from policies.run.context import RunOptions
 from policies.stages.base import Stage
 from policies.stages.score import Score
-from providers.base import Embedder
 from providers.errors import LanguageUnsupported
-from providers.local.embedding import EmbeddingSettings
 from providers.text.language import sample_text
 
 SEARCHES_SURVEYED = 500
@@ -67,7 +65,7 @@ class Trainer:
         embedders = {
             name: settings
             for name, settings in self.config.settings.providers.items()
-            if isinstance(settings, EmbeddingSettings) and settings.enabled
+            if settings.embeds and settings.enabled
         }
         if self.embedder not in embedders:
             raise UsageError(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
@@ -200,8 +198,7 @@ class Trainer:
                 embeddings.model = str(managed.provider.model_for(sample))
             except LanguageUnsupported as error:
                 raise UsageError(f'provider "{provider}": {error}') from None
-            embedder = cast(Embedder, managed.provider)
-            embed = partial(embedder.embed, tenant=self.tenant, model=embeddings.model)
+            embed = partial(managed.provider.embed, tenant=self.tenant, model=embeddings.model)
             starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
             return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])
 

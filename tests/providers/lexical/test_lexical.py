@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from providers.base import Job
 from providers.lexical.provider import MAX_DOCUMENT_LENGTH, Lexical, LexicalSettings
+from providers.text.language import TextSample
 from providers.text.words import tokens
 from tests.shop import ids, outcomes, policy
 
@@ -93,7 +94,7 @@ async def test_it_needs_no_settings(open_shop):
     ],
 )
 async def test_what_matches_better(mode, language, query, better, worse):
-    sent = job(query, {"title": better}, {"title": worse}, language=language)
+    sent = job(query, {"title": better}, {"title": worse}, sample=TextSample(language=language))
     first, second = (await lexical(mode=mode).score(sent)).values
     assert first > second
 
@@ -107,7 +108,7 @@ async def test_what_only_looks_alike_does_not_match(query, text):
 
 @given(st.text(max_size=30), st.sampled_from([None, "de", "tr", "ar", "el", "id"]))
 async def test_any_text_matches_itself_in_full(text, language):
-    sent = job(text, {"title": text}, language=language)
+    sent = job(text, {"title": text}, sample=TextSample(language=language))
     assert (await lexical().score(sent)).values == [0.5 if tokens(text) else 0]
 
 

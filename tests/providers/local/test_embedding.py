@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from providers.base import Embedder
+from providers.base import Provider
 from providers.errors import ProviderError
 from providers.local.embedding import ENTRY_OVERHEAD
 from providers.scheduling.inference import InferenceScheduler
@@ -37,7 +37,7 @@ async def test_default_model_matches_sentence_transformers(start):
         model = await start(type="embedding", precision=precision)
         [vector] = await model.embed(["Red school backpack"], tenant="shop")
         assert vector[:4] == pytest.approx(PEER_VECTOR_START, abs=tolerance)
-    assert isinstance(model, Embedder)
+    assert type(model).embed is not Provider.embed
 
 
 async def test_scores_are_cosines_on_0_to_1(start):
