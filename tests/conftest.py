@@ -7,7 +7,6 @@ import structlog
 from hypothesis import settings
 
 from tests.mock_vendor import MockVendor
-from tests.shop import opened
 
 pytest_plugins = ["tests.services"]
 
@@ -18,6 +17,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 async def open_shop(tmp_path):
     """`await open_shop(policy, providers)` gives a `Shop` that is closed after the test."""
+    from tests.shop import opened  # Only the tests that use it import the gateway.
+
     numbers = count()
     async with AsyncExitStack() as stack:
         yield lambda *args, **tenants: stack.enter_async_context(

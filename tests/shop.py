@@ -11,24 +11,10 @@ from policies.ranker import RankCall
 from policies.request.rank_request import RankRequest
 from policies.request.validation import validate
 from policies.run.context import RunOptions
+from tests.policies.support import ids, outcomes, policy, warning_codes
 from tests.server import write_config
 
-
-def ids(answer):
-    return [result["id"] for result in answer["results"]]
-
-
-def outcomes(answer):
-    return [(attempt["provider"], attempt["outcome"]) for attempt in answer["meta"]["attempts"]]
-
-
-def warning_codes(answer):
-    return [warning["code"] for warning in answer["meta"]["warnings"]]
-
-
-def policy(*stages, **rest):
-    """A policy whose default pipeline has these stages, and time to spare on a busy machine."""
-    return {"deadline_ms": 30_000, "pipelines": {"default": {"stages": list(stages)}}, **rest}
+__all__ = ["Shop", "ids", "mistakes_in", "opened", "outcomes", "policy", "warning_codes"]
 
 
 def mistakes_in(folder, tenant_policy, gateway=None):

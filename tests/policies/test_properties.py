@@ -16,7 +16,7 @@ from policies.ranker import RankCall, run_pipeline
 from policies.request.rank_request import RankRequest
 from policies.request.validation import validate
 from tests.mock_vendor import MockVendor
-from tests.shop import opened, policy
+from tests.policies.support import opened, policy
 
 SCORERS = ["lexical", "bm25", "off", "llm"]
 
@@ -96,7 +96,7 @@ async def hashed_vectors(texts, **_):
 
 @pytest.fixture(scope="module")
 def rank(tmp_path_factory):
-    """Ranks under any policy, on one gateway's providers."""
+    """Ranks under any policy, on one set of providers."""
     everything = policy({"type": "score", "providers": [*SCORERS, "embedding"]})
     with MockVendor() as vendor, asyncio.Runner() as runner:
         providers = {
@@ -105,7 +105,7 @@ def rank(tmp_path_factory):
             "llm": vendor.settings("llm"),
         }
         opening = opened(tmp_path_factory.mktemp("shop"), everything, providers)
-        tenant = runner.run(opening.__aenter__()).gateway.tenants.by_name["shop"]
+        tenant = runner.run(opening.__aenter__()).tenant
         managed_providers = tenant.services.providers
         managed_providers["embedding"].provider.embed = hashed_vectors  # For speed alone.
         scope = Scope(

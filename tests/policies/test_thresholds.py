@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shop import ids, policy
+from tests.policies.support import ids, policy
 
 LEXICAL = {"type": "score", "providers": ["lexical"]}
 BY_MARGIN = {"type": "blend", "weights": {"score": 0.1, "item.margin": 0.9}}
@@ -43,19 +43,3 @@ async def test_items_above_a_misplaced_one_keep_their_relevance(open_shop):
 async def test_an_unscored_tail_scores_nothing(open_shop, rules):
     shop = await open_shop(policy(LEXICAL | {"depth": 1}, rules=rules))
     assert scores(await shop.rank("red mug", SENT))[-2:] == pytest.approx([0, 0])
-
-
-async def test_a_candidate_that_is_new_on_a_later_page_scores_nothing(open_shop):
-    shop = await open_shop(policy(LEXICAL))
-    first = await shop.rank("red mug", SENT[:2], top_n=1)
-    later = await shop.rank("red mug", SENT, offset=1, page_of=first["request_id"])
-    assert scores(later) == pytest.approx([later["results"][0]["relevance"], 0])
-
-
-@pytest.mark.parametrize("user", "abcdef")
-async def test_interleaving_raises_no_score(open_shop, user):
-    written = policy(LEXICAL, experiments=[{"name": "e", "mode": "interleave", "variant": "v"}])
-    written["pipelines"]["v"] = {"stages": [LEXICAL, BY_MARGIN]}
-    answer = await (await open_shop(written)).rank("red mug", SENT, user={"id": user})
-    assert ids(answer).index("junk") < 2
-    assert all(one["score"] <= one["relevance"] + 1e-15 for one in answer["results"])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.request.search import normalised, normalised_locale
-from tests.shop import ids, policy, warning_codes
+from tests.policies.support import ids, policy, warning_codes
 
 
 @pytest.fixture

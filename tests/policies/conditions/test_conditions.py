@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shop import ids, policy, warning_codes
+from tests.policies.support import ids, policy, warning_codes
 
 VALUES = [
     7,

@@ -9,7 +9,7 @@ from policies.items.fields import lookup
 from policies.request.rank_request import RankRequest, read_request
 from policies.request.validation import validate
 from tests.mock_vendor import MockVendor
-from tests.shop import ids, policy, warning_codes
+from tests.policies.support import ids, policy, warning_codes
 
 
 def elastic(*hits):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from policies.items.ranking import Item
 from policies.rules.boost import boosted
-from tests.shop import ids, policy
+from tests.policies.support import ids, policy
 
 LEXICAL = {"type": "score", "providers": ["lexical"]}
 

@@ -6,7 +6,7 @@ from policies.ranker import RankCall, run_pipeline
 from policies.request.rank_request import RankRequest
 from policies.request.validation import validate
 from policies.run.context import RunOptions
-from tests.shop import ids, policy, warning_codes
+from tests.policies.support import ids, policy, warning_codes
 
 
 def items(**columns):
@@ -205,7 +205,7 @@ async def test_what_is_dropped_whatever_its_score_is_not_sent(open_shop, vendor,
 
 async def test_time_is_kept_only_for_rules_that_will_need_it(open_shop):
     async def kept_s(rule):
-        tenant = (await open_shop(policy(rules=[rule] * 100))).gateway.tenants.by_name["shop"]
+        tenant = (await open_shop(policy(rules=[rule] * 100))).tenant
         request = validate(RankRequest, {"query": "q", "candidates": items(n=range(50))})
         run = await run_pipeline(RankCall(tenant, request), "default")
         return round(run.call.options.arrived + 30 - run.state.deadline, 3)

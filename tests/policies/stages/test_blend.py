@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from policies.run.context import RunOptions
-from tests.shop import ids, mistakes_in, policy, warning_codes
+from tests.policies.support import ids, mistakes_in, policy, warning_codes
 
 WORDS = {"type": "score", "name": "words", "providers": ["lexical"]}
 

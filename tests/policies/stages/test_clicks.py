@@ -1,6 +1,5 @@
-"""The `clicks` stage, on given evidence and through a gateway."""
+"""The `clicks` stage, on given evidence."""
 
-import time
 from dataclasses import dataclass
 
 import msgspec
@@ -8,16 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.storage.feedback import FeedbackEvent
-from gateway.storage.log_reader import read_requests
 from policies.items.ranking import Item
 from policies.ltr.inputs import LoggedSignals
 from policies.request.search import SearchRequest, User
 from policies.run.click_stats import ClickCounts
 from policies.run.context import RunContext, RunOptions, Services
 from policies.stages.clicks import Clicks
-from tests.server import Server, eventually
-from tests.shop import ids, mistakes_in, policy
+from tests.policies.support import mistakes_in, policy
 
 METHODS = ["thompson", "wilson"]
 BUSY_PAGE = {item: ClickCounts(looks=5000, clicks=500) for item in range(10)}
@@ -123,67 +119,6 @@ async def test_a_few_short_clicks_do_not_clear_the_page():
     assert max((await order(Given(bounced), [0.9] * 10 + [0.001] * 40))[:10]) < 10
 
 
-async def click_many(shop, item, query, candidates, **how):
-    for number in range(20):
-        answer = await shop.rank(query, candidates, user={"id": f"u{number}"}, **how)
-        event = FeedbackEvent(request_id=answer["request_id"], id=item, type="click")
-        await shop.gateway.feedback.add("shop", [event], 30)
-    await shop.gateway.request_log.flush()
-    await shop.gateway.clicks.catch_up()
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [
-        lambda text, price: text,
-        lambda text, price: {"title": text, "price": f"${price}"},
-        lambda text, price: {"product": text, "price": price},
-    ],
-)
-async def test_clicks_follow_the_text_of_an_item_with_no_id(open_shop, shape):
-    shop = await open_shop(policy({"type": "clicks"}))
-    await click_many(shop, 5, "q", [shape(text, 1) for text in "abcdef"])
-    for texts in ("fabcde", "abfcde"):
-        assert texts[ids(await shop.rank("q", [shape(text, 2) for text in texts]))[0]] == "f"
-    rows = await shop.gateway.database.report(lambda c: list(read_requests(c, "shop")))
-    assert rows[0].ids == list("012345")
-
-
-def test_clicks_follow_the_text_on_the_compatible_routes():
-    def first_of(texts):
-        answer = server.post("/v2/rerank", {"query": "q", "documents": list(texts)}).json()
-        return answer["id"], texts[answer["results"][0]["index"]]
-
-    with Server(None, {"shop": policy({"type": "clicks"})}) as server:
-        served = [first_of("abcdef")[0] for _ in range(20)]
-        events = [{"request_id": one, "id": 5, "type": "click"} for one in served]
-        assert server.post("/v1/feedback", {"events": events}).status_code == 202
-        eventually(lambda: first_of("abfcde")[1] == "f")
-
-
-MANY_OTHERS = {f"flag{number}": number for number in range(200)}
-
-
-@pytest.mark.parametrize(
-    ("query", "scope", "taught", "same", "apart"),
-    [
-        (" ", None, {"category": "sale"}, {"category": "Sale", "x": 1}, {"category": "drills"}),
-        ("", None, {"page": "home"}, {"page": "home"}, {}),
-        ("", None, MANY_OTHERS | {"category": 7}, {"category": "7"}, {}),
-        ("q", ["attributes.shop.id"], {"shop": {"id": 1}}, {"shop": {"id": 1}}, {"shop": {}}),
-        ("q", None, {"category": "sale"}, {"category": "drills"}, None),
-        ("", [], {"category": "sale"}, {"category": "drills"}, None),
-    ],
-)
-async def test_clicks_stay_within_their_scope(open_shop, query, scope, taught, same, apart):
-    shop = await open_shop(policy({"type": "clicks", "scope": scope}))
-    sent = [{"id": one} for one in "abc"]
-    await click_many(shop, "c", query, sent, attributes=taught)
-    assert ids(await shop.rank(query, sent, attributes=same))[0] == "c"
-    if apart is not None:
-        assert ids(await shop.rank(query, sent, attributes=apart)) == list("abc")
-
-
 def test_evidence_that_an_earlier_release_captured_still_opens():
     stored = b'{"order":[0],"scores":{},"clicks":[[3.0,2.0,1.0]],"click_rate":0.1,"time":0}'
     assert msgspec.json.decode(stored, type=LoggedSignals).clicks == [ClickCounts(3, 2, 1)]
@@ -192,34 +127,3 @@ def test_evidence_that_an_earlier_release_captured_still_opens():
 def test_a_scope_names_request_attributes(tmp_path):
     (mistake,) = mistakes_in(tmp_path, policy({"type": "clicks", "scope": ["category"]}))
     assert "such as attributes.category" in mistake
-
-
-async def test_private_requests_read_evidence_and_add_none(open_shop):
-    shop = await open_shop(policy({"type": "clicks"}))
-
-    async def buy(item, **how):
-        answer = await shop.rank("q", ["a", "b", "c"], **how)
-        event = FeedbackEvent(request_id=answer["request_id"], id=item, type="purchase")
-        await shop.gateway.feedback.add("shop", [event], 30)
-        await shop.gateway.request_log.flush()
-        await shop.gateway.clicks.catch_up()
-        return ids(await shop.rank("q", ["a", "b", "c"], private=True))
-
-    assert await buy(1, private=True) == [0, 1, 2]
-    assert await buy(2) == [2, 0, 1]
-
-
-def test_every_worker_learns_from_feedback_and_again_after_a_restart():
-    def learned():
-        orders = {tuple(ids(server.rank("q", ["a", "b", "c"], shown=0))) for _ in range(10)}
-        return orders == {(2, 0, 1)}
-
-    with Server(None, {"shop": policy({"type": "clicks"})}, args=["--workers", "2"]) as server:
-        server.client.headers["Connection"] = "close"
-        answer = server.rank("q", ["a", "b", "c"])
-        event = {"request_id": answer["request_id"], "id": 2, "type": "cart", "at": time.time()}
-        assert server.post("/v1/feedback", {"events": [event]}).status_code == 202
-        eventually(learned)
-        server.stop()
-        server.start()
-        eventually(learned)

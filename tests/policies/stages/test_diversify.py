@@ -5,7 +5,7 @@ import pytest
 
 from policies.errors import BadRequest
 from policies.run.context import RunOptions
-from tests.shop import ids, outcomes, policy, warning_codes
+from tests.policies.support import ids, outcomes, policy, warning_codes
 
 NO_MODEL = {"type": "diversify", "provider": None}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.shop import ids, policy, warning_codes
+from tests.policies.support import ids, policy, warning_codes
 
 
 def retrieved(**lists):

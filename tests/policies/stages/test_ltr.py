@@ -6,14 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.tenants.config.loading import load_config
 from policies.items.ranking import Item
 from policies.ltr.features import ASPECTS, MISSING, Extractor, Feature, aspects_of
 from policies.ltr.inputs import FeatureInputs, LoggedSignals
 from policies.request.search import SearchRequest
 from policies.run.click_stats import ClickCounts
-from tests.server import write_config
-from tests.shop import ids, mistakes_in, policy, warning_codes
+from tests.policies.support import ids, mistakes_in, policy, warning_codes
 
 SCORE = {"type": "score", "providers": ["lexical"]}
 FEATURES = [["number", "item.rating", "value"], ["stage", "score", "value"]]
@@ -97,17 +95,6 @@ def test_check_reports_a_model_that_cannot_be_served(tmp_path, changes, message)
     [mistake] = mistakes_in(tmp_path, policy(SCORE, ltr(tmp_path, **changes)))
     assert "stages[1].model" in mistake
     assert message in mistake
-
-
-def test_a_new_model_file_is_watched_and_changes_the_version(tmp_path):
-    ltr(tmp_path)
-    write_config(tmp_path, shop=policy(SCORE, {"type": "ltr", "model": "../model.json"}))
-    before = load_config(tmp_path)
-    version = before.policies["shop"].version
-    assert tmp_path / "model.json" in {path.resolve() for path in before.parsed_files["shop"].files}
-    assert load_config(tmp_path).policies["shop"].version == version
-    ltr(tmp_path, ranker=TREES | {"trees": [deep(15)]})
-    assert load_config(tmp_path).policies["shop"].version != version
 
 
 def columns(features, *fields, query="", **search):

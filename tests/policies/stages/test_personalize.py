@@ -1,11 +1,11 @@
 import json
+from importlib.resources import files
 
 import pytest
 
-from gateway.cli.init import EXAMPLES
-from tests.shop import ids, outcomes, policy
+from tests.policies.support import ids, outcomes, policy
 
-CATALOGUE = json.loads((EXAMPLES / "catalogue.json").read_text(encoding="utf-8"))
+CATALOGUE = json.loads((files("policies") / "examples/catalogue.json").read_text(encoding="utf-8"))
 QUERY = "red backpack for school"
 PERSONALIZE = {"type": "personalize"}
 SHOPPERS = [

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from policies.errors import BadRequest
-from tests.shop import ids, outcomes, policy, warning_codes
+from tests.policies.support import ids, outcomes, policy, warning_codes
 
 QUERY = "red school backpack"
 

@@ -8,7 +8,7 @@ import pytest
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
 from tests.policies.stages.test_ltr import ltr
-from tests.shop import ids, mistakes_in, outcomes, policy, warning_codes
+from tests.policies.support import ids, mistakes_in, outcomes, policy, warning_codes
 
 ENGLISH, MULTILINGUAL = LocalSettings.english_model, LocalSettings.multilingual_model
 SEARCHES = {
@@ -110,8 +110,8 @@ async def test_an_ltr_model_is_not_fed_the_other_models_scores(open_shop, tmp_pa
 
 def test_a_stage_that_is_edited_to_another_model_is_a_mistake(tmp_path):
     trained = ltr(tmp_path, scorers={"score": "rerank-v3.5"})
-    gateway = {"providers": {"eu": {"type": "cohere"}, "v4": {"type": "cohere", "model": "v4"}}}
-    assert not mistakes_in(tmp_path, policy(score("eu", "local"), trained), gateway)
+    providers = {"eu": {"type": "cohere"}, "v4": {"type": "cohere", "model": "v4"}}
+    assert not mistakes_in(tmp_path, policy(score("eu", "local"), trained), providers)
     for other in ("local", "v4"):
-        [mistake] = mistakes_in(tmp_path, policy(score(other), trained), gateway)
+        [mistake] = mistakes_in(tmp_path, policy(score(other), trained), providers)
         assert "trained on the scores of rerank-v3.5" in mistake

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shop import ids, policy
+from tests.policies.support import ids, policy
 
 PUMP = {"id": "pump", "sku": "KX-4471-B", "title": "Drain pump", "price": 5}
 HOSE = {"id": "hose", "sku": "KX-4471", "title": "Hose, replaces KX series 4471 B", "price": 9}
