@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 import aiohttp
 import psycopg
 import uvloop
-from litestar.datastructures import State
 
 from benchmarks.faults import DEADLINE_MS, KEYS, is_whole, latencies, search, tenant
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
@@ -178,10 +177,10 @@ async def overhead():
             request = validate(RankRequest, search(TEXTS))
             owner = shop.gateway.tenants.by_name["shop"]
             served = await shop.gateway.service.rank(RankCall(owner, request, RunOptions()))
-            state = State({"gateway": shop.gateway, "spans": None})
+            tenants, metrics = shop.gateway.tenants, shop.gateway.metrics
             scope = {"type": "http", "path": "/v1/rank", "path_template": "/v1/rank"}
             scope["headers"] = [(b"authorization", b"busy")]
-            entry = GatewayMiddleware(application, state, Scheduler())
+            entry = GatewayMiddleware(application, tenants, Scheduler(), metrics, None)
             added = await microseconds(entry) - await microseconds(application)
     print(f"  admission and metrics add {added:.1f} µs to a request")
 

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from gateway.runtime import Gateway
+from gateway.tenants.registry import TenantRegistry
 from policies.pipeline import Pipeline
 from policies.ranker import Tenant
 
 
-def overview_of(gateway: Gateway) -> dict[str, Any]:
+def build_overview(registry: TenantRegistry) -> dict[str, Any]:
     return {
-        "tenants": [_described(tenant) for tenant in gateway.tenants.by_name.values()],
-        "mistakes": list(map(str, gateway.registry.config.all_mistakes())),
+        "tenants": [_describe(tenant) for tenant in registry.tenants.by_name.values()],
+        "mistakes": list(map(str, registry.config.all_mistakes())),
     }
 
 
-def _described(tenant: Tenant) -> dict[str, Any]:
+def _describe(tenant: Tenant) -> dict[str, Any]:
     return {
         "name": tenant.name,
         "pipelines": [
@@ -30,7 +30,7 @@ def _described(tenant: Tenant) -> dict[str, Any]:
 
 
 def _is_free(tenant: Tenant, pipeline: Pipeline) -> bool:
-    """Its fallbacks count too, and an unknown price is not free."""
+    """Whether every provider that it may call, fallbacks included, is known to be free."""
     managed_providers = (tenant.services.providers[name] for name in pipeline.providers_used())
     return all(
         (price := managed.settings.known_price()) and price.free for managed in managed_providers

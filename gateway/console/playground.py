@@ -1,4 +1,4 @@
-"""A run that spends from the budgets like any other, and that nothing logs or learns from."""
+"""Ranks for the playground. It spends from the budgets, but is not logged or learned from."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,15 +12,13 @@ from policies.run.state import RunState
 INPUT_ORDER = "input order"
 
 
-async def rehearse(tenant: Tenant, sent: dict[str, Any]) -> RankResponse:
+async def run_playground(tenant: Tenant, sent: dict[str, Any]) -> RankResponse:
     """With no `pipeline`, the candidates come back as they were sent, untouched by rules."""
     request = read_request(sent | {"explain": True}, tenant.policy.id_field)
     if request.pipeline is None:
         bare = {"pipelines": {INPUT_ORDER: Pipeline()}, "rules": ()}
-        tenant, pipeline = (
-            replace(tenant, policy=tenant.policy.model_copy(update=bare)),
-            INPUT_ORDER,
-        )
+        tenant = replace(tenant, policy=tenant.policy.model_copy(update=bare))
+        pipeline = INPUT_ORDER
     else:
         pipeline = tenant.policy.route(request, request.pipeline, RunState())
     run = await run_pipeline(RankCall(tenant, request), pipeline)

@@ -1,8 +1,8 @@
-"""Who is calling, and whether they may."""
+"""Authentication by key, rate limits, and the checks that protect a gateway without keys."""
 
 import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from litestar import Request
 from litestar.exceptions import (
@@ -12,56 +12,69 @@ from litestar.exceptions import (
 )
 from litestar.types import Scope
 
-from gateway.runtime import Gateway
+from gateway.quotas.rate_limits import RateLimits
 from gateway.tenants.config.checks import is_loopback
+from gateway.tenants.directory import TenantDirectory
 from policies.ranker import Tenant
 
 AnyRequest = Request[Any, Any, Any]
 
 
-def gateway_of(request: AnyRequest) -> Gateway:
-    gateway: Gateway = request.app.state["gateway"]
-    return gateway
+class Caller(NamedTuple):
+    key: str
+    tenant: Tenant | None
+    is_admin: bool
+    keyless: bool
+    """Whether `tenant` is one that needs no key."""
 
 
-def header_of(request: AnyRequest, name: bytes) -> str:
-    return header_in(request.scope, name)
+def authenticate(scope: Scope, tenants: TenantDirectory) -> Caller:
+    """Look up the key, once for each request. Handlers get the result as `request.user`."""
+    header = get_header(scope, b"authorization")
+    # Some clients send the key with no `Bearer` before it.
+    key = (header[7:] if header[:7].lower() == "bearer " else header).strip()
+    tenant, keyless = tenants.with_key(key), tenants.keyless is not None
+    is_admin = (keyless or not tenant) and tenants.is_admin(key)
+    scope["user"] = caller = Caller(key, tenant, is_admin, keyless)
+    return caller
 
 
-def header_in(scope: Scope, name: bytes) -> str:
-    """By its name in lower case; empty if it is absent. `request.headers` would decode them all."""
+def get_header(scope: Scope, name: bytes) -> str:
+    """Find a header by its lower-case name, or return "". `request.headers` decodes them all."""
     for sent, value in scope["headers"]:
         if sent == name:
             return value.decode("latin-1")
     return ""
 
 
-def key_of(request: AnyRequest) -> str:
-    return key_in(request.scope)
+def unauthorized(message: str) -> NotAuthorizedException:
+    return NotAuthorizedException(message, headers={"WWW-Authenticate": "Bearer"})
 
 
-def key_in(scope: Scope) -> str:
-    """Some clients send the key with no `Bearer` before it."""
-    header = header_in(scope, b"authorization")
-    return (header[7:] if header[:7].lower() == "bearer " else header).strip()
-
-
-def tenant_of(request: AnyRequest) -> Tenant:
-    key, tenants = key_of(request), gateway_of(request).tenants
-    if tenants.keyless and is_browser(request):
+def require_tenant(request: AnyRequest) -> Tenant:
+    caller: Caller = request.user
+    if caller.keyless and is_browser(request):
         refuse_other_sites(request)
-    if tenant := tenants.with_key(key):
-        return tenant
-    problem = "This key is no tenant's" if key else "The key is missing"
-    raise NotAuthorizedException(
-        f"{problem}; send a tenant's key as `Authorization: Bearer KEY`.",
-        headers={"WWW-Authenticate": "Bearer"},
-    )
+    if caller.tenant:
+        return caller.tenant
+    problem = "This key is no tenant's" if caller.key else "The key is missing"
+    raise unauthorized(f"{problem}; send a tenant's key as `Authorization: Bearer KEY`.")
+
+
+async def check_rate_limit(rate_limits: RateLimits, tenant: Tenant, kind: str = "tenant") -> None:
+    """Count a search, or refuse it with 429. Each other `kind` of request is counted apart."""
+    rate = tenant.policy.rate_limit
+    if rate and (wait_s := await rate_limits.take(f"{kind}:{tenant.name}", rate)):
+        raise TooManyRequestsException(
+            f"The tenant's rate_limit of {rate} is reached; wait, or raise it in the policy.",
+            headers={"Retry-After": str(math.ceil(wait_s))},
+        )
 
 
 def is_browser(request: AnyRequest) -> bool:
-    """A GET under a rebound name has only `Accept-Language` to tell by.
+    """Tell a browser from a backend by the headers that it adds.
 
+    After DNS rebinding, a browser's GET has no `Origin` or `Sec-Fetch-*`, only `Accept-Language`.
     Node's fetch sends that too, but with a lone `Sec-Fetch-Mode`, which no page can forge.
     """
     names = {name for name, _ in request.scope["headers"]}
@@ -73,7 +86,7 @@ def is_browser(request: AnyRequest) -> bool:
 
 
 def refuse_other_hosts(request: AnyRequest) -> None:
-    """Any site can point its own name at 127.0.0.1, and so become the same origin."""
+    """Stop DNS rebinding, where a site points its name at 127.0.0.1 to become the same origin."""
     if not is_loopback(re.sub(r":\d+$", "", request.headers.get("host", "")).lower()):
         raise PermissionDeniedException(
             "Without keys, a browser is served only at localhost or 127.0.0.1; "
@@ -82,7 +95,7 @@ def refuse_other_hosts(request: AnyRequest) -> None:
 
 
 def refuse_other_sites(request: AnyRequest) -> None:
-    """Where no key is needed, every page that is open in the user's browser could call."""
+    """Stop cross-site request forgery: without keys, any page in the user's browser could call."""
     refuse_other_hosts(request)
     headers = request.headers
     origin = headers.get("origin")
@@ -91,28 +104,4 @@ def refuse_other_sites(request: AnyRequest) -> None:
     ):
         raise PermissionDeniedException(
             "Without keys, other sites' pages may not call the gateway; call it from your backend."
-        )
-
-
-def is_admin(request: AnyRequest) -> bool:
-    return gateway_of(request).tenants.is_admin(key_of(request))
-
-
-async def admitted_tenant(request: AnyRequest) -> Tenant:
-    """The caller, with this request counted against its rate limit."""
-    tenant = tenant_of(request)
-    if tenant.policy.rate_limit:
-        await count_against_rate_limit(request, tenant)
-    return tenant
-
-
-async def count_against_rate_limit(request: AnyRequest, tenant: Tenant, kind: str = "") -> None:
-    """Searches have no `kind`. Each other kind is counted apart, so that it uses up no search."""
-    scope = f"{kind or 'tenant'}:{tenant.name}"
-    if (rate := tenant.policy.rate_limit) and (
-        wait_s := await gateway_of(request).rate_limits.take(scope, rate)
-    ):
-        raise TooManyRequestsException(
-            f"The tenant's rate_limit of {rate} is reached; wait, or raise it in the policy.",
-            headers={"Retry-After": str(math.ceil(wait_s))},
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from litestar.types import Receive, Scope
 
-from gateway.http.auth import AnyRequest, gateway_of, header_in, header_of, key_of
+from gateway.http.auth import AnyRequest, get_header
 from gateway.http.large_bodies import LargeBodies
 from policies.errors import BadRequest
 from policies.request.json_body import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
@@ -16,31 +16,28 @@ from providers.scheduling.yielding import Yielder
 LARGE_BYTES = 4 * PIECE_BYTES
 MAX_UPLOAD_S = 60
 MAX_DRAIN_S = 2
-# Most requests are over by then, and are spared the cost of being watched.
 WATCH_AFTER_S = 0.2
+"""When to start watching for a disconnect. Most requests end sooner, and need no watcher."""
 _ALL_READ = "body_all_read"
 _large_bodies = LargeBodies()  # One for the process, like its garbage collector.
 
 
 async def read_json(request: AnyRequest) -> dict[str, Any]:
-    announced = _announced_bytes(request)
+    """Read and parse the body: a small one at once, any other in pieces as it arrives."""
+    announced = int(get_header(request.scope, b"content-length") or 0)
     if announced > MAX_BYTES:
         raise TooLarge
     try:
         async with asyncio.timeout(MAX_UPLOAD_S):
             if 0 < announced <= PIECE_BYTES:
-                return read_object(await _read_whole(request))
+                return read_object(await _read_whole(request, announced))
             return await _read_in_pieces(request, announced)
     except TimeoutError:
         raise BadRequest(f"The body did not arrive within {MAX_UPLOAD_S} s.") from None
 
 
-def _announced_bytes(request: AnyRequest) -> int:
-    return int(header_of(request, b"content-length") or 0)
-
-
-async def _read_whole(request: AnyRequest) -> bytes:
-    chunks, missing = [], _announced_bytes(request)
+async def _read_whole(request: AnyRequest, missing: int) -> bytes:
+    chunks = []
     while (chunk := await _next_chunk(request)) is not None:
         chunks.append(chunk)
         missing -= len(chunk)
@@ -51,8 +48,7 @@ async def _read_whole(request: AnyRequest) -> bytes:
 
 async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
     reader, yielder = JsonReader(), Yielder()
-    tenant = gateway_of(request).tenants.with_key(key_of(request))
-    owner = tenant.name if tenant else ""  # The admin is no tenant.
+    owner = tenant.name if (tenant := request.user.tenant) else ""  # The admin is no tenant.
     while (chunk := await _next_chunk(request)) is not None:
         for start in range(0, len(chunk), PIECE_BYTES):
             reader.feed(chunk[start : start + PIECE_BYTES])
@@ -89,7 +85,7 @@ async def drain_body(scope: Scope, receive: Receive) -> None:
     """
     if _ALL_READ in scope["state"]:
         return
-    missing = min(int(header_in(scope, b"content-length") or MAX_BYTES), MAX_BYTES)
+    missing = min(int(get_header(scope, b"content-length") or MAX_BYTES), MAX_BYTES)
     with suppress(TimeoutError):
         async with asyncio.timeout(MAX_DRAIN_S):
             while missing > 0:
@@ -100,7 +96,7 @@ async def drain_body(scope: Scope, receive: Receive) -> None:
 
 
 @contextmanager
-def abandoned_on_disconnect(request: AnyRequest) -> Iterator[None]:
+def cancel_on_disconnect(request: AnyRequest) -> Iterator[None]:
     """Cancel the current task if the client leaves, which frees its connections and CPU."""
     handler = asyncio.current_task()
     watchers: list[asyncio.Task[None]] = []

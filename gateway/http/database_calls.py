@@ -1,49 +1,41 @@
-"""Limits on a tenant's erasures and reports, which share a few database threads with others'."""
+"""Limits on a tenant's erasures and reports, since all tenants share a few database threads."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Literal
 
 from litestar.exceptions import TooManyRequestsException
 
-from gateway.http.auth import AnyRequest, count_against_rate_limit, is_admin, tenant_of
+from gateway.http.auth import check_rate_limit
+from gateway.quotas.rate_limits import RateLimits
+from policies.ranker import Tenant
 
 MAX_CALLS = 64
 """Of one kind for one tenant, running or waiting."""
 
 
-@dataclass
-class _Queue:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    calls: int = 0
+class DatabaseCalls:
+    def __init__(self, kind: str, rate_limits: RateLimits) -> None:
+        self._kind = kind
+        self._rate_limits = rate_limits
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._calls: Counter[str] = Counter()
 
-
-_queues: dict[tuple[str, str], _Queue] = {}
-
-
-@asynccontextmanager
-async def one_at_a_time(
-    request: AnyRequest, kind: Literal["erasures", "reports"]
-) -> AsyncIterator[None]:
-    """Apply the caller's rate limit, then wait for its earlier calls of this kind to end."""
-    name = ""
-    if not is_admin(request):
-        tenant = tenant_of(request)
-        await count_against_rate_limit(request, tenant, kind)
-        name = tenant.name
-    queue = _queues.setdefault((name, kind), _Queue())
-    if queue.calls >= MAX_CALLS:
-        raise TooManyRequestsException(
-            f"{MAX_CALLS} of this caller's {kind} are under way; send fewer at once.",
-            headers={"Retry-After": "1"},
-        )
-    queue.calls += 1
-    try:
-        async with queue.lock:
-            yield
-    finally:
-        queue.calls -= 1
-        if not queue.calls:
-            del _queues[name, kind]
+    @asynccontextmanager
+    async def one_at_a_time(self, tenant: Tenant | None) -> AsyncIterator[None]:
+        """Apply the tenant's rate limit, then wait for its earlier calls. None is the admin."""
+        if tenant:
+            await check_rate_limit(self._rate_limits, tenant, self._kind)
+        name = tenant.name if tenant else ""
+        if self._calls[name] >= MAX_CALLS:
+            raise TooManyRequestsException(
+                f"{MAX_CALLS} of this caller's {self._kind} are under way; send fewer at once.",
+                headers={"Retry-After": "1"},
+            )
+        self._calls[name] += 1
+        try:
+            async with self._locks[name]:
+                yield
+        finally:
+            self._calls[name] -= 1

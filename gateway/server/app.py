@@ -1,46 +1,39 @@
-"""The Litestar application."""
+"""Assembles the Litestar application, and gives each route the parts that it uses."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from litestar import Litestar
+from litestar.handlers import HTTPRouteHandler
 
 from gateway.admission.scheduler import Scheduler
 from gateway.admission.task_timing import timing_tasks
-from gateway.console.routes import console
+from gateway.console.access import ConsoleAccess
+from gateway.console.page import console_router
+from gateway.console.routes import console_api
+from gateway.console.traffic import traffic_of
 from gateway.environment.gc_tuning import exempt_start_up
-from gateway.http.compat.routes import rerank
+from gateway.http.compat.routes import rerank_route
+from gateway.http.database_calls import DatabaseCalls
 from gateway.http.docs.routes import docs_routes
-from gateway.http.errors import error_response
 from gateway.http.middleware import GatewayMiddleware
 from gateway.http.monitor import Monitor
-from gateway.http.routes.expand import expand
-from gateway.http.routes.experiments import experiment
-from gateway.http.routes.feedback import erase, feedback
-from gateway.http.routes.health import liveness, readiness
-from gateway.http.routes.metrics import metrics
-from gateway.http.routes.rank import rank
-from gateway.http.routes.usage import usage
+from gateway.http.responses import error_response
+from gateway.http.routes.expand import expand_route
+from gateway.http.routes.experiments import experiment_route
+from gateway.http.routes.feedback import erase_route, feedback_route
+from gateway.http.routes.health import liveness, readiness_route
+from gateway.http.routes.metrics import metrics_route
+from gateway.http.routes.rank import rank_route
+from gateway.http.routes.usage import usage_route
 from gateway.runtime import Gateway
 from gateway.telemetry.tracing import open_spans
 from gateway.tenants.config.loading import Config
 from gateway.tenants.reloader import Reloader
-
-ROUTES = [
-    rank,
-    rerank,
-    expand,
-    feedback,
-    erase,
-    usage,
-    experiment,
-    liveness,
-    readiness,
-    metrics,
-]
 
 
 @dataclass(frozen=True)
@@ -56,18 +49,16 @@ class Launch:
 
 
 def create_app(config: Config, launch: Launch) -> Litestar:
-    scheduler = Scheduler()
+    gateway = Gateway(config, launch.data, launch.workers, launch.board)
+    monitor, scheduler = Monitor(gateway, launch.board), Scheduler()
 
     @asynccontextmanager
-    async def running(app: Litestar) -> AsyncIterator[None]:
-        async with (
-            Gateway(config, launch.data, launch.workers, launch.board) as gateway,
-            open_spans() as spans,
-        ):
-            app.state.spans = spans
-            app.state.gateway, app.state.launch = gateway, launch
-            app.state.monitor = Monitor(gateway, launch.board)
-            background = [app.state.monitor.run(), _settle_in(gateway)]
+    async def lifespan(app: Litestar) -> AsyncIterator[None]:
+        async with gateway, open_spans() as spans:
+            app.asgi_handler = GatewayMiddleware(
+                app.asgi_handler, gateway.tenants, scheduler, gateway.metrics, spans
+            )
+            background = [monitor.run(), _tune_gc_when_started(gateway)]
             if launch.folder:
                 reloader = Reloader(gateway.registry, launch.folder)
                 await reloader.catch_up()
@@ -80,17 +71,38 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                 for task in tasks:
                     task.cancel()
 
-    app = Litestar(
-        [*ROUTES, *docs_routes(ROUTES), console],
-        lifespan=[running],
+    api, access = _api(gateway, monitor, launch.host), ConsoleAccess(gateway.tenants, launch.host)
+    traffic = partial(traffic_of, gateway, monitor)
+    console = console_api(
+        access, gateway.registry, gateway.reports, gateway.request_log, gateway.feedback, traffic
+    )
+    return Litestar(
+        [*api, *docs_routes(api), console_router(access, console)],
+        lifespan=[lifespan],
         exception_handlers={Exception: error_response},
         openapi_config=None,
         logging_config=None,
     )
-    app.asgi_handler = GatewayMiddleware(app.asgi_handler, app.state, scheduler)
-    return app
 
 
-async def _settle_in(gateway: Gateway) -> None:
+def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler]:
+    """The routes that /docs describes, in its order."""
+    rate_limits = gateway.rate_limits
+    report_calls = DatabaseCalls("reports", rate_limits)
+    return [
+        rank_route(gateway.service, rate_limits),
+        rerank_route(gateway.service, rate_limits),
+        expand_route(rate_limits),
+        feedback_route(gateway.feedback, rate_limits),
+        erase_route(gateway.database, DatabaseCalls("erasures", rate_limits)),
+        usage_route(gateway.ledger, report_calls),
+        experiment_route(gateway.tenants, gateway.experiments, gateway.reports, report_calls),
+        liveness,
+        readiness_route(gateway.registry),
+        metrics_route(monitor.scrape, gateway.tenants, host),
+    ]
+
+
+async def _tune_gc_when_started(gateway: Gateway) -> None:
     await gateway.registry.start()  # Providers import their libraries as they start.
     exempt_start_up()

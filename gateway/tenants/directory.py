@@ -33,6 +33,7 @@ class TenantDirectory:
         return _digest(key) == self._admin
 
     def set_admin_key(self, variable: str | None) -> None:
+        self.admin_key_env = variable
         key = secret(variable)
         self._admin = _digest(key) if key else None
 

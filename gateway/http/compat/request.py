@@ -1,4 +1,4 @@
-"""What clients of those formats send, and the ranking request that it stands for."""
+"""Requests in Cohere's, Jina's and TEI's formats, and their translation into a `RankRequest`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -15,7 +15,7 @@ from policies.request.search import RequestModel, User
 Document = str | dict[str, Any]
 
 MAX_RANK_FIELDS = 100
-"""Each is looked for in every document."""
+"""Bounds the work, since each field is looked up in every document."""
 
 
 def _read_documents(sent: object) -> list[Document]:
@@ -82,9 +82,12 @@ class Rerank(RequestModel):
 
     def fields_to_score(self) -> Sequence[str] | None:
         """What `score` stages are to read, if not their own `fields`."""
-        return ("text",) if all(map(_is_plain, self.sent)) else self.rank_fields
+        plain = dict not in map(type, self.sent) or all(map(_is_plain, self.sent))
+        return ("text",) if plain else self.rank_fields
 
-    def translated(self, policy: Policy, user_id: str | None, locale: str | None) -> RankRequest:
+    def to_rank_request(
+        self, policy: Policy, user_id: str | None, locale: str | None
+    ) -> RankRequest:
         items = [
             Item(index, index, {"text": document}, plain=True, has_id=False)
             if isinstance(document, str)

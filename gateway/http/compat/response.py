@@ -1,4 +1,4 @@
-"""Answers in the shapes that those clients read."""
+"""Responses in Cohere's, Jina's and TEI's formats."""
 
 import math
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from policies.items.fields import text_of
 from policies.run.response import Meta, RankResponse, ResponseWarning
 
 # Elasticsearch adds 1 to a score and keeps 32 bits of it. Millionths survive that.
-STEPS = 1_000_000
+SCORE_STEPS = 1_000_000
 
 Score = Annotated[float, Described(description="It never rises along the list. 0 means hidden.")]
 Unbilled = Annotated[int, Described(description="0: the cost is in `X-Rerank-Cost-Usd`.")]
@@ -70,7 +70,7 @@ class TeiResult(Struct, omit_defaults=True, gc=False):
     text: Annotated[str | None, Described(description="On request.")] = None
 
 
-def body_of(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked | list[TeiResult]:
+def build_body(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked | list[TeiResult]:
     answer, run = served
     scores = rounded_scores([result.score for result in answer.results], answer.meta.total)
     indices = [result.index for result in answer.results]
@@ -107,16 +107,16 @@ def rounded_scores(scores: list[float], total: int) -> list[float]:
     Each stays high enough for all `total` items to fit beneath it, whatever `top_n` is.
     """
     rounded: list[float] = []
-    steps, previous = STEPS + 1, None
+    steps, previous = SCORE_STEPS + 1, None
     for floor, score in zip(range(total, 0, -1), scores, strict=False):
         if score != previous:
-            nearest, previous = round(score * STEPS), score
+            nearest, previous = round(score * SCORE_STEPS), score
             steps = steps - 1 if nearest >= steps else nearest if nearest > floor else floor
-        rounded.append(steps / STEPS)
+        rounded.append(steps / SCORE_STEPS)
     return rounded
 
 
-def headers_of(answer: RankResponse) -> dict[str, str]:
+def build_headers(answer: RankResponse) -> dict[str, str]:
     meta = answer.meta
     headers = {
         "X-Rerank-Request-Id": answer.request_id,
@@ -148,7 +148,7 @@ def _in_tei_format(indices: list[int], scores: list[float], asked: Rerank) -> li
 
 
 def _logit(score: float) -> float:
-    margin = 0.5 / STEPS
+    margin = 0.5 / SCORE_STEPS
     inside = min(max(score, margin), 1 - margin)
     return round(math.log(inside / (1 - inside)), 6)
 

@@ -4,14 +4,18 @@ from urllib.parse import parse_qsl
 
 from litestar import Response, post
 from litestar.exceptions import ServiceUnavailableException
+from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp
 from msgspec import Struct
 
-from gateway.http.auth import AnyRequest, admitted_tenant, gateway_of, header_of
-from gateway.http.body import abandoned_on_disconnect, read_json
+from gateway.http.auth import AnyRequest, check_rate_limit, get_header, require_tenant
+from gateway.http.body import cancel_on_disconnect, read_json
 from gateway.http.compat.request import Rerank
-from gateway.http.compat.response import HEADERS, Reranked, TeiResult, body_of, headers_of
-from gateway.http.errors import describe, documented_errors
+from gateway.http.compat.response import HEADERS, Reranked, TeiResult, build_body, build_headers
 from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.http.responses import describe, documented_errors, documented_success, json_response
+from gateway.quotas.rate_limits import RateLimits
+from gateway.serving.service import RankService
 from gateway.telemetry.request_telemetry import arrival_time
 from policies.errors import BadRequest
 from policies.ranker import RankCall
@@ -19,6 +23,7 @@ from policies.request.validation import validate
 from policies.run.context import RunOptions
 from policies.run.response import RankResponse
 
+RERANK_PATHS = ["/v2/rerank", "/v1/rerank", "/rerank"]
 USER_HEADERS = {
     "X-Rerank-User-Id": "The shopper, as `user.id` is on `POST /v1/rank`.",
     "X-OpenWebUI-User-Id": "The same, as Open WebUI sends it.",
@@ -48,7 +53,7 @@ EXAMPLES = {
 
 
 class RerankError(Struct):
-    """The same words under the key that each kind of client reads."""
+    """An error whose message is repeated under the key that each kind of client reads."""
 
     message: str
     detail: str
@@ -62,39 +67,48 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[RerankErr
     return Response(body, status_code=status, headers=headers)
 
 
-@post(
-    ["/v2/rerank", "/v1/rerank", "/rerank"],
-    status_code=200,
-    summary="Rerank as Cohere, Jina or TEI would",
-    operation_class=taking(Rerank, EXAMPLES, reads=READ_HEADERS, query=PARAMETERS, sets=HEADERS),
-    responses=documented_errors(400, 401, 403, 413, 429, 503, shape=RerankError),
-    security=NEEDS_KEY,
-    exception_handlers={Exception: _error_response},
-)
-async def rerank(request: AnyRequest) -> Response[Reranked | list[TeiResult]]:
-    """Runs the documents through the tenant's policy.
-
-    Hidden documents are left out. In TEI's format, or with `?hidden=last`, they come last with a
-    score of 0. If no provider scored anything the answer is 503, unless the policy sets
-    `compat: {on_failure: input_order}`.
-    """
-    tenant = await admitted_tenant(request)
-    asked = validate(Rerank, await read_json(request))
-    parameters = _query_parameters(request)
-    locale = header_of(request, b"x-rerank-locale") or parameters.get("locale")
-    options = RunOptions(
-        arrival_time(),
-        fields=asked.fields_to_score(),
-        max_tokens_per_doc=asked.max_tokens_per_doc,
-        needs_scores=tenant.policy.compat.on_failure == "error",
+def rerank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHandler:
+    @post(
+        RERANK_PATHS,
+        status_code=200,
+        summary="Rerank as Cohere, Jina or TEI would",
+        operation_class=taking(
+            Rerank, EXAMPLES, reads=READ_HEADERS, query=PARAMETERS, sets=HEADERS
+        ),
+        responses=documented_success(Reranked | list[TeiResult])
+        | documented_errors(400, 401, 403, 413, 429, 503, shape=RerankError),
+        security=NEEDS_KEY,
+        exception_handlers={Exception: _error_response},
     )
-    call = RankCall(tenant, asked.translated(tenant.policy, _user_id(request), locale), options)
-    with abandoned_on_disconnect(request):
-        served = await gateway_of(request).service.rank(call)
-    headers = headers_of(served.response)
-    if served.run.refused:
-        raise ServiceUnavailableException(_why_unscored(served.response), headers=headers)
-    return Response(body_of(served, asked, hidden_last="hidden" in parameters), headers=headers)
+    async def rerank(request: AnyRequest) -> ASGIApp:
+        """Runs the documents through the tenant's policy.
+
+        Hidden documents are left out. In TEI's format, or with `?hidden=last`, they come last with
+        a score of 0. If no provider scored anything the answer is 503, unless the policy sets
+        `compat: {on_failure: input_order}`.
+        """
+        tenant = require_tenant(request)
+        await check_rate_limit(rate_limits, tenant)
+        asked = validate(Rerank, await read_json(request))
+        parameters = _query_parameters(request)
+        locale = get_header(request.scope, b"x-rerank-locale") or parameters.get("locale")
+        options = RunOptions(
+            arrival_time(),
+            fields=asked.fields_to_score(),
+            max_tokens_per_doc=asked.max_tokens_per_doc,
+            needs_scores=tenant.policy.compat.on_failure == "error",
+        )
+        call = RankCall(
+            tenant, asked.to_rank_request(tenant.policy, _user_id(request), locale), options
+        )
+        with cancel_on_disconnect(request):
+            served = await service.rank(call)
+        headers = build_headers(served.response)
+        if served.run.refused:
+            raise ServiceUnavailableException(_explain_no_scores(served.response), headers=headers)
+        return json_response(build_body(served, asked, hidden_last="hidden" in parameters), headers)
+
+    return rerank
 
 
 def _query_parameters(request: AnyRequest) -> dict[str, str]:
@@ -107,13 +121,13 @@ def _query_parameters(request: AnyRequest) -> dict[str, str]:
 
 def _user_id(request: AnyRequest) -> str | None:
     for name in USER_HEADERS:
-        if sent := header_of(request, name.lower().encode()):
+        if sent := get_header(request.scope, name.lower().encode()):
             # Read as UTF-8, it is the same id as in a JSON body.
             return sent.encode("latin-1").decode(errors="backslashreplace")
     return None
 
 
-def _why_unscored(answer: RankResponse) -> str:
+def _explain_no_scores(answer: RankResponse) -> str:
     outcomes = dict.fromkeys(f"{one.provider}: {one.outcome}" for one in answer.meta.attempts)
     return (
         f"No provider scored the documents ({', '.join(outcomes)}). Try again, or set "

@@ -3,13 +3,15 @@
 from typing import Annotated
 
 from litestar import post
+from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 from pydantic import Field
 
-from gateway.http.auth import AnyRequest, admitted_tenant
+from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
 from gateway.http.body import read_json
-from gateway.http.errors import documented_errors
 from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.http.responses import documented_errors
+from gateway.quotas.rate_limits import RateLimits
 from policies.expansion.model import Expansion
 from policies.request.search import RequestModel
 from policies.request.validation import validate
@@ -27,16 +29,21 @@ class Expansions(Struct):
     expansions: list[Expansion]
 
 
-@post(
-    "/v1/expand",
-    status_code=200,
-    summary="Expand a query",
-    operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
-    responses=documented_errors(400, 401, 403, 413, 429, 503),
-    security=NEEDS_KEY,
-)
-async def expand(request: AnyRequest) -> Expansions:
-    """Queries that led shoppers to the same products, best first. None without a model."""
-    model = (await admitted_tenant(request)).policy.expansion_model
-    sent = validate(ExpandRequest, await read_json(request))
-    return Expansions(model.expand(sent.query, sent.locale)[: sent.top_n] if model else [])
+def expand_route(rate_limits: RateLimits) -> HTTPRouteHandler:
+    @post(
+        "/v1/expand",
+        status_code=200,
+        summary="Expand a query",
+        operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
+        responses=documented_errors(400, 401, 403, 413, 429, 503),
+        security=NEEDS_KEY,
+    )
+    async def expand(request: AnyRequest) -> Expansions:
+        """Queries that led shoppers to the same products, best first. None without a model."""
+        tenant = require_tenant(request)
+        await check_rate_limit(rate_limits, tenant)
+        model = tenant.policy.expansion_model
+        sent = validate(ExpandRequest, await read_json(request))
+        return Expansions(model.expand(sent.query, sent.locale)[: sent.top_n] if model else [])
+
+    return expand

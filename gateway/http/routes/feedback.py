@@ -4,16 +4,19 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from litestar import post
+from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 from pydantic import Field, ValidationError
 
-from gateway.http.auth import AnyRequest, count_against_rate_limit, gateway_of, tenant_of
+from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
 from gateway.http.body import read_json
-from gateway.http.database_calls import one_at_a_time
-from gateway.http.errors import documented_errors
+from gateway.http.database_calls import DatabaseCalls
 from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.http.responses import documented_errors
+from gateway.quotas.rate_limits import RateLimits
 from gateway.storage import erasure
-from gateway.storage.feedback import MAX_EVENTS, FeedbackEvent
+from gateway.storage.database import Database
+from gateway.storage.feedback import MAX_EVENTS, FeedbackEvent, FeedbackStore
 from policies.errors import BadRequest
 from policies.request.search import RequestModel, TextId
 from policies.request.validation import validate
@@ -42,48 +45,55 @@ class Erased(Struct):
 CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
 
 
-@post(
-    "/v1/feedback",
-    status_code=202,
-    summary="Report clicks, carts and purchases",
-    operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
-    responses=documented_errors(400, 401, 403, 413, 429, 503),
-    security=NEEDS_KEY,
-)
-async def feedback(request: AnyRequest) -> Accepted:
-    """Answers once the events are stored. Those with an `event_id` are safe to send again."""
-    tenant = tenant_of(request)
-    await count_against_rate_limit(request, tenant, "feedback")
-    events = await _events_in(await read_json(request))
-    await gateway_of(request).feedback.add(tenant.name, events, tenant.policy.log.retention_days)
-    return Accepted(len(events))
+def feedback_route(store: FeedbackStore, rate_limits: RateLimits) -> HTTPRouteHandler:
+    @post(
+        "/v1/feedback",
+        status_code=202,
+        summary="Report clicks, carts and purchases",
+        operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
+        responses=documented_errors(400, 401, 403, 413, 429, 503),
+        security=NEEDS_KEY,
+    )
+    async def feedback(request: AnyRequest) -> Accepted:
+        """Answers once the events are stored. Those with an `event_id` are safe to send again."""
+        tenant = require_tenant(request)
+        await check_rate_limit(rate_limits, tenant, "feedback")
+        events = await _read_events(await read_json(request))
+        await store.add(tenant.name, events, tenant.policy.log.retention_days)
+        return Accepted(len(events))
+
+    return feedback
 
 
-async def _events_in(body: dict[str, Any]) -> list[FeedbackEvent]:
-    """Validated one by one, so that other requests run meanwhile. `validate` names any mistake."""
+async def _read_events(body: dict[str, Any]) -> list[FeedbackEvent]:
+    """Validate the events one by one, so that other requests run meanwhile."""
     events, yielder = body.get("events"), Yielder()
     if isinstance(events, list) and len(events) <= MAX_EVENTS:
-        with suppress(ValidationError):
+        with suppress(ValidationError):  # `validate` names the mistake.
             for index, event in enumerate(events):
                 events[index] = FeedbackEvent.model_validate(event)
                 await yielder.maybe_yield()
     return validate(Feedback, body).events
 
 
-@post(
-    "/v1/users/erase",
-    status_code=200,
-    summary="Erase a user or a session",
-    operation_class=taking(Erasure, {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}),
-    responses=documented_errors(400, 401, 403, 413, 429, 503),
-    security=NEEDS_KEY,
-)
-async def erase(request: AnyRequest) -> Erased:
-    """Removes them from the request log, captures, feedback and shadow results."""
-    tenant = tenant_of(request)
-    who = validate(Erasure, await read_json(request))
-    if who.id is None and who.session_id is None:
-        raise BadRequest("id: give the user's `id`, a `session_id`, or both")
-    async with one_at_a_time(request, "erasures"):
-        database = gateway_of(request).database
-        return Erased(await erasure.erase(database, tenant.name, who.id, who.session_id))
+def erase_route(database: Database, erasures: DatabaseCalls) -> HTTPRouteHandler:
+    @post(
+        "/v1/users/erase",
+        status_code=200,
+        summary="Erase a user or a session",
+        operation_class=taking(
+            Erasure, {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}
+        ),
+        responses=documented_errors(400, 401, 403, 413, 429, 503),
+        security=NEEDS_KEY,
+    )
+    async def erase(request: AnyRequest) -> Erased:
+        """Removes them from the request log, captures, feedback and shadow results."""
+        tenant = require_tenant(request)
+        who = validate(Erasure, await read_json(request))
+        if who.id is None and who.session_id is None:
+            raise BadRequest("id: give the user's `id`, a `session_id`, or both")
+        async with erasures.one_at_a_time(None if request.user.is_admin else tenant):
+            return Erased(await erasure.erase(database, tenant.name, who.id, who.session_id))
+
+    return erase

@@ -1,10 +1,11 @@
 """Liveness and readiness. They need no key, so they name no tenant and no file."""
 
 from litestar import Response, get
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
-from gateway.http.auth import AnyRequest, gateway_of
+from gateway.tenants.registry import TenantRegistry
 
 
 class Health(Struct):
@@ -23,18 +24,20 @@ async def liveness() -> Health:
     return Health("ok")
 
 
-@get(
-    "/readyz",
-    summary="Readiness",
-    responses={503: ResponseSpec(Readiness, description="Not yet.", generate_examples=False)},
-)
-async def readiness(request: AnyRequest) -> Response[Readiness]:
-    """200 once the models are loaded. `config_mistakes` counts those in edits that were refused."""
-    registry = gateway_of(request).registry
-    mistakes = len(registry.config.all_mistakes())
-    if registry.is_ready():
-        return Response(Readiness("ready", "Serving.", mistakes))
-    if any(managed.start_failure for managed in registry.managed_providers):
-        message = "A provider could not start, and is being retried; the log says why."
-        return Response(Readiness("failing", message, mistakes), status_code=503)
-    return Response(Readiness("starting", "Models are loading.", mistakes), status_code=503)
+def readiness_route(registry: TenantRegistry) -> HTTPRouteHandler:
+    @get(
+        "/readyz",
+        summary="Readiness",
+        responses={503: ResponseSpec(Readiness, description="Not yet.", generate_examples=False)},
+    )
+    async def readiness() -> Response[Readiness]:
+        """200 once the models are loaded. `config_mistakes` counts those in refused edits."""
+        mistakes = len(registry.config.all_mistakes())
+        if registry.is_ready():
+            return Response(Readiness("ready", "Serving.", mistakes))
+        if any(managed.start_failure for managed in registry.managed_providers):
+            message = "A provider could not start, and is being retried; the log says why."
+            return Response(Readiness("failing", message, mistakes), status_code=503)
+        return Response(Readiness("starting", "Models are loading.", mistakes), status_code=503)
+
+    return readiness

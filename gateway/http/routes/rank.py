@@ -1,11 +1,15 @@
 """`POST /v1/rank`."""
 
 from litestar import post
+from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp
 
-from gateway.http.auth import AnyRequest, admitted_tenant, gateway_of
-from gateway.http.body import abandoned_on_disconnect, read_json
-from gateway.http.errors import documented_errors
+from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
+from gateway.http.body import cancel_on_disconnect, read_json
 from gateway.http.openapi import NEEDS_KEY, taking
+from gateway.http.responses import documented_errors, documented_success, json_response
+from gateway.quotas.rate_limits import RateLimits
+from gateway.serving.service import RankService
 from gateway.telemetry.request_telemetry import arrival_time
 from policies.ranker import RankCall
 from policies.request.rank_request import RankRequest, read_request
@@ -43,18 +47,24 @@ EXAMPLES = {
 }
 
 
-@post(
-    "/v1/rank",
-    status_code=200,
-    summary="Rank candidates",
-    operation_class=taking(RankRequest, EXAMPLES),
-    responses=documented_errors(400, 401, 403, 413, 429, 503),
-    security=NEEDS_KEY,
-)
-async def rank(request: AnyRequest) -> RankResponse:
-    """Runs the candidates through the tenant's policy, and answers within its deadline."""
-    options = RunOptions(arrival_time(), pageable=True)
-    tenant = await admitted_tenant(request)
-    sent = read_request(await read_json(request), tenant.policy.id_field)
-    with abandoned_on_disconnect(request):
-        return (await gateway_of(request).service.rank(RankCall(tenant, sent, options))).response
+def rank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHandler:
+    @post(
+        "/v1/rank",
+        status_code=200,
+        summary="Rank candidates",
+        operation_class=taking(RankRequest, EXAMPLES),
+        responses=documented_success(RankResponse)
+        | documented_errors(400, 401, 403, 413, 429, 503),
+        security=NEEDS_KEY,
+    )
+    async def rank(request: AnyRequest) -> ASGIApp:
+        """Runs the candidates through the tenant's policy, and answers within its deadline."""
+        options = RunOptions(arrival_time(), pageable=True)
+        tenant = require_tenant(request)
+        await check_rate_limit(rate_limits, tenant)
+        sent = read_request(await read_json(request), tenant.policy.id_field)
+        with cancel_on_disconnect(request):
+            served = await service.rank(RankCall(tenant, sent, options))
+        return json_response(served.response)
+
+    return rank

@@ -4,12 +4,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, cast, get_args
 
 from litestar import get
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
-from gateway.http.auth import AnyRequest, gateway_of, is_admin, tenant_of
-from gateway.http.database_calls import one_at_a_time
-from gateway.http.errors import documented_errors
+from gateway.http.auth import AnyRequest, require_tenant
+from gateway.http.database_calls import DatabaseCalls
 from gateway.http.openapi import NEEDS_KEY
+from gateway.http.responses import documented_errors
+from gateway.quotas.ledger import SqlLedger
 from gateway.reports.usage import Dimension, UsageReport
 from policies.config.references import unknown
 from policies.errors import BadRequest
@@ -24,35 +26,44 @@ GroupBy = Annotated[
 ]
 
 
-@get(
-    "/v1/usage",
-    summary="Requests and spend",
-    responses=documented_errors(400, 401, 403, 429, 503),
-    security=NEEDS_KEY,
-)
-async def usage(
-    request: AnyRequest, start: From = None, to: To = None, group_by: GroupBy = None
-) -> UsageReport:
-    """For today (UTC) unless a range is given. The admin key spans all tenants."""
-    tenant = None if is_admin(request) else tenant_of(request).name
-    for name in request.query_params:
-        if name not in PARAMETERS:
-            raise BadRequest(unknown("parameter", name, PARAMETERS))
-    dimensions = [name.strip() for names in group_by or () for name in names.split(",") if name]
-    for name in dimensions:
-        if name not in DIMENSIONS:
-            raise BadRequest(f"group_by: {unknown('dimension', name, DIMENSIONS)}")
-    today = datetime.combine(datetime.now(UTC), time(), UTC)
-    since, until = _moment("from", start) or today, _moment("to", to) or today + timedelta(days=1)
-    if until <= since:
-        raise BadRequest("to: should be after `from`; each is today unless you give it")
-    async with one_at_a_time(request, "reports"):
-        return await gateway_of(request).ledger.usage(
-            tenant=tenant, start=since, end=until, group_by=cast(list[Dimension], dimensions)
+def usage_route(ledger: SqlLedger, calls: DatabaseCalls) -> HTTPRouteHandler:
+    @get(
+        "/v1/usage",
+        summary="Requests and spend",
+        responses=documented_errors(400, 401, 403, 429, 503),
+        security=NEEDS_KEY,
+    )
+    async def usage(
+        request: AnyRequest, start: From = None, to: To = None, group_by: GroupBy = None
+    ) -> UsageReport:
+        """For today (UTC) unless a range is given. The admin key spans all tenants."""
+        tenant = None if request.user.is_admin else require_tenant(request)
+        for name in request.query_params:
+            if name not in PARAMETERS:
+                raise BadRequest(unknown("parameter", name, PARAMETERS))
+        dimensions = [name.strip() for names in group_by or () for name in names.split(",") if name]
+        for name in dimensions:
+            if name not in DIMENSIONS:
+                raise BadRequest(f"group_by: {unknown('dimension', name, DIMENSIONS)}")
+        today = datetime.combine(datetime.now(UTC), time(), UTC)
+        since, until = (
+            _parse_time("from", start) or today,
+            _parse_time("to", to) or today + timedelta(days=1),
         )
+        if until <= since:
+            raise BadRequest("to: should be after `from`; each is today unless you give it")
+        async with calls.one_at_a_time(tenant):
+            return await ledger.usage(
+                tenant=tenant.name if tenant else None,
+                start=since,
+                end=until,
+                group_by=cast(list[Dimension], dimensions),
+            )
+
+    return usage
 
 
-def _moment(name: str, written: str | None) -> datetime | None:
+def _parse_time(name: str, written: str | None) -> datetime | None:
     if not written:
         return None
     try:

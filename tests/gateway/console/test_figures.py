@@ -49,11 +49,14 @@ async def test_a_long_log_gives_the_same_quality_in_a_process(open_shop, monkeyp
     await gateway.feedback.add(
         "shop", [FeedbackEvent(request_id=answer["request_id"], id=1, type="click")], 1
     )
-    short = await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale")
+    sources = gateway.reports, gateway.request_log, gateway.feedback
+    short = await quality.quality_figures(*sources, gateway.tenants.by_name["shop"], "locale")
     assert short["report"].groups[0].weeks[0].ndcg == 0.6309
 
     monkeypatch.setattr("gateway.reports.runner.MAX_REQUESTS_IN_A_THREAD", 0)
     monkeypatch.setattr(
         "gateway.reports.search_quality.analysis.WEEK_S", None
     )  # Only another process has it.
-    assert await quality.quality_of(gateway, gateway.tenants.by_name["shop"], "locale") == short
+    assert (
+        await quality.quality_figures(*sources, gateway.tenants.by_name["shop"], "locale") == short
+    )

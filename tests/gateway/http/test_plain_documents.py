@@ -21,7 +21,7 @@ def rerank(open_shop, vendor):
         gateway = (await open_shop(tenant_policy, {"tei": vendor.settings("tei")})).gateway
         tenant = gateway.tenants.by_name["shop"]
         asked = Rerank(query="red school", documents=documents)
-        request = asked.translated(tenant.policy, None, None)
+        request = asked.to_rank_request(tenant.policy, None, None)
         request.user.context = about
         served = await gateway.service.rank(
             RankCall(tenant, request, RunOptions(fields=asked.fields_to_score()))

@@ -1,11 +1,14 @@
-"""The one place where exceptions become statuses."""
+"""JSON responses, and the one place where exceptions become statuses."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
+from litestar.serialization import encode_json
+from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec import Struct
 
 from gateway.storage.errors import StorageUnavailable
@@ -28,6 +31,24 @@ _MEANINGS = {
     429: "A limit of the tenant's is reached. `Retry-After` says when to come back.",
     503: "The worker is overloaded, or a store is down. Try again after `Retry-After`.",
 }
+
+
+def json_response(content: object, headers: Mapping[str, str] = {}, status: int = 200) -> ASGIApp:
+    """Make a response for the search routes, where Litestar's `Response` takes too long."""
+    body = encode_json(content)
+    encoded = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    encoded += [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": status, "headers": encoded})
+        await send({"type": "http.response.body", "body": body, "more_body": False})
+
+    return respond
+
+
+def documented_success(shape: Any) -> dict[int, ResponseSpec]:
+    """Declare what a handler sends through `json_response`, for the OpenAPI document."""
+    return {200: ResponseSpec(shape, description="Best first.", generate_examples=False)}
 
 
 def documented_errors(*statuses: int, shape: type[Struct] = Error) -> dict[int, ResponseSpec]:
