@@ -11,9 +11,10 @@ import gc
 import os
 import resource
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
-from statistics import median
+from itertools import product
+from statistics import mean, median
 
 import uvloop
 
@@ -121,34 +122,40 @@ async def bench(
                 made.load.close()
 
 
-async def capacity(it):
-    """The most whole and timely answers a second, over closed loops of several sizes."""
-    rates = []
-    for clients in (64, 96, 128, 160):
-        began = time.perf_counter()
-        outcomes = await it.load.in_turn(it.search(NOISY), clients, max(it.seconds / 4, 1.5))
-        # The last answers come after the load has ended, which takes about half a request's time.
-        seconds = time.perf_counter() - began - median(one.ms for one in outcomes) / 2000
-        rates.append(sum(map(is_good, outcomes)) / seconds)
-        print(f"  {clients} clients in turn: {rates[-1]:.0f} a second; {statuses(outcomes)}")
-    return max(rates)
+async def closed_loop(it, clients, seconds):
+    """Whole and timely answers a second, when each client waits for its answer."""
+    began = time.perf_counter()
+    outcomes = await it.load.in_turn(it.search(NOISY), clients, seconds)
+    # The last answers come after the load has ended, which takes about half a request's time.
+    seconds = time.perf_counter() - began - median(one.ms for one in outcomes) / 2000
+    return sum(map(is_good, outcomes)) / seconds
 
 
 async def overload(options):
+    """Capacity is measured again around each load, since a shared machine's speed drifts."""
     async with bench(options, kind=options.vendor) as it:
-        most = await capacity(it)
-        for times in (1.2, 2, 5):
-            print(f" {times} times the capacity of {most:.0f} a second")
-            await asyncio.sleep(1.2)  # Each starts from a worker that is not shedding.
-            noise = it.load.at_rate(it.search(NOISY), times * most - QUIET_PER_SECOND, it.seconds)
-            noisy, quiet = await it.beside(noise)
+        rates = {clients: await closed_loop(it, clients, 2) for clients in (64, 96, 128, 160)}
+        clients = max(rates, key=rates.get)
+        before, shares = await closed_loop(it, clients, it.seconds / 2), defaultdict(list)
+        for _, times in product(range(options.rounds), (1.2, 2, 5)):
+            print(f" {times} times the capacity of {before:.0f} a second ({clients} clients)")
+            rate = times * before - QUIET_PER_SECOND
+            noisy, quiet = await it.beside(it.load.at_rate(it.search(NOISY), rate, it.seconds))
+            await asyncio.sleep(1.2)  # Until the worker has stopped shedding.
+            after = await closed_loop(it, clients, it.seconds / 2)
             served = sum(map(is_good, noisy + quiet)) / it.seconds
+            shares[times].append(served / mean([before, after]))
             refusals = [one.ms for one in noisy if one.status == 503] or [0]
             print(
-                f"  whole and on time: {served:.0f} a second, {served / most:.0%} of capacity; "
+                f"  whole and on time: {served:.0f} a second, {shares[times][-1]:.0%} of capacity; "
                 f"{sum(one.whole and not is_good(one) for one in noisy)} late; "
                 f"median answer {median(one.ms for one in noisy if one.status == 200):.0f} ms, "
                 f"median refusal {median(refusals):.0f} ms"
+            )
+            before = after
+        for times, found in shares.items():
+            print(
+                f" {times} times: median {median(found):.0%} of capacity, lowest {min(found):.0%}"
             )
 
 
@@ -259,6 +266,7 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)}; default: all")
     parser.add_argument("--seconds", type=float, default=10, help="of each load")
+    parser.add_argument("--rounds", type=int, default=3, help="of the loads in `overload`")
     parser.add_argument("--words", type=int, default=75, help="in each candidate")
     parser.add_argument("--vendor", default="jina", help="the provider's type in `overload`")
     parser.add_argument("--new-connections", action="store_true", help="one for each request")

@@ -2,6 +2,8 @@
 
 Like CoDel, it tells a burst from overload by how the queue behaves. A queue that is draining may
 use the whole deadline. One that stays long is cut short, and kept short while the overload lasts.
+Until that is decided, a queue whose oldest request might not get a whole answer serves its
+newest first (adaptive LIFO).
 """
 
 import asyncio
@@ -34,6 +36,7 @@ class RequestQueue:
         """When waits were last short enough, or the queue was draining; and its length then."""
         self._shedding_until = 0.0
         self._target_wait_s = 0.0
+        self._newest_first = False
         # A request's own deadline is in its unread body, so recent requests stand in for it.
         self._deadlines: deque[float] = deque(maxlen=SAMPLES)
         self._slacks: deque[float] = deque(maxlen=SAMPLES)
@@ -62,20 +65,23 @@ class RequestQueue:
         return waiter
 
     def pop(self, *, admitted: bool) -> None:
-        """Start or refuse the oldest request."""
-        _, waiter = self.waiters.popleft()
+        """Start the next request, or refuse the oldest."""
+        _, waiter = (
+            self.waiters.pop() if admitted and self._newest_first else self.waiters.popleft()
+        )
         if not waiter.done():
             waiter.set_result(admitted)
 
     def overdue(self, now: float) -> int:
         """How many of the oldest requests should be shed. Starts shedding if there are any."""
         if not self.waiters or (waited_s := now - self.waiters[0][0]) < MIN_TARGET_WAIT_S:
-            self._healthy = now
+            self._healthy, self._newest_first = now, False
             return 0
         self._forget_old_samples(now)
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
+        self._newest_first = waited_s > 2 * self._target_wait_s
         is_draining = len(self.waiters) < DRAINING_BELOW * self._healthy_length
         if is_draining or waited_s <= max(slack_s * 3 / 4, deadline_s / 3):
             self._healthy, self._healthy_length = now, len(self.waiters)
