@@ -22,8 +22,8 @@ from types import SimpleNamespace
 from benchmarks.shoppers import Shoppers
 from gateway.console.uploads import DEMO_CATALOGUE
 from gateway.runtime import Gateway
+from gateway.storage.clock import DAY_S
 from gateway.storage.feedback import FeedbackEvent
-from gateway.storage.units import DAY_S
 from gateway.tenants.config.loading import load_config
 from policies.run.context import RunOptions
 from tests.browser import chromium, sign_in
@@ -92,7 +92,7 @@ async def simulate(server, vendor):
     async with Gateway(load_config(server.config), server.data) as gateway:
         await gateway.registry.start()
         clock = SimpleNamespace(now=now)
-        gateway.ledger._clock = gateway.ledger._usage._clock = lambda: clock.now
+        gateway.ledger.clock = gateway.ledger.usage_buffer._clock = lambda: clock.now
         for clock.now in times:
             if chance.random() < 0.002:
                 vendor.behave("status", times=3)

@@ -68,7 +68,7 @@ class Gateway:
         self._offline = offline
         settings = config.settings
         self.database = Database.at(data, secret(settings.database_url_env))
-        self.metrics = Metrics()
+        self.metrics = Metrics(shared)
         self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
         self.redis = RedisLink(url) if (url := secret(settings.redis_url_env)) else None
         self.rate_limits = RateLimits(workers, self.redis)

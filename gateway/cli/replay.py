@@ -28,7 +28,7 @@ from gateway.evaluation.replay import Replay, ReplayReport
 from gateway.evaluation.runner import CostCap, check_pipelines
 from gateway.runtime import offline_gateway
 from gateway.storage.captures import latest_captures, volume
-from gateway.storage.units import DAY_S, HOUR_S, timestamp
+from gateway.storage.clock import DAY_S, HOUR_S, timestamp
 from policies.policy import Policy
 
 _SECONDS = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}

@@ -17,8 +17,8 @@ from gateway.server.app import Launch, create_app
 from gateway.server.workers import FORKS, supervise
 from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
-from gateway.telemetry.board import board_folder
 from gateway.telemetry.logs import configure_logs, log_crashes
+from gateway.telemetry.metrics import shared_folder
 from gateway.tenants.config.checks import (
     key_mistakes,
     open_tenants,
@@ -66,8 +66,8 @@ def command(
         log.warning("check the configuration", mistake=str(warning))
     log.info("serving", url=f"http://{host}:{port}", tenants=list(loaded.policies), data=str(data))
     log_crashes()
-    with board_folder() if workers > 1 else nullcontext() as board:
-        launch = replace(launch, board=board)
+    with shared_folder() if workers > 1 else nullcontext() as shared:
+        launch = replace(launch, shared=shared)
         supervise(partial(_worker_app, launch, loaded if FORKS else None), address, port, workers)
 
 

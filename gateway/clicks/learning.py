@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, func, select
 
+from gateway.storage.clock import DAY_S
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import Cursor
 from gateway.storage.periodic import PeriodicTask
 from gateway.storage.tables import erasures, feedback, requests
-from gateway.storage.units import DAY_S
 from policies.policy import Policy
 from policies.run.click_stats import ClickStatistics, NoClicks
 

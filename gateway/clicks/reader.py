@@ -13,10 +13,10 @@ from gateway.clicks.pages import IDS_CHARACTERS, Page
 from gateway.clicks.reactions import reaction_to
 from gateway.clicks.spans import Spans
 from gateway.clicks.statistics import Statistics
-from gateway.storage.bulk_read import read_all
+from gateway.storage.clock import HOUR_S
 from gateway.storage.log_reader import ITS_REQUEST, Cursor
+from gateway.storage.sql import read_all
 from gateway.storage.tables import feedback, requests
-from gateway.storage.units import HOUR_S
 
 QUIET_SEARCHES = 100
 # However quiet the tenant, no more of other tenants' requests than this are searched through.

@@ -13,7 +13,7 @@ from gateway.clicks.position_bias import BANDS, PositionBias, band_of
 from gateway.clicks.reactions import WORTH, Reaction
 from gateway.clicks.recent import Recent
 from gateway.clicks.table import Rows, Table
-from gateway.storage.units import DAY_S
+from gateway.storage.clock import DAY_S
 from policies.items.ranking import ItemId
 from policies.request.search import SearchRequest
 from policies.run.click_stats import FIRST_PAGE, ClickCounts, Scope, scope_names

@@ -8,7 +8,7 @@ from gateway.reports.runner import ReportRunner
 from gateway.reports.search_quality.analysis import WEEK_S, search_quality
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
-from gateway.storage.units import period_around
+from gateway.storage.clock import period_around
 from policies.ranker import Tenant
 
 WEEKS = 26

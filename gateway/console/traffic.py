@@ -4,11 +4,13 @@ import asyncio
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from gateway.http.monitor import Monitor
-from gateway.reports.usage import Dimension
-from gateway.runtime import Gateway
+from prometheus_client.samples import Sample
+
+from gateway.reports.usage import Dimension, usage_report
+from gateway.quotas.ledger import SqlLedger
+from gateway.telemetry.monitor import Monitor
 from policies.ranker import Tenant
 from providers.billing.limits import Budget, experiment_scope
 from providers.resilience.managed import ManagedProvider
@@ -16,29 +18,23 @@ from providers.resilience.managed import ManagedProvider
 MAX_DAYS_BY_THE_HOUR = 2
 
 
-class Sample(NamedTuple):
-    name: str
-    labels: dict[str, str]
-    value: float
-
-
-async def traffic_of(
-    gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int
+async def traffic_figures(
+    ledger: SqlLedger, monitor: Monitor, tenant: Tenant, days: int
 ) -> dict[str, Any]:
-    """The last so many days, up to the end of this hour or day in UTC."""
+    """Gather a tenant's figures for the last `days`, up to the end of this hour or day in UTC."""
     step: Dimension = "hour" if days <= MAX_DAYS_BY_THE_HOUR else "day"
     hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     end = hour + timedelta(hours=1) if step == "hour" else hour.replace(hour=0) + timedelta(days=1)
     start = end - timedelta(days=days)
-    usage = partial(gateway.ledger.usage, tenant=tenant.name, start=start, end=end)
-    over_time, by_pipeline, by_provider, budgets, scraped = await asyncio.gather(
+    usage = partial(usage_report, ledger, tenant=tenant.name, start=start, end=end)
+    over_time, by_pipeline, by_provider, budgets, metrics = await asyncio.gather(
         usage(group_by=[step]),
         usage(group_by=["pipeline"]),
         usage(group_by=["provider"]),
-        gateway.ledger.spend(_budgets(tenant)),
-        monitor.scrape(),
+        ledger.spend(_budgets(tenant)),
+        monitor.worker_metrics(),
     )
-    samples = await asyncio.to_thread(_samples, scraped)
+    samples = [sample for metric in metrics for sample in metric.samples]
     spent = {group.provider: group for group in by_provider.groups}
     return {
         "step": step,
@@ -61,14 +57,6 @@ def _budgets(tenant: Tenant) -> list[Budget]:
         if one.budget_usd:
             budgets.append(Budget(experiment_scope(tenant.name, one.name), one.budget_usd))
     return budgets
-
-
-def _samples(scraped: bytes) -> list[Sample]:
-    """A scrape speaks for all the workers, where a guard knows only its own."""
-    from prometheus_client.parser import text_string_to_metric_families  # Slow, so in the thread.
-
-    families = text_string_to_metric_families(scraped.decode())
-    return [Sample(*sample[:3]) for family in families for sample in family.samples]
 
 
 def _matching(samples: list[Sample], name: str, **labels: str) -> list[Sample]:

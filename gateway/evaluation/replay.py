@@ -11,8 +11,8 @@ from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
 from gateway.reports.experiments.report import Agreement, PipelineFigures, ReportWarning
 from gateway.reports.models import Figures
 from gateway.storage.captures import Volume, read_capture
+from gateway.storage.clock import DAY_S
 from gateway.storage.log_reader import LoggedRequest
-from gateway.storage.units import DAY_S
 from policies.errors import BadRequest
 from policies.ranker import RankCall, Tenant
 from policies.run.state import RunState

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
 from gateway.experiments.version import ExperimentVersion
+from gateway.storage.clock import period_around
 from gateway.storage.sql import storable
-from gateway.storage.units import period_around
 from policies.errors import BadRequest
 from policies.experiments import Experiment
 from policies.ranker import RankCall, Run, run_pipeline

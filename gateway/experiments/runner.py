@@ -17,7 +17,7 @@ from gateway.experiments.interleaving import interleave
 from gateway.experiments.shadows import Shadows
 from gateway.experiments.version import ExperimentVersion
 from gateway.storage.database import Database
-from gateway.storage.shadow_log import ShadowLog
+from gateway.storage.request_log import ShadowLog
 from policies.ranker import RankCall, Run, Tenant
 from policies.request.candidates import MAX_CANDIDATES
 from policies.request.rank_request import RankRequest

@@ -8,7 +8,7 @@ import msgspec
 from gateway.experiments.arms import ActiveExperiment, top_ids
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
 from gateway.experiments.exposure import Reason, ShadowResult
-from gateway.storage.shadow_log import ShadowEntry, ShadowLog
+from gateway.storage.request_log import ShadowEntry, ShadowLog
 from policies.ranker import RankCall, Tenant
 from policies.run.state import RunState
 from providers.resilience.fallback import FallbackChain

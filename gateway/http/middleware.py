@@ -75,7 +75,7 @@ class GatewayMiddleware:
                         scheduler.now(), telemetry.deadline - telemetry.arrived, service_s
                     )
             else:
-                self.metrics.counts["shed", telemetry.tenant] += 1
+                self.metrics.shed.labels(telemetry.tenant).inc()
                 telemetry.route = path if path in SEARCH_PATHS else telemetry.route
                 refusal = _RERANK_REFUSAL if path in RERANK_PATHS else _REFUSAL
                 await refusal(scope, receive, respond)

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from gateway.quotas.usage import recorded_spend
+from gateway.quotas.usage import BudgetPeriod, recorded_spend
 from gateway.storage.sql import lock, upsert
 from gateway.storage.tables import leases
-from gateway.storage.units import Term
 
 UNBUDGETED = 0
 """The worker under which spend from before the budget existed is entered."""
@@ -30,15 +29,15 @@ class Lease(NamedTuple):
     spent: int = 0
 
 
-class Claim(NamedTuple):
-    """What a worker asks for."""
+class LeaseRequest(NamedTuple):
+    """A worker's request to renew its lease."""
 
-    term: Term
+    term: BudgetPeriod
     worker: int
     cap: int
     spent: int
     kept: int
-    """What it may be using meanwhile, and so keeps whatever the answer."""
+    """What the worker may spend while it waits, and so keeps whatever the answer."""
     needed: int
     spare: int
     call: int
@@ -46,7 +45,10 @@ class Claim(NamedTuple):
     reconcile: bool
 
     def share(self, others: int) -> int:
-        """Spare money shrinks, in whole calls, as the budget runs out, so that none is stranded."""
+        """The lease to grant, given what other workers hold.
+
+        Its spare part shrinks, in whole calls, as the budget runs out, so that none is stranded.
+        """
         room = self.cap - others
         fair = max(room - self.needed, 0) // 4
         spare = self.spare if self.spare <= fair else fair * self.active
@@ -60,25 +62,27 @@ class Grant(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Account:
-    """A worker's view of a term. Times are monotonic."""
+    """A worker's lease and spend in one period of one budget. Times are monotonic."""
 
-    term: Term
+    term: BudgetPeriod
     cap: int
     leased: int = 0
     others: int | None = None
     """What everyone else had leased at the last look. None when that is too old to go by."""
     spent: int = 0
     held: int = 0
+    """Reserved for calls under way."""
     awaited: int = 0
+    """Needed by calls that wait for a larger lease."""
     call: int = 1
     """The size of the latest reservation."""
     refill_below: int = 0
     used_at: float = 0
     worker: int = field(default_factory=lambda: secrets.randbits(62) + 1)
-    """Names its lease. If the clock returns to a term, a new account leaves the old lease be."""
+    """The lease's id. It is random, so a clock that steps back cannot overwrite an old lease."""
     _peak: int = 0
-    _spent_at_claim: int = 0
-    _claimed_at: float = 0
+    _spent_at_request: int = 0
+    _requested_at: float = 0
     _reconcile_at: float = 0
     _stored: Lease = Lease()  # noqa: RUF009
 
@@ -95,18 +99,18 @@ class Account:
         self.held += amount
         self._peak = max(self._peak, self.held)
 
-    def at_rest(self, now: float) -> bool:
+    def is_idle(self, now: float) -> bool:
         """Whether it is unused, and the database knows all about it."""
         settled = self._stored == (self.spent, self.spent) and not self.held and not self.awaited
         return settled and now - self.used_at > IDLE_S
 
-    def claim(self, now: float, *, closing: bool) -> Claim:
-        """Also stops using whatever the claim gives back."""
+    def request_lease(self, now: float, *, closing: bool) -> LeaseRequest:
+        """Build the next request for a lease, and stop using whatever it gives back."""
         used = self.spent + self.held
-        per_second = (self.spent - self._spent_at_claim) / max(now - self._claimed_at, 0.05)
+        per_second = (self.spent - self._spent_at_request) / max(now - self._requested_at, 0.05)
         ahead = min(max(int(5 * per_second), 32 * self.call), self.cap // 100)
         spare = max(ahead, 2 * self.call) + self._peak - self.held
-        claim = Claim(
+        request = LeaseRequest(
             term=self.term,
             worker=self.worker,
             cap=self.cap,
@@ -118,55 +122,61 @@ class Account:
             active=now - self.used_at < ACTIVE_S,
             reconcile=self.others is None or now >= self._reconcile_at,
         )
-        self.leased = max(used, min(self.leased, claim.share(self.others or 0)))
-        self._peak, self._spent_at_claim, self._claimed_at = self.held, self.spent, now
+        self.leased = max(used, min(self.leased, request.share(self.others or 0)))
+        self._peak, self._spent_at_request, self._requested_at = self.held, self.spent, now
         self._stored = Lease(-1, -1)  # Unknown until the answer comes.
-        return claim._replace(kept=self.leased)
+        return request._replace(kept=self.leased)
 
-    def accept(self, claim: Claim, grant: Grant) -> None:
-        if self.cap >= claim.cap:
+    def accept(self, request: LeaseRequest, grant: Grant) -> None:
+        if self.cap >= request.cap:
             self.leased = grant.leased
         self.others = grant.others
-        self.refill_below = (grant.leased - claim.needed) // 2
-        self._stored = Lease(grant.leased, claim.spent)
-        if claim.reconcile:
-            self._reconcile_at = self._claimed_at + RECONCILE_S
+        self.refill_below = (grant.leased - request.needed) // 2
+        self._stored = Lease(grant.leased, request.spent)
+        if request.reconcile:
+            self._reconcile_at = self._requested_at + RECONCILE_S
 
 
-def read_leases(connection: Connection, terms: Collection[Term]) -> dict[Term, dict[int, Lease]]:
-    """Each term's leases, by worker."""
-    found: dict[Term, dict[int, Lease]] = defaultdict(dict)
+def read_leases(
+    connection: Connection, terms: Collection[BudgetPeriod]
+) -> dict[BudgetPeriod, dict[int, Lease]]:
+    """Read each period's leases, by worker."""
+    found: dict[BudgetPeriod, dict[int, Lease]] = defaultdict(dict)
     rows = select(leases).where(
         leases.c.scope.in_({term.scope for term in terms}),
         leases.c.starts.in_({term.starts for term in terms}),
     )
     for row in connection.execute(rows):
-        found[Term(row.scope, row.starts, row.ends)][row.worker] = Lease(row.leased, row.spent)
+        found[BudgetPeriod(row.scope, row.starts, row.ends)][row.worker] = Lease(
+            row.leased, row.spent
+        )
     return found
 
 
-def grant_claims(connection: Connection, claims: Sequence[Claim]) -> list[Grant]:
-    if not claims:
+def grant_leases(connection: Connection, requests: Sequence[LeaseRequest]) -> list[Grant]:
+    if not requests:
         return []
     lock(connection, "leases")
-    stored = read_leases(connection, [claim.term for claim in claims])
-    recorded = recorded_spend(connection, [claim.term for claim in claims if claim.reconcile])
+    stored = read_leases(connection, [request.term for request in requests])
+    recorded = recorded_spend(
+        connection, [request.term for request in requests if request.reconcile]
+    )
     grants, changed = [], []
-    for claim in claims:
-        holders = stored[claim.term]
-        before = holders.pop(claim.worker, None)
+    for request in requests:
+        holders = stored[request.term]
+        before = holders.pop(request.worker, None)
         others = sum(lease.leased for lease in holders.values())
-        if (missing := recorded[claim.term] - others - claim.kept) > 0:
+        if (missing := recorded[request.term] - others - request.kept) > 0:
             earlier = holders.get(UNBUDGETED, Lease()).leased + missing
-            changed.append(_row(claim.term, UNBUDGETED, Lease(earlier, earlier)))
+            changed.append(_row(request.term, UNBUDGETED, Lease(earlier, earlier)))
             others += missing
-        lease = Lease(max(claim.kept, claim.share(others)), claim.spent)
+        lease = Lease(max(request.kept, request.share(others)), request.spent)
         if lease != before:
-            changed.append(_row(claim.term, claim.worker, lease))
+            changed.append(_row(request.term, request.worker, lease))
         grants.append(Grant(lease.leased, others))
     upsert(connection, leases, changed)
     return grants
 
 
-def _row(term: Term, worker: int, lease: Lease) -> dict[str, object]:
+def _row(term: BudgetPeriod, worker: int, lease: Lease) -> dict[str, object]:
     return {**term._asdict(), "worker": worker, **lease._asdict()}

@@ -4,30 +4,26 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from math import ceil, inf
+from math import inf
 
+import msgspec
 import structlog
 from sqlalchemy import Connection
 
-from gateway.quotas.leases import Account, Grant, Lease, grant_claims, read_leases
-from gateway.quotas.usage import UsageBuffer, recorded_spend
-from gateway.reports.models import Figures
-from gateway.reports.usage import Dimension, UsageQuery, UsageReport, usage_report
-from gateway.storage.clock import SteadyClock
-from gateway.storage.database import Database
-from gateway.storage.periodic import PeriodicTask
-from gateway.storage.sql import storable, upsert
-from gateway.storage.tables import usage
-from gateway.storage.units import (
-    HOUR_S,
-    Period,
-    Term,
+from gateway.quotas.leases import Account, Grant, Lease, grant_leases, read_leases
+from gateway.quotas.usage import (
+    BudgetPeriod,
+    UsageBuffer,
     call_nanos,
     dollars,
     nanos,
-    period_around,
-    timestamp,
+    recorded_spend,
 )
+from gateway.storage.clock import Period, SteadyClock, period_around
+from gateway.storage.database import Database
+from gateway.storage.periodic import PeriodicTask
+from gateway.storage.sql import upsert
+from gateway.storage.tables import usage
 from providers.billing.limits import Budget, Charge, Reservation, parse_scope
 from providers.errors import OverBudget
 
@@ -35,12 +31,10 @@ SYNC_INTERVAL_S = 0.5
 LEASE_WAIT_S = 1.0
 BACKGROUND_PERCENT = 80
 
-_LAST_HOUR = timestamp(datetime(9999, 12, 31, 23))
-
 log = structlog.get_logger()
 
 
-class BudgetSpend(Figures):
+class BudgetSpend(msgspec.Struct):
     scope: str
     period: Period
     cap_usd: float
@@ -51,7 +45,7 @@ class BudgetSpend(Figures):
 
 
 class SqlLedger:
-    """Reserves from leases in memory. One background step renews them and saves the usage."""
+    """Reserves money from leases in memory. A background task renews them and saves the usage."""
 
     def __init__(
         self,
@@ -61,16 +55,16 @@ class SqlLedger:
         on_charge: Callable[[Charge], None] = lambda _: None,
     ) -> None:
         self._on_charge = on_charge
-        self._database = database
-        self._clock = clock or SteadyClock()
-        self._accounts: dict[Term, Account] = {}
+        self.database = database
+        self.clock = clock or SteadyClock()
+        self._accounts: dict[BudgetPeriod, Account] = {}
         self._current: dict[tuple[str, Period], Account] = {}
-        self._usage = UsageBuffer(self._clock)
-        self.count_request = self._usage.count_request
+        self.usage_buffer = UsageBuffer(self.clock)
+        self.count_request = self.usage_buffer.count_request
         self._syncer = PeriodicTask(self._sync, SYNC_INTERVAL_S)
         self._synced = asyncio.Event()
-        self._stalls_at = inf
-        """When the step under way becomes overdue. A step that failed leaves this in the past."""
+        self._overdue_at = inf
+        """When the sync under way becomes overdue. After a failed sync it is in the past."""
 
     async def start(self) -> None:
         self._syncer.start()
@@ -78,11 +72,11 @@ class SqlLedger:
     async def close(self) -> None:
         """Hand back the leases and save the usage figures."""
         await self._syncer.close()
-        if unsaved := self._usage.unsaved():
+        if unsaved := self.usage_buffer.unsaved():
             log.warning("usage_not_saved", rows=len(unsaved))
 
     def record(self, charge: Charge) -> None:
-        self._usage.record(charge)
+        self.usage_buffer.record(charge)
         self._on_charge(charge)
 
     async def reserve(
@@ -96,35 +90,14 @@ class SqlLedger:
             await self._await_leases(accounts, amount)
         for account in accounts:
             account.hold(amount)
-            if account.free < account.refill_below and self._stalls_at == inf:
+            if account.free < account.refill_below and self._overdue_at == inf:
                 self._syncer.wake()
-        return _Hold(accounts, amount)
-
-    async def usage(
-        self,
-        *,
-        tenant: str | None = None,
-        start: datetime | None = None,
-        end: datetime | None = None,
-        group_by: Sequence[Dimension] = (),
-    ) -> UsageReport:
-        """For one tenant or all, over the whole hours that the range touches. Default: today."""
-        today, tomorrow = period_around("day", self._clock())
-        starts = min(max(timestamp(start), 0), _LAST_HOUR) if start else today
-        ends = min(max(timestamp(end), 0), _LAST_HOUR) if end else tomorrow
-        query = UsageQuery(
-            starts=period_around("hour", starts)[0],
-            ends=ceil(ends / HOUR_S) * HOUR_S,
-            tenant=tenant and storable(tenant),
-            group_by=list(dict.fromkeys(group_by)),
-        )
-        own_rows = self._usage.rows()
-        return await self._database.report(lambda c: usage_report(c, query, own_rows), timeout_s=15)
+        return _Reservation(accounts, amount)
 
     async def spend(self, budgets: Sequence[Budget]) -> list[BudgetSpend]:
         """Where each cap stands in its current period."""
         caps = [
-            (Term(scope, *period_around(period, self._clock())), period, cap_usd)
+            (BudgetPeriod(scope, *period_around(period, self.clock())), period, cap_usd)
             for scope, period, cap_usd in _each_cap(budgets)
         ]
         own = {term: {a.worker: Lease(a.leased, a.spent)} for term, a in self._accounts.items()}
@@ -148,23 +121,23 @@ class SqlLedger:
                 )
             return spends
 
-        return await self._database.report(read, timeout_s=15)
+        return await self.database.report(read, timeout_s=15)
 
     def _accounts_with_room(
         self, budgets: Sequence[Budget], amount: int, background: bool
     ) -> list[Account]:
-        now, used_at = self._clock(), time.monotonic()
+        now, used_at = self.clock(), time.monotonic()
         accounts = []
         for scope, period, cap_usd in _each_cap(budgets):
             cap = nanos(cap_usd)
             account = self._current.get((scope, period))
             if account is None or not account.term.starts <= now < account.term.ends:
-                term = Term(scope, *period_around(period, now))
+                term = BudgetPeriod(scope, *period_around(period, now))
                 account = self._accounts.setdefault(term, Account(term, cap))
                 self._current[scope, period] = account
             account.set_cap(cap)
             account.used_at, account.call = used_at, amount or account.call
-            # A shadow experiment's own budget has no live traffic to be left to.
+            # Background work leaves a part for live traffic, except in an experiment's budget.
             if background and parse_scope(scope)[0] != "experiment":
                 cap = cap * BACKGROUND_PERCENT // 100
             if amount and (account.others or 0) + account.spent + account.held + amount > cap:
@@ -179,13 +152,13 @@ class SqlLedger:
         return accounts
 
     async def _await_leases(self, accounts: list[Account], amount: int) -> None:
-        patience = min(self._stalls_at - time.monotonic(), LEASE_WAIT_S)
-        if patience > 0 and not self._syncer.closing:
+        timeout_s = min(self._overdue_at - time.monotonic(), LEASE_WAIT_S)
+        if timeout_s > 0 and not self._syncer.closing:
             for account in accounts:
                 account.awaited += amount
             self._syncer.wake()
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout_s):
                     await self._synced.wait()
                 return
             except TimeoutError:
@@ -196,29 +169,31 @@ class SqlLedger:
         raise OverBudget("the budget cannot be checked while the database is down or slow")
 
     async def _sync(self) -> None:
-        self._clock()  # A step is timed from when it is first seen, also while no calls come.
+        self.clock()  # So that it notices a step of the system clock even while no calls come.
         now = time.monotonic()
         accounts = self._accounts_in_use(now)
-        claims = [account.claim(now, closing=self._syncer.closing) for account in accounts]
-        rows = self._usage.unsaved()
+        requests = [
+            account.request_lease(now, closing=self._syncer.closing) for account in accounts
+        ]
+        rows = self.usage_buffer.unsaved()
 
         def write(connection: Connection) -> list[Grant]:
             upsert(connection, usage, rows)
-            return grant_claims(connection, claims)
+            return grant_leases(connection, requests)
 
-        if not claims and not rows:
+        if not requests and not rows:
             return
-        self._stalls_at = min(self._stalls_at, now + LEASE_WAIT_S)
+        self._overdue_at = min(self._overdue_at, now + LEASE_WAIT_S)
         try:
-            grants = await self._database.run(write)
+            grants = await self.database.run(write)
         except Exception:
-            self._stalls_at = now
+            self._overdue_at = now
             raise
         else:
-            self._stalls_at = inf
-            self._usage.mark_saved(rows)
-            for account, claim, grant in zip(accounts, claims, grants, strict=True):
-                account.accept(claim, grant)
+            self._overdue_at = inf
+            self.usage_buffer.mark_saved(rows)
+            for account, request, grant in zip(accounts, requests, grants, strict=True):
+                account.accept(request, grant)
         finally:
             self._synced.set()
             self._synced = asyncio.Event()
@@ -226,7 +201,7 @@ class SqlLedger:
     def _accounts_in_use(self, now: float) -> list[Account]:
         in_use, current = [], set(self._current.values())
         for term, account in list(self._accounts.items()):
-            if not account.at_rest(now):
+            if not account.is_idle(now):
                 in_use.append(account)
             elif account in current:
                 account.others = None
@@ -235,7 +210,7 @@ class SqlLedger:
         return in_use
 
 
-class _Hold:
+class _Reservation:
     __slots__ = ("_accounts", "_amount")
 
     def __init__(self, accounts: list[Account], amount: int) -> None:

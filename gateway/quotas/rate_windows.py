@@ -37,7 +37,7 @@ def _is_exact(limit: RateLimitItem) -> bool:
     return limit.amount <= EXACT_UP_TO
 
 
-def _memory_s(limit: RateLimitItem) -> int:
+def _lifetime_s(limit: RateLimitItem) -> int:
     """How long a request can affect the count. Two counters cover two windows."""
     return limit.get_expiry() * (1 if _is_exact(limit) else 2)
 
@@ -61,7 +61,7 @@ class _Window:
         limit, _ = self._key
         stats = await _result(self._limiter.get_window_stats(*self._key))
         wait_s = stats.reset_time - time.time()
-        if wait_s > _memory_s(limit) + CLOCK_TOLERANCE_S:
+        if wait_s > _lifetime_s(limit) + CLOCK_TOLERANCE_S:
             # The clock has stepped back. Requests dated in the future would fill it until then.
             await _result(self._limiter.clear(*self._key))
             return limit.amount, 0.001
@@ -82,12 +82,16 @@ async def _take(
     background: bool,
     tenant: str | None,
 ) -> float:
+    """Count a request and return 0, or return the seconds to wait.
+
+    Background work leaves a fifth of the limit to live requests, and a tenant gets a fair share.
+    """
     whole = window(limit, scope)
     if not background and tenant is None:
         return await whole.take()
     free, wait_s = await whole.stats()
-    left_to_live = min(ceil(limit.amount / 5), limit.amount - 1) if background else 0
-    if free <= left_to_live:
+    reserved_for_live = min(ceil(limit.amount / 5), limit.amount - 1) if background else 0
+    if free <= reserved_for_live:
         return wait_s
     if tenant is not None:
         # The tenant's own window has a limit too, which holds in a burst that outruns the stats.
@@ -105,8 +109,8 @@ async def _take(
 class MemoryWindows:
     """Gives each window a storage of its own, since a storage sweeps all its keys after a hit.
 
-    The storage is the synchronous one. The other holds a key's lock while it waits for a thread,
-    and requests queue behind it.
+    The storage is synchronous. The asynchronous one holds a key's lock while it waits for a
+    thread, and requests queue behind it.
     """
 
     def __init__(self, workers: int) -> None:
@@ -132,7 +136,7 @@ class MemoryWindows:
         else:
             counters = strategies.SlidingWindowCounterRateLimiter(MemoryStorage())
             window = _Window(counters, limit, scope)
-        self.windows[limit, scope] = window, time.monotonic() + _memory_s(limit)
+        self.windows[limit, scope] = window, time.monotonic() + _lifetime_s(limit)
         return window
 
 
@@ -151,9 +155,9 @@ class RedisWindows:
     async def take(
         self, scope: str, rate: str, background: bool, tenant: str | None = None
     ) -> float | None:
-        """None if Redis does not answer."""
+        """Count a request in Redis, and return the seconds to wait, or None if Redis is silent."""
         limit = _per_worker(rate, workers=1)
-        return await self._link.ask(partial(_take, self._window, limit, scope, background, tenant))
+        return await self._link.call(partial(_take, self._window, limit, scope, background, tenant))
 
     def _window(self, limit: RateLimitItem, scope: str) -> _Window:
         return _Window(self._exact if _is_exact(limit) else self._counters, limit, scope)

@@ -4,17 +4,42 @@ import secrets
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from gateway.storage.clock import period_around
 from gateway.storage.tables import LATENCY_BOUNDS_MS, USAGE_COUNTERS, usage
-from gateway.storage.units import Term, call_nanos, period_around
 from providers.billing.limits import Charge, parse_scope
 
 UsageRow = dict[str, Any]
 
 LATENCY_COUNTERS = USAGE_COUNTERS[-len(LATENCY_BOUNDS_MS) :]
+
+
+# Far above any real call. It keeps a vendor's nonsense from overflowing a 64-bit sum.
+MAX_CALL_USD = 10_000.0
+
+
+class BudgetPeriod(NamedTuple):
+    """One period of one budget."""
+
+    scope: str
+    starts: int
+    ends: int
+
+
+def nanos(usd: float) -> int:
+    """Convert to whole nano-dollars, so that sums are exact."""
+    return round(min(usd, 1e9) * 1e9)
+
+
+def call_nanos(usd: float) -> int:
+    return nanos(min(usd, MAX_CALL_USD)) if usd > 0 else 0
+
+
+def dollars(amount: int) -> float:
+    return amount / 1e9
 
 
 class UsageBuffer:
@@ -56,7 +81,7 @@ class UsageBuffer:
         row[LATENCY_COUNTERS[bucket]] += 1
 
     def rows(self) -> list[UsageRow]:
-        """Copies, which are at least as new as the stored rows with the same ids."""
+        """Copy the rows, which are at least as new as the stored rows with the same ids."""
         return [row.copy() for row in self._rows.values()]
 
     def unsaved(self) -> list[UsageRow]:
@@ -81,18 +106,18 @@ class UsageBuffer:
         return row
 
 
-def recorded_spend(connection: Connection, terms: Iterable[Term]) -> Counter[Term]:
-    """What the saved figures say was spent in each term. They do not tell experiments apart."""
-    alike: dict[tuple[str, int, int], dict[str, str]] = defaultdict(dict)
+def recorded_spend(connection: Connection, terms: Iterable[BudgetPeriod]) -> Counter[BudgetPeriod]:
+    """Sum the saved costs in each period. Only tenants' and providers' scopes can be summed."""
+    names_by_period: dict[tuple[str, int, int], dict[str, str]] = defaultdict(dict)
     for scope, starts, ends in terms:
         kind, name = parse_scope(scope)
         if kind in ("tenant", "provider"):
-            alike[kind, starts, ends][name] = scope
-    spent: Counter[Term] = Counter()
-    for (kind, starts, ends), scopes in alike.items():
+            names_by_period[kind, starts, ends][name] = scope
+    spent: Counter[BudgetPeriod] = Counter()
+    for (kind, starts, ends), scopes in names_by_period.items():
         totals = select(usage.c[kind], func.sum(usage.c.cost)).where(
             usage.c[kind].in_(list(scopes)), usage.c.hour >= starts, usage.c.hour < ends
         )
         for name, total in connection.execute(totals.group_by(usage.c[kind])).all():
-            spent[Term(scopes[name], starts, ends)] = int(total)
+            spent[BudgetPeriod(scopes[name], starts, ends)] = int(total)
     return spent

@@ -15,13 +15,13 @@ from gateway.admission.task_timing import timing_tasks
 from gateway.console.access import ConsoleAccess
 from gateway.console.page import console_router
 from gateway.console.routes import console_api
-from gateway.console.traffic import traffic_of
+from gateway.console.traffic import traffic_figures
 from gateway.environment.gc_tuning import exempt_start_up
 from gateway.http.compat.routes import rerank_route
 from gateway.http.database_calls import DatabaseCalls
 from gateway.http.docs.routes import docs_routes
 from gateway.http.middleware import GatewayMiddleware
-from gateway.http.monitor import Monitor
+from gateway.telemetry.monitor import Monitor
 from gateway.http.responses import error_response
 from gateway.http.routes.expand import expand_route
 from gateway.http.routes.experiments import experiment_route
@@ -44,13 +44,14 @@ class Launch:
     data: Path
     host: str = "127.0.0.1"
     workers: int = 1
-    board: Path | None = None
+    shared: Path | None = None
     """The folder through which several workers share their metrics and page orders."""
 
 
 def create_app(config: Config, launch: Launch) -> Litestar:
-    gateway = Gateway(config, launch.data, launch.workers, launch.board)
-    monitor, scheduler = Monitor(gateway, launch.board), Scheduler()
+    gateway = Gateway(config, launch.data, launch.workers, launch.shared)
+    monitor = Monitor(gateway.metrics, gateway.registry, gateway.request_log, gateway.ledger, gateway.redis)
+    scheduler = Scheduler()
 
     @asynccontextmanager
     async def lifespan(app: Litestar) -> AsyncIterator[None]:
@@ -72,7 +73,7 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                     task.cancel()
 
     api, access = _api(gateway, monitor, launch.host), ConsoleAccess(gateway.tenants, launch.host)
-    traffic = partial(traffic_of, gateway, monitor)
+    traffic = partial(traffic_figures, gateway.ledger, monitor)
     console = console_api(
         access, gateway.registry, gateway.reports, gateway.request_log, gateway.feedback, traffic
     )

@@ -23,7 +23,7 @@ class Volume(NamedTuple):
 def latest_captures(
     connection: Connection, tenant: str, since: float, limit: int
 ) -> list[LoggedRequest]:
-    """Oldest first."""
+    """Read the latest `limit` captured requests, oldest first."""
     times = select(requests.c.time).where(
         requests.c.tenant == tenant, requests.c.capture.is_not(None)
     )
@@ -34,7 +34,7 @@ def latest_captures(
 
 
 def volume(connection: Connection, tenant: str, since: float) -> Volume:
-    """Of all logged requests, captured or not."""
+    """Count the logged requests, captured or not, and find the times of the first and last."""
     figures = select(func.count(), func.min(requests.c.time), func.max(requests.c.time))
     logged = figures.where(requests.c.tenant == tenant, requests.c.time >= since)
     return Volume(*connection.execute(logged).one())
@@ -51,7 +51,7 @@ def read_capture(capture: bytes | None) -> tuple[RankRequest, RunOptions]:
 
 
 def write_capture(request: RankRequest, options: RunOptions) -> bytes:
-    """The request without the user's ids, and how a drop-in caller asked for it to be scored."""
+    """Encode the request without the user's ids. A drop-in route's options go under `occasion`."""
     body = request.model_dump(
         exclude={"candidates": True, "user": {"id", "session_id"}}, exclude_defaults=True
     )

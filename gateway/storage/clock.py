@@ -1,12 +1,18 @@
-"""The time of day for budgets, which a brief error of the system's clock does not move."""
+"""Calendar periods in UTC, and a clock for budgets that ignores brief errors of the system's."""
 
 import time
+from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import structlog
 
+Period = Literal["hour", "day", "month"]
+
+HOUR_S = 3600
+DAY_S = 86_400
 MAX_ADJUSTMENT_S = 60.0
 """A smaller step is followed at once."""
-BELIEVE_AFTER_S = 300.0
+FOLLOW_STEP_AFTER_S = 300.0
 
 log = structlog.get_logger()
 
@@ -26,6 +32,22 @@ class SteadyClock:
             self._stepped_at = now
         self._seen_offset = offset
         is_small = abs(offset - self._offset) <= MAX_ADJUSTMENT_S
-        if is_small or now - self._stepped_at > BELIEVE_AFTER_S:
+        if is_small or now - self._stepped_at > FOLLOW_STEP_AFTER_S:
             self._offset = offset
         return now + self._offset
+
+
+def period_around(period: Period, moment: float) -> tuple[int, int]:
+    """When the UTC hour, day or month starts and ends."""
+    if period == "month":
+        first = datetime.fromtimestamp(period_around("day", moment)[0], UTC).replace(day=1)
+        following = (first + timedelta(days=31)).replace(day=1)
+        return int(first.timestamp()), int(following.timestamp())
+    length = HOUR_S if period == "hour" else DAY_S
+    starts = int(moment // length) * length
+    return starts, starts + length
+
+
+def timestamp(moment: datetime) -> float:
+    """Convert to Unix time. A time without a zone is taken as UTC."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

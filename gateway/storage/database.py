@@ -36,16 +36,16 @@ log = structlog.get_logger()
 
 
 class Database:
-    """Writes, quick reads and reports each have their own threads, so none waits for another.
+    """Runs functions of a connection, in separate thread pools for writes, reads and reports.
 
     A function may be run a second time, if its connection broke before anything was committed.
     """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._embedded = engine.dialect.name == "sqlite"
-        self._file = SqliteFile(Path(str(engine.url.database))) if self._embedded else None
-        self._writers = ThreadPoolExecutor(1 if self._embedded else 6, "database-write")
+        self._is_sqlite = engine.dialect.name == "sqlite"
+        self._file = SqliteFile(Path(str(engine.url.database))) if self._is_sqlite else None
+        self._writers = ThreadPoolExecutor(1 if self._is_sqlite else 6, "database-write")
         self._readers = ThreadPoolExecutor(2, "database-read")
         self._reporters = ThreadPoolExecutor(2, "database-report")
         self._migrating = threading.Lock()
@@ -53,7 +53,7 @@ class Database:
         self._writes_fail = False
         self.available = True
         """False from a failure to the next success. A database that is full, locked or read-only
-        still answers reads, so only a write makes up for a failed write."""
+        still answers reads, so after a failed write only a write counts as a success."""
 
     @classmethod
     def at(cls, data_dir: Path, url: str | None = None) -> Self:
@@ -65,7 +65,7 @@ class Database:
         try:
             await self.read(lambda _: None, timeout_s=60)
         except StorageUnavailable as error:
-            if self._embedded or isinstance(error, StorageMisconfigured):
+            if self._is_sqlite or isinstance(error, StorageMisconfigured):
                 raise
 
     async def verify(self) -> None:
@@ -75,11 +75,11 @@ class Database:
         except StorageRefused as refusal:
             raise StorageMisconfigured(f"{refusal}; correct the database URL") from None
         except StorageUnavailable as error:
-            if self._embedded or isinstance(error, StorageMisconfigured):
+            if self._is_sqlite or isinstance(error, StorageMisconfigured):
                 raise
 
     async def close(self) -> None:
-        """Call this last, after closing whatever writes here."""
+        """Close the connections. Call this after closing whatever writes here."""
         for threads in (self._writers, self._readers, self._reporters):
             threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.to_thread(self._engine.dispose)
@@ -102,24 +102,24 @@ class Database:
         return await self._submit(self._reporters, limited, timeout_s, write=False)
 
     def read_sync(self, work: SqlTask[T]) -> T:
-        """`report`, for commands. It holds no lock, so a running server is not disturbed."""
-        return self._execute(work, _Line(), write=False)
+        """Run a read in this thread. It holds no lock, so a running server is not disturbed."""
+        return self._execute(work, _Interrupter(), write=False)
 
     async def _submit(
         self, threads: ThreadPoolExecutor, work: SqlTask[T], timeout_s: float, *, write: bool
     ) -> T:
-        line = _Line()
+        interrupter = _Interrupter()
         try:
             try:
                 async with asyncio.timeout(timeout_s):
-                    job = threads.submit(self._execute, work, line, write=write)
+                    job = threads.submit(self._execute, work, interrupter, write=write)
                     result = await asyncio.wrap_future(job)
             except TimeoutError:
                 raise StorageUnavailable(
                     f"the database did not answer within {timeout_s:g} s"
                 ) from None
             finally:
-                line.cut()
+                interrupter.interrupt()
         except StorageUnavailable as error:
             if self.available:
                 log.warning("database_unavailable", reason=str(error))
@@ -131,13 +131,18 @@ class Database:
             self.available, self._writes_fail = True, False
         return result
 
-    def _execute(self, work: SqlTask[T], line: "_Line", *, write: bool, again: bool = True) -> T:
+    def _execute(
+        self, work: SqlTask[T], interrupter: "_Interrupter", *, write: bool, retry: bool = True
+    ) -> T:
         committing = False
         try:
             if self._file:
                 self._file.check(connected=False)
-            self._migrate(line)
-            with self._engine.connect() as connection, line.holding(connection, write=write):
+            self._migrate(interrupter)
+            with (
+                self._engine.connect() as connection,
+                interrupter.watching(connection, write=write),
+            ):
                 if write:
                     begin_writing(connection)
                 result = work(connection)
@@ -150,38 +155,43 @@ class Database:
             raise
         except DBAPIError as error:
             # Pooled connections are found dead only when they are next used.
-            if error.connection_invalidated and again and not committing and not line.is_cut:
-                return self._execute(work, line, write=write, again=False)
+            if (
+                error.connection_invalidated
+                and retry
+                and not committing
+                and not interrupter.interrupted
+            ):
+                return self._execute(work, interrupter, write=write, retry=False)
             if isinstance(error, InternalError):  # Such as a primary that has become read-only.
                 self._engine.dispose()
-            where = self._engine.url.database if self._embedded else "PostgreSQL"
+            where = self._engine.url.database if self._is_sqlite else "PostgreSQL"
             reason = str(error.orig).partition("\n")[0]
             failure = StorageRefused if is_refusal(error) else StorageUnavailable
             raise failure(f"cannot use {where}: {reason}") from None
 
-    def _migrate(self, line: "_Line") -> None:
+    def _migrate(self, interrupter: "_Interrupter") -> None:
         with self._migrating:
-            line.check()
+            interrupter.check()
             if not self._migrated:
                 upgrade(self._engine)
                 self._migrated = True
 
 
-class _Line:
-    """Lets the event loop free a thread from a silent PostgreSQL server or a long SQLite read."""
+class _Interrupter:
+    """Lets the event loop interrupt a thread that waits for PostgreSQL or a long SQLite read."""
 
     def __init__(self) -> None:
-        self.is_cut = False
+        self.interrupted = False
         self._socket: socket.socket | None = None
         self._reading: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
     def check(self) -> None:
-        if self.is_cut:
+        if self.interrupted:
             raise StorageUnavailable("the caller has stopped waiting")
 
     @contextmanager
-    def holding(self, connection: Connection, *, write: bool) -> Iterator[None]:
+    def watching(self, connection: Connection, *, write: bool) -> Iterator[None]:
         with self._lock:
             self.check()
             if connection.dialect.name == "postgresql":
@@ -197,9 +207,9 @@ class _Line:
                     self._socket.close()
                 self._socket = self._reading = None
 
-    def cut(self) -> None:
+    def interrupt(self) -> None:
         with self._lock, suppress(OSError):
-            self.is_cut = True
+            self.interrupted = True
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
             if self._reading:

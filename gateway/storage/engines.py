@@ -33,7 +33,7 @@ _REFUSALS = re.compile(
 
 
 class SqliteFile:
-    """SQLite goes on writing to a file that was deleted, where nobody will ever find the data."""
+    """Detects that the database's file was deleted. SQLite would go on writing to it, unseen."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -70,7 +70,7 @@ def sqlite_engine(file: Path) -> Engine:
         raise StorageMisconfigured(
             f"cannot keep data in {file.parent} ({error.strerror}): choose another --data folder"
         ) from None
-    engine = _engine(
+    engine = _create_engine(
         URL.create("sqlite", database=str(file.absolute())),
         connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None},
     )
@@ -95,7 +95,7 @@ def postgresql_engine(url: str) -> Engine:
         )
     require("psycopg", extra="fleet", purpose="PostgreSQL")
     query = {**_POSTGRESQL_DEFAULTS, **parsed.query}
-    return _engine(
+    return _create_engine(
         parsed.set(drivername="postgresql+psycopg", query=query),
         isolation_level="READ COMMITTED",  # What follows a lock must see what preceded it.
         connect_args={"prepare_threshold": None},  # A plan made for a new, empty table ages badly.
@@ -103,7 +103,7 @@ def postgresql_engine(url: str) -> Engine:
 
 
 def _parse(url: str) -> URL:
-    """SQLAlchemy takes libpq's `host1:5432,host2:5432` only as options."""
+    """Parse a URL. SQLAlchemy takes libpq's `host1:5432,host2:5432` only as options."""
     if not (found := _SEVERAL_HOSTS.fullmatch(url)):
         return make_url(url)
     hosts = re.findall(_HOST, found["hosts"])
@@ -129,12 +129,12 @@ def begin_writing(connection: Connection) -> None:
 
 
 def limit_statements(connection: Connection, seconds: float) -> None:
-    """For this transaction. PostgreSQL goes on with a query whose client has left."""
+    """Time out this transaction's statements, which PostgreSQL runs on after the client leaves."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SET LOCAL statement_timeout = {math.ceil(seconds * 1000)}")
 
 
-def _engine(url: URL, **options: Any) -> Engine:
+def _create_engine(url: URL, **options: Any) -> Engine:
     return create_engine(url, hide_parameters=True, pool_size=8, max_overflow=-1, **options)
 
 

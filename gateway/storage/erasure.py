@@ -1,6 +1,6 @@
 """Removes a user or a session from storage, and from the queues of workers that have yet to write.
 
-A user takes with them the anonymous requests of every session that they were signed in to, but
+Erasing a user also erases the anonymous requests of every session that they were signed in to, but
 not those of other users who were signed in to it, as on a shared device.
 """
 
@@ -11,53 +11,55 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, or_, select
 
+from gateway.storage.clock import DAY_S
 from gateway.storage.database import Database
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import insert_new, lock
 from gateway.storage.tables import erasures, feedback, requests, shadows
-from gateway.storage.units import DAY_S
 from policies.request.search import is_placeholder
 
-REMEMBERED_DAYS = 30
+TOMBSTONE_DAYS = 30
 BATCH_ROWS = 1000
 
 Kind = Literal["user", "session", "anonymous"]
 """A user's requests, all of a session's, or those of a session's that have no user."""
 
-# Logs from before stand-ins were ignored hold strangers' requests under the hashes of these.
+# Logs from before placeholder ids were ignored hold anonymous requests under the hashes of these.
 _COMMON_PLACEHOLDERS = ("undefined", "null", "None", "guest", "anonymous", "unknown", "0", "-1")
 
 
 async def erase(
     database: Database, tenant: str, user_id: str | None, session_id: str | None = None
 ) -> int:
-    """Returns how many stored requests went. It is safe to repeat after a failure."""
+    """Erase a user or a session, and count the deleted requests. It is safe to repeat."""
     pseudonyms = await database.run(Pseudonyms.load)
-    nobody = [pseudonyms.of(tenant, one) for one in _COMMON_PLACEHOLDERS]
+    placeholders = [pseudonyms.of(tenant, one) for one in _COMMON_PLACEHOLDERS]
     user, session = (
         pseudonyms.of(tenant, one) if one and not is_placeholder(one) else None
         for one in (user_id, session_id)
     )
     sessions = {session} if session else set()
 
-    def note(connection: Connection) -> None:
-        """Once this is committed, no worker writes a request of theirs from up to now."""
+    def mark_erased(connection: Connection) -> None:
+        """Write tombstones, which stop every worker from writing their queued requests."""
         lock(connection, requests.name)
         now = time.time()
         if user:
             theirs = select(requests.c.session_hash).where(requests.c.user_hash == user).distinct()
-            sessions.update(one for one in connection.scalars(theirs) if one and one not in nobody)
-            _note(connection, "user", [user], now)
-        _note(connection, "anonymous" if user else "session", sessions, now)
+            sessions.update(
+                one for one in connection.scalars(theirs) if one and one not in placeholders
+            )
+            _add_tombstones(connection, "user", [user], now)
+        _add_tombstones(connection, "anonymous" if user else "session", sessions, now)
 
-    await database.run(note)
-    anonymous = or_(requests.c.user_hash.is_(None), requests.c.user_hash.in_(nobody))
+    await database.run(mark_erased)
+    anonymous = or_(requests.c.user_hash.is_(None), requests.c.user_hash.in_(placeholders))
     ordered = sorted(sessions)
     in_sessions = [
         requests.c.session_hash.in_(ordered[start : start + BATCH_ROWS])
         for start in range(0, len(ordered), BATCH_ROWS)
     ]
-    # The user's own go last, since they are what leads a second try to the sessions.
+    # The user's own go last, since a retry finds the sessions through them.
     chosen = (
         [*(one & anonymous for one in in_sessions), requests.c.user_hash == user]
         if user
@@ -71,7 +73,7 @@ async def erase(
 
 
 def without_erased(connection: Connection, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The rows that may be written. The caller holds the lock on `requests`."""
+    """Leave out the rows of erased users and sessions. The caller holds the lock on `requests`."""
     since = min((row["time"] for row in rows), default=0)
     recent = select(erasures).where(erasures.c.time >= since).order_by(erasures.c.time)
     erased_at = {(one.kind, one.user_hash): one.time for one in connection.execute(recent)}
@@ -96,19 +98,19 @@ def without_erased(connection: Connection, rows: list[dict[str, Any]]) -> list[d
             or is_erased(row, "session", "session_hash")
             or (not row["user_hash"] and is_erased(row, "anonymous", "session_hash"))
         ):
-            _delete_sequels(connection, row["tenant"], [row["request_id"]])
+            _delete_dependents(connection, row["tenant"], [row["request_id"]])
         else:
             kept.append(row)
     return kept
 
 
-def _note(connection: Connection, kind: Kind, hashes: Iterable[str], when: float) -> None:
-    common = {"kind": kind, "time": when, "expires": when + REMEMBERED_DAYS * DAY_S}
+def _add_tombstones(connection: Connection, kind: Kind, hashes: Iterable[str], when: float) -> None:
+    common = {"kind": kind, "time": when, "expires": when + TOMBSTONE_DAYS * DAY_S}
     insert_new(connection, erasures, [common | {"user_hash": one} for one in hashes])
 
 
 def _erase_anonymous(connection: Connection, tenant: str, session: str, until: float) -> None:
-    _note(connection, "anonymous", [session], until)
+    _add_tombstones(connection, "anonymous", [session], until)
     which = (requests.c.session_hash == session) & requests.c.user_hash.is_(None)
     while _delete_batch(connection, tenant, which & (requests.c.time <= until)):
         pass
@@ -118,12 +120,12 @@ def _delete_batch(connection: Connection, tenant: str, which: ColumnElement[bool
     """Delete some of the chosen requests, with their feedback, and say how many."""
     chosen = select(requests.c.seq, requests.c.request_id).where(which)
     rows = connection.execute(chosen.limit(BATCH_ROWS)).all()
-    _delete_sequels(connection, tenant, [row.request_id for row in rows])
+    _delete_dependents(connection, tenant, [row.request_id for row in rows])
     connection.execute(delete(requests).where(requests.c.seq.in_([row.seq for row in rows])))
     return len(rows)
 
 
-def _delete_sequels(connection: Connection, tenant: str, request_ids: Collection[str]) -> None:
+def _delete_dependents(connection: Connection, tenant: str, request_ids: Collection[str]) -> None:
     for table in (feedback, shadows):
         connection.execute(
             delete(table).where(table.c.request_id.in_(request_ids), table.c.tenant == tenant)

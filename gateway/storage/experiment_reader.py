@@ -16,13 +16,13 @@ Key = tuple[str, str, str]
 
 
 def has_more_than(connection: Connection, count: int, key: Key | None) -> bool:
-    """Of the experiment's requests or, with no key, of all in the log."""
+    """Whether the experiment, or with no key the whole log, has more than `count` requests."""
     counted = select(requests.c.seq).where(*_enrolled(key) if key else ())
     return connection.scalar(counted.offset(count).limit(1)) is not None
 
 
 def with_feedback(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
-    """A row for each event, and one with no `item_id` and no `ids` for a request with none."""
+    """Read a row for each event. A request with none gets one row, without `item_id` or `ids`."""
     wanted = select(
         requests.c.seq,
         requests.c.time,
@@ -60,7 +60,7 @@ def _enrolled(key: Key) -> list[ColumnElement[bool]]:
 def _stream(
     connection: Connection, wanted: Select[*tuple[Any, ...]], key: Key
 ) -> Iterable[Sequence[Any]]:
-    # The addition keeps the planner from choosing the index on expiry.
+    # `+ 0` keeps the query planner from choosing the index on expiry.
     kept = wanted.where(*_enrolled(key), requests.c.expires + 0 > time.time())
     ordered = kept.order_by(requests.c.time, requests.c.seq)
     return connection.execute(ordered.execution_options(yield_per=STREAMED_ROWS))

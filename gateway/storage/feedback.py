@@ -11,13 +11,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, exists, func, select
 
+from gateway.storage.clock import DAY_S, timestamp
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_reader import ITS_REQUEST
 from gateway.storage.periodic import PeriodicTask
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
-from gateway.storage.units import DAY_S, timestamp
 from policies.request.search import RequestModel
 from providers.scheduling.yielding import Yielder
 
@@ -27,7 +27,7 @@ MAX_EVENTS = 10_000
 BATCH_EVENTS = 2000
 WAITING_EVENTS = 50_000
 """Divided equally between the tenants that have events waiting."""
-MAX_REST_S = 1.0
+MAX_PAUSE_S = 1.0
 WAIT_S = 3.0
 MATCH_WITHIN_S = 60.0
 
@@ -38,12 +38,12 @@ def _as_text(value: object) -> str:
     return str(value)
 
 
-def _id(longest: int) -> Any:
-    return Field(min_length=1, max_length=longest)
+def _length(maximum: int) -> Any:
+    return Field(min_length=1, max_length=maximum)
 
 
-_Key = Annotated[str, _id(256), BeforeValidator(_as_text), AfterValidator(storable)]
-_ItemId = Annotated[str, _id(4096), BeforeValidator(_as_text), AfterValidator(storable)]
+_Key = Annotated[str, _length(256), BeforeValidator(_as_text), AfterValidator(storable)]
+_ItemId = Annotated[str, _length(4096), BeforeValidator(_as_text), AfterValidator(storable)]
 
 
 class FeedbackEvent(RequestModel):
@@ -70,14 +70,17 @@ class _Submission(NamedTuple):
 
 
 class FeedbackStore:
-    """Calls that arrive during one commit share the next. Tenants take turns, a call each."""
+    """Stores events by group commit: calls that arrive during one commit share the next.
+
+    Unlike a `BatchWriter`, it makes callers wait, and serves tenants round-robin.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: dict[str, deque[_Submission]] = {}
         """By tenant, with the next to be served first."""
         self._waiting_events: Counter[str] = Counter()
-        self._resting: set[str] = set()
+        self._paused: set[str] = set()
         self._writer = PeriodicTask(self._write_waiting, interval_s=60)
 
     async def start(self) -> None:
@@ -89,7 +92,7 @@ class FeedbackStore:
     async def add(
         self, tenant: str, events: Sequence[FeedbackEvent], retention_days: float
     ) -> None:
-        """Returns once all the events are durable, or raises `StorageUnavailable`."""
+        """Store events, and return once all are durable. Raises `StorageUnavailable`."""
         if not events or retention_days <= 0:
             return
         now, yielder, rows = time.time(), Yielder(), []
@@ -121,10 +124,10 @@ class FeedbackStore:
         return await self._database.report(lambda c: c.execute(orphans).scalar_one())
 
     def _next_batch(self) -> list[_Submission]:
-        """One call from each tenant in turn. A large call never delays the small ones before it."""
+        """Take one call from each tenant in turn. A large call never joins small ones before it."""
         batch: list[_Submission] = []
-        room, resting = BATCH_EVENTS, set() if self._writer.closing else self._resting
-        while tenant := next((name for name in self._waiting if name not in resting), None):
+        room, paused = BATCH_EVENTS, set() if self._writer.closing else self._paused
+        while tenant := next((name for name in self._waiting if name not in paused), None):
             if batch and len(self._waiting[tenant][0].rows) > room:
                 break
             queue = self._waiting.pop(tenant)
@@ -132,7 +135,7 @@ class FeedbackStore:
             self._waiting_events[tenant] -= len(submission.rows)
             if queue:
                 self._waiting[tenant] = queue
-            if not submission.stored.done():  # Otherwise it has been refused already.
+            if not submission.stored.done():  # Otherwise its caller has timed out.
                 batch.append(submission)
                 room -= len(submission.rows)
         return batch
@@ -152,17 +155,17 @@ class FeedbackStore:
                     stored.set_result(None)
             tenant, count = Counter(row["tenant"] for row in rows).most_common(1)[0]
             if count > BATCH_EVENTS / 2:
-                self._rest(tenant, min(time.monotonic() - began, MAX_REST_S))
+                self._pause(tenant, min(time.monotonic() - began, MAX_PAUSE_S))
 
-    def _rest(self, tenant: str, seconds: float) -> None:
+    def _pause(self, tenant: str, seconds: float) -> None:
         """Pass over a tenant for a while. Other workers poll for SQLite's lock, and would never
         find it free between one tenant's large commits."""
 
         def resume() -> None:
-            self._resting.discard(tenant)
+            self._paused.discard(tenant)
             self._writer.wake()
 
-        self._resting.add(tenant)
+        self._paused.add(tenant)
         asyncio.get_running_loop().call_later(seconds, resume)
 
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import msgspec
 
+from gateway.storage.clock import DAY_S
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import storable
-from gateway.storage.units import DAY_S
 from policies.items.fields import holds_more_than
 
 MAX_QUERY_LENGTH = 1000
 MAX_LOCALE_LENGTH = 64
 MAX_ATTRIBUTES = 100
-ATTRIBUTES_BYTES = 4096
+MAX_ATTRIBUTE_BYTES = 4096
 
 
 class LoggedExposure(msgspec.Struct, array_like=True):
@@ -70,28 +70,22 @@ _json = msgspec.json.Encoder().encode
 
 
 def pack(entry: LogEntry) -> bytes:
-    """A copy whose size is known, and which the garbage collector need not visit."""
+    """Serialise an entry for the queue: bytes have a known size, and cost the GC nothing."""
     bounded = msgspec.structs.replace(
         entry,
         query=entry.query[:MAX_QUERY_LENGTH],
         locale=entry.locale and entry.locale[:MAX_LOCALE_LENGTH],
-        attributes=entry.attributes and _that_fit(entry.attributes),
+        attributes=entry.attributes and _limit_attributes(entry.attributes),
         offset=min(entry.offset, 2**62),
         shown=entry.shown and min(entry.shown, len(entry.ids)),
     )
-    return _mend_and_encode(bounded)
+    return _encode_leniently(bounded)
 
 
 def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
     entry = _decode(packed)
     experiment = entry.experiment
     relevance = [nan if value is None else value for value in entry.relevance]
-
-    def hashed(identifier: str | int | None) -> str | None:
-        if identifier is None or identifier == "":
-            return None
-        return pseudonyms.of(entry.tenant, identifier)
-
     return {
         "request_id": storable(entry.request_id),
         "tenant": entry.tenant,
@@ -101,8 +95,8 @@ def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
         "policy_version": entry.policy_version,
         "query": storable(entry.query),
         "locale": entry.locale and storable(entry.locale),
-        "user_hash": hashed(entry.user_id),
-        "session_hash": hashed(entry.session_id),
+        "user_hash": pseudonyms.of(entry.tenant, entry.user_id),
+        "session_hash": pseudonyms.of(entry.tenant, entry.session_id),
         "page_offset": entry.offset,
         "shown": len(entry.ids) if entry.shown is None else entry.shown,
         "provider": entry.provider,
@@ -130,10 +124,10 @@ def _ids_json(ids: Sequence[Any]) -> str:
     return text
 
 
-def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
-    if len(attributes) <= MAX_ATTRIBUTES and _size(attributes) <= ATTRIBUTES_BYTES:
+def _limit_attributes(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
+    if len(attributes) <= MAX_ATTRIBUTES and _size(attributes) <= MAX_ATTRIBUTE_BYTES:
         return attributes
-    kept, room = {}, ATTRIBUTES_BYTES
+    kept, room = {}, MAX_ATTRIBUTE_BYTES
     for name, value in islice(attributes.items(), MAX_ATTRIBUTES):
         if (size := _size([name, value])) <= room:
             kept[name], room = value, room - size
@@ -141,13 +135,13 @@ def _that_fit(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _size(value: object) -> int:
-    """In bytes. What has too many values to fit is not written out, which could take long."""
-    if holds_more_than([value], ATTRIBUTES_BYTES):
-        return ATTRIBUTES_BYTES + 1
-    return len(_mend_and_encode(value))
+    """The encoded size in bytes. What clearly cannot fit is not encoded, which could take long."""
+    if holds_more_than([value], MAX_ATTRIBUTE_BYTES):
+        return MAX_ATTRIBUTE_BYTES + 1
+    return len(_encode_leniently(value))
 
 
-def _mend_and_encode(value: object) -> bytes:
+def _encode_leniently(value: object) -> bytes:
     try:
         return _encode(value)
     except (UnicodeError, OverflowError):
@@ -155,7 +149,7 @@ def _mend_and_encode(value: object) -> bytes:
 
 
 def _packable(value: object) -> object:
-    """Mends what JSON allows and MessagePack does not: lone surrogates, and huge integers."""
+    """Replace what JSON allows and MessagePack does not: lone surrogates, and huge integers."""
     match value:
         case str():
             return value.encode(errors="replace").decode()

@@ -22,7 +22,7 @@ CAPTURE_PAGE_ROWS = 20
 
 class LoggedEvent(NamedTuple):
     id: str
-    """The item's."""
+    """The item's id."""
     type: str
     time: float
     dwell_ms: float | None
@@ -73,7 +73,7 @@ class LoggedRequest(msgspec.Struct, gc=False):
 
     @property
     def capture(self) -> bytes | None:
-        """JSON. Like `features`, it is there only when captured requests were asked for."""
+        """The request as JSON. Like `features`, it is read only with `captured=True`."""
         return self._capture and zlib.decompress(self._capture)
 
     @property
@@ -101,7 +101,7 @@ ITS_REQUEST = and_(
 
 
 def read_ids(stored: str, most: int | None = None) -> list[str]:
-    """The column `ids`, as the strings that feedback names them by."""
+    """Decode the column `ids` to the strings that feedback names them by."""
     return [str(one[0] if type(one) is list else one) for one in msgspec.json.decode(stored)[:most]]
 
 
@@ -124,7 +124,7 @@ def read_requests(
     now = time.time()
     wanted = (
         select(*(_WHOLE if captured else _UNCAPTURED))
-        # The addition keeps the planner from choosing the index on expiry.
+        # `+ 0` keeps the query planner from choosing the index on expiry.
         .where(requests.c.tenant == tenant, requests.c.expires + 0 > now)
         .where(requests.c.time >= start if backwards else requests.c.time < end)
         .order_by(*(column.desc() if backwards else column for column in order))
@@ -140,7 +140,7 @@ def read_requests(
         onward = tuple_(*order) < after if backwards else tuple_(*order) > after
         rows = connection.execute(wanted.where(onward))
         page = [LoggedRequest(*row) for row in rows.all()]
-        events = _events_of(connection, tenant, page)
+        events = _read_events(connection, tenant, page)
         for request in page:
             request.events = events.get(request.request_id, ())
             yield request
@@ -149,7 +149,7 @@ def read_requests(
         after = (page[-1].time, page[-1].seq)
 
 
-def _events_of(
+def _read_events(
     connection: Connection, tenant: str, page: list[LoggedRequest]
 ) -> dict[str, list[LoggedEvent]]:
     theirs = (

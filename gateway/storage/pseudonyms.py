@@ -16,12 +16,14 @@ class Pseudonyms:
 
     @classmethod
     def load(cls, connection: Connection) -> Self:
-        """The first worker to ask makes the key, and all others read it."""
+        """Read the key. The first worker to ask creates it."""
         insert_new(connection, hash_keys, [{"name": "ids", "secret": secrets.token_bytes(32)}])
         stored = select(hash_keys.c.secret).where(hash_keys.c.name == "ids")
         return cls(connection.execute(stored).scalar_one())
 
-    def of(self, tenant: str, identifier: str | int) -> str:
-        """32 hexadecimal digits. One id has unrelated hashes in different tenants."""
+    def of(self, tenant: str, identifier: str | int | None) -> str | None:
+        """Hash an id, if there is one, to 32 hex digits. Tenants get unrelated hashes of one id."""
+        if identifier is None or identifier == "":
+            return None
         message = f"{len(tenant)}:{tenant}{identifier}".encode(errors="surrogatepass")
         return blake2b(message, key=self._key, digest_size=16).hexdigest()

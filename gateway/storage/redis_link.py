@@ -1,4 +1,4 @@
-"""The way to Redis, which no request waits on for more than a few milliseconds."""
+"""Calls Redis behind a circuit breaker, so that no request waits more than a few milliseconds."""
 
 import asyncio
 import re
@@ -15,11 +15,11 @@ T = TypeVar("T")
 
 NAMESPACE = "rerank-gateway"
 CONNECTIONS = 16
-PATIENCE_MS = 5
+TIMEOUT_MS = 5
 MAX_WAIT_MS = 20
 MAX_CALL_S = 1.0
 MAX_CALLS = 1024
-MAX_HICCUP_S = 0.1
+OUTAGE_AFTER_S = 0.1
 PROBE_INTERVAL_S = 0.5
 PROBE_KEYS = (f"{NAMESPACE}:probe-a", f"{NAMESPACE}:probe-b")
 """In different slots, so that a cluster, which would answer a PING, refuses to read them."""
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 
 class RedisLink:
-    """After one slow or failed call, requests leave Redis alone until a ping returns in time."""
+    """One slow or failed call opens the breaker, and a ping that returns in time closes it."""
 
     def __init__(self, url: str) -> None:
         require("redis", extra="fleet", purpose="Redis")
@@ -54,13 +54,13 @@ class RedisLink:
         self._calls: set[asyncio.Task[Any]] = set()
         self._answers = 0
         self._recovery: asyncio.Task[None] | None = None
-        self._trouble = ""
+        self._failure = ""
         self.available = True
-        """False once trouble has lasted longer than a hiccup."""
+        """False once the breaker has been open for `OUTAGE_AFTER_S`."""
 
     async def start(self) -> None:
         """Connect, if Redis answers, so that the first request need not."""
-        await self._call(self._ping)
+        await self._execute(self._ping)
 
     async def verify(self) -> None:
         """Raises if this server can never be used, but not for an outage."""
@@ -92,42 +92,42 @@ class RedisLink:
         await self.pool.disconnect()
 
     async def check(self) -> bool:
-        """`available`, even if no request has tried Redis of late."""
-        if not await self.ask(self._ping) and self.available and self._recovery:
-            await asyncio.wait([self._recovery], timeout=3 * MAX_HICCUP_S)
+        """Ping Redis, and say whether it is available."""
+        if not await self.call(self._ping) and self.available and self._recovery:
+            await asyncio.wait([self._recovery], timeout=3 * OUTAGE_AFTER_S)
         return self.available
 
-    async def ask(self, command: Callable[[], Awaitable[T]]) -> T | None:
-        """The command's result, or None, soon, if Redis does not give it."""
-        return None if self._recovery else await self._ask(command, MAX_WAIT_MS)
+    async def call(self, command: Callable[[], Awaitable[T]]) -> T | None:
+        """Run a command. The result is None if Redis is down, slow or refuses."""
+        return None if self._recovery else await self._wait_for(command, MAX_WAIT_MS)
 
-    def tell(self, command: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None] | None:
+    def call_nowait(self, command: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None] | None:
         """Run a command in the background, unless Redis is down or far behind."""
-        return self._begin(command) if self.available and len(self._calls) < MAX_CALLS else None
+        return self._spawn(command) if self.available and len(self._calls) < MAX_CALLS else None
 
-    async def _ask(self, command: Callable[[], Awaitable[T]], longest_ms: int) -> T | None:
-        call = self._begin(command)
-        # Patience is counted in short waits during which Redis answered nobody, not by the
-        # clock, so that a burst of requests or a busy event loop is not blamed on Redis.
+    async def _wait_for(self, command: Callable[[], Awaitable[T]], max_wait_ms: int) -> T | None:
+        call = self._spawn(command)
+        # The timeout counts 1 ms waits in which Redis answered nobody. By the clock, a burst of
+        # requests or a busy event loop would open the breaker while Redis is healthy.
         silent = 0
-        for _ in range(longest_ms):
+        for _ in range(max_wait_ms):
             answers = self._answers
             await asyncio.wait([call], timeout=0.001)
             if call.done():
                 return call.result()
             silent = silent + 1 if answers == self._answers else 0
-            if silent == PATIENCE_MS:
+            if silent == TIMEOUT_MS:
                 break
-        self._avoid(f"no answer within {PATIENCE_MS} ms")
+        self._open_breaker(f"no answer within {TIMEOUT_MS} ms")
         return None
 
-    def _begin(self, command: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None]:
-        call = asyncio.create_task(self._call(command))
+    def _spawn(self, command: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None]:
+        call = asyncio.create_task(self._execute(command))
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
         return call
 
-    async def _call(self, command: Callable[[], Awaitable[T]]) -> T | None:
+    async def _execute(self, command: Callable[[], Awaitable[T]]) -> T | None:
         try:
             async with asyncio.timeout(MAX_CALL_S):
                 result = await command()
@@ -135,11 +135,11 @@ class RedisLink:
             log.warning("redis_refused", reason="read-only")
             await self.pool.disconnect(inuse_connections=False)
         except self._cluster_errors as error:
-            self._avoid(type(error).__name__)
+            self._open_breaker(type(error).__name__)
         except self._errors.ResponseError as refusal:  # Such as being out of memory.
             log.warning("redis_refused", reason=type(refusal).__name__)
         except (self._errors.RedisError, OSError) as error:
-            self._avoid(type(error).__name__)
+            self._open_breaker(type(error).__name__)
         else:
             self._answers += 1
             return result
@@ -149,21 +149,21 @@ class RedisLink:
         try:
             await self._client.mget(PROBE_KEYS)
         except self._errors.ResponseError as refusal:  # A server that cannot be read is down.
-            self._avoid(type(refusal).__name__)
+            self._open_breaker(type(refusal).__name__)
             return False
         return True
 
-    def _avoid(self, trouble: str) -> None:
-        self._trouble = trouble
+    def _open_breaker(self, failure: str) -> None:
+        self._failure = failure
         self._recovery = self._recovery or asyncio.create_task(self._recover())
 
     async def _recover(self) -> None:
-        hiccup_ends = time.monotonic() + MAX_HICCUP_S
-        while not await self._ask(self._ping, PATIENCE_MS):
-            if self.available and time.monotonic() > hiccup_ends:
-                log.warning("redis_unavailable", reason=self._trouble)
+        outage_at = time.monotonic() + OUTAGE_AFTER_S
+        while not await self._wait_for(self._ping, TIMEOUT_MS):
+            if self.available and time.monotonic() > outage_at:
+                log.warning("redis_unavailable", reason=self._failure)
                 self.available = False
-            await asyncio.sleep(PATIENCE_MS / 1000 if self.available else PROBE_INTERVAL_S)
+            await asyncio.sleep(TIMEOUT_MS / 1000 if self.available else PROBE_INTERVAL_S)
         if not self.available:
             log.info("redis_recovered")
         self.available, self._recovery = True, None

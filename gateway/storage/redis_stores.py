@@ -13,11 +13,11 @@ from providers.resilience.store import BoundedMemory, Store
 MAX_VALUE_BYTES = 2**20
 MAX_UNSENT_BYTES = 16 * 2**20
 COPY_TTL_S = 60.0
-SECOND_LOOKS_S = (0.002, 0.005, 0.015)
+RETRY_PAUSES_S = (0.002, 0.005, 0.015)
 
 
 class SharedStore(Store):
-    """For values that never become wrong, such as scores: the copy in memory is asked first."""
+    """Reads memory first, then Redis. It suits values that never go stale, such as scores."""
 
     def __init__(self, memory: BoundedMemory, link: RedisLink) -> None:
         super().__init__(memory)
@@ -38,16 +38,18 @@ class SharedStore(Store):
         return value
 
     async def put(self, key: str, value: bytes, ttl_s: float) -> None:
-        """Does not wait for Redis."""
+        """Write to memory, and to Redis in the background."""
         await super().put(key, value, ttl_s)
         if len(value) > min(MAX_VALUE_BYTES, MAX_UNSENT_BYTES - self._unsent_bytes):
             return
-        if sending := self._link.tell(partial(self._redis.set, key, value, float(max(ttl_s, 1)))):
+        if sending := self._link.call_nowait(
+            partial(self._redis.set, key, value, float(max(ttl_s, 1)))
+        ):
             self._count_unsent(key, 1, len(value))
             sending.add_done_callback(lambda _: self._count_unsent(key, -1, -len(value)))
 
     async def _fetch(self, key: str) -> bytes | None:
-        return await self._link.ask(partial(self._redis.get, key))
+        return await self._link.call(partial(self._redis.get, key))
 
     def _count_unsent(self, key: str, writes: int, size: int) -> None:
         self._unsent_bytes += size
@@ -57,13 +59,13 @@ class SharedStore(Store):
 
 
 class LatestStore(SharedStore):
-    """For values that any replica may have changed, and that are seldom asked for in vain."""
+    """Reads Redis first, and retries a miss. It suits values that any replica may change."""
 
     async def get(self, key: str) -> bytes | None:
         shared = None if key in self._unsent else await self._fetch(key)
         value = shared or await Store.get(self, key)
         # The replica that wrote it answered without waiting, so it may still be on its way.
-        for pause_s in SECOND_LOOKS_S:
+        for pause_s in RETRY_PAUSES_S:
             if value is None and self._link.available:
                 await asyncio.sleep(pause_s)
                 value = await self._fetch(key)

@@ -4,9 +4,9 @@ import time
 
 from sqlalchemy import Connection, delete, func, select
 
+from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.sql import upsert
 from gateway.storage.tables import erasures, feedback, leases, requests, shadows, usage, watermarks
-from gateway.storage.units import DAY_S, HOUR_S
 
 BATCH_ROWS = 500
 MAX_SPEED = 60
@@ -42,7 +42,7 @@ class PurgeHorizon:
 
 
 def purge_batch(connection: Connection, now: float) -> bool:
-    """Returns whether more may be left."""
+    """Delete one batch of expired rows from each table, and say whether more may be left."""
     connection.execute(delete(leases).where(leases.c.ends < int(now) - DAY_S))
     deleted = []
     for table in (requests, feedback, shadows, erasures):

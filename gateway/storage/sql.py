@@ -2,14 +2,14 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, LargeBinary, Table, func, select
+from sqlalchemy import Connection, LargeBinary, Select, Table, Text, cast, func, select
 
+Row = TypeVar("Row")
 Rows = Sequence[Mapping[str, Any]]
-"""All with the same columns, in the same order."""
+"""All have the same keys. Keys that are not columns of the table are ignored."""
 
 _SQLITE_ROWS = 256
 
@@ -33,17 +33,36 @@ def upsert(connection: Connection, table: Table, rows: Rows) -> None:
     _insert(connection, table, rows, f"({key}) DO UPDATE SET {changes}")
 
 
+def read_all(connection: Connection, query: Select[*tuple[Any, ...]], row: type[Row]) -> list[Row]:
+    """Read many rows, in no set order, as `row`: a tuple type or an array-like struct.
+
+    They come as one JSON value, so they hold only numbers and text. Fetched one by one, each would
+    wait for the GIL behind a busy event loop, and take several times as long even on an idle one.
+    """
+    columns = query.subquery().c
+    if connection.dialect.name == "postgresql":
+        rows = func.json_agg(func.json_build_array(*columns))
+    else:
+        rows = func.json_group_array(func.json_array(*columns))
+    text = connection.execute(select(cast(rows, Text))).scalar_one()
+    return msgspec.json.decode(text or "[]", type=list[row])  # type: ignore[valid-type]
+
+
 def storable(text: str) -> str:
-    """Text without NULs, which PostgreSQL refuses, or lone surrogates, which UTF-8 cannot hold."""
+    """Replace NULs, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot hold."""
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
 def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) -> None:
-    """Many rows to a statement. With `executemany`, this thread would queue for the GIL behind a
-    busy event loop after every row, while other workers wait for its lock."""
+    """Insert many rows with each statement.
+
+    Through SQLAlchemy's own upserts, this thread would wait for the GIL behind a busy event loop
+    far more often, and hold the lock that other workers need three times as long or more.
+    """
     if not rows:
         return
-    columns = ", ".join(f'"{name}"' for name in rows[0])
+    names = [name for name in rows[0] if name in table.c]
+    columns = ", ".join(f'"{name}"' for name in names)
 
     def insert(source: str, *values: object) -> None:
         statement = f'INSERT INTO "{table.name}" ({columns}) {source} ON CONFLICT {on_conflict}'
@@ -51,21 +70,22 @@ def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) 
 
     if connection.dialect.name == "postgresql":
         records = f'json_populate_recordset(NULL::"{table.name}", %s::json)'
-        insert(f"SELECT {columns} FROM {records}", _as_json(table, rows))
+        insert(f"SELECT {columns} FROM {records}", _as_json(table, names, rows))
         return
-    marks = f"({', '.join('?' * len(rows[0]))})"
+    marks = f"({', '.join('?' * len(names))})"
     while rows:
         # Powers of two, so that a few cached statements serve every size of batch.
         count = min(1 << len(rows).bit_length() - 1, _SQLITE_ROWS)
-        values = chain.from_iterable(row.values() for row in rows[:count])
+        values = [row[name] for row in rows[:count] for name in names]
         insert(f"VALUES {', '.join([marks] * count)}", *values)
         rows = rows[count:]
 
 
-def _as_json(table: Table, rows: Rows) -> str:
-    binary = [name for name in rows[0] if isinstance(table.c[name].type, LargeBinary)]
+def _as_json(table: Table, names: Sequence[str], rows: Rows) -> str:
+    binary = [name for name in names if isinstance(table.c[name].type, LargeBinary)]
     records = [
-        {**row, **{name: f"\\x{row[name].hex()}" for name in binary if row[name] is not None}}
+        {name: row[name] for name in names}
+        | {name: f"\\x{row[name].hex()}" for name in binary if row[name] is not None}
         for row in rows
     ]
     return msgspec.json.encode(records).decode()

@@ -29,6 +29,12 @@ USAGE_COUNTERS = (
     *(f"within_{bound}_ms" for bound in LATENCY_BOUNDS_MS),
 )
 
+
+def _partial_index(name: str, *columns: str, not_null: str, unique: bool = False) -> Index:
+    where = text(f"{not_null} IS NOT NULL")
+    return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
 # A row of `usage` or `leases` has one writer, which stores totals and never increments, so that
 # it can safely repeat a write whose outcome it does not know.
 usage = Table(
@@ -96,24 +102,13 @@ requests = Table(
     Index("requests_by_id", "request_id", "tenant", unique=True),
     Index("requests_by_time", "tenant", "time", "seq"),
     Index("requests_by_expiry", "expires"),
-    Index(
+    _partial_index(
         "requests_by_experiment",
         *("tenant", "experiment", "experiment_version", "time", "seq"),
-        sqlite_where=text("experiment IS NOT NULL"),
-        postgresql_where=text("experiment IS NOT NULL"),
+        not_null="experiment",
     ),
-    Index(
-        "requests_by_user",
-        "user_hash",
-        sqlite_where=text("user_hash IS NOT NULL"),
-        postgresql_where=text("user_hash IS NOT NULL"),
-    ),
-    Index(
-        "requests_by_session",
-        "session_hash",
-        sqlite_where=text("session_hash IS NOT NULL"),
-        postgresql_where=text("session_hash IS NOT NULL"),
-    ),
+    _partial_index("requests_by_user", "user_hash", not_null="user_hash"),
+    _partial_index("requests_by_session", "session_hash", not_null="session_hash"),
     sqlite_autoincrement=True,  # Cursors rely on a number never being used twice.
 )
 
@@ -131,20 +126,13 @@ feedback = Table(
     Column("value", Double),
     Column("received", Double, nullable=False),
     Column("expires", Double, nullable=False),
-    Index(
-        "feedback_by_event",
-        "event_id",
-        "tenant",
-        unique=True,
-        sqlite_where=text("event_id IS NOT NULL"),
-        postgresql_where=text("event_id IS NOT NULL"),
-    ),
+    _partial_index("feedback_by_event", "event_id", "tenant", not_null="event_id", unique=True),
     Index("feedback_by_request", "request_id", "tenant"),
     Index("feedback_by_expiry", "expires"),
     sqlite_autoincrement=True,
 )
 
-# Apart from `requests`, whose rows do not wait for a shadow run.
+# A table of its own, so that a request's row need not wait for its shadow run.
 shadows = Table(
     "shadows",
     metadata,
@@ -157,6 +145,7 @@ shadows = Table(
     Index("shadows_by_expiry", "expires"),
 )
 
+# Tombstones of erased users and sessions.
 erasures = Table(
     "erasures",
     metadata,

@@ -30,12 +30,12 @@ def worker_id() -> str:
 class _Call(msgspec.Struct, array_like=True):
     key: str
     value: bytes | None = None
-    """None reads."""
+    """The value to write, or None for a read."""
     ttl_s: float = 0
 
 
 class WorkerStore(Store):
-    """`folder` must be closed to other users. A worker that is gone or silent is a miss."""
+    """Treats a worker that is gone or silent as a miss. `folder` must be closed to other users."""
 
     def __init__(self, memory: BoundedMemory, folder: Path) -> None:
         super().__init__(memory)

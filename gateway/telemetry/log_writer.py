@@ -1,4 +1,4 @@
-"""Writes log lines from a thread, so that a reader who has stalled stalls no request."""
+"""Writes log lines from a thread, so that a full pipe blocks no request."""
 
 import os
 import queue
@@ -11,29 +11,32 @@ from contextlib import suppress
 MAX_WAITING = 5000
 WINDOW_S = 10.0
 MAX_IDENTICAL = 3
-MAX_OF_AN_EVENT = 100
+MAX_PER_EVENT = 100
 FLUSH_S = 1.0
 
 
 class LogWriter:
-    """What it leaves out, it counts, and hands to `summarise` at the end of each window."""
+    """Limits floods of lines, and reports what it dropped through `summarise` after each window.
+
+    `logging.QueueListener` has no timer for that, and its `stop` would hang on a full pipe.
+    """
 
     def __init__(self, descriptor: int, summarise: Callable[[dict[str, int]], str]) -> None:
         self._descriptor = descriptor
         self._summarise = summarise
         self._lines: queue.SimpleQueue[str | threading.Event] = queue.SimpleQueue()
         self._seen: Counter[Hashable] = Counter()
-        self._left_out: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
     def admits(self, event: str, details: Hashable) -> bool:
         seen = self._seen
         if (
             seen[event, details] >= MAX_IDENTICAL
-            or seen[event] >= MAX_OF_AN_EVENT
+            or seen[event] >= MAX_PER_EVENT
             or self._lines.qsize() >= MAX_WAITING
         ):
-            self._left_out[event] += 1
+            self._dropped[event] += 1
             return False
         seen.update([event, (event, details)])
         return True
@@ -55,10 +58,10 @@ class LogWriter:
             if isinstance(line, str):
                 self._send(line)
             if isinstance(line, threading.Event) or time.monotonic() >= window_ends:
-                left_out, self._left_out, self._seen = self._left_out, Counter(), Counter()
+                dropped, self._dropped, self._seen = self._dropped, Counter(), Counter()
                 window_ends = time.monotonic() + WINDOW_S
-                if left_out:
-                    self._send(self._summarise(dict(left_out)))
+                if dropped:
+                    self._send(self._summarise(dict(dropped)))
             if isinstance(line, threading.Event):
                 line.set()
 

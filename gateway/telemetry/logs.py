@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 
 def configure_logs(level: int = logging.INFO) -> Callable[[], None]:
-    """Readable lines for a terminal, and JSON for anything else. Returns their flush."""
+    """Log readable lines to a terminal, and JSON to anything else. Returns a flush function."""
     readable = os.isatty(STDERR)
     renderer = (
         structlog.dev.ConsoleRenderer()
@@ -49,13 +49,13 @@ def configure_logs(level: int = logging.INFO) -> Callable[[], None]:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _Output(writer),
     )
-    _adopt_libraries(readable)
+    _forward_library_logs(readable)
     atexit.register(writer.flush)
     return writer.flush
 
 
 def log_crashes() -> None:
-    """Python's own reports of uncaught exceptions are plain text, and print their messages."""
+    """Log uncaught exceptions. Python's own reports are plain text, and print their messages."""
     sys.excepthook = lambda _, error, __: log.critical("crashed", exc_info=error)
     threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
     sys.unraisablehook = lambda crash: log.warning("error ignored", exc_info=crash.exc_value)
@@ -74,7 +74,7 @@ def _without_floods(writer: LogWriter, _: object, __: str, line: EventDict) -> E
 
 
 def _with_traceback(_: object, __: str, line: EventDict) -> EventDict:
-    """Types and places only: an exception's message may quote a key, a product or a shopper."""
+    """Add an exception's types and frames, but not its message, which may quote a key or a user."""
     error = line.pop("exc_info", None)
     error = sys.exception() if error is True else error
     parts: list[str] = []
@@ -91,7 +91,7 @@ def _with_traceback(_: object, __: str, line: EventDict) -> EventDict:
     return line
 
 
-def _adopt_libraries(readable: bool) -> None:
+def _forward_library_logs(readable: bool) -> None:
     # Warnings and above only: below that, the vendors' SDKs log whole requests.
     logging.basicConfig(handlers=[_Forwarder(logging.WARNING)], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
@@ -106,7 +106,7 @@ class _Forwarder(logging.Handler):
         message = str(record.msg)
         if isinstance(record.args, tuple) and record.args:
             try:
-                message %= tuple(map(_harmless, record.args))
+                message %= tuple(map(_redact, record.args))
             except (TypeError, ValueError):
                 message = str(record.msg)
         log.log(
@@ -117,5 +117,5 @@ class _Forwarder(logging.Handler):
         )
 
 
-def _harmless(argument: Any) -> object:
+def _redact(argument: Any) -> object:
     return argument if isinstance(argument, int | float) else f"[{type(argument).__name__}]"

@@ -21,7 +21,7 @@ class RequestTelemetry:
     """When a ranked request's stages had to be done."""
 
 
-current_request: ContextVar[RequestTelemetry | None] = ContextVar("visit", default=None)
+current_request: ContextVar[RequestTelemetry | None] = ContextVar("request", default=None)
 
 
 def arrival_time() -> float:

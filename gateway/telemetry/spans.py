@@ -28,7 +28,7 @@ MAX_PATH_LENGTH = 200
 
 
 class Spans:
-    """They hold configured names, counts and outcomes, and of a request only its path."""
+    """Exports spans. They hold configured names, counts, outcomes and the path, but no content."""
 
     def __init__(self, exporter: SpanExporter) -> None:
         ours = Resource.create({"service.name": NAME, "service.version": version(NAME)})
@@ -54,7 +54,7 @@ class Spans:
             f"{sent.method} {telemetry.route}",
             propagate.extract(sent.headers, Context()),
             SpanKind.SERVER,
-            start_time=_at(telemetry.arrived, epoch_ns),
+            start_time=_unix_ns(telemetry.arrived, epoch_ns),
         )
         if request.is_recording():
             request.set_attribute("http.request.method", sent.method)
@@ -69,7 +69,7 @@ class Spans:
             ended = time.time_ns()
             if telemetry.ranked:
                 answer, state = telemetry.ranked
-                request.set_attributes(_described(answer))
+                request.set_attributes(_response_attributes(answer))
                 self._write_stages(request, state, tenant, epoch_ns)
             request.end(ended)
 
@@ -80,7 +80,7 @@ class Spans:
             span = self._tracer.start_span(
                 f"stage {stage.label}",
                 set_span_in_context(request),
-                start_time=_at(stage.started, epoch_ns),
+                start_time=_unix_ns(stage.started, epoch_ns),
             )
             for _, attempt in state.attempts[stage.attempts]:
                 # A call shared with an earlier request began before this stage did.
@@ -94,17 +94,17 @@ class Spans:
                         outcome=attempt.outcome,
                         cost_usd=attempt.cost_usd,
                     )
-                    | _server(tenant, attempt.provider),
-                    start_time=_at(started, epoch_ns),
+                    | _server_attributes(tenant, attempt.provider),
+                    start_time=_unix_ns(started, epoch_ns),
                 )
                 if attempt.outcome not in NOT_ERRORS:
                     child.set_status(StatusCode.ERROR, attempt.outcome)
                     child.set_attribute("error.type", attempt.outcome)
-                child.end(_at(max(attempt.ended or stage.ended, started), epoch_ns))
-            span.end(_at(stage.ended, epoch_ns))
+                child.end(_unix_ns(max(attempt.ended or stage.ended, started), epoch_ns))
+            span.end(_unix_ns(stage.ended, epoch_ns))
 
 
-def _described(answer: RankResponse) -> dict[str, Any]:
+def _response_attributes(answer: RankResponse) -> dict[str, Any]:
     meta = answer.meta
     return _attributes(
         request_id=answer.request_id,
@@ -120,7 +120,7 @@ def _described(answer: RankResponse) -> dict[str, Any]:
     )
 
 
-def _server(tenant: Tenant | None, name: str) -> dict[str, Any]:
+def _server_attributes(tenant: Tenant | None, name: str) -> dict[str, Any]:
     provider = tenant.services.providers.get(name) if tenant else None
     if not provider or not (address := provider.settings.address()):
         return {}
@@ -133,5 +133,5 @@ def _attributes(**values: object) -> dict[str, Any]:
     return {f"rerank.{name}": value for name, value in values.items() if value is not None}
 
 
-def _at(monotonic_s: float, epoch_ns: int) -> int:
+def _unix_ns(monotonic_s: float, epoch_ns: int) -> int:
     return epoch_ns + int(monotonic_s * 1e9)

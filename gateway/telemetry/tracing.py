@@ -1,4 +1,4 @@
-"""Whether the standard OTEL_* variables ask for traces. If not, OpenTelemetry is never imported."""
+"""Turns tracing on if the standard OTEL_* variables ask for it, and only then imports it."""
 
 import os
 from contextlib import AbstractAsyncContextManager, nullcontext

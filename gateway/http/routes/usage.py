@@ -12,7 +12,7 @@ from gateway.http.database_calls import DatabaseCalls
 from gateway.http.openapi import NEEDS_KEY
 from gateway.http.responses import documented_errors
 from gateway.quotas.ledger import SqlLedger
-from gateway.reports.usage import Dimension, UsageReport
+from gateway.reports.usage import Dimension, UsageReport, usage_report
 from policies.config.references import unknown
 from policies.errors import BadRequest
 
@@ -53,7 +53,7 @@ def usage_route(ledger: SqlLedger, calls: DatabaseCalls) -> HTTPRouteHandler:
         if until <= since:
             raise BadRequest("to: should be after `from`; each is today unless you give it")
         async with calls.one_at_a_time(tenant):
-            return await ledger.usage(
+            return await usage_report(ledger,
                 tenant=tenant.name if tenant else None,
                 start=since,
                 end=until,

@@ -12,7 +12,7 @@ from gateway.reports.experiments.report import (
     ReportWarning,
 )
 from gateway.reports.experiments.statistics import is_skewed
-from gateway.storage.units import DAY_S
+from gateway.storage.clock import DAY_S
 from providers.billing.pricing import in_dollars
 
 NOTABLE_FAILURE_RATE = 0.05

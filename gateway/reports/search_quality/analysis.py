@@ -16,7 +16,7 @@ from gateway.reports.search_quality.report import (
     Week,
 )
 from gateway.reports.search_quality.searches import read_searches
-from gateway.storage.units import DAY_S, HOUR_S
+from gateway.storage.clock import DAY_S, HOUR_S
 
 WEEK_S = 7 * DAY_S
 FIRST_MONDAY = date(1970, 1, 5)

@@ -14,8 +14,8 @@ from sqlalchemy import Connection, func, null, or_, select
 
 from gateway.clicks.reactions import worth_by_item
 from gateway.clicks.table import Rows
-from gateway.storage.bulk_read import read_all
 from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent, read_ids
+from gateway.storage.sql import read_all
 from gateway.storage.tables import feedback, requests
 from policies.items.fields import lookup
 from policies.request.search import normalised, normalised_locale

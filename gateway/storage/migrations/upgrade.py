@@ -16,12 +16,12 @@ _alembic_in_use = threading.Lock()  # Alembic keeps its context in module global
 
 
 def revisions() -> list[str]:
-    """Oldest first. They are read from the files' names, so a warm start needs no Alembic."""
+    """List the revisions, oldest first, by file name, so that most starts need no Alembic."""
     return sorted(file.name[1:].partition("_")[0] for file in _FOLDER.glob("versions/v*.py"))
 
 
 def upgrade(engine: Engine) -> None:
-    """Safe to run in several processes at once."""
+    """Apply the missing migrations. It is safe to run in several processes at once."""
     with engine.connect() as connection:
         if _is_current(connection):
             return

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal
 
 from gateway.datasets.spreadsheets import Sheet, is_number
-from gateway.storage.units import DAY_S
+from gateway.storage.clock import DAY_S
 from policies.items.values import parsed_time, to_timestamp
 
 DateOrder = Literal["dmy", "mdy", "ymd"]

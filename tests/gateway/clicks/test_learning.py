@@ -10,11 +10,11 @@ import pytest
 from gateway.clicks import reader
 from gateway.clicks.learning import ClickLearning
 from gateway.clicks.statistics import Statistics
+from gateway.storage.clock import DAY_S
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
-from gateway.storage.units import DAY_S
 from policies.policy import Policy
 from policies.request.search import SearchRequest
 from policies.run.click_stats import ClickCounts, NoClicks

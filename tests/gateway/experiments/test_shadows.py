@@ -9,6 +9,7 @@ from gateway.experiments import background
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
 from gateway.reports.experiments import analysis
 from gateway.reports.experiments.comparison import average_overlap
+from gateway.reports.usage import usage_report
 from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
 from gateway.storage.retention import purge_batch
@@ -80,7 +81,7 @@ async def test_a_shadow_compares_pages_and_claims_no_winner(open_shop, vendor):
     variant = report.variant
     assert (variant.cost_per_1k_usd, variant.uncached_cost_per_1k_usd) == (1.5, 2)
     assert (variant.cache_hit_rate, report.control.cost_per_1k_usd) == (0.25, 0)
-    assert (await shop.gateway.ledger.usage()).background_cost_usd == 0.006
+    assert (await usage_report(shop.gateway.ledger)).background_cost_usd == 0.006
 
 
 async def test_a_shadow_and_live_traffic_never_fill_each_others_cache(open_shop, paid):

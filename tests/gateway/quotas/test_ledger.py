@@ -10,9 +10,10 @@ from gateway.quotas import leases
 from gateway.quotas import ledger as ledger_module
 from gateway.quotas.leases import Account, Grant
 from gateway.quotas.ledger import SqlLedger
-from gateway.reports import usage as usage_report
+from gateway.quotas.usage import BudgetPeriod
+from gateway.reports import usage
+from gateway.reports.usage import usage_report
 from gateway.storage.tables import feedback
-from gateway.storage.units import Term
 from policies.errors import BadRequest
 from providers.billing.limits import Charge
 from providers.errors import OverBudget
@@ -199,7 +200,7 @@ async def test_spend_is_reported_against_each_cap(ledger):
     ),
 )
 def test_stored_leases_cover_all_use_and_fit_the_cap_in_any_interleaving(cap, steps):
-    accounts = [Account(Term("tenant:acme", 0, 3600), cap) for _ in range(3)]
+    accounts = [Account(BudgetPeriod("tenant:acme", 0, 3600), cap) for _ in range(3)]
     stored, pending = [0, 0, 0], {}
     for tick, (worker, action, amount) in enumerate(steps):
         account, now = accounts[worker], tick / 10
@@ -234,13 +235,13 @@ async def test_usage_adds_up_saved_and_unsaved_figures_once(worker):
     await other.close()
 
     async def saved():
-        return (await other.usage()).requests == 2
+        return (await usage_report(other)).requests == 2
 
     await eventually(saved)
     count(ledger, degraded=True)
     ledger.record(Charge("acme", "default", "cohere", 0.1, estimated=True))
     ledger.record(Charge("acme", "llm", "llm", 0.4, background=True))
-    report = await ledger.usage(tenant="acme")
+    report = await usage_report(ledger, tenant="acme")
     assert (report.requests, report.degraded, report.calls, report.cache_hits) == (3, 1, 4, 9)
     assert (report.cost_usd, report.estimated_cost_usd) == (0.7, 0.1)
     assert report.background_cost_usd == 0.4
@@ -255,15 +256,17 @@ async def test_usage_is_filtered_and_grouped_alike_before_and_after_saving(worke
     february = datetime(2027, 2, 1)
 
     async def check(books):
-        assert (await books.usage()).requests == 1
-        assert (await books.usage(tenant="acme", start=february)).cost_usd == 0.3
-        assert (await books.usage(tenant="\0", start=datetime.min, end=datetime.max)).calls == 0
-        assert (await books.usage(start=february, end=datetime(2027, 2, 28, 23))).calls == 1
-        report = await books.usage(start=february, group_by=["day", "tenant"])
+        assert (await usage_report(books)).requests == 1
+        assert (await usage_report(books, tenant="acme", start=february)).cost_usd == 0.3
+        assert (
+            await usage_report(books, tenant="\0", start=datetime.min, end=datetime.max)
+        ).calls == 0
+        assert (await usage_report(books, start=february, end=datetime(2027, 2, 28, 23))).calls == 1
+        report = await usage_report(books, start=february, group_by=["day", "tenant"])
         assert (report.cost_usd, report.known_cost_usd, report.unpriced_calls) == (None, 0.3, 1)
         groups = [(group.day.day, group.tenant, group.cost_usd) for group in report.groups]
         assert groups == [(28, "acme", 0.3), (1, "other", None)]
-        report = await books.usage(group_by=["hour", "pipeline", "provider"])
+        report = await usage_report(books, group_by=["hour", "pipeline", "provider"])
         groups = [(group.provider, group.requests, group.calls) for group in report.groups]
         assert groups == [("cohere", 0, 1), (None, 1, 0)]
 
@@ -273,20 +276,20 @@ async def test_usage_is_filtered_and_grouped_alike_before_and_after_saving(worke
 
 
 async def test_a_report_of_too_many_groups_is_refused(worker, monkeypatch):
-    monkeypatch.setattr(usage_report, "MAX_GROUPS", 2)
+    monkeypatch.setattr(usage, "MAX_GROUPS", 2)
     earlier, ledger = await worker(), await worker()
     for tenant in "abc":
         count(earlier, tenant)
     await earlier.close()
-    assert len((await ledger.usage(group_by=["day"])).groups) == 1
+    assert len((await usage_report(ledger, group_by=["day"])).groups) == 1
     with pytest.raises(BadRequest, match="more than 2 groups"):
-        await ledger.usage(group_by=["tenant"])
+        await usage_report(ledger, group_by=["tenant"])
 
 
 async def test_latency_percentiles_come_close(ledger):
     for latency_ms in range(1, 1001):
         count(ledger, latency_ms=latency_ms)
-    latency = (await ledger.usage()).latency_ms
+    latency = (await usage_report(ledger)).latency_ms
     assert (latency.mean, latency.p50, latency.p95, latency.p99) == (500.5, 500, 950, 990)
 
 
@@ -295,4 +298,4 @@ async def test_an_absurd_charge_does_not_stop_the_books(worker):
     for cost in (1e300, float("inf"), float("nan")):
         ledger.record(Charge("acme", "default", "cohere", cost))
     await ledger.close()
-    assert (await (await worker()).usage()).calls == 3
+    assert (await usage_report(await worker())).calls == 3

@@ -18,7 +18,7 @@ def patient(monkeypatch):
 
 @pytest.fixture
 def patient_with_redis(monkeypatch):
-    for name in ("PATIENCE_MS", "MAX_WAIT_MS", "MAX_CALL_S"):
+    for name in ("TIMEOUT_MS", "MAX_WAIT_MS", "MAX_CALL_S"):
         monkeypatch.setattr(redis_link, name, 20_000)
 
 

@@ -9,9 +9,9 @@ from gateway.quotas import leases
 from gateway.quotas.ledger import SqlLedger
 from gateway.storage import clock as clock_module
 from gateway.storage import retention
+from gateway.storage.clock import DAY_S, HOUR_S, period_around
 from gateway.storage.request_log import RequestLog
 from gateway.storage.tables import requests
-from gateway.storage.units import DAY_S, HOUR_S, period_around
 from tests.gateway.storage.support import budget, entry, eventually, exhaust, rows_in
 
 
@@ -84,7 +84,7 @@ async def test_spend_is_remembered_after_a_lasting_step(
     async def step_for_good(error):
         clock.error = error
         await ledger.spend(caps)
-        clock.passed += clock_module.BELIEVE_AFTER_S + 1
+        clock.passed += clock_module.FOLLOW_STEP_AFTER_S + 1
 
     async def has_forgotten_the_first_hour():
         return len(ledger._accounts) == 1

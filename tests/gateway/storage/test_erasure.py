@@ -8,12 +8,12 @@ import pytest
 from sqlalchemy import event
 
 from gateway.quotas.ledger import SqlLedger
+from gateway.reports.usage import usage_report
 from gateway.storage import erasure
 from gateway.storage.database import FILE_NAME, Database
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.request_log import RequestLog
-from gateway.storage.shadow_log import ShadowEntry, ShadowLog
+from gateway.storage.request_log import RequestLog, ShadowEntry, ShadowLog
 from gateway.storage.tables import feedback, shadows
 from tests.gateway.storage.support import click, entry, logged, rows_in
 from tests.server import Server
@@ -101,7 +101,7 @@ async def test_a_database_of_revision_1_opens_whole_and_its_sessions_can_go(tmp_
     assert all(before.values())
     database = await started(Database.at(tmp_path))
     assert contents() == before | {"erasures": [(*row, "user") for row in before["erasures"]]}
-    usage = await SqlLedger(database).usage(start=datetime.min, end=datetime.max)
+    usage = await usage_report(SqlLedger(database), start=datetime.min, end=datetime.max)
     assert usage.cost_usd == 0.25
 
     assert await erase(database, "acme", "u1") == 4

@@ -9,8 +9,7 @@ from gateway.storage import erasure
 from gateway.storage.erasure import erase
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.feedback import FeedbackStore
-from gateway.storage.request_log import RequestLog
-from gateway.storage.shadow_log import ShadowEntry, ShadowLog
+from gateway.storage.request_log import RequestLog, ShadowEntry, ShadowLog
 from gateway.storage.tables import feedback, shadows
 from policies.errors import BadRequest
 from policies.request.validation import validate

@@ -125,5 +125,5 @@ async def test_valkey_and_sentinel_urls_reach_the_server(redis, patient_with_red
             closed_after(RedisLink(redis.url.replace("redis:", "valkey:"))) as direct,
             closed_after(RedisLink(through_sentinel)) as indirect,
         ):
-            await direct.ask(lambda: direct._client.set("key", "value"))
-            assert await indirect.ask(lambda: indirect._client.get("key")) == b"value"
+            await direct.call(lambda: direct._client.set("key", "value"))
+            assert await indirect.call(lambda: indirect._client.get("key")) == b"value"

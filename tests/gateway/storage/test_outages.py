@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from gateway.quotas import ledger
+from gateway.reports.usage import usage_report
 from gateway.storage import feedback
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
@@ -53,7 +54,7 @@ def ride_out(started, monkeypatch):
         await books.close()
         assert calls + (not during) == 1000  # With no lease to cover it, the charge counts too.
         assert (await rows_in(database, feedback_table), log.dropped) == (1, 0)
-        assert (await ledger.SqlLedger(database).usage()).calls == 1
+        assert (await usage_report(ledger.SqlLedger(database))).calls == 1
         return during
 
     return scenario

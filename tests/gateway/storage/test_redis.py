@@ -57,7 +57,7 @@ async def test_replicas_share_scores_and_tenants_do_not(patient_with_redis, repl
 
 
 async def test_each_page_may_go_to_another_replica(patient_with_redis, replicas, monkeypatch):
-    monkeypatch.setattr(redis_stores, "SECOND_LOOKS_S", [0.005] * 2000)
+    monkeypatch.setattr(redis_stores, "RETRY_PAUSES_S", [0.005] * 2000)
     page = await replicas[0].rank(QUERY, PRODUCTS, top_n=1)
     seen = ids(page)
     for offset in (1, 2, 3):
@@ -109,7 +109,7 @@ async def test_an_outage_is_left_alone_until_it_is_over(replicas, redis, fault):
     with capture_logs() as logs:
         first = await one.rank(QUERY, PRODUCTS, top_n=1)
         await eventually(is_down)
-        assert (await link.ask(command), link.tell(command), asked) == (None, None, [])
+        assert (await link.call(command), link.call_nowait(command), asked) == (None, None, [])
         assert outcomes(await one.rank(QUERY, PRODUCTS)) == [("jina", "cached")]
         assert warning_codes(await one.rank(QUERY, PRODUCTS, page_of=first["request_id"])) == []
         redis.start()
@@ -129,5 +129,5 @@ async def test_writes_to_a_frozen_redis_are_bounded(redis, started):
 
 async def test_calls_in_the_background_are_bounded(redis, started):
     link = await started(RedisLink(redis.url))
-    calls = [link.tell(lambda: asyncio.sleep(0)) for _ in range(2 * redis_link.MAX_CALLS)]
+    calls = [link.call_nowait(lambda: asyncio.sleep(0)) for _ in range(2 * redis_link.MAX_CALLS)]
     assert calls.count(None) == redis_link.MAX_CALLS

@@ -164,7 +164,7 @@ async def test_no_row_is_seen_before_one_with_a_lower_number(database, started, 
             log.add(entry(request_id))
             await log.flush()
 
-    for module in ("request_log", "feedback"):
+    for module in ("batch_writer", "feedback"):
         monkeypatch.setattr(f"gateway.storage.{module}.insert_new", linger)
     writes = [asyncio.create_task(write("slow"))]
     await asyncio.to_thread(inserted.wait, 20)

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,8 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from gateway.telemetry.board import PREFIX, Board, board_folder
-from gateway.telemetry.metrics import FAMILIES
+from gateway.telemetry.metrics import FOLDER_PREFIX, Metrics, shared_folder
 from tests.mock_vendor import MockVendor
 from tests.server import Server, eventually, write_config
 from tests.shop import policy
@@ -113,19 +113,51 @@ def test_trouble_shows(server, mock):
 
 def test_a_start_removes_the_folders_of_killed_servers_and_no_others(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    killed, live, foreign = tmp_path / f"{PREFIX}a", tmp_path / f"{PREFIX}b", tmp_path / "other"
+    killed, live, foreign = (
+        tmp_path / f"{FOLDER_PREFIX}a",
+        tmp_path / f"{FOLDER_PREFIX}b",
+        tmp_path / "other",
+    )
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", "")  # To be restored afterwards.
+    metrics = Metrics(live)
     for folder in (killed, live, foreign):
-        Board(folder).post(b"")
+        folder.mkdir(exist_ok=True)
         os.utime(folder, (0, 0))
-    Board(live).post(b"")
-    with board_folder():
+    metrics.touch_files()
+    with shared_folder():
         assert len(list(tmp_path.iterdir())) == 3
     assert set(tmp_path.iterdir()) == {live, foreign}
 
 
-def test_the_manual_lists_every_metric():
+def test_the_manual_lists_every_metric(server):
     manual = (Path(__file__).parents[3] / "docs/operations.md").read_text()
-    assert [name for name in FAMILIES if f"`rerank_{name}" not in manual] == []
+    scraped = server.client.get("/metrics", headers={"authorization": "admin-key"}).text
+    names = {"rerank_redis_up", *re.findall(r"# TYPE (\w+)", scraped)}
+    names |= {metric.name for metric in Metrics().collect()}
+    assert len(names) >= 26
+    assert [name for name in names if f"`{name}" not in manual] == []
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_removed_provider_leaves_no_gauges(mock, workers, tmp_path):
+    gateway = {"providers": {"jina": mock.settings("jina")}}
+    shop = policy({"type": "score", "providers": ["jina"]})
+    env = {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path / "of another program")}
+    with Server(gateway, {"shop": shop}, env=env, args=["--workers", workers]) as server:
+        eventually(lambda: server.metrics()("provider_ready", provider="jina") == 1)
+        write_config(server.config, {}, shop=policy())
+        eventually(lambda: "jina" not in server.client.get("/metrics").text)
+
+
+def test_counting_goes_on_after_the_folder_is_deleted(tmp_path):
+    env = {"TMPDIR": str(tmp_path)}
+    with Server({}, {"shop": policy()}, env=env, args=["--workers", 2]) as server:
+        eventually(lambda: server.metrics()("workers") == 2, seconds=60)
+        (folder,) = tmp_path.glob(f"{FOLDER_PREFIX}*")
+        folder.rename(tmp_path / "deleted")
+        eventually(lambda: server.metrics()("workers") == 2)
+        server.rank("mug", ["red mug"])
+        assert server.metrics()("rankings_total") == 1
 
 
 def test_tenants_keys_close_the_metrics_even_with_no_admin_key():

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.environment.errors import UsageError
 from gateway.evaluation.runner import CostCap
+from gateway.reports.usage import usage_report
 from policies.run.context import RunOptions
 from providers.billing.limits import Budget, Caps
 from providers.billing.pricing import in_dollars
@@ -42,7 +43,7 @@ async def test_spend_matches_the_invoice_and_never_passes_a_budget(
     billed = invoice(vendor, kind, rates)
     assert 0 < billed <= 0.02
     assert sum(answer["meta"]["cost_usd"] for answer in answers) == pytest.approx(billed)
-    assert (await shop.gateway.ledger.usage()).cost_usd == pytest.approx(billed)
+    assert (await usage_report(shop.gateway.ledger)).cost_usd == pytest.approx(billed)
     assert [(kind, "budget"), ("tei", "ok")] in map(outcomes, answers)
 
 
@@ -63,7 +64,7 @@ async def test_an_abandoned_call_counts_and_a_refused_one_does_not(
     vendor.behave(mode, only="cohere")
     attempt = (await shop.rank("red", TEXTS, deadline_ms=1000))["meta"]["attempts"][0]
     assert (attempt["cost_usd"], attempt["estimated"]) == (cost, estimated)
-    assert (await shop.gateway.ledger.usage()).cost_usd == cost
+    assert (await usage_report(shop.gateway.ledger)).cost_usd == cost
 
 
 async def test_an_unknown_price_is_not_zero(shop_on):

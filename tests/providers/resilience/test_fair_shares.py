@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from gateway.reports.usage import usage_report
 from gateway.tenants.config.loading import load_config
 from providers.resilience.limits import Slots
 from providers.resilience.store import ENTRY_OVERHEAD_BYTES, BoundedMemory, Store
@@ -84,7 +85,7 @@ async def test_a_call_that_the_rate_refuses_spends_no_budget(shop_on):
     shop = await shop_on({"budget_usd": {"day": 0.004}}, cohere={"rate_limit": "1/hour"})
     firsts = [outcomes(await shop.rank(f"q {n}", TEXTS))[0][1] for n in range(4)]
     assert firsts == ["ok"] + ["rate_limited"] * 3
-    assert (await shop.gateway.ledger.usage()).calls == 1
+    assert (await usage_report(shop.gateway.ledger)).calls == 1
 
 
 async def test_a_flood_leaves_a_quiet_tenant_part_of_the_rate(shop_on, vendor):
