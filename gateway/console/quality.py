@@ -6,9 +6,9 @@ from typing import Any
 
 from gateway.reports.runner import ReportRunner
 from gateway.reports.search_quality.analysis import WEEK_S, search_quality
+from gateway.storage.clock import period_around
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
-from gateway.storage.clock import period_around
 from policies.ranker import Tenant
 
 WEEKS = 26

@@ -8,8 +8,8 @@ from typing import Any
 
 from prometheus_client.samples import Sample
 
-from gateway.reports.usage import Dimension, usage_report
 from gateway.quotas.ledger import SqlLedger
+from gateway.reports.usage import Dimension, usage_report
 from gateway.telemetry.monitor import Monitor
 from policies.ranker import Tenant
 from providers.billing.limits import Budget, experiment_scope

@@ -21,7 +21,6 @@ from gateway.http.compat.routes import rerank_route
 from gateway.http.database_calls import DatabaseCalls
 from gateway.http.docs.routes import docs_routes
 from gateway.http.middleware import GatewayMiddleware
-from gateway.telemetry.monitor import Monitor
 from gateway.http.responses import error_response
 from gateway.http.routes.expand import expand_route
 from gateway.http.routes.experiments import experiment_route
@@ -31,6 +30,7 @@ from gateway.http.routes.metrics import metrics_route
 from gateway.http.routes.rank import rank_route
 from gateway.http.routes.usage import usage_route
 from gateway.runtime import Gateway
+from gateway.telemetry.monitor import Monitor
 from gateway.telemetry.tracing import open_spans
 from gateway.tenants.config.loading import Config
 from gateway.tenants.reloader import Reloader
@@ -50,7 +50,9 @@ class Launch:
 
 def create_app(config: Config, launch: Launch) -> Litestar:
     gateway = Gateway(config, launch.data, launch.workers, launch.shared)
-    monitor = Monitor(gateway.metrics, gateway.registry, gateway.request_log, gateway.ledger, gateway.redis)
+    monitor = Monitor(
+        gateway.metrics, gateway.registry, gateway.request_log, gateway.ledger, gateway.redis
+    )
     scheduler = Scheduler()
 
     @asynccontextmanager

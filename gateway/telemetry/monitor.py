@@ -18,7 +18,6 @@ from gateway.storage.request_log import RequestLog
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants.registry import TenantRegistry
 from providers.billing.limits import Budget
-from providers.settings import RemoteSettings
 
 INTERVAL_S = 0.25
 DATABASE_TIMEOUT_S = 2.0
@@ -108,8 +107,8 @@ class Monitor:
 
     def _budgets(self) -> list[Budget]:
         tenants = self.registry.tenants.by_name.values()
-        return [budget for tenant in tenants for budget in tenant.budgets] + [
-            Budget(f"provider:{name}", settings.budget_usd)
-            for name, settings in self.registry.config.settings.providers.items()
-            if isinstance(settings, RemoteSettings) and settings.budget_usd
+        providers = self.registry.config.settings.providers.items()
+        return [
+            *(budget for tenant in tenants for budget in tenant.budgets),
+            *(budget for name, settings in providers for budget in settings.budgets(name)),
         ]

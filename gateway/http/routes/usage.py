@@ -53,7 +53,8 @@ def usage_route(ledger: SqlLedger, calls: DatabaseCalls) -> HTTPRouteHandler:
         if until <= since:
             raise BadRequest("to: should be after `from`; each is today unless you give it")
         async with calls.one_at_a_time(tenant):
-            return await usage_report(ledger,
+            return await usage_report(
+                ledger,
                 tenant=tenant.name if tenant else None,
                 start=since,
                 end=until,
