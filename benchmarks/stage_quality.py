@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.datasets import mean_ndcg, read_queries, texts_of
-from policies.items.fields import labels_of
+from policies.items.fields import as_labels
 from tests.shop import opened, policy
 
 LOCAL = {"type": "score", "providers": ["local"], "fields": ["title"]}
@@ -42,7 +42,7 @@ async def order_of(shop, query, pipeline):
 
 def brands(query, top):
     fields = (query["candidates"][position]["fields"] for position in top)
-    return len({brand for one in fields for brand in labels_of(one.get("brand"))})
+    return len({brand for one in fields for brand in as_labels(one.get("brand"))})
 
 
 def similarity(vectors):

@@ -13,7 +13,7 @@ from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Ranking, finalize_scores
 from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.rules.actions import apply_rules
-from policies.rules.base import BaseRule, applicable
+from policies.rules.base import BaseRule, applicable_rules
 from policies.rules.filters import Filter, HiddenBy, apply_filters
 from policies.run.context import RunContext
 from policies.run.state import StageTiming
@@ -88,7 +88,7 @@ class Pipeline(Settings):
     ) -> tuple[Ranking, list[HiddenBy]]:
         """Rank the context's candidates. Returns those that are shown, and those that are not."""
         self.check_request(context)
-        state, rules = context.state, await applicable(rules, context)
+        state, rules = context.state, await applicable_rules(rules, context)
         filters = [rule for rule in rules if isinstance(rule, Filter)]
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
         early = [rule for rule in filters if not rule.where.reads_only_scores]
@@ -97,11 +97,11 @@ class Pipeline(Settings):
         ranking, hidden = await apply_filters(list(context.candidates), early, context)
         if rules:
             time_left = max(state.deadline - time.monotonic(), 0)
-            state.deadline -= min(len(ranking) * _seconds_an_item(rules), time_left * 3 / 4)
+            state.deadline -= min(len(ranking) * _seconds_per_item(rules), time_left * 3 / 4)
         state.history = [(ranking, {})] if ranking else []
         for stage in self.stages if ranking else ():
             await context.maybe_yield()
-            with _recorded(stage, context):
+            with _timed_stage(stage, context):
                 ranking = move_matches_first(await stage.run(ranking, context))
             state.history.append((ranking, dict(state.stage_scores)))
             if state.explanation:
@@ -112,17 +112,17 @@ class Pipeline(Settings):
         return ranking, hidden + irrelevant
 
 
-def _seconds_an_item(rules: Sequence[BaseRule]) -> float:
+def _seconds_per_item(rules: Sequence[BaseRule]) -> float:
     """What must be kept for the rules that run after the stages."""
     return sum(
-        rule.where.seconds_an_item
+        rule.where.seconds_per_item
         for rule in rules
         if rule.where and (rule.where.reads_scores or not isinstance(rule, Filter))
     )
 
 
 @contextmanager
-def _recorded(stage: Stage, context: RunContext) -> Iterator[None]:
+def _timed_stage(stage: Stage, context: RunContext) -> Iterator[None]:
     """Time a stage, and pass over it if it raises: a fault of ours must not take search down."""
     state = context.state
     started, earlier = time.monotonic(), len(state.attempts)

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from policies.conditions.conditions import When
+from policies.conditions.predicates import When
 from policies.config.references import (
     Name,
     PipelineName,
     Place,
+    current_scope,
     raise_mistakes,
-    scope_of,
     unknown,
 )
 from policies.errors import BadRequest
@@ -113,7 +113,9 @@ class Policy(Settings):
                 if stage.uses_expansion() and not self.expansion:
                     advice = "it needs a model; add `expansion: {model: PATH}` to the policy"
                     yield (*place, "expand"), advice
-                for below, message in stage.provider_mistakes(earlier, scope_of(info).providers):
+                for below, message in stage.provider_mistakes(
+                    earlier, current_scope(info).providers
+                ):
                     yield (*place, *below), message
 
     @property
@@ -152,7 +154,7 @@ class Policy(Settings):
             if experiment.budget_usd:
                 yield ("experiments", position, "budget_usd"), [self.pipelines[experiment.variant]]
 
-    def deadline_ms_of(self, pipeline: str) -> float:
+    def pipeline_deadline_ms(self, pipeline: str) -> float:
         return self.pipelines[pipeline].deadline_ms or self.deadline_ms
 
     def route(self, search: SearchRequest, asked_for: str | None, state: RunState) -> str:
@@ -162,7 +164,9 @@ class Policy(Settings):
                 raise BadRequest(f"pipeline: {unknown('pipeline', asked_for, self.pipelines)}")
             return asked_for
         for route in self.routes:
-            if route.when.of_request(search, DEFAULT, state, f'the route to "{route.pipeline}"'):
+            if route.when.evaluate_request(
+                search, DEFAULT, state, f'the route to "{route.pipeline}"'
+            ):
                 return route.pipeline
         return DEFAULT
 

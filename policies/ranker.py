@@ -95,11 +95,11 @@ class Run:
         ]
         response = RankResponse(request_id or new_request_id(), results, self._meta(experiment))
         if explanation := self.state.explanation:
-            stories = explanation.stories
+            by_index = explanation.by_index
             for result in results:
-                result.explanation = stories[result.index]
+                result.explanation = by_index[result.index]
             response.hidden = [
-                HiddenItem(item.id, item.index, str(rule.name), stories[item.index])
+                HiddenItem(item.id, item.index, str(rule.name), by_index[item.index])
                 for item, rule in self.hidden
             ]
         return response
@@ -158,7 +158,7 @@ def new_context(call: RankCall, pipeline: str, state: RunState) -> RunContext:
     for key in request.user.placeholders():
         message = f"user.{key} is a stand-in that many users share, and was ignored; leave it out"
         state.warn("placeholder_user", message)
-    allowed_ms = policy.deadline_ms_of(pipeline)
+    allowed_ms = policy.pipeline_deadline_ms(pipeline)
     allowed_s = min(allowed_ms, request.deadline_ms or allowed_ms) / 1000
     closing_s = min(CLOSING_S + len(request.candidates) * CLOSING_PER_ITEM_S, allowed_s / 4)
     state.deadline = options.arrived + allowed_s - closing_s

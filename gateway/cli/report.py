@@ -14,7 +14,7 @@ from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.analysis import experiment_report
 from gateway.reports.search_quality.analysis import search_quality
 from policies.config.references import unknown
-from policies.expansion.query_map import described
+from policies.expansion.query_map import describe_clusters
 
 
 def command(
@@ -63,5 +63,5 @@ def command(
         print("The policy has no experiments.\n")
     if quality:
         show_quality(quality)
-    if not name and (lines := described(policy.query_map())):
+    if not name and (lines := describe_clusters(policy.query_map())):
         print("", *lines, sep="\n")

@@ -13,7 +13,7 @@ from gateway.training.expansion.sessions import split_sessions
 from gateway.training.expansion.times import DateOrder
 from gateway.training.expansion.trainer import train
 from policies.config.model_files import models_unread
-from policies.expansion.query_map import described
+from policies.expansion.query_map import describe_clusters
 
 
 def command(
@@ -63,5 +63,5 @@ def command(
         "Of {queries:,} queries that led to a click, {expanded:,} have expansions, "
         "and {suggestible:,} were typed by enough people to be suggested.".format_map(counts)
     )
-    print(*described(model.query_map), sep="\n")
+    print(*describe_clusters(model.query_map), sep="\n")
     print(f"Wrote {out}. Use it as expansion: {{model: PATH_FROM_THE_POLICY_FILE}}.")

@@ -6,7 +6,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from gateway.storage.sql import storable
-from policies.items.fields import labels_of, lookup
+from policies.items.fields import as_labels, lookup
 from policies.items.ranking import ItemId
 from policies.request.search import normalised, normalised_locale
 
@@ -20,7 +20,7 @@ def search_key(
     """
     parts = [normalised_locale(locale), normalised(query)]
     for name in names:
-        parts += sorted(f"{name}={label}" for label in labels_of(lookup(attributes, name)))
+        parts += sorted(f"{name}={label}" for label in as_labels(lookup(attributes, name)))
     return xxh3_64_intdigest(storable("\n".join(parts)).encode())
 
 

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from gateway.clicks.keys import search_key
 from gateway.clicks.reactions import Reaction
-from policies.run.click_stats import Scope, scope_names
+from policies.run.click_stats import ClickScope, scope_names
 
 IDS_CHARACTERS = 8000
 """A search without `top_n` may log 10,000 ids, and decoding many such would stall requests."""
@@ -31,7 +31,7 @@ class Page(msgspec.Struct, array_like=True, gc=False):
     ids: str
     """JSON, cut off after `IDS_CHARACTERS`."""
 
-    def search_keys(self, scopes: Iterable[Scope]) -> set[int]:
+    def search_keys(self, scopes: Iterable[ClickScope]) -> set[int]:
         """The keys under which it counts: one for each scope that sets it apart."""
         wanted = [scope_names(scope, self.query) for scope in scopes]
         attributes = from_json(self.attributes) if any(wanted) else {}

@@ -16,7 +16,7 @@ from gateway.clicks.table import Rows, Table
 from gateway.storage.clock import DAY_S
 from policies.items.ranking import ItemId
 from policies.request.search import SearchRequest
-from policies.run.click_stats import FIRST_PAGE, ClickCounts, Scope, scope_names
+from policies.run.click_stats import FIRST_PAGE, ClickCounts, ClickScope, scope_names
 
 HALF_LIFE_S = 14 * DAY_S
 # Long enough for a shop that uploads its feedback every night.
@@ -47,7 +47,7 @@ class Statistics:
 
     def __init__(
         self,
-        scopes: Collection[Scope] = (None,),
+        scopes: Collection[ClickScope] = (None,),
         most_pairs: int = MAX_PAIRS,
         most_ballots: int = MAX_BALLOTS,
     ) -> None:
@@ -66,11 +66,11 @@ class Statistics:
         """False in a command, whose rankings no shopper answers."""
 
     @property
-    def hearing(self) -> bool:
+    def has_recent_feedback(self) -> bool:
         return self.serving and time.time() - self._last_heard < SILENT_AFTER_S
 
     def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: Scope = None
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
     ) -> list[ClickCounts]:
         names = scope_names(scope, search.query)
         keys = pair_keys(search_key(search.locale, search.query, search.attributes, names), ids)

@@ -97,7 +97,7 @@ def _is_eligible(active: ActiveExperiment, call: RankCall, pipeline: str, state:
     if version.mode == "shadow" and not version.retention_days:  # Paid for, it would be forgotten.
         return False
     owner = f'experiment "{version.name}"'
-    if experiment.when and not experiment.when.of_request(request, pipeline, state, owner):
+    if experiment.when and not experiment.when.evaluate_request(request, pipeline, state, owner):
         return False
     unit = None if version.mode == "shadow" else randomisation_unit(request)
     return is_sampled(version, unit, experiment.sample)
@@ -141,7 +141,7 @@ async def _interleave(
     active: ActiveExperiment, call: RankCall, state: RunState
 ) -> tuple[Run, Exposure]:
     version, request = active.version, call.request
-    allowed_ms = call.tenant.policy.deadline_ms_of(version.control)
+    allowed_ms = call.tenant.policy.pipeline_deadline_ms(version.control)
     hurried = request.model_copy(
         update={"deadline_ms": min(allowed_ms, request.deadline_ms or allowed_ms), "explain": False}
     )

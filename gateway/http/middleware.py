@@ -93,7 +93,7 @@ class GatewayMiddleware:
         """
         if (tenant := caller.tenant) and path in SEARCH_PATHS:
             share = self.scheduler.share((tenant.name, "searches"))
-            share.queue.default_deadline_s = tenant.policy.deadline_ms_of(DEFAULT) / 1000
+            share.queue.default_deadline_s = tenant.policy.pipeline_deadline_ms(DEFAULT) / 1000
         else:
             share = self.scheduler.share(tenant.name if tenant else caller.is_admin)
             share.queue.default_deadline_s = OTHER_DEADLINE_S

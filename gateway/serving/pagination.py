@@ -9,7 +9,7 @@ from gateway.experiments.exposure import Exposure
 from policies.items.ranking import Item, Ranking, make_monotonic
 from policies.ranker import RankCall, Run, Tenant, new_context
 from policies.request.rank_request import RankRequest
-from policies.rules.base import applicable
+from policies.rules.base import applicable_rules
 from policies.rules.filters import Filter, HiddenBy, apply_filters
 from policies.run.state import RunState
 from providers.resilience.store import Store
@@ -81,7 +81,7 @@ class PageOrders:
         context = new_context(call, pipeline, state)
         places = _places(order, list(context.candidates))
         rules = (rule for rule in tenant.policy.rules if isinstance(rule, Filter))
-        filters = await applicable(rules, context)
+        filters = await applicable_rules(rules, context)
         ranking, hidden = await apply_filters(
             [item for _, item in places if item], filters, context
         )

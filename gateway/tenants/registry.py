@@ -123,7 +123,7 @@ class TenantRegistry:
     def _release(self, name: str) -> None:
         if old := self.tenants.by_name.get(name):
             self._users.subtract(old.services.providers.values())
-            deadlines = map(old.policy.deadline_ms_of, old.policy.pipelines)
+            deadlines = map(old.policy.pipeline_deadline_ms, old.policy.pipelines)
             self._longest_deadline_ms = max(self._longest_deadline_ms, *deadlines)
 
     async def _retire(self, provider: ManagedProvider) -> None:

@@ -39,7 +39,7 @@ _ARITHMETIC = {
     "%": math.fmod,
 }
 _MIXED = [(_Type.INT, _Type.DOUBLE), (_Type.DOUBLE, _Type.INT)]
-_GROUP = 10
+_GROUP_SIZE = 10
 """The runtime's `map` slows with the square of its list's length, so items go in groups."""
 _TOO_DEEP = "it is nested too deeply; split it up"
 _MIXED_NUMBERS = re.compile(
@@ -133,7 +133,7 @@ class Program:
         """The value for each `item`, or nothing if any of them fails."""
         if self._over_items is None:
             return []
-        groups = [items[start : start + _GROUP] for start in range(0, len(items), _GROUP)]
+        groups = [items[start : start + _GROUP_SIZE] for start in range(0, len(items), _GROUP_SIZE)]
         try:
             answer = self._over_items.eval(data=variables | {"item": {"all": groups}}).plain_value()
         except RuntimeError:  # The items' loops together ran past the runtime's limit.
@@ -161,7 +161,7 @@ def _over_items(body: Node) -> Node:
     return tree
 
 
-_HABITS = {
+_SYNTAX_ADVICE = {
     r"\band\b": "&& for and",
     r"\bor\b": "|| for or",
     r"\bnot\b": "! for not",
@@ -185,6 +185,6 @@ def _explain(error: str, source: str, variables: Iterable[str]) -> str:
         hint = f' (a field is {owner}.{name}; text goes in quotes, "{name}")'
         stands_alone = not re.search(rf"\b{name}\.\w+\b(?!\()", source)
         return unknown("name", name, [*variables, "true", "false"]) + hint * stands_alone
-    habits = [advice for habit, advice in _HABITS.items() if re.search(habit, source, re.I)]
+    habits = [advice for habit, advice in _SYNTAX_ADVICE.items() if re.search(habit, source, re.I)]
     advice = f"; use {' and '.join(habits)}" if habits and reason.startswith("Syntax") else ""
     return f"{reason.removesuffix(' [INVALID_ARGUMENT]')} at character {column}{advice}"

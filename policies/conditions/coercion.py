@@ -16,7 +16,7 @@ from typing import Any
 from policies.items.values import to_number, to_timestamp
 from policies.request.search import folded
 
-Path = tuple[str | None, ...]
+KeyPath = tuple[str | None, ...]
 """Keys into a value."""
 EACH = None
 """The step of a path that stands for every entry of a list, or every key of an object."""
@@ -108,7 +108,7 @@ def _locale(value: Any) -> Any:
     return folded(value).replace("_", "-") if type(value) is str else value
 
 
-def folded_pattern(pattern: str, target: str) -> str:
+def fold_pattern(pattern: str, target: str) -> str:
     """A regular expression for text in the normal form of a "query" or a "locale"."""
 
     def fold(found: re.Match[str]) -> str:
@@ -139,7 +139,7 @@ normal_query = lru_cache(4)(_query)
 """Cached, because every condition of a policy reads the same query."""
 
 
-def coerce(value: Any, path: Path, target: str | None) -> Any:
+def coerce(value: Any, path: KeyPath, target: str | None) -> Any:
     """Only the part of a value that the path leads to, still at that path, and converted."""
     if path and path[0] is EACH:
         if type(value) is list:
@@ -160,7 +160,7 @@ def coerce(value: Any, path: Path, target: str | None) -> Any:
     return {path[0]: coerce(value[path[0]], path[1:], target)} if path[0] in value else {}
 
 
-def coerce_column(values: list[Any], path: Path, target: str | None) -> list[Any]:
+def coerce_column(values: list[Any], path: KeyPath, target: str | None) -> list[Any]:
     """`to_cel` and `coerce` of each. Most columns need neither, which is quicker to find out."""
     if target == "present" and not path:
         return [None if value is None else True for value in values]
@@ -193,7 +193,7 @@ def coerce_in_runtime(value: Any, arguments: str) -> Any:
 
 
 @cache
-def _decoded(arguments: str) -> tuple[Path, str]:
+def _decoded(arguments: str) -> tuple[KeyPath, str]:
     path, target = json.loads(arguments)
     return tuple(path), target
 

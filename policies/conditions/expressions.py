@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from policies.conditions import lint
 from policies.conditions.cel import ITEM_VARIABLES, REQUEST, Failure, Program, parse
-from policies.conditions.coercion import EACH, Path, coerce, coerce_column, normal_query, to_cel
+from policies.conditions.coercion import EACH, KeyPath, coerce, coerce_column, normal_query, to_cel
 from policies.conditions.inference import Inference, Input
-from policies.items.fields import holds_more_than, present, values_of
+from policies.items.fields import field_values, holds_more_than, present_fields
 from policies.items.ranking import Item
 from policies.request.search import SearchRequest, normalised_locale
 from policies.run.context import RunContext
@@ -17,12 +17,12 @@ from policies.run.state import RunState
 T = TypeVar("T")
 
 ITEMS_A_TURN = 1000
-ITEMS_A_CALL = 100
+ITEMS_PER_CALL = 100
 MAX_VALUES = 50_000
 """In one call to the runtime, which holds the event loop for about a microsecond for each."""
 MAX_IDS = 200_000
 """In a request's list that is searched for `item.id`. Only the candidates' reach the runtime."""
-_TOO_MUCH = Failure(f": it reads more than {MAX_VALUES:,} values")
+_TOO_MANY_VALUES = Failure(f": it reads more than {MAX_VALUES:,} values")
 
 
 class Expression(Generic[T]):
@@ -48,7 +48,7 @@ class Expression(Generic[T]):
         self._program = Program(tree, about_items=about_items)
         # Handing the runtime only what is read is what keeps rules cheap on large items.
         self._request_inputs: list[tuple[str, Input]] = []
-        self._item_inputs: list[tuple[str, Path, Path, str | None]] = []
+        self._item_inputs: list[tuple[str, KeyPath, KeyPath, str | None]] = []
         for one, key in inferred.inputs.items():
             if one.path[0] in ITEM_VARIABLES:
                 cut = 1 if EACH in one.path[:2] else 2
@@ -63,24 +63,24 @@ class Expression(Generic[T]):
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
         self.reads_only_scores = self.reads_scores and {("relevance",), ("provider",)} >= set(paths)
 
-    def of_request(
+    def evaluate_request(
         self, search: SearchRequest, pipeline: str, state: RunState, owner: str
     ) -> T | None:
         variables = self._variables(search, pipeline)
-        result = _TOO_MUCH if variables is None else self._program.run(variables)
-        return self._checked(result, state, owner)
+        result = _TOO_MANY_VALUES if variables is None else self._program.run(variables)
+        return self._check_value(result, state, owner)
 
-    async def of_items(
+    async def evaluate_items(
         self, items: Sequence[Item], context: RunContext, owner: str
     ) -> list[T | None]:
         for names in self._required if items else ():
             for name in names:
-                if not present(context.candidates, [name]):
+                if not present_fields(context.candidates, [name]):
                     context.state.warn_of_missing(owner, name)
                     break
         variables = self._variables(context.search, context.pipeline, items)
         if variables is None:
-            return [self._checked(_TOO_MUCH, context.state, owner)] * len(items)
+            return [self._check_value(_TOO_MANY_VALUES, context.state, owner)] * len(items)
         values: list[T | None] = []
         for start in range(0, len(items), ITEMS_A_TURN):
             await context.maybe_yield()
@@ -96,8 +96,8 @@ class Expression(Generic[T]):
         distinct = dict(zip(keys, items, strict=True))
         chosen = list(distinct.values())
         values: list[T | None] = []
-        for start in range(0, len(chosen), ITEMS_A_CALL):
-            batch = chosen[start : start + ITEMS_A_CALL]
+        for start in range(0, len(chosen), ITEMS_PER_CALL):
+            batch = chosen[start : start + ITEMS_PER_CALL]
             values += await self._evaluate(batch, variables, context, owner)
         if len(chosen) == len(items):
             return values
@@ -119,7 +119,7 @@ class Expression(Generic[T]):
         columns = {path: _column(items, path) for path in self._columns}
         if holds_more_than(columns.values(), MAX_VALUES):
             if len(items) == 1:
-                return [self._checked(_TOO_MUCH, context.state, owner)]
+                return [self._check_value(_TOO_MANY_VALUES, context.state, owner)]
             each = [await self._evaluate([item], variables, context, owner) for item in items]
             return [value for [value] in each]
         rows: list[dict[str, Any]] = [{} for _ in items]
@@ -141,7 +141,7 @@ class Expression(Generic[T]):
             else:
                 result = self._program.run(variables | {"item": row})
                 await context.maybe_yield()
-            values.append(self._checked(result, context.state, owner))
+            values.append(self._check_value(result, context.state, owner))
         return values
 
     def _variables(
@@ -152,13 +152,13 @@ class Expression(Generic[T]):
         for key, (path, target) in self._request_inputs:
             if (value := _request_value(path[0], search, pipeline)) is None:
                 continue
-            value = _pruned(value, path[1:], items if target == "id" else None)
+            value = _prune(value, path[1:], items if target == "id" else None)
             if type(value) is not str and holds_more_than([value], MAX_VALUES):
                 return None
             read[key] = coerce(to_cel(value), path[1:], target)
         return {REQUEST: read} if self._request_inputs else {}
 
-    def _checked(self, result: Any, state: RunState, owner: str) -> T | None:
+    def _check_value(self, result: Any, state: RunState, owner: str) -> T | None:
         if type(result) in self.value_types:
             value: T = result
             return value
@@ -197,12 +197,12 @@ def _required_fields(inputs: Iterable[Input]) -> list[list[str]]:
     ]
 
 
-def _column(items: Sequence[Item], path: Path) -> list[Any]:
+def _column(items: Sequence[Item], path: KeyPath) -> list[Any]:
     match path:
         case ("item", "id"):
             return [str(item.id) for item in items]
         case ("item", str(name)):
-            return values_of(items, name)
+            return field_values(items, name)
         case ("item",):
             return [item.fields | {"id": str(item.id)} for item in items]
         case ("relevance",):
@@ -233,10 +233,10 @@ def _request_value(name: str | None, search: SearchRequest, pipeline: str) -> An
     return pipeline
 
 
-def _pruned(value: Any, path: Path, items: Iterable[Item] | None) -> Any:
+def _prune(value: Any, path: KeyPath, items: Iterable[Item] | None) -> Any:
     """Only what lies along the path. With `items`, a list there keeps only their ids."""
     if path and path[0] is not EACH and type(value) is dict:
-        return {path[0]: _pruned(value.get(path[0]), path[1:], items)}
+        return {path[0]: _prune(value.get(path[0]), path[1:], items)}
     if items is not None and path == (EACH,) and type(value) is list and len(value) <= MAX_IDS:
         sent = {str(one) for one in value if type(one) in (str, int)}
         return list(sent.intersection(str(item.id) for item in items))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from policies.conditions import lint, syntax
 from policies.conditions.cel import ADD, COERCE, ITEM_VARIABLES, REQUEST, REQUEST_VARIABLES
-from policies.conditions.coercion import COERCIONS, EACH, Path, folded_pattern
+from policies.conditions.coercion import COERCIONS, EACH, KeyPath, fold_pattern
 from policies.conditions.syntax import Node, call
 
 _VARIABLE_TYPES = {"query": "query", "locale": "locale", "relevance": "number"}
@@ -39,7 +39,7 @@ _SIGNATURES = {
 class Input(NamedTuple):
     """One use of something that was sent."""
 
-    path: Path
+    path: KeyPath
     """From a variable's name on."""
     target: str | None
     """The coercion. None leaves the value as it is."""
@@ -52,11 +52,11 @@ class Operand:
     type: str | None = None
     """Its type, or that of its entries. None where that depends on what is sent."""
     is_list: bool = False
-    path: Path = ()
+    path: KeyPath = ()
     """Where it is read from, if it is a variable or a key below one."""
     head: Node = None
     """The start of that path, which gives way to an input."""
-    uses: "list[tuple[Operand, str | None, Path]] | None" = None
+    uses: "list[tuple[Operand, str | None, KeyPath]] | None" = None
     """For a macro's variable and the keys below it, what the macro's body does with them."""
     parts: "list[Operand]" = field(default_factory=list)
     """Of a list, a sum or a choice: the operands that take their type from its use."""
@@ -81,7 +81,7 @@ class Inference:
         for operand, wrapper in sorted(self._wraps, key=lambda wrap: -wrap[0].depth):
             operand.node.CopyFrom(wrapper(operand.node))
 
-    def _use(self, operand: Operand, target: str | None, below: Path = ()) -> None:
+    def _use(self, operand: Operand, target: str | None, below: KeyPath = ()) -> None:
         """Have the operand, or what lies at a path below it, converted."""
         node = operand.node
         if operand.parts:
@@ -103,7 +103,7 @@ class Inference:
         else:
             self._convert_in_runtime(operand, target, below)
 
-    def _use_input(self, operand: Operand, target: str | None, below: Path) -> None:
+    def _use_input(self, operand: Operand, target: str | None, below: KeyPath) -> None:
         if operand.type in _FRAGMENT and target in (operand.type, _FRAGMENT[operand.type], "text"):
             target = None  # It is in its normal form already.
         key = self._key(Input(operand.path + below, target))
@@ -114,7 +114,7 @@ class Inference:
     def _key(self, wanted: Input) -> str:
         return self.inputs.setdefault(wanted, f"v{len(self.inputs)}")
 
-    def _use_parts(self, operand: Operand, target: str | None, below: Path) -> None:
+    def _use_parts(self, operand: Operand, target: str | None, below: KeyPath) -> None:
         if syntax.form(operand.node) == "list":
             target, below = (target, below[1:]) if below[:1] == (EACH,) else (None, ())
         elif operand.node.call.function == "_+_" and not (below or operand.is_list):
@@ -126,7 +126,7 @@ class Inference:
         for part in operand.parts:
             self._use(part, target, below)
 
-    def _convert_in_runtime(self, operand: Operand, target: str | None, below: Path) -> None:
+    def _convert_in_runtime(self, operand: Operand, target: str | None, below: KeyPath) -> None:
         if target in (None, "present"):
             return
         if operand.type is None or target in _NORMAL_FORMS:
@@ -163,7 +163,9 @@ class Inference:
         self._depth -= 1
         return result
 
-    def _use_all(self, operands: Iterable[Operand], target: str | None, below: Path = ()) -> None:
+    def _use_all(
+        self, operands: Iterable[Operand], target: str | None, below: KeyPath = ()
+    ) -> None:
         for operand in operands:
             self._use(operand, target, below)
 
@@ -192,7 +194,7 @@ class Inference:
     def _macro(self, result: Operand, loop: Node) -> None:
         """`all`, `exists`, `exists_one`, `filter` or `map`, as the parser expands them."""
         entries, outer = self._visit(loop.range), self._scope
-        uses: list[tuple[Operand, str | None, Path]] = []
+        uses: list[tuple[Operand, str | None, KeyPath]] = []
         self._scope = outer | {
             loop.variable: Operand(None, 0, entries.type, path=(EACH,), uses=uses)
         }
@@ -322,7 +324,7 @@ class Inference:
             written = syntax.text(literal) if literal else pattern.node
             self._wrap(result, lambda node: call("_||_", node, call("matches", typed, written)))
         if literal:
-            pattern.node.const.string = folded_pattern(literal, subject.type)
+            pattern.node.const.string = fold_pattern(literal, subject.type)
 
 
 def _common_type(operands: list[Operand]) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from policies.conditions import syntax
 from policies.conditions.cel import Failure, Program
-from policies.conditions.coercion import EACH, Path
+from policies.conditions.coercion import EACH, KeyPath
 from policies.conditions.syntax import Node
 from policies.config.references import unknown
 from policies.request.search import User
@@ -30,7 +30,7 @@ def literal(function: str, args: Sequence[Node]) -> Iterator[str]:
             yield f'"{text}" is not {_PARSED[function]}'
 
 
-def comparison(function: str, left: Node, path: Path, right: Node) -> Iterator[str]:
+def comparison(function: str, left: Node, path: KeyPath, right: Node) -> Iterator[str]:
     """`==`, `!=` or `in`, with the variable at `path` on its left."""
     if not path or syntax.form(left) == "call":
         return
@@ -42,7 +42,7 @@ def comparison(function: str, left: Node, path: Path, right: Node) -> Iterator[s
         yield 'ids compare as strings; put the number in quotes, like "7"'
 
 
-def names_compared(path: Path, right: Node) -> Iterator[tuple[str, str]]:
+def names_compared(path: KeyPath, right: Node) -> Iterator[tuple[str, str]]:
     """The names of providers and pipelines, which only the policy's scope can check."""
     if path in (("provider",), ("pipeline",)):
         names = [syntax.literal_text(one) for one in right.list.elements or [right]]
@@ -50,7 +50,7 @@ def names_compared(path: Path, right: Node) -> Iterator[tuple[str, str]]:
             yield from ((str(path[0]), str(name)) for name in names)
 
 
-def user_keys(paths: Iterable[Path]) -> Iterator[str]:
+def user_keys(paths: Iterable[KeyPath]) -> Iterator[str]:
     for key in dict.fromkeys(path[1] for path in paths if path[0] == "user" and len(path) > 1):
         if key is not EACH and key not in User.model_fields:
             yield f"{unknown('key of user', key, User.model_fields)} (yours are in user.attributes)"

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from policies.conditions.conditions import When
+from policies.conditions.predicates import When
 from policies.config.references import raise_mistakes
 from providers.schema import Settings
 

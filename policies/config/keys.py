@@ -13,7 +13,7 @@ def keys_at(model: type[BaseModel], place: Place) -> list[str]:
     """The keys that are allowed at a place below a model."""
     models = [model]
     for step in place:
-        tagged = [one for one in models if step in _tags_of(one)]
+        tagged = [one for one in models if step in _tags(one)]
         below = [
             inner
             for one in models
@@ -26,7 +26,7 @@ def keys_at(model: type[BaseModel], place: Place) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-def _tags_of(model: type[BaseModel]) -> list[object]:
+def _tags(model: type[BaseModel]) -> list[object]:
     fields = model.model_fields
     return [value for tag in TAGS if tag in fields for value in get_args(fields[tag].annotation)]
 

@@ -7,11 +7,11 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-Kind = Literal["ltr", "expansion"]
+ModelKind = Literal["ltr", "expansion"]
 """As `train` calls it."""
 T = TypeVar("T")
 
-_unread: ContextVar[tuple[Kind, ...]] = ContextVar("unread_models", default=())
+_unread: ContextVar[tuple[ModelKind, ...]] = ContextVar("unread_models", default=())
 
 
 class Versioned(msgspec.Struct):
@@ -19,7 +19,7 @@ class Versioned(msgspec.Struct):
 
 
 @contextmanager
-def models_unread(*kinds: Kind) -> Iterator[None]:
+def models_unread(*kinds: ModelKind) -> Iterator[None]:
     """Policies that are loaded meanwhile may name such models before they are trained."""
     token = _unread.set(kinds)
     try:
@@ -28,17 +28,17 @@ def models_unread(*kinds: Kind) -> Iterator[None]:
         _unread.reset(token)
 
 
-def is_unread(kind: Kind) -> bool:
+def is_unread(kind: ModelKind) -> bool:
     return kind in _unread.get()
 
 
-def retrain(kind: Kind) -> str:
+def retrain_advice(kind: ModelKind) -> str:
     return f"make it again with `rerank-gateway train {kind}`"
 
 
 def read_model(
     saved: bytes,
-    kind: Kind,
+    kind: ModelKind,
     known_format: int,
     decode: Callable[..., Versioned],
     checked: Callable[[bytes], T],
@@ -49,8 +49,10 @@ def read_model(
         if version == known_format:
             return checked(saved)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"the file is damaged or is no model ({error}); {retrain(kind)}") from None
+        raise ValueError(
+            f"the file is damaged or is no model ({error}); {retrain_advice(kind)}"
+        ) from None
     raise ValueError(
         f"the file has format {version}, and this release reads {known_format}; "
-        f"upgrade rerank-gateway, or {retrain(kind)}"
+        f"upgrade rerank-gateway, or {retrain_advice(kind)}"
     )

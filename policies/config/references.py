@@ -54,7 +54,7 @@ class Scope:
             ) from None
 
 
-def scope_of(info: ValidationInfo) -> Scope:
+def current_scope(info: ValidationInfo) -> Scope:
     assert isinstance(info.context, Scope), "validate policies with a Scope as their context"
     return info.context
 
@@ -85,28 +85,28 @@ def raise_mistakes(mistakes: Iterable[tuple[Place, str]]) -> None:
 
 
 def _provider(name: str, info: ValidationInfo) -> str:
-    providers = scope_of(info).providers
+    providers = current_scope(info).providers
     if name not in providers:
         raise ValueError(unknown("provider", name, providers, ", or add it to gateway.yaml"))
     return name
 
 
 def _embedder(name: str, info: ValidationInfo) -> str:
-    settings = scope_of(info).providers[name]
+    settings = current_scope(info).providers[name]
     if settings and not settings.embeds:
         raise ValueError(f'"{name}" is of type {settings.type}; name a provider of type embedding')
     return name
 
 
 def _pipeline(name: str, info: ValidationInfo) -> str:
-    pipelines = scope_of(info).pipelines
+    pipelines = current_scope(info).pipelines
     if name not in pipelines:
         raise ValueError(unknown("pipeline", name, pipelines))
     return name
 
 
 def _text_file(name: object, info: ValidationInfo) -> str:
-    return scope_of(info).read(name).decode("utf-8-sig")
+    return current_scope(info).read(name).decode("utf-8-sig")
 
 
 Name = Annotated[str, Field(pattern=r"^\w[\w .:/-]*$", max_length=100)]

@@ -14,8 +14,8 @@ from policies.expansion.spelling import (
     MAX_QUERY_LENGTH,
     Index,
     Speller,
-    keys_of,
-    language_of,
+    locale_language,
+    lookup_keys,
     sorted_words,
     stored_form,
 )
@@ -24,7 +24,7 @@ from policies.request.search import normalised, normalised_locale
 FORMAT = 1
 MAX_EXPANSIONS = 20
 MAX_LANGUAGES = 64
-FOREIGN = 0.8
+OTHER_LANGUAGE_WEIGHT = 0.8
 """What an expansion's score is multiplied by if it is in neither the shopper's language nor the
 shop's main one."""
 MAX_WORDS_CORRECTED = 8
@@ -47,7 +47,7 @@ class Expansion(msgspec.Struct):
 class Contents(msgspec.Struct):
     sort_words: bool
     index: Index
-    """From `keys_of` a query to its row."""
+    """From `lookup_keys` a query to its row."""
     rows: bytes
     suggestions: list[str]
     """The queries that several users typed. No other is held as text."""
@@ -80,7 +80,7 @@ class ExpansionModel:
 
     def __init__(self, saved: bytes) -> None:
         self.digest = hashlib.sha256(saved).hexdigest()
-        self._contents = read_model(saved, "expansion", FORMAT, msgspec.msgpack.decode, _checked)
+        self._contents = read_model(saved, "expansion", FORMAT, msgspec.msgpack.decode, _decode)
         self.query_map = self._contents.query_map
         self._rows = np.frombuffer(self._contents.rows, ROW)
         self._typed_in = np.frombuffer(self._contents.typed_in, "<u8")
@@ -107,23 +107,23 @@ class ExpansionModel:
 
     def _known(self, query: str, locale: str) -> Found | None:
         contents = self._contents
-        keys = keys_of(sorted_words(query) if contents.sort_words else query, locale)
+        keys = lookup_keys(sorted_words(query) if contents.sort_words else query, locale)
         if (at := next(contents.index.find(keys), None)) is None:
             return None
         frequency, places, percents = self._rows[at].item()
-        own = self._bits.get(language_of(locale), 0) | 1 if locale else -1
+        own = self._bits.get(locale_language(locale), 0) | 1 if locale else -1
         expansions = [
             Expansion(contents.suggestions[place], round(percent / 100 * weight, 2))
             for place, percent, languages in zip(
                 places.tolist(), percents.tolist(), self._typed_in[places].tolist(), strict=True
             )
             if percent
-            for weight in [1 if languages & own else FOREIGN]
+            for weight in [1 if languages & own else OTHER_LANGUAGE_WEIGHT]
         ]
         return Found(query, frequency, sorted(expansions, key=lambda one: -one.score))
 
 
-def _checked(saved: bytes) -> Contents:
+def _decode(saved: bytes) -> Contents:
     file = msgspec.msgpack.decode(saved, type=_File)
     if xxh3_64_intdigest(file.contents) != file.checksum:
         raise ValueError("its checksum is wrong")

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 MAX_QUERIES = 500
-CLUSTERS_LISTED = 10
-QUERIES_LISTED = 5
+MAX_CLUSTERS_LISTED = 10
+MAX_QUERIES_LISTED = 5
 
 
 class MappedQuery(Struct):
@@ -36,11 +36,11 @@ class QueryMap(Struct):
     clusters: list[Cluster] = []
 
 
-def described(query_map: QueryMap) -> list[str]:
+def describe_clusters(query_map: QueryMap) -> list[str]:
     """Lines for a terminal, about the largest clusters."""
     lines = []
     for number, cluster in enumerate(query_map.clusters):
         if cluster.size > 1:
             members = [repr(one.query[:40]) for one in query_map.queries if one.cluster == number]
-            lines.append(f"{cluster.frequency:>11,}  {', '.join(members[:QUERIES_LISTED])}")
-    return ["Query clusters, by searches:", *lines[:CLUSTERS_LISTED]] if lines else []
+            lines.append(f"{cluster.frequency:>11,}  {', '.join(members[:MAX_QUERIES_LISTED])}")
+    return ["Query clusters, by searches:", *lines[:MAX_CLUSTERS_LISTED]] if lines else []

@@ -8,8 +8,8 @@ from providers.base import Document
 from providers.text.words import words
 
 MIN_SCORE = 0.7
-DOCUMENTS_READ = 100
-CHARACTERS_READ = 200
+MAX_DOCUMENTS_READ = 100
+MAX_CHARACTERS_READ = 200
 """Of each field."""
 
 
@@ -23,7 +23,9 @@ def expand_query(
     found = model.find(search.query, search.locale)
     if not found.expansions:
         return search.query
-    texts = (text[:CHARACTERS_READ] for one in documents[:DOCUMENTS_READ] for _, text in one)
+    texts = (
+        text[:MAX_CHARACTERS_READ] for one in documents[:MAX_DOCUMENTS_READ] for _, text in one
+    )
     theirs, used = set(words(" ".join(texts))), set(words(search.query))
     if not (missing := used - theirs):
         return search.query

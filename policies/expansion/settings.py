@@ -5,13 +5,13 @@ from typing import Annotated
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.config.model_files import is_unread
-from policies.config.references import scope_of
+from policies.config.references import current_scope
 from policies.expansion.model import ExpansionModel
 from providers.schema import Settings
 
 
 def _model(name: object, info: ValidationInfo) -> ExpansionModel | None:
-    return None if is_unread("expansion") else scope_of(info).load(name, ExpansionModel)
+    return None if is_unread("expansion") else current_scope(info).load(name, ExpansionModel)
 
 
 class ExpansionSettings(Settings):

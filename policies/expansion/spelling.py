@@ -20,7 +20,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _JOINS = re.compile(r"(?<!\d)[ '’-]|[ '’-](?!\d)|[?!.,]+$")
 
 
-def hash_of(text: str) -> int:
+def hash_text(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace"))
 
 
@@ -32,7 +32,7 @@ def stored_form(query: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", query[:1000]).casefold().split())
 
 
-def language_of(locale: str) -> str:
+def locale_language(locale: str) -> str:
     return locale.partition("-")[0]
 
 
@@ -40,9 +40,9 @@ def sorted_words(query: str) -> str:
     return " ".join(sorted(query.split()))
 
 
-def keys_of(query: str, locale: str) -> list[str]:
+def lookup_keys(query: str, locale: str) -> list[str]:
     """For a query in its stored form, from the most exact key to the loosest."""
-    places = dict.fromkeys([locale, language_of(locale), ""])
+    places = dict.fromkeys([locale, locale_language(locale), ""])
     # Without accents and spacing, except between digits: "t-shirt" is "tshirt", "1 2" is not "12".
     bare = _JOINS.sub("", _ACCENTS.sub("", unicodedata.normalize("NFD", query)))
     return [f"{place}\n{form}" for form in (query, f"\n{bare}") for place in places]
@@ -57,14 +57,14 @@ class Index(Struct):
     @classmethod
     def of(cls, entries: Iterable[tuple[str, int]]) -> "Index":
         """The entries of one text keep their order."""
-        hashed = ((hash_of(text), number) for text, number in entries)
+        hashed = ((hash_text(text), number) for text, number in entries)
         table = np.fromiter(hashed, [("hash", "<u8"), ("number", "<u4")])
         table = table[np.argsort(table["hash"], kind="stable")]
         return cls(table["hash"].tobytes(), table["number"].tobytes())
 
     def find(self, texts: Iterable[str]) -> Iterator[int]:
         hashes, numbers = np.frombuffer(self.hashes, "<u8"), np.frombuffer(self.numbers, "<u4")
-        wanted = np.fromiter(map(hash_of, texts), np.uint64)
+        wanted = np.fromiter(map(hash_text, texts), np.uint64)
         starts, ends = hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right")
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
             yield from numbers[start:end].tolist()
@@ -84,7 +84,7 @@ class Speller(Struct):
             for word in filter(_correctable, query.split()):
                 counts[word] += frequency
         words = sorted(counts, key=lambda word: -counts[word])
-        entries = ((form, at) for at, word in enumerate(words) for form in _shortened(word))
+        entries = ((form, at) for at, word in enumerate(words) for form in _deletions(word))
         return cls(words, Index.of(entries))
 
     def readings(self, word: str) -> list[str]:
@@ -96,8 +96,8 @@ class Speller(Struct):
         """The known words within a slip of it, the commonest first, or else itself."""
         if not _correctable(word):
             return [word]
-        found = [self.words[at] for at in sorted(set(self.index.find(_shortened(word))))]
-        return [known for known in found if known == word or _is_slip(word, known)] or [word]
+        found = [self.words[at] for at in sorted(set(self.index.find(_deletions(word))))]
+        return [known for known in found if known == word or _is_typo(word, known)] or [word]
 
 
 def _correctable(word: str) -> bool:
@@ -106,10 +106,10 @@ def _correctable(word: str) -> bool:
     return fits and not any(map(str.isdigit, word))
 
 
-def _shortened(word: str) -> list[str]:
+def _deletions(word: str) -> list[str]:
     return list(dict.fromkeys([word, *(word[:at] + word[at + 1 :] for at in range(len(word)))]))
 
 
-def _is_slip(word: str, known: str) -> bool:
+def _is_typo(word: str, known: str) -> bool:
     shortest = MIN_CORRECTED_LENGTH if word[0] == known[0] else MIN_WITH_NEW_INITIAL_LENGTH
     return max(len(word), len(known)) >= shortest

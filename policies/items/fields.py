@@ -40,21 +40,21 @@ def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
     return default
 
 
-def values_of(items: Iterable[Item], name: str) -> list[Any]:
+def field_values(items: Iterable[Item], name: str) -> list[Any]:
     """`lookup` in each item. A plain name is spared the calls."""
     if "." in name:
         return [lookup(item.fields, name) for item in items]
     return [item.fields.get(name) for item in items]
 
 
-def text_of(value: object) -> str:
+def as_text(value: object) -> str:
     """A field's value as text. Empty if it has nothing to say."""
     if isinstance(value, str):
         return "" if value.isspace() else value
     if isinstance(value, list | dict):
         nested = islice(_values_in(value), MAX_VALUES)
         plain = (one for one in nested if not isinstance(one, list | dict))
-        return ", ".join(filter(None, map(text_of, plain)))
+        return ", ".join(filter(None, map(as_text, plain)))
     return "" if value is None else str(value)
 
 
@@ -81,17 +81,17 @@ def holds_more_than(values: Iterable[object], most: int) -> bool:
 
 def text_to_embed(item: Item, names: Sequence[str]) -> str:
     """Join the item's text in these fields. Trained `ltr` models depend on this exact form."""
-    texts = (text_of(lookup(item.fields, name)) for name in (["text"] if item.plain else names))
+    texts = (as_text(lookup(item.fields, name)) for name in (["text"] if item.plain else names))
     return ". ".join(text[:MAX_EMBEDDED_LENGTH] for text in texts if text)[:MAX_EMBEDDED_LENGTH]
 
 
-def labels_of(value: object) -> set[str]:
+def as_labels(value: object) -> set[str]:
     """A field's value as categories, such as brands or tags, whatever their letter case."""
     values = value[:MAX_VALUES] if isinstance(value, list) else [value]
-    return {text.strip().casefold() for text in map(text_of, values) if text}
+    return {text.strip().casefold() for text in map(as_text, values) if text}
 
 
-def present(items: Sequence[Item], names: Sequence[str]) -> list[str]:
+def present_fields(items: Sequence[Item], names: Sequence[str]) -> list[str]:
     """Those of the names that at least one item has."""
     return [name for name in names if _any_has(items, name)]
 
@@ -109,7 +109,7 @@ def any_plain(items: Iterable[Item]) -> bool:
 def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
     """A request that gives a stage nothing to read is a bad one."""
     # The first item nearly always tells.
-    if present(items[:1], names) or any_plain(items) or present(items, names):
+    if present_fields(items[:1], names) or any_plain(items) or present_fields(items, names):
         return
     sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
     raise BadRequest(
@@ -141,7 +141,7 @@ class Documents(Sequence[Document]):
         return tuple([(name, texts[at]) for name, texts in self._columns.items() if texts[at]])
 
 
-async def documents_of(
+async def build_documents(
     items: Sequence[Item], names: Sequence[str], maybe_yield: Callable[[], Awaitable[None]]
 ) -> Documents:
     """Each item's text in these fields, or its plain text. With neither, its document is empty."""
@@ -153,8 +153,8 @@ async def documents_of(
             for item in items
         ]
         for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
-            texts[position] = text_of(lookup(items[position].fields, name))
+            texts[position] = as_text(lookup(items[position].fields, name))
             await maybe_yield()
     if "text" not in columns and any_plain(items):
-        columns["text"] = [text_of(item.fields["text"]) if item.plain else "" for item in items]
+        columns["text"] = [as_text(item.fields["text"]) if item.plain else "" for item in items]
     return Documents(columns, len(items))

@@ -42,13 +42,13 @@ def load_policy(file: FileVersion, scope: Scope) -> Policy:
     for position, name in enumerate(includes_in(source.data)):
         try:
             scope.read(name)
-            included += _validated(scope.file(name), scope, _rules)
+            included += _validate_cached(scope.file(name), scope, _rules)
         except ValueError as error:
             mistakes.append(source.mistake(("include", position), str(error)))
         except ConfigError as error:
             mistakes += error.mistakes
     try:
-        policy = _validated(file, scope, _own_policy)
+        policy = _validate_cached(file, scope, _own_policy)
     except ConfigError as error:
         raise ConfigError(error.mistakes + mistakes) from None
     if mistakes:
@@ -97,7 +97,7 @@ class _UsedProviders(Mapping[str, ProviderSettings | None]):
         self._listed = True
         return len(self._providers)
 
-    def answers_alike(self, providers: Mapping[str, ProviderSettings | None]) -> bool:
+    def is_unchanged_in(self, providers: Mapping[str, ProviderSettings | None]) -> bool:
         return providers is self._providers or (
             not self._listed
             and all((name in providers) == found for name, found in self._found.items())
@@ -105,12 +105,12 @@ class _UsedProviders(Mapping[str, ProviderSettings | None]):
         )
 
 
-def _validated(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
+def _validate_cached(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
     """The last result, while the providers and the files that it read are unchanged."""
     with file.lock:
         used, files, result = file.parsed.get(validate, (None, {}, None))
         if used is None or not (
-            used.answers_alike(scope.providers) and scope.cache.are_current(files)
+            used.is_unchanged_in(scope.providers) and scope.cache.are_current(files)
         ):
             used, files = _UsedProviders(scope.providers), {}
             try:

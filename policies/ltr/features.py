@@ -10,22 +10,24 @@ from numpy.typing import ArrayLike, NDArray
 from policies.items.fields import (
     MAX_EMBEDDED_LENGTH,
     TEXT_FIELDS,
-    labels_of,
+    as_labels,
+    field_values,
     lookup,
     text_to_embed,
-    values_of,
 )
 from policies.items.ranking import midranks
 from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.ltr.inputs import FeatureInputs
-from policies.ltr.matching import match, parts_of, rare_shares, terms_of
+from policies.ltr.matching import match, query_terms, rare_shares, text_parts
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
 Columns = Mapping[str, ArrayLike]
 """By aspect: a value for each item, or one for all. NaN where there is none."""
 
-Kind = Literal["order", "stage", "clicks", "text", "number", "date", "label", "query", "shared"]
+FeatureKind = Literal[
+    "order", "stage", "clicks", "text", "number", "date", "label", "query", "shared"
+]
 
 LARGEST = 1e30
 MISSING = np.float32(-2 * LARGEST)
@@ -34,7 +36,7 @@ ITEM = "item."
 ANY_TEXT = "item.*"
 PRIOR_CLICKS = 2.0
 
-ASPECTS: Mapping[Kind, tuple[str, ...]] = {
+ASPECTS: Mapping[FeatureKind, tuple[str, ...]] = {
     "order": ("value", "behind"),
     "stage": ("value", "behind", "place"),
     "clicks": ("looks", "lift", "short"),
@@ -48,7 +50,7 @@ ASPECTS: Mapping[Kind, tuple[str, ...]] = {
 
 
 class Feature(NamedTuple):
-    kind: Kind
+    kind: FeatureKind
     source: str
     """A stage's name, or a path such as `item.price` or `user.attributes.tier`."""
     aspect: str
@@ -57,7 +59,7 @@ class Feature(NamedTuple):
         return f"{self.source} ({self.kind}: {self.aspect})"
 
 
-def aspects_of(kind: Kind, source: str) -> Sequence[str]:
+def feature_aspects(kind: FeatureKind, source: str) -> Sequence[str]:
     if source == ANY_TEXT:
         return ASPECTS["text"][:3]
     if kind == "number" and not source.startswith(ITEM):
@@ -75,7 +77,7 @@ class Extractor:
     def __init__(self, features: Sequence[Feature], remembered_matches: int = 0) -> None:
         self._width = len(features)
         self._match = lru_cache(remembered_matches)(match) if remembered_matches else match
-        self._groups: dict[tuple[Kind, str], dict[str, int]] = {}
+        self._groups: dict[tuple[FeatureKind, str], dict[str, int]] = {}
         # ANY_TEXT sums up the other text fields, so it comes after them.
         for at, feature in sorted(enumerate(features), key=lambda one: one[1].source == ANY_TEXT):
             self._groups.setdefault((feature.kind, feature.source), {})[feature.aspect] = at
@@ -106,11 +108,11 @@ class _Reader:
     def __init__(
         self, inputs: FeatureInputs, matcher: Callable[..., Any], leading_text: str | None
     ) -> None:
-        self._scene, self._match, self._leading_text = inputs, matcher, leading_text
-        self._terms = terms_of(inputs.search.query)
+        self._inputs, self._match, self._leading_text = inputs, matcher, leading_text
+        self._terms = query_terms(inputs.search.query)
         self._found: list[Sequence[frozenset[str]]] = []
 
-    def columns(self, kind: Kind, source: str, aspects: Mapping[str, int]) -> Columns:
+    def columns(self, kind: FeatureKind, source: str, aspects: Mapping[str, int]) -> Columns:
         match kind:
             case "order":
                 return self._order(source)
@@ -124,7 +126,10 @@ class _Reader:
                 return self._number(source)
             case "date":
                 dates = np.array(list(map(to_timestamp, self._values(source))), float)
-                return {"age": (self._scene.observed.time - dates) / DAY_S, "place": _places(dates)}
+                return {
+                    "age": (self._inputs.observed.time - dates) / DAY_S,
+                    "place": _percentile_ranks(dates),
+                }
             case "label":
                 labels = self._labels(source)
                 return {label: [label in own for own in labels] for label in aspects}
@@ -137,18 +142,18 @@ class _Reader:
 
     def _values(self, source: str) -> list[Any]:
         if not source.startswith(ITEM):
-            return [lookup(request_values(self._scene), source)]
-        return values_of(self._scene.items, source.removeprefix(ITEM))
+            return [lookup(request_values(self._inputs), source)]
+        return field_values(self._inputs.items, source.removeprefix(ITEM))
 
     def _labels(self, source: str) -> list[set[str]]:
         return [
-            {value.strip().casefold()} if type(value) is str else labels_of(value)
+            {value.strip().casefold()} if type(value) is str else as_labels(value)
             for value in self._values(source)
         ]
 
     def _order(self, source: str) -> Columns:
         """What the search engine thought, with higher meaning better."""
-        items = self._scene.items
+        items = self._inputs.items
         if source == "position":
             return {"value": [-item.index for item in items]}
         if source == "score":
@@ -159,15 +164,15 @@ class _Reader:
         return {"value": values, "behind": values - np.fmax.reduce(values)}
 
     def _stage(self, source: str) -> Columns:
-        if source not in self._scene.observed.scores:
+        if source not in self._inputs.observed.scores:
             return {}
         # Scores crowd together near 0 and 1, where their log odds still differ.
-        scores = np.array(self._scene.observed.scores[source]).clip(1e-7, 1 - 1e-7)
+        scores = np.array(self._inputs.observed.scores[source]).clip(1e-7, 1 - 1e-7)
         odds = np.log(scores / (1 - scores))
-        return {"value": odds, "behind": odds - odds.max(), "place": _places(odds)}
+        return {"value": odds, "behind": odds - odds.max(), "place": _percentile_ranks(odds)}
 
     def _clicks(self) -> Columns:
-        observed = self._scene.observed
+        observed = self._inputs.observed
         looks, clicks, short, *_ = np.array(list(zip(*observed.clicks, strict=True)))
         return {
             "looks": looks,
@@ -181,14 +186,14 @@ class _Reader:
         values = np.array(numbers, float)
         asked = {float(term) for term in self._terms if term.isascii() and term.isdigit()}
         in_query = [number in asked for number in numbers] if asked else 0
-        return {"value": values, "place": _places(values), "in_query": in_query}
+        return {"value": values, "place": _percentile_ranks(values), "in_query": in_query}
 
     def _text(self, source: str) -> Columns:
         values = self._values(source)
         if source == self._leading_text:
-            sent = zip(self._scene.items, values, strict=True)
+            sent = zip(self._inputs.items, values, strict=True)
             values = [item.fields["text"] if item.plain else value for item, value in sent]
-        matches = [self._match(self._terms, parts_of(value)) for value in values]
+        matches = [self._match(self._terms, text_parts(value)) for value in values]
         found, begun, pairs, coverage, length = zip(*matches, strict=True)
         self._found.append(found)
         return {
@@ -209,7 +214,7 @@ class _Reader:
         return {"words": words, "rare": rare, "behind": rare - rare.max()}
 
 
-def _places(values: Floats) -> Floats:
+def _percentile_ranks(values: Floats) -> Floats:
     """Each value's percentile rank, from 0 to 1. Trained models depend on this exact form."""
     ranks, count = midranks(values)
     return ranks / (count or 1)

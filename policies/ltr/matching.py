@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from math import log
 from typing import NamedTuple
 
-from policies.items.fields import text_of
+from policies.items.fields import as_text
 from providers.text.words import words
 
 MAX_QUERY_LENGTH = 300
@@ -30,14 +30,14 @@ class Match(NamedTuple):
     length: int
 
 
-def terms_of(query: str) -> tuple[str, ...]:
+def query_terms(query: str) -> tuple[str, ...]:
     return tuple(words(query[:MAX_QUERY_LENGTH]))
 
 
-def parts_of(value: object) -> Parts:
+def text_parts(value: object) -> Parts:
     if isinstance(value, list):
-        return tuple(text_of(one)[:MAX_TEXT_LENGTH] for one in value[:MAX_VALUES])
-    return (text_of(value)[:MAX_TEXT_LENGTH],)
+        return tuple(as_text(one)[:MAX_TEXT_LENGTH] for one in value[:MAX_VALUES])
+    return (as_text(value)[:MAX_TEXT_LENGTH],)
 
 
 def match(terms: tuple[str, ...], parts: Parts) -> Match:

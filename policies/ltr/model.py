@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from policies.config.model_files import Versioned, read_model, retrain
-from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, aspects_of
+from policies.config.model_files import Versioned, read_model, retrain_advice
+from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, feature_aspects
 from policies.ltr.rankers import Network, Trees
 
 FORMAT = 1
-RETRAIN = retrain("ltr")
+RETRAIN = retrain_advice("ltr")
 
 
 class ModelFile(Versioned):
@@ -27,7 +27,7 @@ class LtrModel:
 
     def __init__(self, saved: bytes) -> None:
         self.digest = hashlib.sha256(saved).hexdigest()
-        stored = read_model(saved, "ltr", FORMAT, msgspec.json.decode, _checked)
+        stored = read_model(saved, "ltr", FORMAT, msgspec.json.decode, _decode)
         self.features, self.ranker = stored.features, stored.ranker
         self.extractor = Extractor(self.features)
         self.stages = sorted({one.source for one in self.features if one.kind == "stage"})
@@ -42,10 +42,10 @@ class LtrModel:
         )
 
 
-def _checked(saved: bytes) -> ModelFile:
+def _decode(saved: bytes) -> ModelFile:
     stored = msgspec.json.decode(saved, type=ModelFile)
     for feature in stored.features:
-        if feature.kind != "label" and feature.aspect not in aspects_of(*feature[:2]):
+        if feature.kind != "label" and feature.aspect not in feature_aspects(*feature[:2]):
             raise ValueError(f"no feature is known as {feature}")
     stored.ranker.check(len(stored.features))
     return stored

@@ -84,7 +84,7 @@ class Network(msgspec.Struct, tag="neural", dict=True):
     embeddings: Embeddings
     centres: list[float]
     spreads: list[float]
-    """With `centres`, for each feature once it is `tamed`."""
+    """With `centres`, for each feature once it is `signed_log`."""
     hidden: list[list[float]]
     biases: list[float]
     output: list[float]
@@ -102,7 +102,7 @@ class Network(msgspec.Struct, tag="neural", dict=True):
 
     def score(self, matrix: Matrix, queries: Matrix, items: Matrix) -> Floats:
         centres, spreads, hidden, biases, output = self._arrays
-        inputs = network_inputs(standardised(matrix, centres, spreads), queries, items)
+        inputs = network_inputs(standardise(matrix, centres, spreads), queries, items)
         # `einsum` keeps so small a product off BLAS, whose threads would spin on after it.
         layer = np.maximum(np.einsum("ri,ih->rh", inputs, hidden) + biases, 0)
         return np.asarray((layer * output).sum(axis=1, dtype=float) + self.offset)
@@ -113,13 +113,13 @@ class Network(msgspec.Struct, tag="neural", dict=True):
         return tuple(np.array(values, np.float32) for values in stored)
 
 
-def tamed(matrix: Matrix) -> Matrix:
+def signed_log(matrix: Matrix) -> Matrix:
     """On a logarithmic scale, since counts and prices span many orders. NaN where missing."""
     return np.where(matrix == MISSING, np.nan, np.sign(matrix) * np.log1p(abs(matrix)))
 
 
-def standardised(matrix: Matrix, centres: Matrix, spreads: Matrix) -> Matrix:
-    return np.nan_to_num((tamed(matrix) - centres) / spreads).clip(-5, 5)
+def standardise(matrix: Matrix, centres: Matrix, spreads: Matrix) -> Matrix:
+    return np.nan_to_num((signed_log(matrix) - centres) / spreads).clip(-5, 5)
 
 
 def network_inputs(standard: Matrix, queries: Matrix, items: Matrix) -> Matrix:

@@ -38,7 +38,7 @@ class _SolrKeys(msgspec.Struct, gc=False):
     """Unless the query asked for Solr's own, it is an ordinary field."""
 
 
-class _Listed(NamedTuple):
+class _RawHits(NamedTuple):
     """A response's hits before they are read."""
 
     place: str
@@ -56,7 +56,9 @@ def with_candidates(body: dict[str, Any], id_field: str | None = None) -> dict[s
     if len(given := [key for key in SOURCES if body.get(key) is not None]) > 1:
         raise BadRequest(f"{given[1]}: send only one of {' and '.join(given)}")
     rest = {key: value for key, value in body.items() if key not in SOURCES}
-    return rest | {"candidates": _of_several(several, id_field) if one is None else _of_one(one)}
+    return rest | {
+        "candidates": _merge_responses(several, id_field) if one is None else _read_response(one)
+    }
 
 
 def warnings_for(
@@ -86,51 +88,53 @@ def _shortfalls(response: dict[str, Any]) -> Iterator[str]:
         yield "Solr ran out of time or lost shards"
 
 
-def _of_one(response: object) -> list[Item]:
-    listed = _listed("search_response", response)
-    if len(listed.hits) > MAX_CANDIDATES:
-        raise BadRequest(f"{listed.place}: {TOO_MANY}")
+def _read_response(response: object) -> list[Item]:
+    raw = _find_hits("search_response", response)
+    if len(raw.hits) > MAX_CANDIDATES:
+        raise BadRequest(f"{raw.place}: {TOO_MANY}")
     return [
         Item(
             index if hit.id is None else hit.id,
             index,
-            _fields_of(hit),
+            _hit_fields(hit),
             hit.score,
             has_id=hit.id is not None,
         )
-        for index, hit in enumerate(_read(listed))
+        for index, hit in enumerate(_read_hits(raw))
     ]
 
 
-def _of_several(responses: object, id_field: str | None) -> list[Item]:
+def _merge_responses(responses: object, id_field: str | None) -> list[Item]:
     """Each document once, in order of first appearance, with its place in each list."""
     if not isinstance(responses, dict) or not responses:
         raise BadRequest('search_responses: name each response, like {"bm25": …, "knn": …}')
     if len(responses) > MAX_RANKS:
         raise BadRequest(f"search_responses: send at most {MAX_RANKS} responses")
-    lists = {name: _listed(f"search_responses.{name[:60]}", one) for name, one in responses.items()}
-    if sum(len(listed.hits) for listed in lists.values()) > MAX_CANDIDATES:
+    lists = {
+        name: _find_hits(f"search_responses.{name[:60]}", one) for name, one in responses.items()
+    }
+    if sum(len(raw.hits) for raw in lists.values()) > MAX_CANDIDATES:
         raise BadRequest(f"search_responses: too many hits in all; {TOO_MANY}")
 
     items: list[Item] = []
     by_origin: dict[tuple[str | None, str], Item] = {}
     by_id: dict[str, Item] = {}
-    for number, (name, listed) in enumerate(lists.items()):
-        for rank, hit in enumerate(_read(listed), 1):
+    for number, (name, raw) in enumerate(lists.items()):
+        for rank, hit in enumerate(_read_hits(raw), 1):
             if hit.id is None:
-                place = f"{listed.place}[{rank - 1}]"
-                hit.id = id_in(_fields_of(hit), id_field, place) if id_field else None
+                place = f"{raw.place}[{rank - 1}]"
+                hit.id = id_in(_hit_fields(hit), id_field, place) if id_field else None
                 if hit.id is None:
                     advice = "ask the engine for ids, or set the policy's `id_field`"
                     raise BadRequest(f"{place}: has no id to match it by; {advice}")
-            key, fields = str(hit.id), _fields_of(hit)
+            key, fields = str(hit.id), _hit_fields(hit)
             item = by_origin.get((hit.origin, key)) or _if_agreeing(by_id.get(key), fields)
             if item is None or name in (item.ranks or ()):
                 # The scores of different retrievers cannot be compared, so only the first's stay.
                 item = Item(hit.id, len(items), fields, None if number else hit.score)
                 items.append(item)
             else:
-                _fill(item.fields, fields)
+                _fill_missing(item.fields, fields)
             item.ranks = item.ranks or {}
             item.ranks[name] = rank
             by_origin.setdefault((hit.origin, key), item)
@@ -149,18 +153,18 @@ def _if_agreeing(item: Item | None, fields: dict[str, Any]) -> Item | None:
     return None
 
 
-def _listed(place: str, response: object) -> _Listed:
+def _find_hits(place: str, response: object) -> _RawHits:
     match response:
         case {"hits": {"hits": list(hits)}}:
-            return _Listed(f"{place}.hits.hits", hits, from_solr=False)
+            return _RawHits(f"{place}.hits.hits", hits, from_solr=False)
         case {"response": {"docs": list(docs)} as found}:
-            return _Listed(f"{place}.response.docs", docs, True, "maxScore" in found)
+            return _RawHits(f"{place}.response.docs", docs, True, "maxScore" in found)
         case {"hits": {"hits": _}}:
             raise BadRequest(f"{place}.hits.hits: should be a list")
         case {"hits": {"total": 0 | {"value": 0}}}:  # `filter_path` drops an empty list.
-            return _Listed(place, [], from_solr=False)
+            return _RawHits(place, [], from_solr=False)
         case dict() if response.keys() <= _ENVELOPE:
-            return _Listed(place, [], from_solr=False)
+            return _RawHits(place, [], from_solr=False)
         case {"error": _}:
             raise BadRequest(f"{place}: holds the search engine's error, and no hits")
         case {"grouped": _}:
@@ -173,26 +177,26 @@ def _listed(place: str, response: object) -> _Listed:
     )
 
 
-def _read(listed: _Listed) -> list[_Hit]:
+def _read_hits(raw: _RawHits) -> list[_Hit]:
     try:
-        if not listed.from_solr:
-            return msgspec.convert(listed.hits, list[_Hit])
-        return _solr_hits(listed)
+        if not raw.from_solr:
+            return msgspec.convert(raw.hits, list[_Hit])
+        return _solr_hits(raw)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$")
-        raise BadRequest(f"{listed.place}{where.rstrip('`')}: {problem.lower()}") from None
+        raise BadRequest(f"{raw.place}{where.rstrip('`')}: {problem.lower()}") from None
 
 
-def _solr_hits(listed: _Listed) -> list[_Hit]:
+def _solr_hits(raw: _RawHits) -> list[_Hit]:
     """Solr writes its score as a decimal, but JavaScript passes `1.0` on as `1`.
 
     Whole numbers with no other sign of being Solr's may be a field, such as a rating. They stay
     among the fields, and count as scores only if the list is sorted by them.
     """
-    keys = msgspec.convert(listed.hits, list[_SolrKeys])
+    keys = msgspec.convert(raw.hits, list[_SolrKeys])
     numbers: list[Any] = [key.score if type(key.score) in (int, float) else None for key in keys]
     scores = msgspec.convert(numbers, list[float | None])
-    certain = listed.has_max_score or float in map(type, numbers)
+    certain = raw.has_max_score or float in map(type, numbers)
     usable = certain or (None not in numbers and numbers == sorted(numbers, reverse=True))
     return [
         _Hit(
@@ -200,7 +204,7 @@ def _solr_hits(listed: _Listed) -> list[_Hit]:
             score if usable else None,
             source=_without_score(doc) if certain and score is not None else doc,
         )
-        for key, score, doc in zip(keys, scores, listed.hits, strict=True)
+        for key, score, doc in zip(keys, scores, raw.hits, strict=True)
     ]
 
 
@@ -208,7 +212,7 @@ def _without_score(doc: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in doc.items() if name != "score"}
 
 
-def _fields_of(hit: _Hit) -> dict[str, Any]:
+def _hit_fields(hit: _Hit) -> dict[str, Any]:
     """`_source`, and whatever `fields` adds to it."""
     source = hit.source or {}
     if not hit.fields and "." not in "".join(source):
@@ -216,11 +220,11 @@ def _fields_of(hit: _Hit) -> dict[str, Any]:
     fields = {name: value for name, value in source.items() if "." not in name}
     further = (hit.fields or {}) | {name: source[name] for name in source if "." in name}
     for name in sorted(further):  # So `title` comes before `title.keyword`.
-        _place(fields, name, further[name])
+        _set_nested(fields, name, further[name])
     return fields
 
 
-def _place(fields: dict[str, Any], name: str, value: object) -> None:
+def _set_nested(fields: dict[str, Any], name: str, value: object) -> None:
     """Put `brand.name` inside `brand`, or beside it if that is not an object."""
     *parents, last = name.split(".", MAX_DOTS)
     holder = fields
@@ -232,9 +236,9 @@ def _place(fields: dict[str, Any], name: str, value: object) -> None:
     holder.setdefault(last, value)
 
 
-def _fill(fields: dict[str, Any], further: dict[str, Any]) -> None:
+def _fill_missing(fields: dict[str, Any], further: dict[str, Any]) -> None:
     """Add what `fields` lacks, at any depth."""
     for name, value in further.items():
         known = fields.setdefault(name, value)
         if known is not value and isinstance(known, dict) and isinstance(value, dict):
-            _fill(known, value)
+            _fill_missing(known, value)

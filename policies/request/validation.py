@@ -11,14 +11,14 @@ from policies.errors import BadRequest
 
 Model = TypeVar("Model", bound=BaseModel)
 
-MISTAKES_TOLD = 5
+MAX_ERRORS_SHOWN = 5
 
 
 def validate(model: type[Model], sent: object, context: object = None) -> Model:
     try:
         return model.model_validate(sent, context=context)
     except ValidationError as error:
-        mistakes = error.errors(include_input=False)[:MISTAKES_TOLD]
+        mistakes = error.errors(include_input=False)[:MAX_ERRORS_SHOWN]
         raise BadRequest("; ".join(_describe(mistake, model) for mistake in mistakes)) from None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Literal, Self, TypeVar
 
-from policies.conditions.conditions import Verdict, Where
+from policies.conditions.predicates import Verdict, Where
 from policies.conditions.schedule import Scheduled
 from policies.items.ranking import Item, Ranking
 from policies.run.context import RunContext
@@ -39,7 +39,7 @@ class BaseRule(Scheduled):
         if not self.is_current(context.options.now):
             return False
         return self.when is None or self.holds(
-            self.when.of_request(context.search, context.pipeline, context.state, self.label)
+            self.when.evaluate_request(context.search, context.pipeline, context.state, self.label)
         )
 
     def holds(self, verdict: Verdict) -> bool:
@@ -48,7 +48,7 @@ class BaseRule(Scheduled):
     async def matching(self, items: Sequence[Item], context: RunContext) -> list[Item]:
         if self.where is None:
             return list(items)
-        verdicts = await self.where.of_items(items, context, self.label)
+        verdicts = await self.where.evaluate_items(items, context, self.label)
         if self.on_unknown == "match":
             verdicts = list(map(self.holds, verdicts))
         return list(compress(items, verdicts))
@@ -57,10 +57,12 @@ class BaseRule(Scheduled):
         """Name this rule in the items' explanations, if the request asked for those."""
         if explanation := context.state.explanation:
             for item in items:
-                explanation.stories[item.index].rules.append(RuleMatch(str(self.name), self.action))
+                explanation.by_index[item.index].rules.append(
+                    RuleMatch(str(self.name), self.action)
+                )
 
 
-async def applicable(rules: Iterable[AnyRule], context: RunContext) -> list[AnyRule]:
+async def applicable_rules(rules: Iterable[AnyRule], context: RunContext) -> list[AnyRule]:
     """The rules in force for this request. Other requests run between their conditions."""
     found = []
     for rule in rules:

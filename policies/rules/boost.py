@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from policies.conditions.conditions import Where
+from policies.conditions.predicates import Where
 from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Item, Ranking, passing_limit
 from policies.rules.base import BaseRule
@@ -32,10 +32,10 @@ class Boost(BaseRule):
             rule.record_match(matched, context)
             for item in matched:
                 factors[item] = factors.get(item, 1.0) * rule.by
-        return move_matches_first(boosted(ranking, factors)) if factors else ranking
+        return move_matches_first(apply_boosts(ranking, factors)) if factors else ranking
 
 
-def boosted(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
+def apply_boosts(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
     """Sort by position divided by factor. Items that have no factor keep their relative order.
 
     No item ends up above one that was ahead of it and has over ten times its relevance: a promoted

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from policies.conditions.conditions import Where
+from policies.conditions.predicates import Where
 from policies.items.ranking import Item, Ranking
 from policies.rules.base import BaseRule
 from policies.run.context import RunContext

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from policies.conditions.conditions import Where
+from policies.conditions.predicates import Where
 from policies.items.ranking import Item, Ranking, without
 from policies.rules.base import BaseRule
 from policies.run.context import RunContext
@@ -27,7 +27,7 @@ async def apply_filters(
     """The items that pass every filter, and each of the others with the first that it failed."""
     hidden: list[HiddenBy] = []
     for rule in filters:
-        verdicts = await rule.where.of_items(ranking, context, rule.label)
+        verdicts = await rule.where.evaluate_items(ranking, context, rule.label)
         keeps = rule.action == "keep"
         passes = {verdict: rule.holds(verdict) == keeps for verdict in (True, False, None)}
         failed = [

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import PositiveInt, model_validator
 
 from policies.config.references import raise_mistakes
-from policies.items.fields import labels_of, lookup, present
+from policies.items.fields import as_labels, lookup, present_fields
 from policies.items.ranking import Item, Ranking
 from policies.rules.base import BaseRule
 from policies.run.context import RunContext
@@ -36,7 +36,7 @@ class Limit(BaseRule):
     async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
         """Fill each position with the best item that every limit allows there."""
         for rule in rules:
-            if ranking and not present(context.candidates, [rule.field]):
+            if ranking and not present_fields(context.candidates, [rule.field]):
                 context.state.warn_of_missing(rule.label, rule.field)
         quotas = [_Quota(rule, await rule.matching(ranking, context)) for rule in rules]
         placed: Ranking = []
@@ -78,7 +78,7 @@ class _Quota:
         self._placed: Counter[str] = Counter()
 
     def _labels(self, item: Item) -> set[str]:
-        return labels_of(lookup(item.fields, self.rule.field)) if item in self._subjects else set()
+        return as_labels(lookup(item.fields, self.rule.field)) if item in self._subjects else set()
 
     def refuses(self, item: Item, position: int) -> bool:
         return position < self.rule.within and any(

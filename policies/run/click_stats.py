@@ -5,18 +5,18 @@ from typing import NamedTuple, Protocol
 
 from xxhash import xxh3_64_hexdigest
 
-from policies.items.fields import TEXT_FIELDS, text_of
+from policies.items.fields import TEXT_FIELDS, as_text
 from policies.items.ranking import Item, ItemId
 from policies.request.search import SearchRequest
 
-Scope = tuple[str, ...] | None
+ClickScope = tuple[str, ...] | None
 """The request attributes that keep evidence apart, as `attributes.NAME`. None is the default."""
 
 FIRST_PAGE = 10
 BLANK_QUERY_SCOPE = ("attributes.category", "attributes.page")
 
 
-def scope_names(scope: Scope, query: str) -> list[str]:
+def scope_names(scope: ClickScope, query: str) -> list[str]:
     """The names, within `attributes`, that keep this query's evidence apart."""
     if scope is None:
         scope = () if query.strip() else BLANK_QUERY_SCOPE
@@ -31,9 +31,9 @@ def click_id(item: Item) -> ItemId:
     if item.has_id:
         return item.id
     fields = item.fields
-    texts = [text for name in TEXT_FIELDS if name in fields and (text := text_of(fields[name]))]
+    texts = [text for name in TEXT_FIELDS if name in fields and (text := as_text(fields[name]))]
     texts = texts or sorted(value for value in fields.values() if isinstance(value, str) and value)
-    return xxh3_64_hexdigest(("\n".join(texts) or text_of(fields)).encode(errors="replace"))
+    return xxh3_64_hexdigest(("\n".join(texts) or as_text(fields)).encode(errors="replace"))
 
 
 class ClickCounts(NamedTuple):
@@ -59,7 +59,7 @@ class ClickStatistics(Protocol):
     """One tenant's. Nothing here waits or fails: while there is no feedback, all is zero."""
 
     @property
-    def scopes(self) -> Collection[Scope]:
+    def scopes(self) -> Collection[ClickScope]:
         """Those under which evidence is kept. Empty if the tenant keeps none."""
 
     @property
@@ -67,11 +67,11 @@ class ClickStatistics(Protocol):
         """`clicks` for each of the `looks`, over all of the tenant's queries."""
 
     @property
-    def hearing(self) -> bool:
+    def has_recent_feedback(self) -> bool:
         """Whether feedback has come lately. If not, nothing would be learned by exploring."""
 
     def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: Scope = None
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
     ) -> list[ClickCounts]:
         """For each `click_id`, in order."""
 
@@ -81,9 +81,9 @@ class NoClicks:
 
     scopes = ()
     click_rate = 0.0
-    hearing = False
+    has_recent_feedback = False
 
     def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: Scope = None
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
     ) -> list[ClickCounts]:
         return [ClickCounts()] * len(ids)

@@ -28,9 +28,9 @@ class ItemExplanation(msgspec.Struct):
 
 class Explanation:
     def __init__(self) -> None:
-        self.stories: defaultdict[int, ItemExplanation] = defaultdict(ItemExplanation)
+        self.by_index: defaultdict[int, ItemExplanation] = defaultdict(ItemExplanation)
         """By each item's `index`."""
 
     def after_stage(self, stage: str, ranking: Ranking) -> None:
         for position, (item, score) in enumerate(zip(ranking, filled_scores(ranking), strict=True)):
-            self.stories[item.index].stages.append(StagePosition(stage, position + 1, score))
+            self.by_index[item.index].stages.append(StagePosition(stage, position + 1, score))

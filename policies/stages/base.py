@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
 
 from policies.config.references import Name, Place
-from policies.items.fields import present
+from policies.items.fields import present_fields
 from policies.items.ranking import Ranking
-from policies.run.click_stats import Scope
+from policies.run.click_stats import ClickScope
 from policies.run.context import RunContext
 from providers.resilience.fallback import Order
 from providers.schema import Settings
@@ -46,7 +46,7 @@ class Stage(Settings, ABC):
         """The text fields that its settings choose for relevance scoring, most important first."""
         return ()
 
-    def click_scopes(self) -> Iterable[Scope]:
+    def click_scopes(self) -> Iterable[ClickScope]:
         """The scopes under which it reads click statistics."""
         return ()
 
@@ -89,7 +89,7 @@ class Stage(Settings, ABC):
 
     def check_fields(self, names: Sequence[str], context: RunContext) -> list[str]:
         """Return the fields that some candidate has, and warn of the others."""
-        found = present(context.candidates, names)
+        found = present_fields(context.candidates, names)
         for name in names:
             if name not in found:
                 self.warn_of_missing(name, context)

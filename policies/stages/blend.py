@@ -12,7 +12,7 @@ from pydantic import Field
 
 from policies.conditions.expressions import Formula
 from policies.config.references import Place, unknown
-from policies.items.fields import text_of, values_of
+from policies.items.fields import as_text, field_values
 from policies.items.ranking import Ranking, midranks, sort_by_score
 from policies.items.values import DAY_S, to_number, to_timestamp
 from policies.run.context import RunContext
@@ -69,19 +69,21 @@ class Blend(Reordering):
         if self.half_life_days and not any(map(RECENCY.fullmatch, self.weights)):
             yield ("half_life_days",), "has no effect without a recency(item.FIELD) in `weights`"
 
-    async def reorder(self, ranking: Ranking, context: RunContext, pace: StageDeadline) -> Ranking:
+    async def reorder(
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
+    ) -> Ranking:
         total = sum(map(abs, self.weights.values()))
         # A negative weight counts 1 - value, so that the mean stays on 0 to 1.
         scores = [sum(-min(weight, 0) for weight in self.weights.values()) / total] * len(ranking)
         for signal, weight in self.weights.items():
-            values, share = await self._values(signal, ranking, context, pace), weight / total
+            values, share = await self._values(signal, ranking, context, deadline), weight / total
             scores = [score + share * value for score, value in zip(scores, values, strict=True)]
             await context.maybe_yield()
         # Rounding lets sums that are equal on paper tie, and keeps them from straying past 1.
         return sort_by_score(ranking, [int(score * 1e12 + 0.5) / 1e12 for score in scores])
 
     async def _values(
-        self, signal: str, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, signal: str, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> list[float]:
         if given := context.state.stage_scores.get(signal):
             if max(given.values()) < NOISE_FLOOR:  # Stretching noise would make a signal of it.
@@ -95,18 +97,18 @@ class Blend(Reordering):
                 return _percentiles([item.first_score for item in ranking])
             return _percentiles([-item.index for item in ranking])
         if field := NUMBER.fullmatch(signal):
-            numbers = await self._read(field[1], to_number, "a number", ranking, context, pace)
+            numbers = await self._read(field[1], to_number, "a number", ranking, context, deadline)
             return _percentiles(numbers)
         if field := RECENCY.fullmatch(signal):
             kind = "a date such as 2027-12-26"
-            dates = await self._read(field[1], to_timestamp, kind, ranking, context, pace)
+            dates = await self._read(field[1], to_timestamp, kind, ranking, context, deadline)
             if self.half_life_days:
-                return _decayed(dates, context.options.now.timestamp(), self.half_life_days * DAY_S)
+                return _decay(dates, context.options.now.timestamp(), self.half_life_days * DAY_S)
             return _percentiles(dates)
         if formula := self._formulas.get(signal):
             values: list[float | None] = []
-            async for batch in pace.batches(ranking):
-                values += await formula.of_items(batch, context, f'stage "{self.label}"')
+            async for batch in deadline.batches(ranking):
+                values += await formula.evaluate_items(batch, context, f'stage "{self.label}"')
             return _percentiles(list(map(to_number, values)))
         # That stage gave no scores. Its weight goes to the order so far, or an outage would hand
         # the whole ranking to margin or price.
@@ -119,15 +121,15 @@ class Blend(Reordering):
         kind: str,
         ranking: Ranking,
         context: RunContext,
-        pace: StageDeadline,
+        deadline: StageDeadline,
     ) -> Column:
         self.check_fields([name], context)
-        sent = values_of(ranking, name)
+        sent = field_values(ranking, name)
         column: list[float | None] = []
-        async for batch in pace.batches(sent, 200):
+        async for batch in deadline.batches(sent, 200):
             column += map(convert, batch)
         for item, value, converted in zip(ranking, sent, column, strict=True):
-            if converted is None and text_of(value):
+            if converted is None and as_text(value):
                 message = f'stage "{self.label}" cannot read candidates[{item.index}].{name}'
                 context.state.warn("unreadable_field", f"{message}; send {kind}")
                 break
@@ -156,7 +158,7 @@ def _percentiles(column: Column) -> list[float]:
     return list(np.where(np.isnan(ranks), NEUTRAL, (ranks - 0.5) / (count - 1)).tolist())
 
 
-def _decayed(dates: Column, now: float, half_life_s: float) -> list[float]:
+def _decay(dates: Column, now: float, half_life_s: float) -> list[float]:
     values = [None if at is None else 0.5 ** (max(now - at, 0) / half_life_s) for at in dates]
     usual = statistics.median([value for value in values if value is not None] or [NEUTRAL])
     return [usual if value is None else value for value in values]

@@ -24,7 +24,7 @@ from policies.items.ranking import (
     reorder_keeping_scores,
 )
 from policies.request.search import normalised
-from policies.run.click_stats import FIRST_PAGE, ClickCounts, Scope, click_id
+from policies.run.click_stats import FIRST_PAGE, ClickCounts, ClickScope, click_id
 from policies.run.context import RunContext
 from policies.stages.base import Stage
 from providers.schema import Several
@@ -83,7 +83,7 @@ class Clicks(Stage):
 
     ltr_role = "after"
 
-    def click_scopes(self) -> Iterable[Scope]:
+    def click_scopes(self) -> Iterable[ClickScope]:
         return [self.scope]
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
@@ -92,21 +92,23 @@ class Clicks(Stage):
         rate = statistics.click_rate
         priors = _priors(filled_scores(ranking)[: self.depth])
         scored = is_scored(context.candidates)
-        doubts = [scored and (item.relevance or 0.0) < LOW_RELEVANCE for item in head]
+        is_doubtful = [scored and (item.relevance or 0.0) < LOW_RELEVANCE for item in head]
         found = statistics.evidence(context.search, ids, self.scope)
-        evidence = list(map(_credible, found, priors, doubts, repeat(rate)))
-        due = rate * sum(one.looks * prior for one, prior in zip(evidence, priors, strict=True))
-        keenness = (QUERY_PRIOR_CLICKS + sum(one.clicks for one in evidence)) / (
-            QUERY_PRIOR_CLICKS + due
+        evidence = list(map(_credible_counts, found, priors, is_doubtful, repeat(rate)))
+        expected = rate * sum(
+            one.looks * prior for one, prior in zip(evidence, priors, strict=True)
         )
-        deviations = self._deviations(ids, due * keenness, context)
-        appeals = list(map(_appeal, evidence, priors, repeat(rate * keenness), deviations))
-        for place in compress(range(len(head)), doubts):
+        query_rate_ratio = (QUERY_PRIOR_CLICKS + sum(one.clicks for one in evidence)) / (
+            QUERY_PRIOR_CLICKS + expected
+        )
+        deviations = self._deviations(ids, expected * query_rate_ratio, context)
+        appeals = list(map(_appeal, evidence, priors, repeat(rate * query_rate_ratio), deviations))
+        for place in compress(range(len(head)), is_doubtful):
             if (one := evidence[place]).clicks:
                 trust = max(_trust(one.shoppers), _trust(one.looks - one.deep_looks, MANY_LOOKS))
                 unseen = _appeal(ClickCounts(), priors[place], rate, deviations[place])
                 appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
-        _keep_off_first_page(appeals, _unproven(head, evidence))
+        _keep_off_first_page(appeals, _unproven_places(head, evidence))
         context.state.stage_scores[self.label] = {
             item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
         }
@@ -117,10 +119,10 @@ class Clicks(Stage):
 
     def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> list[float]:
         """How far from its best estimate each item is ranked, in standard deviations."""
-        teaches = context.services.clicks.hearing and not (
+        can_learn = context.services.clicks.has_recent_feedback and not (
             context.options.background or context.search.private
         )
-        width = teaches * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
+        width = can_learn * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
             return [width * WILSON_DEVIATIONS] * len(ids)
         seed = _seed(context)
@@ -147,7 +149,7 @@ def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
     return min((count - FEW_SHOPPERS) / (many - FEW_SHOPPERS), 1.0) ** 2
 
 
-def _credible(
+def _credible_counts(
     evidence: ClickCounts, prior: float, doubtful: bool, click_rate: float
 ) -> ClickCounts:
     """The evidence, less what a few shoppers could have made up.
@@ -167,7 +169,7 @@ def _credible(
     return ClickCounts(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
 
 
-def _unproven(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
+def _unproven_places(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
     """The places, below the first page, of the items of low relevance that few have chosen and
     that a whole page of others outweighs."""
     relevances = [item.relevance or 0.0 for item in items]
@@ -192,9 +194,9 @@ def _keep_off_first_page(appeals: list[float], places: set[int]) -> None:
 def _appeal(evidence: ClickCounts, prior: float, click_rate: float, deviations: float) -> float:
     """Wilson's score bound for a rate. At a random deviation it is close to a posterior draw."""
     clicks = PRIOR_CLICKS * prior + evidence.clicks
-    due = PRIOR_CLICKS + evidence.looks * click_rate + evidence.short_clicks
+    expected = PRIOR_CLICKS + evidence.looks * click_rate + evidence.short_clicks
     half = deviations / 2
-    return min((half + sqrt(clicks + half * half)) ** 2, MAX_OPTIMISM * clicks) / due
+    return min((half + sqrt(clicks + half * half)) ** 2, MAX_OPTIMISM * clicks) / expected
 
 
 def _seed(context: RunContext) -> int:

@@ -17,14 +17,14 @@ from policies.stages.similarity import (
     Similarity,
     VectorSimilarity,
     embedding_size,
-    most_marginally_relevant,
+    select_by_mmr,
 )
 from providers.schema import OneOrMore
 
-DEPTH_FOR_A_MODEL = 100
-FEWEST = 3
+DEFAULT_EMBEDDED_DEPTH = 100
+MIN_ITEMS = 3
 """The first item always stays, so two have only one order."""
-HALF_WORTH_AT = 60
+HALF_RELEVANCE_RANK = 60
 """Cross-encoders give dozens of items 0.99, in an order that still means something. So an item's
 place counts too: this many places down, it is worth half of its score."""
 
@@ -57,19 +57,19 @@ class Diversify(Reordering):
 
     def check_request(self, context: RunContext) -> None:
         sent = context.candidates
-        if not embedding_size(sent) and (self.fields or (self.provider and len(sent) >= FEWEST)):
+        if not embedding_size(sent) and (self.fields or (self.provider and len(sent) >= MIN_ITEMS)):
             require_any(sent, self.fields or TEXT_FIELDS, self.label)
 
     async def reorder(
-        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
         relevance = self._relevance_of_contenders(ranking)
-        measures = await self._measures(ranking[: len(relevance)], context, pace)
+        measures = await self._measures(ranking[: len(relevance)], context, deadline)
         if not measures:
             return None
         del relevance[len(measures[0].known) :]
-        top = await most_marginally_relevant(
-            relevance, measures, self.relevance_weight, self.positions, pace
+        top = await select_by_mmr(
+            relevance, measures, self.relevance_weight, self.positions, deadline
         )
         taken = set(top)
         rest = [item for position, item in enumerate(ranking) if position not in taken]
@@ -78,29 +78,33 @@ class Diversify(Reordering):
     def _relevance_of_contenders(self, ranking: Ranking) -> list[float]:
         """Leaves out the items that would lose even if each of the top ones were a copy."""
         scores = current_scores(ranking)[: self.depth]
-        relevance = [score / (1 + place / HALF_WORTH_AT) for place, score in enumerate(scores)]
+        relevance = [
+            score / (1 + place / HALF_RELEVANCE_RANK) for place, score in enumerate(scores)
+        ]
         weight = self.relevance_weight
         least = weight * relevance[: self.positions][-1] - (1 - weight)
         return list(takewhile(lambda value: weight * value >= least, relevance))
 
     async def _measures(
-        self, items: Ranking, context: RunContext, pace: StageDeadline
+        self, items: Ranking, context: RunContext, deadline: StageDeadline
     ) -> list[Similarity]:
         measures: list[Similarity] = []
         if size := embedding_size(context.candidates):
-            measures.append(await VectorSimilarity.as_sent(items, size, pace))
+            measures.append(await VectorSimilarity.as_sent(items, size, deadline))
         if self.fields:
             found = self.check_fields(self.fields, context)
             if set(self.fields) & set(TEXT_FIELDS) and "text" not in found and any_plain(items):
                 found.append("text")
             if found:
-                measures.append(await FieldSimilarity.of(items, found, pace))
-        if measures or self.fields or len(items) < FEWEST:
+                measures.append(await FieldSimilarity.of(items, found, deadline))
+        if measures or self.fields or len(items) < MIN_ITEMS:
             return measures
         if not self.provider:
             self.warn_of_missing("embedding", context)
             return []
-        texts = await pace.texts_to_embed(items[: self.depth or DEPTH_FOR_A_MODEL], TEXT_FIELDS)
+        texts = await deadline.texts_to_embed(
+            items[: self.depth or DEFAULT_EMBEDDED_DEPTH], TEXT_FIELDS
+        )
         vectors = await embed(context, self.label, self.provider, texts)
         if vectors is None:
             return []

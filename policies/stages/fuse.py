@@ -20,7 +20,7 @@ class Fuse(Reordering):
     """By retriever; any other counts 1."""
 
     async def reorder(
-        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
         retrievers = {name for item in context.candidates for name in item.ranks or ()}
         if not retrievers:
@@ -33,7 +33,7 @@ class Fuse(Reordering):
         k, weights = self.k, {name: self.weights.get(name, 1.0) for name in retrievers}
         first_everywhere = math.fsum([weight / (k + 1) for weight in weights.values()]) or 1.0
         scores: list[float] = []
-        async for batch in pace.batches(ranking):
+        async for batch in deadline.batches(ranking):
             # An exact sum, so that ties do not depend on the order of a candidate's keys.
             scores += [
                 math.fsum([weights[name] / (k + rank) for name, rank in item.ranks.items()])

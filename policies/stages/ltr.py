@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.config.model_files import is_unread
-from policies.config.references import Place, scope_of
+from policies.config.references import Place, current_scope
 from policies.items.ranking import Ranking, append_below, sort_by_score, without
 from policies.ltr.features import Floats, embedded_texts
 from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.ltr.model import RETRAIN, LtrModel
 from policies.ltr.rankers import Network, Trees, sigmoid
-from policies.run.click_stats import Scope
+from policies.run.click_stats import ClickScope
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.base import Stage
@@ -23,13 +23,13 @@ from providers.settings import ProviderSettings, is_same_model
 def _model(name: object, info: ValidationInfo) -> LtrModel | None:
     if is_unread("ltr"):
         return None
-    scope = scope_of(info)
+    scope = current_scope(info)
     model = scope.load(name, LtrModel)
     if isinstance(model.ranker, Network):
         wanted = model.ranker.embeddings
         settings = scope.providers.get(wanted.provider)
         if wanted.provider not in scope.providers or (
-            settings and not _runs(settings, wanted.model)
+            settings and not _has_model(settings, wanted.model)
         ):
             raise ValueError(
                 f'it needs provider "{wanted.provider}" to be of type embedding, with model '
@@ -38,7 +38,7 @@ def _model(name: object, info: ValidationInfo) -> LtrModel | None:
     return model
 
 
-def _runs(provider: ProviderSettings, model: str) -> bool:
+def _has_model(provider: ProviderSettings, model: str) -> bool:
     return any(is_same_model(model, one) for one in provider.models())
 
 
@@ -61,7 +61,7 @@ class Ltr(Reordering):
     def fields_read(self) -> Iterable[str]:
         return self.model.fields if self.model else ()
 
-    def click_scopes(self) -> Iterable[Scope]:
+    def click_scopes(self) -> Iterable[ClickScope]:
         return [None]
 
     def providers_used(self) -> Collection[str]:
@@ -81,7 +81,7 @@ class Ltr(Reordering):
         first = {one.label: name for one in earlier if (name := one.relevance_provider())}
         for stage, trained_on in self.model.scorers.items() if self.model else ():
             settings = providers[first[stage]] if stage in first else None
-            if settings and not _runs(settings, trained_on):
+            if settings and not _has_model(settings, trained_on):
                 message = (
                     f'it was trained on the scores of {trained_on}, and stage "{stage}" asks '
                     f"{settings.models()[0]} first; put that model back, or {RETRAIN}"
@@ -89,12 +89,12 @@ class Ltr(Reordering):
                 yield ("model",), message
 
     async def reorder(
-        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
         model = self.model
         if model is None or set(model.stages) - context.state.stage_scores.keys():
             return None  # It would rank on what little is left.
-        if not _has_its_own_scores(model, context):
+        if not _scores_match_training(model, context):
             message = f'stage "{self.label}" was trained on another model\'s scores; left out'
             context.state.warn("other_model", message)
             return None
@@ -102,17 +102,17 @@ class Ltr(Reordering):
         if not inputs.items:
             return None
         self.check_fields(model.fields, context)
-        raw = await self._score(model, inputs, context, pace)
+        raw = await self._score(model, inputs, context, deadline)
         if raw is None:
             return None
         head = sort_by_score(inputs.items, sigmoid(raw).tolist())
         return append_below(head, without(ranking, head))
 
     async def _score(
-        self, model: LtrModel, inputs: FeatureInputs, context: RunContext, pace: StageDeadline
+        self, model: LtrModel, inputs: FeatureInputs, context: RunContext, deadline: StageDeadline
     ) -> Floats | None:
         for matrix in model.extractor.steps(inputs):  # noqa: B007
-            await pace.step()
+            await deadline.step()
         if isinstance(model.ranker, Trees):
             return model.ranker.score(matrix)
         wanted = model.ranker.embeddings
@@ -121,7 +121,7 @@ class Ltr(Reordering):
         return None if vectors is None else model.ranker.score(matrix, vectors[:1], vectors[1:])
 
 
-def _has_its_own_scores(model: LtrModel, context: RunContext) -> bool:
+def _scores_match_training(model: LtrModel, context: RunContext) -> bool:
     """Scores on another model's scale would be misread, also by way of a `blend`."""
     if not model.scorers:
         return not (model.stages and context.state.fell_back)

@@ -12,12 +12,12 @@ from policies.request.search import User
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.reordering import Reordering, StageDeadline, current_scores, min_max_scale
-from policies.stages.similarity import Floats
+from policies.stages.similarity import Vectors
 from providers.schema import OneOrMore
 
-MAX_TASTE_LENGTH = 1000
-LIKED_ITEMS_READ = 10
-FADING = 0.95
+MAX_PROFILE_TEXT_LENGTH = 1000
+MAX_LIKED_READ = 10
+LIKE_DECAY = 0.95
 """What a liked item counts beside the one that was liked after it."""
 CLEAR_PREFERENCE = 0.1
 """A gap between cosines that earns the whole weight. Smaller gaps may be noise, and earn less."""
@@ -45,23 +45,23 @@ class Personalize(Reordering):
         return [self.provider]
 
     def check_request(self, context: RunContext) -> None:
-        if any(_told(context.search.user)):
+        if any(_profile(context.search.user)):
             require_any(context.candidates, self.fields, self.label)
 
     async def reorder(
-        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
-        about, liked = _told(context.search.user)
+        about, liked = _profile(context.search.user)
         if not about and not liked:
             return None
         places = self._relevant_places(ranking)
-        texts = await pace.texts_to_embed([ranking[place] for place in places], self.fields)
+        texts = await deadline.texts_to_embed([ranking[place] for place in places], self.fields)
         places = [place for place, text in zip(places, texts, strict=True) if text]
         if len(places) < 2:
             return None
         # With no provider's word on relevance, the model judges that too.
         unjudged = ranking[places[0]].relevance is None
-        query = _worded([context.search.query]) if unjudged else []
+        query = _non_blank([context.search.query]) if unjudged else []
 
         asked = [*query, *about, *liked]
         vectors = await embed(context, self.label, self.provider, [*asked, *filter(None, texts)])
@@ -72,7 +72,7 @@ class Personalize(Reordering):
         if query:
             fits = zip(places, min_max_scale(cosines[0].clip(0).tolist()), strict=True)
             places = [place for place, fit in fits if fit >= self.threshold]
-        return self._traded(ranking, {place: tastes[place] for place in places})
+        return self._swap_by_taste(ranking, {place: tastes[place] for place in places})
 
     def _relevant_places(self, ranking: Ranking) -> list[int]:
         places = range(min(len(ranking), self.depth))
@@ -81,7 +81,7 @@ class Personalize(Reordering):
         fits = min_max_scale([item.relevance or 0.0 for item in ranking])
         return [place for place in places if fits[place] >= self.threshold]
 
-    def _traded(self, ranking: Ranking, tastes: dict[int, float]) -> Ranking:
+    def _swap_by_taste(self, ranking: Ranking, tastes: dict[int, float]) -> Ranking:
         """The items at these places swap among themselves, so no other item moves."""
         so_far = current_scores(ranking)
         span = max(max(tastes.values()) - min(tastes.values()), CLEAR_PREFERENCE)
@@ -98,16 +98,16 @@ class Personalize(Reordering):
         return reorder_keeping_scores(ranking, traded)
 
 
-def _told(user: User) -> tuple[list[str], list[str]]:
+def _profile(user: User) -> tuple[list[str], list[str]]:
     """The context, and the liked items."""
-    return _worded([user.context]), _worded(user.liked[:LIKED_ITEMS_READ])
+    return _non_blank([user.context]), _non_blank(user.liked[:MAX_LIKED_READ])
 
 
-def _worded(texts: list[str]) -> list[str]:
-    return [text[:MAX_TASTE_LENGTH] for text in texts if text.strip()]
+def _non_blank(texts: list[str]) -> list[str]:
+    return [text[:MAX_PROFILE_TEXT_LENGTH] for text in texts if text.strip()]
 
 
-def _tastes(cosines: Floats, with_context: bool) -> list[float]:
+def _tastes(cosines: Vectors, with_context: bool) -> list[float]:
     """For each item, the mean of its likeness to the context and to the nearest liked item.
 
     The rows are the context, if there is one, and then the liked items.
@@ -115,6 +115,6 @@ def _tastes(cosines: Floats, with_context: bool) -> list[float]:
     rows: list[list[float]] = cosines.tolist()
     parts = [rows.pop(0)] if with_context else []
     if rows:
-        faded = [[cosine * FADING**age for cosine in row] for age, row in enumerate(rows)]
+        faded = [[cosine * LIKE_DECAY**age for cosine in row] for age, row in enumerate(rows)]
         parts.append([max(column) for column in zip(*faded, strict=True)])
     return [sum(column) / len(parts) for column in zip(*parts, strict=True)]

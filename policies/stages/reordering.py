@@ -15,7 +15,7 @@ T = TypeVar("T")
 GRACE_S = 0.003
 """What a stage gets even when a provider has used up the deadline. It is enough for most lists."""
 MAX_STRETCH = 4
-HALF_STANDING_AT = 20
+HALF_SCORE_RANK = 20
 """With no scores to go by, the item this many places down counts half as much as the first."""
 
 
@@ -52,12 +52,12 @@ class Reordering(Stage):
 
     @abstractmethod
     async def reorder(
-        self, ranking: Ranking, context: RunContext, pace: StageDeadline
+        self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
         """Like `run`, or None if there is nothing to go by. Change no item before the last step."""
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
-        reach = _reach(ranking)
+        reach = _scored_depth(ranking)
         try:
             head = await self.reorder(ranking[:reach], context, StageDeadline(context))
         except OutOfTime:
@@ -73,7 +73,7 @@ class Reordering(Stage):
         return append_below(head, ranking[reach:])
 
 
-def _reach(ranking: Ranking) -> int:
+def _scored_depth(ranking: Ranking) -> int:
     providers = [item.provider for item in ranking]
     latest = next(filter(None, providers), None)
     return len(providers) - providers[::-1].index(latest)
@@ -92,5 +92,5 @@ def min_max_scale(scores: Sequence[float]) -> list[float]:
 def current_scores(ranking: Ranking) -> list[float]:
     """How good the stages so far take each item to be, from 1 down."""
     if ranking[0].score is None:
-        return [HALF_STANDING_AT / (HALF_STANDING_AT + place) for place in range(len(ranking))]
+        return [HALF_SCORE_RANK / (HALF_SCORE_RANK + place) for place in range(len(ranking))]
     return min_max_scale(filled_scores(ranking))

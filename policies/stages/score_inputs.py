@@ -6,7 +6,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from policies.expansion.rewriting import expand_query
-from policies.items.fields import documents_of, present
+from policies.items.fields import build_documents, present_fields
 from policies.items.ranking import Ranking
 from policies.request.search import User
 from policies.run.context import RunContext
@@ -43,7 +43,9 @@ async def build_inputs(
     limit = min(filter(None, (max_tokens_per_doc, options.max_tokens_per_doc)), default=None)
     jobs: dict[tuple[str, ...], tuple[Ranking, Job]] = {}
     for names in dict.fromkeys(fields_by_provider.values()):
-        every = await documents_of(items, present(context.candidates, names), context.maybe_yield)
+        every = await build_documents(
+            items, present_fields(context.candidates, names), context.maybe_yield
+        )
         documents, query = list(filter(None, every)), search.query
         if expand and context.expansion:
             query = expand_query(search, context.expansion, expand, documents)

@@ -9,42 +9,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.errors import BadRequest
-from policies.items.fields import MAX_EMBEDDED_LENGTH, TEXT_FIELDS, labels_of, lookup, text_of
+from policies.items.fields import MAX_EMBEDDED_LENGTH, TEXT_FIELDS, as_labels, as_text, lookup
 from policies.items.ranking import Item, Ranking
 from policies.stages.reordering import StageDeadline
 from providers.text.words import words
 
-Floats = NDArray[np.float32]
+Vectors = NDArray[np.float32]
 
-NUMBERS_A_BATCH = 50_000
+NUMBERS_PER_BATCH = 50_000
 
 
 class Similarity(Protocol):
     known: NDArray[np.bool_]
     """Which items have anything to be compared by."""
 
-    def to(self, position: int) -> Floats:
+    def to(self, position: int) -> Vectors:
         """How like this item each item is, up to 1."""
 
 
 class VectorSimilarity:
     """The cosine between vectors, each of length 1 or all zeros."""
 
-    def __init__(self, vectors: Floats) -> None:
+    def __init__(self, vectors: Vectors) -> None:
         self._vectors = vectors
         self.known = np.vecdot(vectors, vectors) > 0
 
-    def to(self, position: int) -> Floats:
+    def to(self, position: int) -> Vectors:
         # Unlike `@`, this never starts threads that would compete with the models for cores.
-        cosines: Floats = np.vecdot(self._vectors, self._vectors[position])
+        cosines: Vectors = np.vecdot(self._vectors, self._vectors[position])
         return cosines
 
     @classmethod
-    async def as_sent(cls, items: Ranking, size: int, pace: StageDeadline) -> Self:
+    async def as_sent(cls, items: Ranking, size: int, deadline: StageDeadline) -> Self:
         nothing = array("d", [0.0] * size)
         vectors = np.empty((len(items), size), np.float32)
         done = 0
-        async for batch in pace.batches(items, NUMBERS_A_BATCH // size + 1):
+        async for batch in deadline.batches(items, NUMBERS_PER_BATCH // size + 1):
             packed = b"".join([item.embedding or nothing for item in batch])
             rows = np.frombuffer(packed).reshape(-1, size)
             with np.errstate(over="ignore"):  # Such a vector comes out as zeros.
@@ -88,7 +88,7 @@ class FieldSimilarity:
         self._sizes = np.array([list(map(len, field.of_item)) for field in fields], np.float32)
         self.known = self._sizes.sum(axis=0) > 0
 
-    def to(self, position: int) -> Floats:
+    def to(self, position: int) -> Vectors:
         total = np.zeros(len(self.known), np.float32)
         for field, sizes in zip(self._fields, self._sizes, strict=True):
             if labels := field.of_item[position]:
@@ -99,9 +99,9 @@ class FieldSimilarity:
         return total
 
     @classmethod
-    async def of(cls, items: Ranking, names: Sequence[str], pace: StageDeadline) -> Self:
+    async def of(cls, items: Ranking, names: Sequence[str], deadline: StageDeadline) -> Self:
         fields = {name: _Labels() for name in names}
-        async for batch in pace.batches(items, 100):
+        async for batch in deadline.batches(items, 100):
             for name, field in fields.items():
                 for item in batch:
                     field.add(_labels(item, name))
@@ -111,18 +111,18 @@ class FieldSimilarity:
 def _labels(item: Item, name: str) -> set[str]:
     value = lookup(item.fields, name)
     return (
-        set(words(text_of(value)[:MAX_EMBEDDED_LENGTH]))
+        set(words(as_text(value)[:MAX_EMBEDDED_LENGTH]))
         if name in TEXT_FIELDS
-        else labels_of(value)
+        else as_labels(value)
     )
 
 
-async def most_marginally_relevant(
+async def select_by_mmr(
     relevance: Sequence[float],
     measures: Sequence[Similarity],
     weight: float,
     count: int,
-    pace: StageDeadline,
+    deadline: StageDeadline,
 ) -> list[int]:
     """Choose positions one by one, trading relevance against likeness to any chosen before."""
     worth = weight * np.array(relevance)
@@ -131,7 +131,7 @@ async def most_marginally_relevant(
     some_unknown = known.any() and not known.all()
     chosen = [0]
     while len(chosen) < min(count, len(relevance)):
-        await pace.step()
+        await deadline.step()
         worth[chosen[-1]] = -np.inf
         for measure in measures:
             np.maximum(redundancy, measure.to(chosen[-1]), out=redundancy)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.http.compat.request import Document, Rerank
 from gateway.serving.service import Served
-from policies.items.fields import text_of
+from policies.items.fields import as_text
 from policies.run.response import Meta, RankResponse, ResponseWarning
 
 # Elasticsearch adds 1 to a score and keeps 32 bits of it. Millionths survive that.
@@ -143,7 +143,7 @@ def _in_tei_format(indices: list[int], scores: list[float], asked: Rerank) -> li
     if asked.return_text:
         for result in results:
             sent = asked.sent[result.index]
-            result.text = sent if isinstance(sent, str) else text_of(sent)
+            result.text = sent if isinstance(sent, str) else as_text(sent)
     return results
 
 

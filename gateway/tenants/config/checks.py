@@ -16,7 +16,7 @@ def unreachable_timeouts(config: Config) -> Iterator[ConfigIssue]:
     """Timeouts that every deadline would cut short. They do no harm, and no good."""
     for name, provider in config.settings.providers.items():
         deadlines = [
-            (policy.deadline_ms_of(label), f'pipeline "{label}" of tenant "{tenant}"')
+            (policy.pipeline_deadline_ms(label), f'pipeline "{label}" of tenant "{tenant}"')
             for tenant, policy in config.policies.items()
             for label, pipeline in policy.pipelines.items()
             if name in pipeline.providers_used()

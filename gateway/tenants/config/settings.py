@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from policies.config.references import Name, scope_of
+from policies.config.references import Name, current_scope
 from providers.registry import BUILT_IN, AnyProvider
 from providers.schema import EnvName, Settings
 from providers.settings import ProviderSettings
@@ -43,7 +43,7 @@ class GatewaySettings(Settings):
         """A model's folder, like every path, starts from the folder of the file that names it."""
         for name, settings in providers.items():
             if info.context and (path := settings.model_path()):
-                folder = scope_of(info).file(path).path  # Watched: it may come later.
+                folder = current_scope(info).file(path).path  # Watched: it may come later.
                 if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name.)
                     providers[name] = settings.model_copy(update={"model": str(folder.absolute())})
         return providers

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gateway.training.expansion.sessions import Ints, Sessions
-from policies.expansion.spelling import keys_of, language_of, sorted_words
+from policies.expansion.spelling import locale_language, lookup_keys, sorted_words
 
 MIN_USERS = 2
 MIN_VISITORS = 5
@@ -60,7 +60,7 @@ def senses_of(sessions: Sessions, sort_words: bool) -> tuple[list[Sense], Ints]:
         senses += [Sense(form, sessions.locales[locale], frequency, shown_as) for locale in apart]
         for use in its_uses:
             sense_of[use] = number = number_of.get(locales[use], number_of[main])
-            senses[number].languages[language_of(sessions.locales[locales[use]])] += int(
+            senses[number].languages[locale_language(sessions.locales[locales[use]])] += int(
                 searches[use]
             )
     return senses, sense_of[use_of]
@@ -70,7 +70,7 @@ def keys_to(senses: list[Sense]) -> Iterator[tuple[str, int]]:
     """A key that several senses have goes to the first. A query's only sense needs no locale."""
     several = Counter(sense.query for sense in senses)
     for number, sense in enumerate(senses):
-        for key in keys_of(sense.query, sense.locale if several[sense.query] > 1 else ""):
+        for key in lookup_keys(sense.query, sense.locale if several[sense.query] > 1 else ""):
             yield key, number
 
 

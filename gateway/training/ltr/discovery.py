@@ -5,11 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from policies.items.fields import labels_of, lookup, text_of
+from policies.items.fields import as_labels, as_text, lookup
 from policies.items.values import to_number, to_timestamp
-from policies.ltr.features import ANY_TEXT, ITEM, Feature, Kind, aspects_of, request_values
+from policies.ltr.features import (
+    ANY_TEXT,
+    ITEM,
+    Feature,
+    FeatureKind,
+    feature_aspects,
+    request_values,
+)
 from policies.ltr.inputs import FeatureInputs
-from policies.ltr.matching import match, parts_of, terms_of
+from policies.ltr.matching import match, query_terms, text_parts
 
 MAX_FIELDS = 40
 MAX_LABELS = 12
@@ -24,7 +31,7 @@ MOSTLY = 0.9
 
 
 def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -> list[Feature]:
-    sources: list[tuple[Kind, str]] = [("query", "query")]
+    sources: list[tuple[FeatureKind, str]] = [("query", "query")]
     sources += [
         ("stage", name) for name in sorted({n for s in all_inputs for n in s.observed.scores})
     ]
@@ -54,7 +61,7 @@ def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -
     return features + [
         Feature(kind, source, aspect)
         for kind, source in sources
-        for aspect in aspects_of(kind, source)
+        for aspect in feature_aspects(kind, source)
     ]
 
 
@@ -68,7 +75,7 @@ def _values(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     found = defaultdict(list)
     for one in objects:
         for name, value in _flattened(one):
-            if text_of(value) and name != "*":
+            if as_text(value) and name != "*":
                 found[name].append(value)
     counts = Counter({name: len(values) for name, values in found.items()})
     return {name: found[name] for name in sorted(_common(counts, len(objects)))}
@@ -82,7 +89,7 @@ def _flattened(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str,
             yield name, value
 
 
-def _measurable(name: str, values: list[Any]) -> Kind | None:
+def _measurable(name: str, values: list[Any]) -> FeatureKind | None:
     sample = values[:: len(values) // 200 + 1]
     if sum(to_number(value) is not None for value in sample) >= MOSTLY * len(sample):
         return "number"
@@ -100,7 +107,7 @@ def _measurable(name: str, values: list[Any]) -> Kind | None:
 
 def _labels(values: list[Any], total: int) -> list[str]:
     """The commonest values. One that every item has tells nothing."""
-    counts = Counter(label for value in values for label in labels_of(value))
+    counts = Counter(label for value in values for label in as_labels(value))
     telling = {
         label: count
         for label, count in counts.items()
@@ -113,9 +120,9 @@ def _is_searchable(name: str, all_inputs: Sequence[FeatureInputs]) -> bool:
     """Addresses of images and the like are text too, but no query ever matches them."""
     tried = matched = 0
     for inputs in all_inputs:
-        terms = terms_of(inputs.search.query)
+        terms = query_terms(inputs.search.query)
         for item in inputs.items[:10]:
             if (value := lookup(item.fields, name)) is not None:
                 tried += 1
-                matched += bool(match(terms, parts_of(value)).found)
+                matched += bool(match(terms, text_parts(value)).found)
     return matched > MATCHING * tried

@@ -10,7 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Floats, Matrix
-from policies.ltr.rankers import Embeddings, Network, network_inputs, sigmoid, standardised, tamed
+from policies.ltr.rankers import (
+    Embeddings,
+    Network,
+    network_inputs,
+    sigmoid,
+    signed_log,
+    standardise,
+)
 
 Loss = Literal["pairwise", "pointwise"]
 Weights = list[Matrix]
@@ -34,7 +41,7 @@ def fit_network(
 ) -> Network:
     chance, rows = np.random.default_rng(0), data.rows_of(searches)
     with warnings.catch_warnings(action="ignore"):  # A feature may be missing from every row.
-        sample = tamed(data.matrix[rows[:: len(rows) // 50_000 + 1]])
+        sample = signed_log(data.matrix[rows[:: len(rows) // 50_000 + 1]])
         centres = np.nan_to_num(np.nanmean(sample, axis=0))
         spreads = np.nan_to_num(np.nanstd(sample, axis=0))
     spreads[spreads < 1e-6] = 1
@@ -53,7 +60,7 @@ def fit_network(
     for step in range(steps):
         batch, slope = draw()
         queries, items = data.vectors[data.text_numbers[batch].T]
-        inputs = network_inputs(standardised(data.matrix[batch], centres, spreads), queries, items)
+        inputs = network_inputs(standardise(data.matrix[batch], centres, spreads), queries, items)
         kept = chance.random(queries.shape, np.float32) >= VECTOR_DROPOUT
         inputs[:, features + 1 :] *= kept * np.float32(1 / (1 - VECTOR_DROPOUT))
         adam.step(gradients(weights, inputs, slope), RATE * (1 - step / steps))

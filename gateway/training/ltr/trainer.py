@@ -28,7 +28,7 @@ from gateway.training.ltr.from_judgments import judged_examples, shuffled
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, cross_validate, importance
 from policies.config.references import unknown
-from policies.items.fields import TEXT_FIELDS, present
+from policies.items.fields import TEXT_FIELDS, present_fields
 from policies.ltr.features import Matrix
 from policies.ltr.model import FORMAT, ModelFile
 from policies.ltr.rankers import Embeddings, Trees
@@ -119,7 +119,9 @@ class Trainer:
         if self._embeddings:
             chosen = filter(None, (stage.scored_fields() for stage in self.stages))
             wanted = next(chosen, TEXT_FIELDS)
-            fields = present([item for inputs in all_inputs for item in inputs.items], wanted)
+            fields = present_fields(
+                [item for inputs in all_inputs for item in inputs.items], wanted
+            )
             if not fields:
                 raise UsageError(
                     f"No candidate has a field to embed ({', '.join(wanted)}); "

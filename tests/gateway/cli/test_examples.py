@@ -26,7 +26,7 @@ def run(tmp_path, capsys, monkeypatch):
     # The commands would point every later test's log at this one's captured stream.
     monkeypatch.setattr("gateway.cli.offline.configure_logs", lambda level: None)
     # A busy machine must not turn the examples' real deadlines into failures.
-    monkeypatch.setattr("policies.policy.Policy.deadline_ms_of", lambda *_: 60_000)
+    monkeypatch.setattr("policies.policy.Policy.pipeline_deadline_ms", lambda *_: 60_000)
     folder = tmp_path / "config"
 
     def run(example, **changes):

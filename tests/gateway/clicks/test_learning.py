@@ -156,7 +156,7 @@ async def test_old_evidence_fades(traffic, worker):
 async def test_commands_such_as_eval_do_not_explore(traffic, worker):
     await traffic.click(await traffic.search())
     assert await worker.evidence() == about(1, 1, 0)
-    assert not worker.statistics.hearing
+    assert not worker.statistics.has_recent_feedback
 
 
 async def test_impressions_wait_for_feedback_and_an_outage_is_left_out(traffic, worker):

@@ -60,7 +60,7 @@ def test_exploring_stops_when_feedback_does():
     for hours_ago, hearing in ((37, False), (35, True)):
         answered.time = time.time() - hours_ago * 3600
         statistics.count_responses([Response(answered, "2", Reaction.CLICK)])
-        assert statistics.hearing == hearing
+        assert statistics.has_recent_feedback == hearing
 
 
 def test_only_the_latest_searches_tell_the_position_bias(monkeypatch):

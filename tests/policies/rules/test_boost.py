@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.items.ranking import Item
-from policies.rules.boost import boosted
+from policies.rules.boost import apply_boosts
 from tests.policies.support import ids, policy
 
 LEXICAL = {"type": "score", "providers": ["lexical"]}
@@ -21,7 +21,7 @@ def drills(*own):
 
 def order(relevances, factors):
     items = [Item(at, at, {}, relevance=one) for at, one in enumerate(relevances)]
-    return [item.id for item in boosted(items, {items[at]: by for at, by in factors.items()})]
+    return [item.id for item in apply_boosts(items, {items[at]: by for at, by in factors.items()})]
 
 
 @pytest.mark.parametrize("stages", [[], [LEXICAL]])

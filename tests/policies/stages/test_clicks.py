@@ -23,7 +23,7 @@ BUSY_PAGE = {item: ClickCounts(looks=5000, clicks=500) for item in range(10)}
 class Given:
     known: dict
     click_rate: float = 0.1
-    hearing: bool = True
+    has_recent_feedback: bool = True
 
     def evidence(self, search, ids, scope):
         return [self.known.get(item, ClickCounts()) for item in ids]
@@ -75,11 +75,14 @@ async def test_exploration_never_lifts_an_irrelevant_item_over_proven_ones():
 
 
 @pytest.mark.parametrize(
-    ("hearing", "how"), [(False, {}), (True, {"background": True}), (True, {"exploration": 0})]
+    ("has_recent_feedback", "how"),
+    [(False, {}), (True, {"background": True}), (True, {"exploration": 0})],
 )
-async def test_no_exploration_where_nothing_would_be_learned(hearing, how):
+async def test_no_exploration_where_nothing_would_be_learned(has_recent_feedback, how):
     for number in range(10):
-        ranked = await order(Given(BUSY_PAGE, hearing=hearing), session=str(number), **how)
+        ranked = await order(
+            Given(BUSY_PAGE, has_recent_feedback=has_recent_feedback), session=str(number), **how
+        )
         assert ranked == list(range(20))
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.items.ranking import Item
-from policies.ltr.features import ASPECTS, MISSING, Extractor, Feature, aspects_of
+from policies.ltr.features import ASPECTS, MISSING, Extractor, Feature, feature_aspects
 from policies.ltr.inputs import FeatureInputs, LoggedSignals
 from policies.request.search import SearchRequest
 from policies.run.click_stats import ClickCounts
@@ -139,7 +139,7 @@ EVERY_FEATURE = [
     (kind, source, aspect)
     for kind in ASPECTS
     for source in (["user.attributes.x"] if kind == "shared" else ["item.x", "item.x.x"])
-    for aspect in aspects_of(kind, source)
+    for aspect in feature_aspects(kind, source)
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, ValidationInfo
 
 from policies.conditions.expressions import Expression
-from policies.config.references import scope_of, unknown
+from policies.config.references import current_scope, unknown
 
 Verdict = bool | None
 """None is unknown."""
@@ -29,12 +29,12 @@ class Condition(Expression[bool]):
         return cls(written, about_items=about_items)
 
     @property
-    def seconds_an_item(self) -> float:
+    def seconds_per_item(self) -> float:
         return ONE_BY_ONE_S if self.reads_scores else IN_BATCHES_S
 
 
 def _names_what_exists(condition: Condition, info: ValidationInfo) -> Condition:
-    scope = scope_of(info)
+    scope = current_scope(info)
     for variable, name in condition.names:
         known = scope.providers if variable == "provider" else scope.pipelines
         if known and name not in known:
