@@ -29,6 +29,7 @@ def large_bodies():
     yield "one nested object", body([{"title": "mug", "variants": variants * 10_000}])
     yield "nested objects that are read", body([{"title": variants * 100}] * 100)
     yield "nested attributes", body(["mug"], attributes={"variants": variants * 10_000})
+    yield "one list of numbers", body(["mug"], attributes={"sizes": [1] * 15_000_000})
     yield "query", body(["mug"], query=made_up_texts(1, words=4_700_000)[0])
 
 
