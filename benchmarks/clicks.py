@@ -24,7 +24,7 @@ from gateway.clicks.learning import ClickLearning
 from gateway.clicks.pages import Page
 from gateway.clicks.reactions import Reaction
 from gateway.clicks.statistics import Statistics
-from gateway.environment.gc_tuning import exempt_start_up
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
@@ -252,7 +252,7 @@ async def log(*, searches: int = 100_000):
 
         learning = ClickLearning(database)
         statistics = learning.statistics_for("acme", Policy(**policy({"type": "clicks"})))
-        exempt_start_up()
+        freeze_start_up_objects()
         began, rebuild, pause = time.perf_counter(), asyncio.create_task(learning.catch_up()), 0
         while not rebuild.done():
             due = time.perf_counter() + 0.002

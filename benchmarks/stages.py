@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.environment.gc_tuning import exempt_start_up
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from policies.ranker import RankCall, run_pipeline
 from policies.request.json_body import read_object
 from policies.request.rank_request import RankRequest
@@ -135,7 +135,7 @@ async def measure(tenant, body):
 async def main():
     sizes = (100, 1000, 10_000)
     catalogues = [list(candidates(size)) for size in sizes]
-    exempt_start_up()  # As a worker does.
+    freeze_start_up_objects()  # As a worker does.
     providers = {"bm25": {"type": "lexical", "mode": "bm25"}}
     print(f"{'median ms':26}", *(f"{size:>9,}" for size in sizes), " longest hold of the loop")
     for name, (case, bulky) in CASES.items():

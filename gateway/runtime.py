@@ -1,4 +1,4 @@
-"""The gateway of one process: its storage, providers and tenants, started and closed together."""
+"""The composition root: builds a process's storage, providers and tenants, and starts them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -22,7 +22,6 @@ from gateway.storage.worker_store import WorkerStore
 from gateway.telemetry.metrics import Metrics
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
-from gateway.tenants.directory import TenantDirectory
 from gateway.tenants.registry import TenantRegistry
 from policies.policy import Policy
 from policies.ranker import Tenant
@@ -42,8 +41,10 @@ class Component(Protocol):
     async def close(self) -> None: ...
 
 
-def _stores(cache_bytes: int, redis: RedisLink | None, shared: Path | None) -> tuple[Store, Store]:
-    """For scores, and for page orders."""
+def _build_stores(
+    cache_bytes: int, redis: RedisLink | None, shared: Path | None
+) -> tuple[Store, Store]:
+    """Build the store of cached scores, and the store of page orders."""
     scores, orders = BoundedMemory(cache_bytes), BoundedMemory(PAGE_ORDERS_BYTES)
     if redis is None:
         return Store(scores), WorkerStore(orders, shared) if shared else Store(orders)
@@ -53,7 +54,7 @@ def _stores(cache_bytes: int, redis: RedisLink | None, shared: Path | None) -> t
 
 
 class Gateway:
-    """Use it with `async with`. Providers go on starting in the background."""
+    """Holds the parts. `async with` starts them; providers finish starting in the background."""
 
     def __init__(
         self,
@@ -75,7 +76,7 @@ class Gateway:
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
         self.clicks = ClickLearning(self.database)
-        scores, orders = _stores(int(settings.cache_mb * 2**20), self.redis, shared)
+        scores, orders = _build_stores(int(settings.cache_mb * 2**20), self.redis, shared)
         self._worker_store = orders if isinstance(orders, WorkerStore) else None
         self._scorer = FallbackChain(scores)
         self._resources = Resources(InferenceScheduler(workers), workers)
@@ -83,16 +84,13 @@ class Gateway:
         self.service = RankService(
             self.experiments, PageOrders(orders), self.ledger, self.request_log
         )
-        self._long_reports = ReportProcesses(data, secret(settings.database_url_env))
+        self._report_processes = ReportProcesses(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
-            self.database, self._long_reports, self.request_log, self.experiments
+            self.database, self._report_processes, self.request_log, self.experiments
         )
-        self.registry = TenantRegistry(config, self._manage, self._services)
+        self.registry = TenantRegistry(config, self._build_provider, self._build_services)
+        self.tenants = self.registry.tenants
         self._closing = AsyncExitStack()
-
-    @property
-    def tenants(self) -> TenantDirectory:
-        return self.registry.tenants
 
     async def __aenter__(self) -> Self:
         # Closed in reverse, so that whatever writes is flushed before what it writes to.
@@ -111,7 +109,7 @@ class Gateway:
                 stack.push_async_callback(part.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.registry.close)
-            stack.push_async_callback(self._long_reports.close)
+            stack.push_async_callback(self._report_processes.close)
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.registry.start()).cancel)
@@ -121,12 +119,12 @@ class Gateway:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    def _manage(self, name: str, settings: ProviderSettings) -> ManagedProvider:
+    def _build_provider(self, name: str, settings: ProviderSettings) -> ManagedProvider:
         return ManagedProvider(
             name, settings, settings.build(self._resources), self.ledger, self.rate_limits
         )
 
-    def _services(
+    def _build_services(
         self, tenant: str, policy: Policy, managed_providers: Mapping[str, ManagedProvider]
     ) -> Services:
         return Services(
@@ -139,9 +137,9 @@ class Gateway:
 
 @asynccontextmanager
 async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gateway, Tenant]]:
-    """For a command, and a configuration of one tenant. What it spends counts against budgets.
+    """Open a gateway of one tenant for a command, once its providers have started or failed to.
 
-    Its providers have started, or failed to.
+    What it spends counts against budgets.
     """
     async with Gateway(config, data, offline=True) as gateway:
         await gateway.registry.start()

@@ -16,7 +16,7 @@ from gateway.runtime import offline_gateway
 from policies.conditions.schedule import parse_moment
 from policies.errors import BadRequest
 from policies.ranker import RankCall, run_pipeline
-from policies.request.json_body import MAX_BYTES, read_object
+from policies.request.json_body import MAX_BODY_BYTES, read_object
 from policies.request.rank_request import RankRequest, read_request
 from policies.run.context import RunOptions
 from policies.run.response import RankResponse
@@ -61,7 +61,7 @@ def command(
 
 def _read_request(file: Path, id_field: str | None) -> RankRequest:
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
-        saved = stream.read(MAX_BYTES + 1)
+        saved = stream.read(MAX_BODY_BYTES + 1)
     try:
         return read_request(read_object(saved), id_field)
     except BadRequest as error:

@@ -1,19 +1,16 @@
-"""The garbage collector's settings in a worker. Its defaults took a quarter of the time there."""
+"""Garbage collector settings that keep collections rare and short in a worker."""
 
 import gc
 
-YOUNG_OBJECTS = 60_000
-"""More than a busy worker's requests in flight hold, since every collection walks those."""
-YOUNG_RUNS = 1
-MIDDLE_RUNS = 10
-NEVER = 2**30
+YOUNG_THRESHOLD = 60_000
+"""Above the number of objects that a busy worker's requests hold, since collections walk those."""
 
 
-def exempt_start_up() -> None:
-    """Walking the libraries' objects would pause every request for a tenth of a second."""
+def freeze_start_up_objects() -> None:
+    """Exempt all that exists from collection. Walking the libraries' objects takes 0.1 s."""
     gc.freeze()
     allow_full_collections(True)
 
 
 def allow_full_collections(allowed: bool) -> None:
-    gc.set_threshold(YOUNG_OBJECTS, YOUNG_RUNS, MIDDLE_RUNS if allowed else NEVER)
+    gc.set_threshold(YOUNG_THRESHOLD, 1, 10 if allowed else 2**30)

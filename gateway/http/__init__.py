@@ -1,1 +1,1 @@
-"""The HTTP interface: one file for each group of routes."""
+"""The HTTP interface: the routes, and the authentication and body reading that they share."""

@@ -10,7 +10,13 @@ from litestar.types import Receive, Scope
 from gateway.http.auth import AnyRequest, get_header
 from gateway.http.large_bodies import LargeBodies
 from policies.errors import BadRequest
-from policies.request.json_body import MAX_BYTES, PIECE_BYTES, JsonReader, TooLarge, read_object
+from policies.request.json_body import (
+    MAX_BODY_BYTES,
+    PIECE_BYTES,
+    JsonReader,
+    TooLarge,
+    read_object,
+)
 from providers.scheduling.yielding import Yielder
 
 LARGE_BYTES = 4 * PIECE_BYTES
@@ -25,7 +31,7 @@ _large_bodies = LargeBodies()  # One for the process, like its garbage collector
 async def read_json(request: AnyRequest) -> dict[str, Any]:
     """Read and parse the body: a small one at once, any other in pieces as it arrives."""
     announced = int(get_header(request.scope, b"content-length") or 0)
-    if announced > MAX_BYTES:
+    if announced > MAX_BODY_BYTES:
         raise TooLarge
     try:
         async with asyncio.timeout(MAX_UPLOAD_S):
@@ -85,7 +91,7 @@ async def drain_body(scope: Scope, receive: Receive) -> None:
     """
     if _ALL_READ in scope["state"]:
         return
-    missing = min(int(get_header(scope, b"content-length") or MAX_BYTES), MAX_BYTES)
+    missing = min(int(get_header(scope, b"content-length") or MAX_BODY_BYTES), MAX_BODY_BYTES)
     with suppress(TimeoutError):
         async with asyncio.timeout(MAX_DRAIN_S):
             while missing > 0:

@@ -1,17 +1,20 @@
-"""Caps the large bodies in one process, and keeps their millions of objects from pausing it."""
+"""Caps the bytes of large bodies in flight, and keeps their objects from blocking the loop.
+
+A 30 MB body can hold millions of objects. Freeing them at once, or walking them in a full garbage
+collection, would each pause every other request for about 0.3 s.
+"""
 
 import asyncio
 
 from litestar.exceptions import ServiceUnavailableException
 
 from gateway.environment.gc_tuning import allow_full_collections
-from policies.request.json_body import MAX_BYTES, JsonReader
+from policies.request.json_body import MAX_BODY_BYTES, JsonReader
 from providers.scheduling.yielding import Yielder
 
-MAX_BYTES_IN_FLIGHT = 3 * MAX_BYTES
-TENANT_BYTES_IN_FLIGHT = 2 * MAX_BYTES
-# With more than this in flight, a full garbage collection would be a long pause.
-COLLECTABLE_BYTES = 8 * 2**20
+MAX_BYTES_IN_FLIGHT = 3 * MAX_BODY_BYTES
+MAX_BYTES_PER_TENANT = 2 * MAX_BODY_BYTES
+MAX_BYTES_FOR_FULL_GC = 8 * 2**20
 
 
 class LargeBodies:
@@ -21,13 +24,13 @@ class LargeBodies:
         self._releasing: set[asyncio.Task[None]] = set()
 
     def hold(self, reader: JsonReader, tenant: str, size: int) -> None:
-        """Count a body until the current task, which is its request, is over."""
+        """Count a body until its request's task ends, or refuse it with 503."""
         held = self._held | {reader: (tenant, size)}
         own = sum(size for owner, size in held.values() if owner == tenant)
         tenants = len({owner for owner, _ in held.values()})
         # However much others hold, a tenant gets an equal share, up to the largest body's size.
-        guaranteed = min(MAX_BYTES_IN_FLIGHT / tenants, MAX_BYTES)
-        if own > (guaranteed if _total(held) > MAX_BYTES_IN_FLIGHT else TENANT_BYTES_IN_FLIGHT):
+        guaranteed = min(MAX_BYTES_IN_FLIGHT / tenants, MAX_BODY_BYTES)
+        if own > (guaranteed if _total(held) > MAX_BYTES_IN_FLIGHT else MAX_BYTES_PER_TENANT):
             raise ServiceUnavailableException(
                 "Too many large requests are in flight; send this one again in a moment.",
                 headers={"Retry-After": "1"},
@@ -35,7 +38,7 @@ class LargeBodies:
         if reader not in self._held and (task := asyncio.current_task()):
             task.add_done_callback(lambda _: self._start_releasing(reader))
         self._held = held
-        allow_full_collections(_total(held) < COLLECTABLE_BYTES)
+        allow_full_collections(_total(held) < MAX_BYTES_FOR_FULL_GC)
 
     def _start_releasing(self, reader: JsonReader) -> None:
         task = asyncio.create_task(self._release(reader))
@@ -43,14 +46,14 @@ class LargeBodies:
         task.add_done_callback(self._releasing.discard)
 
     async def _release(self, reader: JsonReader) -> None:
-        """Freeing it all at once would be as long a pause as parsing it."""
+        """Free a body piece by piece, so that other requests run meanwhile."""
         pieces, yielder = reader.pieces, Yielder()
-        reader.forget()
+        reader.clear()
         while pieces:
             pieces.pop()
             await yielder.maybe_yield()
         del self._held[reader]
-        allow_full_collections(_total(self._held) < COLLECTABLE_BYTES)
+        allow_full_collections(_total(self._held) < MAX_BYTES_FOR_FULL_GC)
 
 
 def _total(held: dict[JsonReader, tuple[str, int]]) -> int:

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any
 
 import msgspec
-from litestar import Litestar
-from litestar.openapi import OpenAPIConfig
+from litestar import Litestar, post
+from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import (
     Components,
     Example,
@@ -26,6 +26,8 @@ from litestar.openapi.spec import (
 from litestar.types import ControllerRouterHandler
 from pydantic import BaseModel
 
+from gateway.http.responses import Error
+
 NEEDS_KEY: list[dict[str, list[str]]] = [{"key": []}]
 
 INTRODUCTION = (
@@ -35,6 +37,15 @@ INTRODUCTION = (
     "key out. An error is JSON with a `message` that names the field and the fix."
 )
 _TEXT = Schema(type=OpenAPIType.STRING)
+_MEANINGS = {
+    400: "The request is wrong. The message names the field and the fix.",
+    401: "The key is missing or unknown.",
+    403: "The gateway has no keys, and a page of another site called it from a browser.",
+    404: "There is no such thing.",
+    413: "The body is larger than 32 MB.",
+    429: "A limit of the tenant's is reached. `Retry-After` says when to come back.",
+    503: "The worker is overloaded, or a store is down. Try again after `Retry-After`.",
+}
 
 
 def build_document(routes: Sequence[ControllerRouterHandler]) -> dict[str, Any]:
@@ -48,19 +59,19 @@ def build_document(routes: Sequence[ControllerRouterHandler]) -> dict[str, Any]:
     )
     described = Litestar(routes, openapi_config=config, logging_config=None)
     document: dict[str, Any] = described.openapi_schema.to_schema()
-    document["paths"] = _in_steady_order(document["paths"])
-    _add_answers(document)
+    document["paths"] = _sort_paths(document["paths"])
+    _add_example_responses(document)
     return document
 
 
-def _in_steady_order(paths: dict[str, Any]) -> dict[str, Any]:
-    """Litestar keeps a handler's paths in a set. This puts the latest version first."""
+def _sort_paths(paths: dict[str, Any]) -> dict[str, Any]:
+    """Put each handler's latest version first. Litestar keeps its paths in a set, in no order."""
     handlers = groupby(paths, lambda path: [one["summary"] for one in paths[path].values()])
     return {path: paths[path] for _, own in handlers for path in sorted(own, reverse=True)}
 
 
-def _add_answers(document: dict[str, Any]) -> None:
-    """answers.json has, by a route's summary, what the gateway said to each example request."""
+def _add_example_responses(document: dict[str, Any]) -> None:
+    """Add the recorded responses to the example requests, which answers.json holds by summary."""
     answers = msgspec.json.decode(files("gateway.http.docs").joinpath("answers.json").read_bytes())
     for operations in document["paths"].values():
         for operation in operations.values():
@@ -70,45 +81,75 @@ def _add_answers(document: dict[str, Any]) -> None:
                 success["content"]["application/json"]["examples"] = examples
 
 
-def taking(
+def documented_errors(*statuses: int, shape: type = Error) -> dict[int, ResponseSpec]:
+    return {
+        status: ResponseSpec(shape, description=_MEANINGS[status], generate_examples=False)
+        for status in statuses
+    }
+
+
+def json_post(
+    path: str | Sequence[str],
+    summary: str,
     model: type[BaseModel],
     examples: Mapping[str, object],
     *,
-    reads: Mapping[str, str] = {},
+    status: int = 200,
+    returns: Any = None,
+    error: type = Error,
+    request_headers: Mapping[str, str] = {},
     query: Mapping[str, str] = {},
-    sets: Mapping[str, str] = {},
-) -> type[Operation]:
-    """An `operation_class` for a route whose body is this model, and its headers' meanings."""
+    response_headers: Mapping[str, str] = {},
+    **options: Any,
+) -> post:
+    """Litestar's `@post`, documented as needing a key and taking `model` as its body.
+
+    A handler that answers through `json_response` gives the type of its content as `returns`.
+    Headers and query parameters are given as names with their descriptions.
+    """
 
     @dataclass
     class WithBody(Operation):
         def __post_init__(self) -> None:
             schema = model.model_json_schema()
             content = OpenAPIMediaType(
-                schema=_inlined(schema, schema.pop("$defs", {})),
+                schema=_inline_refs(schema, schema.pop("$defs", {})),
                 examples={name: Example(value=value) for name, value in examples.items()},
             )
             self.request_body = RequestBody({"application/json": content}, required=True)
             self.parameters = [
                 *(self.parameters or ()),
-                *(Parameter(name, "header", _TEXT, meaning) for name, meaning in reads.items()),
-                *(Parameter(name, "query", _TEXT, meaning) for name, meaning in query.items()),
+                *(Parameter(name, "header", _TEXT, text) for name, text in request_headers.items()),
+                *(Parameter(name, "query", _TEXT, text) for name, text in query.items()),
             ]
             success = (self.responses or {}).get("200")
             if isinstance(success, OpenAPIResponse):
                 success.headers = {
-                    name: OpenAPIHeader(_TEXT, description=meaning)
-                    for name, meaning in sets.items()
+                    name: OpenAPIHeader(_TEXT, description=text)
+                    for name, text in response_headers.items()
                 }
 
-    return WithBody
+    responses = documented_errors(400, 401, 403, 413, 429, 503, shape=error)
+    if returns:
+        responses[status] = ResponseSpec(
+            returns, description="Best first.", generate_examples=False
+        )
+    return post(
+        path,
+        status_code=status,
+        summary=summary,
+        operation_class=WithBody,
+        responses=responses,
+        security=NEEDS_KEY,
+        **options,
+    )
 
 
-def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
+def _inline_refs(schema: Any, definitions: dict[str, Any]) -> Any:
     if isinstance(schema, list):
-        return [_inlined(part, definitions) for part in schema]
+        return [_inline_refs(part, definitions) for part in schema]
     if not isinstance(schema, dict):
         return schema
     parts = dict(schema)
     named = definitions[parts.pop("$ref").rpartition("/")[2]] if "$ref" in parts else {}
-    return {key: _inlined(part, definitions) for key, part in (named | parts).items()}
+    return {key: _inline_refs(part, definitions) for key, part in (named | parts).items()}

@@ -6,7 +6,6 @@ from typing import Any
 import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
-from litestar.openapi import ResponseSpec
 from litestar.serialization import encode_json
 from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec import Struct
@@ -22,17 +21,6 @@ class Error(Struct):
     message: str
 
 
-_MEANINGS = {
-    400: "The request is wrong. The message names the field and the fix.",
-    401: "The key is missing or unknown.",
-    403: "The gateway has no keys, and a page of another site called it from a browser.",
-    404: "There is no such thing.",
-    413: "The body is larger than 32 MB.",
-    429: "A limit of the tenant's is reached. `Retry-After` says when to come back.",
-    503: "The worker is overloaded, or a store is down. Try again after `Retry-After`.",
-}
-
-
 def json_response(content: object, headers: Mapping[str, str] = {}, status: int = 200) -> ASGIApp:
     """Make a response for the search routes, where Litestar's `Response` takes too long."""
     body = encode_json(content)
@@ -46,19 +34,9 @@ def json_response(content: object, headers: Mapping[str, str] = {}, status: int 
     return respond
 
 
-def documented_success(shape: Any) -> dict[int, ResponseSpec]:
-    """Declare what a handler sends through `json_response`, for the OpenAPI document."""
-    return {200: ResponseSpec(shape, description="Best first.", generate_examples=False)}
-
-
-def documented_errors(*statuses: int, shape: type[Struct] = Error) -> dict[int, ResponseSpec]:
-    return {
-        status: ResponseSpec(shape, description=_MEANINGS[status], generate_examples=False)
-        for status in statuses
-    }
-
-
-def describe(request: Request[Any, Any, Any], error: Exception) -> tuple[int, str, dict[str, str]]:
+def describe_error(
+    request: Request[Any, Any, Any], error: Exception
+) -> tuple[int, str, dict[str, str]]:
     """The status, message and headers for an error."""
     match error:
         case TooLarge():
@@ -77,5 +55,5 @@ def describe(request: Request[Any, Any, Any], error: Exception) -> tuple[int, st
 
 
 def error_response(request: Request[Any, Any, Any], error: Exception) -> Response[Error]:
-    status, message, headers = describe(request, error)
+    status, message, headers = describe_error(request, error)
     return Response(Error(message), status_code=status, headers=headers)

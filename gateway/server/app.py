@@ -16,7 +16,7 @@ from gateway.console.access import ConsoleAccess
 from gateway.console.page import console_router
 from gateway.console.routes import console_api
 from gateway.console.traffic import traffic_figures
-from gateway.environment.gc_tuning import exempt_start_up
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.http.compat.routes import rerank_route
 from gateway.http.database_calls import DatabaseCalls
 from gateway.http.docs.routes import docs_routes
@@ -108,4 +108,4 @@ def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler
 
 async def _tune_gc_when_started(gateway: Gateway) -> None:
     await gateway.registry.start()  # Providers import their libraries as they start.
-    exempt_start_up()
+    freeze_start_up_objects()

@@ -1,11 +1,13 @@
 """JSON from callers, checked against the limits and parsed as it arrives.
 
-Parsing a large body in one call would hold the interpreter for up to a second, in a thread as much
-as on the event loop. So it is cut at commas into pieces. Each piece is made whole with the
-brackets that are open around it, parsed, and grafted onto what came before.
+Parsing a large body in one call would hold the GIL for up to a second, in a thread as much as on
+the event loop. So it is cut at commas into pieces. Each piece is wrapped in the brackets that are
+open around it, parsed by msgspec, and merged into what came before. Splitting with `msgspec.Raw`
+would be simpler, but it needs the whole body first, and takes half a second on one long list.
 """
 
 import re
+from codecs import BOM_UTF8
 from itertools import islice
 from typing import Any
 
@@ -17,10 +19,10 @@ from policies.errors import BadRequest
 from policies.items.fields import levels_in
 from policies.request.candidates import MAX_CANDIDATES, TOO_MANY
 
-MAX_BYTES = 32 * 2**20
+MAX_BODY_BYTES = 32 * 2**20
 MAX_DEPTH = 32
 MAX_KEYS = 100_000
-"""In one object. A larger one would hold the interpreter whenever its table grows."""
+"""In one object. Resizing a larger one's hash table would block the event loop."""
 PIECE_BYTES = 128 * 2**10
 
 Marks = NDArray[np.uint8]
@@ -32,11 +34,11 @@ _DEPTH_CHANGE = np.zeros(256, np.intp)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 _CLOSERS = bytes.maketrans(b"[{", b"]}")
 _CONTINUED = "\0continued"
-"""The key under which a piece carries on the value that the last one left open."""
+"""A placeholder key. Under it a piece continues the value that the previous piece left open."""
 _REOPEN_OBJECT = b"{" + msgspec.json.encode(_CONTINUED) + b":"
 _REPEATED_KEY = "The body repeats a key within one object; send it once."
 _TOO_DEEP = f"The body is nested deeper than {MAX_DEPTH} levels; flatten it."
-_HALF_EMOJI = re.compile(
+_LONE_SURROGATE = re.compile(
     rb"\\u(?:d[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\u)d[c-f]..)", re.IGNORECASE
 )
 
@@ -44,7 +46,7 @@ _HALF_EMOJI = re.compile(
 class TooLarge(BadRequest):
     def __init__(self) -> None:
         super().__init__(
-            f"The body is larger than {MAX_BYTES // 2**20} MB; "
+            f"The body is larger than {MAX_BODY_BYTES // 2**20} MB; "
             "send fewer candidates, or only the fields that the policy reads."
         )
 
@@ -100,10 +102,12 @@ class _Scanner:
 
 
 class JsonReader:
+    """An incremental parser: `feed` it each chunk of a body, then `finish`."""
+
     def __init__(self, piece_bytes: int = PIECE_BYTES) -> None:
         self.size = 0
         self.pieces: list[object] = []
-        """They share their contents with the result. Whoever drops them last frees those."""
+        """References to the result's contents, so that the caller can free it piece by piece."""
         self._piece_bytes = piece_bytes
         self._scanner = _Scanner()
         self._parsed_to = 0
@@ -113,9 +117,9 @@ class JsonReader:
         self._containers: list[Any] = []  # The list or dict for each of them.
 
     def feed(self, chunk: bytes) -> None:
-        """The time that this takes follows the chunk's size, unless a long string ends in it."""
+        """Scan a chunk, and parse up to its last comma once a piece's worth has arrived."""
         self.size += len(chunk)
-        if self.size > MAX_BYTES:
+        if self.size > MAX_BODY_BYTES:
             raise TooLarge
         if not chunk:
             return
@@ -135,11 +139,11 @@ class JsonReader:
     def finish(self) -> dict[str, Any]:
         self._parse(self._unparsed, b"")
         body: dict[str, Any] = self._containers[0]
-        self.forget()
+        self.clear()
         return body
 
-    def forget(self) -> None:
-        """Let go of everything but the pieces."""
+    def clear(self) -> None:
+        """Drop every reference to the body, except `pieces`."""
         self._unparsed, self._unparsed_marks, self._containers = [], [], []
 
     def _parse(self, chunks: list[bytes], still_open: bytes) -> None:
@@ -147,7 +151,7 @@ class JsonReader:
         text = b"".join([head, *chunks, still_open[::-1].translate(_CLOSERS)])
         piece = _decode_object(text, self._parsed_to - len(head))
         if self._containers:
-            self._graft(piece)
+            self._merge(piece)
         containers = [self._containers[0] if self._containers else piece]
         for bracket in still_open[1:]:
             outer = containers[-1]
@@ -157,7 +161,8 @@ class JsonReader:
             containers.append(inner)
         self._open, self._containers = still_open, containers
 
-    def _graft(self, piece: Any) -> None:
+    def _merge(self, piece: Any) -> None:
+        """Add a piece's values to the open containers, from the outermost inwards."""
         for container in self._containers:
             self.pieces.append(piece)
             is_object = isinstance(piece, dict)
@@ -172,6 +177,7 @@ class JsonReader:
 
 
 def _open_after(open_before: bytes, parts: list[Marks]) -> bytes:
+    """The brackets that are still open after these marks."""
     marks = np.concatenate(parts)
     changes = _DEPTH_CHANGE[marks]
     depths = changes.cumsum() + len(open_before)
@@ -184,31 +190,29 @@ def _open_after(open_before: bytes, parts: list[Marks]) -> bytes:
 
 
 def _decode_object(text: bytes, offset: int) -> dict[str, Any]:
-    if not isinstance(decoded := _decode(text, offset), dict):
+    """Parse one JSON object. `offset` turns a position in `text` into one in the whole body."""
+    text = text.removeprefix(BOM_UTF8)
+    try:
+        try:
+            decoded = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            # Replace lone surrogates: JavaScript and Java leave them when they cut an emoji in two.
+            mended, count = _LONE_SURROGATE.subn(rb"\\ufffd", text.replace(b"\\\\", rb"\u005c"))
+            if not count:
+                raise
+            decoded = msgspec.json.decode(mended)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        reason = re.sub(r"(?<=byte )\d+(?=\))", lambda at: str(int(at[0]) + offset), str(error))
+        raise BadRequest(f"The body is not valid JSON in UTF-8: {reason}") from None
+    if not isinstance(decoded, dict):
         raise BadRequest("The body should be a JSON object, in braces.")
     return decoded
 
 
-def _decode(text: bytes, offset: int) -> object:
-    text = text.removeprefix(b"\xef\xbb\xbf")
-    try:
-        try:
-            return msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            # Text cut through an emoji, as JavaScript and Java do it, must not fail a search.
-            mended, halves = _HALF_EMOJI.subn(rb"\\ufffd", text.replace(b"\\\\", rb"\u005c"))
-            if not halves:
-                raise
-            return msgspec.json.decode(mended)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        reason = re.sub(r"(?<=byte )\d+(?=\))", lambda at: str(int(at[0]) + offset), str(error))
-        raise BadRequest(f"The body is not valid JSON in UTF-8: {reason}") from None
-
-
 def read_object(body: bytes) -> dict[str, Any]:
-    """All at once: for a small body, or where nothing else waits."""
+    """Parse a body in one step. Use it for a small body, or where no event loop waits."""
     if len(body) > PIECE_BYTES:
-        reader = JsonReader(piece_bytes=MAX_BYTES)
+        reader = JsonReader(piece_bytes=MAX_BODY_BYTES)
         reader.feed(body)
         return reader.finish()
     # Scanning would take longer than parsing. A small body's lists are counted where they are read.

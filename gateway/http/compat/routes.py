@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qsl
 
-from litestar import Response, post
+from litestar import Response
 from litestar.exceptions import ServiceUnavailableException
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp
@@ -12,8 +12,11 @@ from gateway.http.auth import AnyRequest, check_rate_limit, get_header, require_
 from gateway.http.body import cancel_on_disconnect, read_json
 from gateway.http.compat.request import Rerank
 from gateway.http.compat.response import HEADERS, Reranked, TeiResult, build_body, build_headers
-from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.http.responses import describe, documented_errors, documented_success, json_response
+from gateway.http.openapi import json_post
+from gateway.http.responses import (
+    describe_error,
+    json_response,
+)
 from gateway.quotas.rate_limits import RateLimits
 from gateway.serving.service import RankService
 from gateway.telemetry.request_telemetry import arrival_time
@@ -62,22 +65,22 @@ class RerankError(Struct):
 
 
 def _error_response(request: AnyRequest, error: Exception) -> Response[RerankError]:
-    status, message, headers = describe(request, error)
+    status, message, headers = describe_error(request, error)
     body = RerankError(message, message, message, TEI_ERROR_TYPES.get(status, "Validation"))
     return Response(body, status_code=status, headers=headers)
 
 
 def rerank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHandler:
-    @post(
+    @json_post(
         RERANK_PATHS,
-        status_code=200,
-        summary="Rerank as Cohere, Jina or TEI would",
-        operation_class=taking(
-            Rerank, EXAMPLES, reads=READ_HEADERS, query=PARAMETERS, sets=HEADERS
-        ),
-        responses=documented_success(Reranked | list[TeiResult])
-        | documented_errors(400, 401, 403, 413, 429, 503, shape=RerankError),
-        security=NEEDS_KEY,
+        "Rerank as Cohere, Jina or TEI would",
+        Rerank,
+        EXAMPLES,
+        returns=Reranked | list[TeiResult],
+        error=RerankError,
+        request_headers=READ_HEADERS,
+        query=PARAMETERS,
+        response_headers=HEADERS,
         exception_handlers={Exception: _error_response},
     )
     async def rerank(request: AnyRequest) -> ASGIApp:
@@ -98,11 +101,9 @@ def rerank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHand
             max_tokens_per_doc=asked.max_tokens_per_doc,
             needs_scores=tenant.policy.compat.on_failure == "error",
         )
-        call = RankCall(
-            tenant, asked.to_rank_request(tenant.policy, _user_id(request), locale), options
-        )
+        sent = asked.to_rank_request(tenant.policy, _user_id(request), locale)
         with cancel_on_disconnect(request):
-            served = await service.rank(call)
+            served = await service.rank(RankCall(tenant, sent, options))
         headers = build_headers(served.response)
         if served.run.refused:
             raise ServiceUnavailableException(_explain_no_scores(served.response), headers=headers)

@@ -2,19 +2,19 @@
 
 from typing import Annotated
 
-from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 from pydantic import Field
 
 from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
 from gateway.http.body import read_json
-from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.http.responses import documented_errors
+from gateway.http.openapi import json_post
 from gateway.quotas.rate_limits import RateLimits
 from policies.expansion.model import Expansion
 from policies.request.search import RequestModel
 from policies.request.validation import validate
+
+EXAMPLES = {"Slang": {"query": "tekkies", "locale": "en-ZA"}}
 
 
 class ExpandRequest(RequestModel):
@@ -30,14 +30,7 @@ class Expansions(Struct):
 
 
 def expand_route(rate_limits: RateLimits) -> HTTPRouteHandler:
-    @post(
-        "/v1/expand",
-        status_code=200,
-        summary="Expand a query",
-        operation_class=taking(ExpandRequest, {"Slang": {"query": "tekkies", "locale": "en-ZA"}}),
-        responses=documented_errors(400, 401, 403, 413, 429, 503),
-        security=NEEDS_KEY,
-    )
+    @json_post("/v1/expand", "Expand a query", ExpandRequest, EXAMPLES)
     async def expand(request: AnyRequest) -> Expansions:
         """Queries that led shoppers to the same products, best first. None without a model."""
         tenant = require_tenant(request)

@@ -11,8 +11,7 @@ from litestar.params import PathParameter, QueryParameter
 from gateway.experiments.runner import ExperimentRunner
 from gateway.http.auth import AnyRequest, require_tenant
 from gateway.http.database_calls import DatabaseCalls
-from gateway.http.openapi import NEEDS_KEY
-from gateway.http.responses import documented_errors
+from gateway.http.openapi import NEEDS_KEY, documented_errors
 from gateway.reports.experiments.report import ExperimentReport
 from gateway.reports.runner import ReportRunner
 from gateway.tenants.directory import TenantDirectory
@@ -20,9 +19,7 @@ from policies.config.references import unknown
 from policies.errors import BadRequest
 from policies.ranker import Tenant
 
-TenantName = Annotated[
-    str | None, QueryParameter(description="With the admin key: whose experiment.")
-]
+Owner = Annotated[str | None, QueryParameter(description="With the admin key: whose experiment.")]
 
 
 def experiment_route(
@@ -38,7 +35,7 @@ def experiment_route(
         security=NEEDS_KEY,
     )
     async def experiment(
-        request: AnyRequest, name: Annotated[str, PathParameter()], tenant: TenantName = None
+        request: AnyRequest, name: Annotated[str, PathParameter()], tenant: Owner = None
     ) -> ExperimentReport:
         """Relevance, latency and cost of both sides. The verdict holds however often you look."""
         caller = None if request.user.is_admin else require_tenant(request)

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 from pydantic import Field, ValidationError
@@ -11,8 +10,7 @@ from pydantic import Field, ValidationError
 from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
 from gateway.http.body import read_json
 from gateway.http.database_calls import DatabaseCalls
-from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.http.responses import documented_errors
+from gateway.http.openapi import json_post
 from gateway.quotas.rate_limits import RateLimits
 from gateway.storage import erasure
 from gateway.storage.database import Database
@@ -43,17 +41,12 @@ class Erased(Struct):
 
 
 CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
+EVENTS = {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}
+ERASURES = {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}
 
 
 def feedback_route(store: FeedbackStore, rate_limits: RateLimits) -> HTTPRouteHandler:
-    @post(
-        "/v1/feedback",
-        status_code=202,
-        summary="Report clicks, carts and purchases",
-        operation_class=taking(Feedback, {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}),
-        responses=documented_errors(400, 401, 403, 413, 429, 503),
-        security=NEEDS_KEY,
-    )
+    @json_post("/v1/feedback", "Report clicks, carts and purchases", Feedback, EVENTS, status=202)
     async def feedback(request: AnyRequest) -> Accepted:
         """Answers once the events are stored. Those with an `event_id` are safe to send again."""
         tenant = require_tenant(request)
@@ -77,16 +70,7 @@ async def _read_events(body: dict[str, Any]) -> list[FeedbackEvent]:
 
 
 def erase_route(database: Database, erasures: DatabaseCalls) -> HTTPRouteHandler:
-    @post(
-        "/v1/users/erase",
-        status_code=200,
-        summary="Erase a user or a session",
-        operation_class=taking(
-            Erasure, {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}
-        ),
-        responses=documented_errors(400, 401, 403, 413, 429, 503),
-        security=NEEDS_KEY,
-    )
+    @json_post("/v1/users/erase", "Erase a user or a session", Erasure, ERASURES)
     async def erase(request: AnyRequest) -> Erased:
         """Removes them from the request log, captures, feedback and shadow results."""
         tenant = require_tenant(request)

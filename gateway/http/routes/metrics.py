@@ -6,8 +6,7 @@ from litestar import Response, get
 from litestar.handlers import HTTPRouteHandler
 
 from gateway.http.auth import AnyRequest, is_browser, refuse_other_sites, unauthorized
-from gateway.http.openapi import NEEDS_KEY
-from gateway.http.responses import documented_errors
+from gateway.http.openapi import NEEDS_KEY, documented_errors
 from gateway.tenants.config.checks import is_loopback
 from gateway.tenants.directory import TenantDirectory
 

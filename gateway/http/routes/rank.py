@@ -1,13 +1,12 @@
 """`POST /v1/rank`."""
 
-from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp
 
 from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
 from gateway.http.body import cancel_on_disconnect, read_json
-from gateway.http.openapi import NEEDS_KEY, taking
-from gateway.http.responses import documented_errors, documented_success, json_response
+from gateway.http.openapi import json_post
+from gateway.http.responses import json_response
 from gateway.quotas.rate_limits import RateLimits
 from gateway.serving.service import RankService
 from gateway.telemetry.request_telemetry import arrival_time
@@ -48,15 +47,7 @@ EXAMPLES = {
 
 
 def rank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHandler:
-    @post(
-        "/v1/rank",
-        status_code=200,
-        summary="Rank candidates",
-        operation_class=taking(RankRequest, EXAMPLES),
-        responses=documented_success(RankResponse)
-        | documented_errors(400, 401, 403, 413, 429, 503),
-        security=NEEDS_KEY,
-    )
+    @json_post("/v1/rank", "Rank candidates", RankRequest, EXAMPLES, returns=RankResponse)
     async def rank(request: AnyRequest) -> ASGIApp:
         """Runs the candidates through the tenant's policy, and answers within its deadline."""
         options = RunOptions(arrival_time(), pageable=True)

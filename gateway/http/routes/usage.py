@@ -9,8 +9,7 @@ from litestar.params import QueryParameter
 
 from gateway.http.auth import AnyRequest, require_tenant
 from gateway.http.database_calls import DatabaseCalls
-from gateway.http.openapi import NEEDS_KEY
-from gateway.http.responses import documented_errors
+from gateway.http.openapi import NEEDS_KEY, documented_errors
 from gateway.quotas.ledger import SqlLedger
 from gateway.reports.usage import Dimension, UsageReport, usage_report
 from policies.config.references import unknown
@@ -46,10 +45,8 @@ def usage_route(ledger: SqlLedger, calls: DatabaseCalls) -> HTTPRouteHandler:
             if name not in DIMENSIONS:
                 raise BadRequest(f"group_by: {unknown('dimension', name, DIMENSIONS)}")
         today = datetime.combine(datetime.now(UTC), time(), UTC)
-        since, until = (
-            _parse_time("from", start) or today,
-            _parse_time("to", to) or today + timedelta(days=1),
-        )
+        since = _parse_time("from", start) or today
+        until = _parse_time("to", to) or today + timedelta(days=1)
         if until <= since:
             raise BadRequest("to: should be after `from`; each is today unless you give it")
         async with calls.one_at_a_time(tenant):
