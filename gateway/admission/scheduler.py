@@ -6,6 +6,8 @@ work. Iterations stay short, and the backlog waits here, where it can be measure
 """
 
 import asyncio
+import gc
+import math
 import time
 from collections import deque
 from collections.abc import Hashable
@@ -26,6 +28,9 @@ HEAVY_REQUEST_S = 0.005
 MAX_ITERATION_S = 0.05
 """Any more is a pause of the process, which says nothing about load and is not counted as wait."""
 SHED_INTERVAL_S = 0.01
+SURGE = 32
+"""This many waiting requests may be the start of a flood."""
+SURGE_S = 0.7
 SMOOTHING = 0.1
 
 _by_use = attrgetter("used_s")
@@ -80,6 +85,7 @@ class Scheduler:
         self._ticked = 0.0
         self._paused_s = 0.0
         self._shed_at = 0.0
+        self._surged_at = -math.inf
         self._start_interval_s = 0.0
         self._last_start = 0.0
 
@@ -113,6 +119,8 @@ class Scheduler:
         if not self._waiting:
             self._last_start = now
         self._waiting += 1
+        if self._waiting == SURGE:
+            self._postpone_garbage_collection(now)
         self._enlist(share)
         return queue.add(now)
 
@@ -129,6 +137,16 @@ class Scheduler:
         share.charge(now - self.step_began)
         if not share.is_heavy:
             self._last_light, self._light_ran = share, now
+
+    def _postpone_garbage_collection(self, now: float) -> None:
+        """A surge's objects would set off a collection of up to 100 ms, at the worst moment.
+
+        They are freed within a deadline anyway. The collector is on for most of any stretch.
+        """
+        if now > self._surged_at + 3 * SURGE_S and gc.isenabled():
+            self._surged_at = now
+            gc.disable()
+            asyncio.get_running_loop().call_later(SURGE_S, gc.enable, context=self._context)
 
     def _enlist(self, share: Share) -> None:
         self._level(share)

@@ -22,8 +22,9 @@ def simulate(arrivals, *, deadline_s=0.3, policy_s=None, service_s=0.1):
             refused.append(now - queue.waiters[0][0])
             queue.pop(admitted=False)
         if queue.waiters:
-            served.append(now - queue.waiters[0][0])
+            ends = queue.waiters[0], queue.waiters[-1]
             queue.pop(admitted=True)
+            served.append(next(now - arrived for arrived, waiter in ends if waiter.done()))
             queue.costs.append(0.001)
             queue.record(now, deadline_s, service_s)
     return served, refused
@@ -69,3 +70,9 @@ async def test_a_backlog_that_shrank_a_little_and_then_stood_is_shed():
 async def test_shedding_ends_with_the_overload():
     overload = steady(3, seconds=1)
     assert len(simulate(overload + Counter({2500: 200}))[1]) == len(simulate(overload)[1])
+
+
+@pytest.mark.parametrize("times", [1.2, 2, 5])
+async def test_no_turn_goes_to_a_request_that_is_too_late_as_overload_begins(times):
+    served, _ = simulate(steady(times, seconds=2))
+    assert max(served) < 0.2

@@ -41,7 +41,8 @@ class Worker:
 
 
 @pytest.fixture
-async def worker(monkeypatch):
+async def worker(monkeypatch, request):
+    request.addfinalizer(gc.enable)  # A test may end before the scheduler turns it on again.
     made = Worker()
 
     def monotonic():
@@ -121,3 +122,11 @@ async def test_a_cancelled_task_is_freed_without_the_collector(worker):
         assert held() is None
     finally:
         gc.enable()
+
+
+async def test_a_surge_postpones_garbage_collection_for_a_moment(worker, monkeypatch):
+    monkeypatch.setattr(scheduling, "SURGE_S", 0.2)
+    await worker.send(100, "shop", 0.0001)
+    assert not gc.isenabled()
+    await asyncio.sleep(0.3)
+    assert gc.isenabled()
