@@ -13,7 +13,7 @@ from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
 from gateway.environment.errors import UsageError
-from gateway.server.app import Launch, create_app
+from gateway.server.app import ServeOptions, create_app
 from gateway.server.workers import FORKS, supervise
 from gateway.storage.database import Database
 from gateway.storage.redis_link import RedisLink
@@ -58,23 +58,23 @@ def command(
         Processes, which divide the cores and the rate limits between them.
     """
     configure_logs()
-    launch = Launch(config, data, host, workers)
-    loaded = _servable(launch)
+    options = ServeOptions(config, data, host, workers)
+    loaded = _servable(options)
     address = _free_address(host, port)
-    asyncio.run(_check_stores(loaded, launch))
+    asyncio.run(_check_stores(loaded, options))
     for warning in (*unreachable_timeouts(loaded), *unset_secrets(loaded)):
         log.warning("check the configuration", mistake=str(warning))
     log.info("serving", url=f"http://{host}:{port}", tenants=list(loaded.policies), data=str(data))
     log_crashes()
     with shared_folder() if workers > 1 else nullcontext() as shared:
-        launch = replace(launch, shared=shared)
-        supervise(partial(_worker_app, launch, loaded if FORKS else None), address, port, workers)
+        options = replace(options, shared=shared)
+        supervise(partial(_worker_app, options, loaded if FORKS else None), address, port, workers)
 
 
-def _servable(launch: Launch) -> Config:
-    config = load_config(launch.folder)
+def _servable(options: ServeOptions) -> Config:
+    config = load_config(options.folder)
     mistakes = config.all_mistakes() or [
-        *open_tenants(config, launch.host),
+        *open_tenants(config, options.host),
         *key_mistakes(config),
         *unset_stores(config),
     ]
@@ -96,7 +96,7 @@ def _free_address(host: str, port: int) -> str:
     return str(address[0])
 
 
-async def _check_stores(config: Config, launch: Launch) -> None:
+async def _check_stores(config: Config, options: ServeOptions) -> None:
     """Once, here, so that a store that can never work stops the start with a clear message."""
     if redis_url := secret(config.settings.redis_url_env):
         redis = RedisLink(redis_url)
@@ -104,13 +104,13 @@ async def _check_stores(config: Config, launch: Launch) -> None:
             await redis.verify()
         finally:
             await redis.close()
-    database = Database.at(launch.data, secret(config.settings.database_url_env))
+    database = Database.at(options.data, secret(config.settings.database_url_env))
     try:
         await database.verify()
     finally:
         await database.close()
 
 
-def _worker_app(launch: Launch, at_start: Config | None) -> Litestar:
+def _worker_app(options: ServeOptions, at_start: Config | None) -> Litestar:
     """A forked worker begins with what `serve` read, and applies later edits before it serves."""
-    return create_app(at_start or _servable(launch), launch)
+    return create_app(at_start or _servable(options), options)

@@ -1,4 +1,4 @@
-"""Reading a request's body, and noticing when its sender has gone."""
+"""Reads a request's body, and detects that its client has disconnected."""
 
 import asyncio
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ async def _read_whole(request: AnyRequest, missing: int) -> bytes:
     while (chunk := await _next_chunk(request)) is not None:
         chunks.append(chunk)
         missing -= len(chunk)
-        if chunk and not missing:  # Saves a round trip to the server's thread for the empty end.
+        if chunk and not missing:  # Skip the final empty message, which costs a thread switch.
             request.scope["state"][_ALL_READ] = True
     return b"".join(chunks)
 
@@ -76,7 +76,7 @@ async def _next_chunk(request: AnyRequest) -> bytes | None:
 
 
 def keeps_connection(scope: Scope) -> bool:
-    """Whether `drain_body` can be trusted to leave the connection fit for another request."""
+    """Whether the connection can be kept alive: the body was read, or is small enough to drain."""
     if _ALL_READ in (state := scope["state"]):  # Reading has ended, or was given up.
         return bool(state[_ALL_READ])
     headers = dict(scope["headers"])
@@ -87,7 +87,7 @@ def keeps_connection(scope: Scope) -> bool:
 async def drain_body(scope: Scope, receive: Receive) -> None:
     """Discard a body that was refused unread, as by a 401 or a 503. Call it after answering.
 
-    The server would drop the connection, and the client could lose this answer or its next.
+    Otherwise Granian drops the connection, and the client can lose this response or its next.
     """
     if _ALL_READ in scope["state"]:
         return

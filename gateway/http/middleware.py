@@ -82,14 +82,15 @@ class GatewayMiddleware:
         finally:
             current_request.reset(token)
             self._report(telemetry, scope)
-            telemetry.ranked = None  # A timer or connection made meanwhile keeps the context alive.
+            telemetry.ranked = None  # Frees it: timers and connections keep this context alive.
         if telemetry.status >= 400:
             await drain_body(scope, receive)
 
     def _share(self, caller: Caller, path: str) -> Share:
-        """A tenant's searches queue apart from its other requests, so neither sheds the other.
+        """Choose the caller's queue for admission control.
 
-        The admin has a share too, and all callers without a valid key have one between them.
+        A tenant's searches queue apart from its other requests, so neither sheds the other. The
+        admin has one queue, and all callers without a valid key have one between them.
         """
         if (tenant := caller.tenant) and path in SEARCH_PATHS:
             share = self.scheduler.share((tenant.name, "searches"))

@@ -37,8 +37,8 @@ from gateway.tenants.reloader import Reloader
 
 
 @dataclass(frozen=True)
-class Launch:
-    """What `serve` was told."""
+class ServeOptions:
+    """The options of `serve` that a worker needs."""
 
     folder: Path | None
     data: Path
@@ -48,8 +48,8 @@ class Launch:
     """The folder through which several workers share their metrics and page orders."""
 
 
-def create_app(config: Config, launch: Launch) -> Litestar:
-    gateway = Gateway(config, launch.data, launch.workers, launch.shared)
+def create_app(config: Config, options: ServeOptions) -> Litestar:
+    gateway = Gateway(config, options.data, options.workers, options.shared)
     monitor = Monitor(
         gateway.metrics, gateway.registry, gateway.request_log, gateway.ledger, gateway.redis
     )
@@ -62,8 +62,8 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                 app.asgi_handler, gateway.tenants, scheduler, gateway.metrics, spans
             )
             background = [monitor.run(), _tune_gc_when_started(gateway)]
-            if launch.folder:
-                reloader = Reloader(gateway.registry, launch.folder)
+            if options.folder:
+                reloader = Reloader(gateway.registry, options.folder)
                 await reloader.catch_up()
                 background.append(reloader.run())
             tasks = [asyncio.create_task(job) for job in background]
@@ -74,7 +74,8 @@ def create_app(config: Config, launch: Launch) -> Litestar:
                 for task in tasks:
                     task.cancel()
 
-    api, access = _api(gateway, monitor, launch.host), ConsoleAccess(gateway.tenants, launch.host)
+    api = _api(gateway, monitor, options.host)
+    access = ConsoleAccess(gateway.tenants, options.host)
     traffic = partial(traffic_figures, gateway.ledger, monitor)
     console = console_api(
         access, gateway.registry, gateway.reports, gateway.request_log, gateway.feedback, traffic

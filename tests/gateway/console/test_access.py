@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 from litestar.testing import TestClient
 
-from gateway.server.app import Launch, create_app
+from gateway.server.app import ServeOptions, create_app
 from gateway.tenants.config.loading import load_config
 from tests.gateway.console.support import ADMIN_KEY, AS_ADMIN, SEARCH, SHOP_KEY
 from tests.server import write_config
@@ -57,7 +57,9 @@ def served(folder, gateway, policy, host):
     config = load_config(
         write_config(folder, gateway, shop={"pipelines": {"default": {}}} | policy)
     )
-    with TestClient(create_app(config, Launch(None, folder, host)), "http://127.0.0.1") as client:
+    with TestClient(
+        create_app(config, ServeOptions(None, folder, host)), "http://127.0.0.1"
+    ) as client:
         yield client
 
 
