@@ -20,11 +20,11 @@ from cyclopts import App
 
 from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.shoppers import MODELS, Shoppers, chances_for
+from gateway.clicks.impressions import ShownPage
 from gateway.clicks.learning import ClickLearning
-from gateway.clicks.pages import Page
 from gateway.clicks.reactions import Reaction
-from gateway.clicks.statistics import Statistics
 from gateway.environment.gc_tuning import freeze_start_up_objects
+from gateway.clicks.statistics import ClickStore
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore
@@ -70,7 +70,7 @@ class InProcess:
 
     def __init__(self, **settings):
         self.stage = Clicks(type="clicks", **settings)
-        self.statistics = Statistics()
+        self.statistics = ClickStore()
         self._numbers = itertools.count(1)
         self._pages, self._responses = [], []
 
@@ -84,14 +84,14 @@ class InProcess:
     def report(self, query, session, shown, clicked):
         who = None, None, session
         where = 0, len(shown), "{}", json.dumps(shown)
-        page = Page(next(self._numbers), time.time(), query["query"], *who, *where)
+        page = ShownPage(next(self._numbers), time.time(), query["query"], *who, *where)
         self._pages.append(page)
-        self._responses += [page.response(str(shown[at]), Reaction.CLICK) for at in clicked]
+        self._responses += [page.match(str(shown[at]), Reaction.CLICK) for at in clicked]
 
     async def learn(self):
         if self._responses:
             self.statistics.count_pages(self._pages)
-            self.statistics.count_responses(self._responses)
+            self.statistics.count_reactions(self._responses)
             self._pages, self._responses = [], []
 
 

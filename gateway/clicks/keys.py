@@ -14,7 +14,7 @@ from policies.request.search import normalised, normalised_locale
 def search_key(
     locale: str | None, query: str, attributes: Mapping[str, Any] = {}, names: Sequence[str] = ()
 ) -> int:
-    """The same for a request as it is served and as it is read back from the log.
+    """Hash a search, with the same result when it is served and when it is read from the log.
 
     Of the attributes, only those that are named and were sent count.
     """

@@ -19,8 +19,8 @@ from policies.policy import Policy
 from policies.run.click_stats import ClickStatistics, NoClicks
 
 if TYPE_CHECKING:
-    from gateway.clicks.reader import Reader
-    from gateway.clicks.statistics import Statistics
+    from gateway.clicks.reader import ClickLogReader
+    from gateway.clicks.statistics import ClickStore
 
 INTERVAL_S = 0.4
 # A round stops after these times, so that a backlog leaves most of the processor to requests.
@@ -40,40 +40,40 @@ _ENDS = select(
 
 
 class ClickLearning:
-    """Every worker follows the database by itself, in one of the database's reading threads."""
+    """Follows the log in one of the database's reading threads. Each worker does so by itself."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._readers: WeakKeyDictionary[Statistics, Reader] = WeakKeyDictionary()
-        self._repeater = PeriodicTask(self._follow, INTERVAL_S)
+        self._readers: WeakKeyDictionary[ClickStore, ClickLogReader] = WeakKeyDictionary()
+        self._task = PeriodicTask(self._follow, INTERVAL_S)
         self._one_round = threading.Lock()
         self._erased_at = time.time()
 
     async def start(self) -> None:
-        self._repeater.start()
-        self._repeater.wake()
+        self._task.start()
+        self._task.wake()
 
     async def close(self) -> None:
-        await self._repeater.close()
+        await self._task.close()
 
     def statistics_for(self, tenant: str, policy: Policy) -> ClickStatistics:
-        """The same object through any reload that keeps its scopes, while a policy holds it."""
+        """Get a tenant's statistics. They survive a reload that keeps the policy's scopes."""
         scopes = {scope for stage in policy.all_stages() for scope in stage.click_scopes()}
         if policy.log.capture:
             scopes.add(None)
         if not scopes:
             return NoClicks()
-        from gateway.clicks.reader import Reader
-        from gateway.clicks.statistics import Statistics
+        from gateway.clicks.reader import ClickLogReader
+        from gateway.clicks.statistics import ClickStore
 
         known = (held for held, reader in self._readers.items() if reader.tenant == tenant)
-        statistics = next((held for held in known if held.scopes == scopes), Statistics(scopes))
-        reader = self._readers.setdefault(statistics, Reader(tenant))
+        statistics = next((held for held in known if held.scopes == scopes), ClickStore(scopes))
+        reader = self._readers.setdefault(statistics, ClickLogReader(tenant))
         reader.retention_s = policy.log.retention_days * DAY_S
         return statistics
 
     async def catch_up(self) -> None:
-        """For commands, which cannot learn as they go. The latest part of a long log must do."""
+        """Read the log before a command ranks. Of a long log, only the latest part is read."""
         for statistics in self._readers:
             statistics.serving = False
         deadline = time.monotonic() + COMMAND_WAIT_S
@@ -83,15 +83,15 @@ class ClickLearning:
                     return
 
     async def _follow(self) -> bool:
-        """Whether more is left to read."""
+        """Read one round, and say whether more is left."""
         readers = dict(self._readers)
-        if not readers or self._repeater.closing:
+        if not readers or self._task.closing:
             return False
         return await self._database.read(
             lambda connection: self._round(connection, readers), timeout_s=ROUND_TIMEOUT_S
         )
 
-    def _round(self, connection: Connection, readers: "dict[Statistics, Reader]") -> bool:
+    def _round(self, connection: Connection, readers: "dict[ClickStore, ClickLogReader]") -> bool:
         with self._one_round:
             end = Cursor(*connection.execute(_ENDS).one())
             behind, stop = readers, time.monotonic() + NEW_S
@@ -107,7 +107,7 @@ class ClickLearning:
             self._erase(connection, readers)
             return bool(behind or past)
 
-    def _erase(self, connection: Connection, everyone: "Iterable[Statistics]") -> None:
+    def _erase(self, connection: Connection, everyone: "Iterable[ClickStore]") -> None:
         now = time.time()
         recent = erasures.c.time > self._erased_at - ERASING_S
         erased = connection.execute(

@@ -1,5 +1,6 @@
-"""How often each rank is looked at, compared with the first.
+"""Estimates position bias: the propensity of each rank to be looked at, relative to the first.
 
+Its inverse weighs clicks (inverse propensity weighting), and the method is intervention harvesting.
 Click rates by rank would not tell, since better items rank higher. Nor would one item's rates at
 several ranks, once clicks move items: it is lucky low down, rises, and seems no better off there.
 So items that have just moved from rank A to rank B, with no click of their own to move them, are
@@ -14,9 +15,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gateway.clicks.hash_table import Keys
 from gateway.clicks.keys import pair_keys, search_key
 from gateway.clicks.reactions import shown_with_worth
-from gateway.clicks.table import Keys
 from gateway.storage.log_reader import LoggedRequest
 
 Floats = NDArray[np.float64]
@@ -35,8 +36,8 @@ BEND_SPREAD = 0.3
 NEWTON_STEPS = 12
 
 
-def band_of(ranks: ArrayLike) -> NDArray[np.intp]:
-    """Ranks count from 1 over the whole list, not the page."""
+def rank_bands(ranks: ArrayLike) -> NDArray[np.intp]:
+    """Find each rank's band. Ranks count from 1 over the whole list, not the page."""
     return np.searchsorted(_FIRST_RANKS, np.asarray(ranks), side="right") - 1
 
 
@@ -45,7 +46,7 @@ class PositionBias:
     by_band: Floats
 
     def at(self, ranks: ArrayLike) -> Floats:
-        """For each rank, from 1, a chance above 0 and at most 1."""
+        """The propensity of each rank, counted from 1. It is above 0 and at most 1."""
         return np.asarray(np.exp(np.interp(np.log(ranks), _LOG_MIDDLES, np.log(self.by_band))))
 
     @classmethod
@@ -54,7 +55,7 @@ class PositionBias:
 
     @classmethod
     def from_log(cls, requests: Iterable[LoggedRequest]) -> Self:
-        """From requests with their events, as `read_requests` gives them."""
+        """Estimate it from requests with their events, as `read_requests` gives them."""
         pairs: list[int] = []
         ranks: list[int] = []
         clicked: list[bool] = []
@@ -63,11 +64,11 @@ class PositionBias:
             pairs += pair_keys(search_key(request.locale, request.query), (one for one, _ in page))
             ranks += range(request.page_offset + 1, request.page_offset + len(page) + 1)
             clicked += (worth > 0 for _, worth in page)
-        return cls.fit(np.array(pairs, np.uint64), band_of(ranks), np.array(clicked, np.bool_))
+        return cls.fit(np.array(pairs, np.uint64), rank_bands(ranks), np.array(clicked, np.bool_))
 
     @classmethod
     def fit(cls, pairs: Keys, bands: NDArray[np.intp], clicked: NDArray[np.bool_]) -> Self:
-        """From impressions, oldest first. `pairs` has the key of each one's query and item."""
+        """Estimate it from impressions, oldest first. `pairs` has each one's query and item."""
         order = np.argsort(pairs, kind="stable")
         earlier, later = order[:-1], order[1:]
         moved = (pairs[earlier] == pairs[later]) & (bands[earlier] != bands[later])
@@ -78,11 +79,11 @@ class PositionBias:
         cells = (np.minimum(start, end) * BANDS + np.maximum(start, end)) * BANDS + end
         shown = np.bincount(cells, minlength=BANDS**3).reshape(-1, BANDS)
         chosen = np.bincount(cells[clicked[later[moved]]], minlength=BANDS**3).reshape(-1, BANDS)
-        return cls(_likeliest_curve(shown[chosen.any(axis=1)], chosen[chosen.any(axis=1)]))
+        return cls(_fit_curve(shown[chosen.any(axis=1)], chosen[chosen.any(axis=1)]))
 
 
-def _likeliest_curve(shown: NDArray[np.intp], clicked: NDArray[np.intp]) -> Floats:
-    """The curve that best explains how each row's clicks are split between its bands."""
+def _fit_curve(shown: NDArray[np.intp], clicked: NDArray[np.intp]) -> Floats:
+    """Fit the curve to how each row's clicks split between bands: MAP, by Newton's method."""
     clicks, observed = clicked.sum(axis=1), clicked.sum(axis=0)
     # The logarithm of the curve is `design @ slopes`, with a slope between each two bands.
     design = -np.tril(np.ones((BANDS, BANDS - 1)), -1) * np.diff(_LOG_MIDDLES)

@@ -9,8 +9,10 @@ SHORT_CLICK_MS = 5000
 
 
 class Reaction(IntEnum):
-    """Of several reactions to one item, the highest stands: a shop may report a click at once,
-    and again with its dwell time."""
+    """What a shopper did with an item. Of several reactions, only the highest counts.
+
+    A shop may report a click at once, and again with its dwell time.
+    """
 
     CLICK = 1
     SHORT_CLICK = 2
@@ -26,7 +28,7 @@ WORTH = {
     Reaction.CART: 2.0,
     Reaction.PURCHASE: 4.0,
 }
-"""In clicks."""
+"""What each reaction is worth, in clicks."""
 
 
 def reaction_to(kind: str, dwell_ms: float | None) -> Reaction:

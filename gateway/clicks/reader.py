@@ -1,7 +1,7 @@
 """Feeds one tenant's statistics from the database: what is new, and the past, latest first.
 
-Feedback leads. A search is counted once it, or one of the tenant's next `QUIET_SEARCHES`, has a
-response. So impressions do not count while feedback is away, and do if it arrives late.
+A search's impressions are counted once it, or one of the tenant's next `QUIET_SEARCHES`, has
+feedback. So they do not count during an outage of feedback, and do if it arrives late.
 """
 
 import time
@@ -9,10 +9,10 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from gateway.clicks.pages import IDS_CHARACTERS, Page
+from gateway.clicks.impressions import MAX_IDS_CHARACTERS, ShownPage
+from gateway.clicks.interval_set import IntervalSet
 from gateway.clicks.reactions import reaction_to
-from gateway.clicks.spans import Spans
-from gateway.clicks.statistics import Statistics
+from gateway.clicks.statistics import ClickStore
 from gateway.storage.clock import HOUR_S
 from gateway.storage.log_reader import ITS_REQUEST, Cursor
 from gateway.storage.sql import read_all
@@ -20,32 +20,34 @@ from gateway.storage.tables import feedback, requests
 
 QUIET_SEARCHES = 100
 # However quiet the tenant, no more of other tenants' requests than this are searched through.
-FARTHEST_ROWS = 100_000
+MAX_SCANNED_ROWS = 100_000
 EVENT_ROWS = 500
 PAGE_ROWS = 1000
 REQUEST_ROWS = 20_000
 MAX_PAST_SEARCHES = 20_000_000
 
 _PAGE = [
-    *(requests.c[name] for name in Page.__struct_fields__[:-1]),
-    func.substr(requests.c.ids, 1, IDS_CHARACTERS),
+    *(requests.c[name] for name in ShownPage.__struct_fields__[:-1]),
+    func.substr(requests.c.ids, 1, MAX_IDS_CHARACTERS),
 ]
 
 
-class _Event(Page, array_like=True, gc=False):
+class _EventRow(ShownPage, array_like=True, gc=False):
     item_id: str
     type: str
     dwell_ms: float | None
 
 
-class Reader:
-    """Each step may be repeated after a failure. The statistics are passed in, not held, so that
-    they go when no policy uses them."""
+class ClickLogReader:
+    """Reads the log in steps, each of which may be repeated after a failure.
+
+    The statistics are passed in, not held, so that they are freed when no policy uses them.
+    """
 
     def __init__(self, tenant: str) -> None:
         self.tenant = tenant
         self.retention_s = 0.0
-        self._counted = Spans()
+        self._counted = IntervalSet()
         self._searches = 0
         self._forgot_at = time.time()
         self._began: Cursor | None = None
@@ -57,7 +59,7 @@ class Reader:
     def has_past(self) -> bool:
         return self._began is None or (bool(self._past) and self._searches < MAX_PAST_SEARCHES)
 
-    def read_new(self, connection: Connection, statistics: Statistics, end: Cursor) -> bool:
+    def read_new(self, connection: Connection, statistics: ClickStore, end: Cursor) -> bool:
         """Take a step towards `end`, and say whether it is still ahead."""
         if self._began is None:
             first = connection.execute(select(func.min(feedback.c.seq))).scalar_one()
@@ -68,7 +70,7 @@ class Reader:
             min(max(end.request, old.request), old.request + REQUEST_ROWS),
             min(max(end.event, old.event), old.event + EVENT_ROWS),
         )
-        # The additions make each join start from the side that is new.
+        # `+ 0` keeps the planner off that index, so each join starts from the new rows.
         if new.request > old.request and old.event:
             late_rows = requests.c.seq.between(old.request + 1, new.request)
             if not self._learn(connection, statistics, late_rows, feedback.c.seq + 0 <= old.event):
@@ -83,7 +85,7 @@ class Reader:
             statistics.forget_shoppers(before=self._forgot_at - self.retention_s)
         return new.request < end.request or new.event < end.event
 
-    def read_past(self, connection: Connection, statistics: Statistics) -> None:
+    def read_past(self, connection: Connection, statistics: ClickStore) -> None:
         if self._began and self.has_past:
             numbers = self._past[-EVENT_ROWS:]
             events = feedback.c.seq.between(numbers[0], numbers[-1])
@@ -92,30 +94,33 @@ class Reader:
                 self._past = self._past[:-EVENT_ROWS]
 
     def _learn(
-        self, connection: Connection, statistics: Statistics, *chosen: ColumnElement[bool]
+        self, connection: Connection, statistics: ClickStore, *chosen: ColumnElement[bool]
     ) -> bool:
-        """Whether the chosen events are done with. If not, the step is to be repeated."""
+        """Count the chosen events. False means that work is left, and the step must be repeated."""
         columns = *_PAGE, feedback.c.item_id, feedback.c.type, feedback.c.dwell_ms
         own = feedback.c.tenant + "" == self.tenant  # Spares looking up other tenants' requests.
         events = select(*columns).where(own, ITS_REQUEST, *chosen, *self._usable())
-        responses = [
-            response
-            for event in read_all(connection, events, _Event)
-            if (response := event.response(event.item_id, reaction_to(event.type, event.dwell_ms)))
+        reactions = [
+            reacted
+            for event in read_all(connection, events, _EventRow)
+            if (reacted := event.match(event.item_id, reaction_to(event.type, event.dwell_ms)))
         ]
-        done = self._count_searches(connection, statistics, {one.page.seq for one in responses})
-        if done and responses:
-            statistics.count_responses(responses)
+        done = self._count_searches(connection, statistics, {one.page.seq for one in reactions})
+        if done and reactions:
+            statistics.count_reactions(reactions)
         return done
 
     def _count_searches(
-        self, connection: Connection, statistics: Statistics, answered: Collection[int]
+        self, connection: Connection, statistics: ClickStore, answered: Collection[int]
     ) -> bool:
-        """Whether none is left. Where clicks are few, one step's events bring 100 times as many."""
+        """Count the impressions of these searches and of the quiet ones before them.
+
+        False if some are left: where clicks are rare, each event brings 100 searches with it.
+        """
         earliest, enough = min(answered, default=0), self._searches + PAGE_ROWS
         for latest in sorted(answered, reverse=True):
             first, last = self._counted.gap_up_to(latest)
-            first = max(first, last - FARTHEST_ROWS)
+            first = max(first, last - MAX_SCANNED_ROWS)
             quiet = latest - last - 1
             if first > last or quiet >= QUIET_SEARCHES:
                 continue
@@ -124,7 +129,7 @@ class Reader:
             limit = min(PAGE_ROWS, latest - earliest + 1 + QUIET_SEARCHES)
             rows = select(*_PAGE).where(requests.c.seq.between(first, last), *self._usable())
             rows = rows.order_by(requests.c.seq.desc()).limit(limit)
-            pages = sorted(read_all(connection, rows, Page), key=lambda page: -page.seq)
+            pages = sorted(read_all(connection, rows, ShownPage), key=lambda page: -page.seq)
             if len(pages) == limit:
                 first = pages[-1].seq
             for place, page in enumerate(pages):
@@ -139,6 +144,6 @@ class Reader:
         return True
 
     def _usable(self) -> tuple[ColumnElement[bool], ...]:
-        # The additions keep the planner from choosing an index on tenant or expiry.
+        # `+ ""` and `+ 0` keep the query planner from choosing an index on tenant or expiry.
         own = requests.c.tenant + "" == self.tenant
         return own, requests.c.shown > 0, requests.c.expires + 0 > time.time()

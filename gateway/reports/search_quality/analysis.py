@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from gateway.clicks.table import Rows
+from gateway.clicks.hash_table import Rows
 from gateway.reports.search_quality.report import (
     ContentGap,
     QualityGroup,

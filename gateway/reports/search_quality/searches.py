@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection, func, null, or_, select
 
+from gateway.clicks.hash_table import Rows
 from gateway.clicks.reactions import worth_by_item
-from gateway.clicks.table import Rows
 from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent, read_ids
 from gateway.storage.sql import read_all
 from gateway.storage.tables import feedback, requests

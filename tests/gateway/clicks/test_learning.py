@@ -9,7 +9,7 @@ import pytest
 
 from gateway.clicks import reader
 from gateway.clicks.learning import ClickLearning
-from gateway.clicks.statistics import Statistics
+from gateway.clicks.statistics import ClickStore
 from gateway.storage.clock import DAY_S
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
@@ -186,7 +186,7 @@ async def test_a_restart_rebuilds_the_same_evidence(traffic, worker, database, m
 
 async def test_a_step_stays_short_where_clicks_are_few(traffic, database, monkeypatch):
     monkeypatch.setattr(reader, "PAGE_ROWS", 120)
-    statistics, follower = Statistics(), reader.Reader("acme")
+    statistics, follower = ClickStore(), reader.ClickLogReader("acme")
 
     def looks_after_each(step):
         def looks(connection):

@@ -7,35 +7,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.clicks import InProcess, simulate
-from gateway.clicks import recent
-from gateway.clicks.pages import Page, Response
+from gateway.clicks import bias_sample
+from gateway.clicks.hash_table import HashTable
+from gateway.clicks.impressions import ItemReaction, ShownPage
+from gateway.clicks.interval_set import IntervalSet
 from gateway.clicks.position_bias import PositionBias
 from gateway.clicks.reactions import Reaction
-from gateway.clicks.spans import Spans
-from gateway.clicks.statistics import Statistics
-from gateway.clicks.table import Table
+from gateway.clicks.statistics import ClickStore
 from policies.request.search import SearchRequest
 
-ROW = np.dtype([("key", "u8"), ("claim", "f8")])
+ROW = np.dtype([("key", "u8"), ("priority", "f8")])
 
 
 def page(seq, query, ids="[1, 2, 3]"):
-    return Page(seq, time.time(), query, None, f"user {seq}", None, 0, 3, "{}", ids)
+    return ShownPage(seq, time.time(), query, None, f"user {seq}", None, 0, 3, "{}", ids)
 
 
 @given(st.lists(st.dictionaries(st.integers(1, 300), st.integers(1, 9), max_size=80), max_size=6))
 def test_a_table_with_room_is_a_dict(batches):
-    table, expected = Table(ROW, 2**12), {}
+    table, expected = HashTable(ROW, 2**12), {}
     for batch in batches:
         table.put(np.array(list(batch.items()), ROW))
         expected |= batch
-    claims = table.get(np.arange(1, 301, dtype=np.uint64))["claim"]
-    assert claims.tolist() == [expected.get(key, 0) for key in range(1, 301)]
+    priorities = table.get(np.arange(1, 301, dtype=np.uint64))["priority"]
+    assert priorities.tolist() == [expected.get(key, 0) for key in range(1, 301)]
 
 
 @given(st.lists(st.tuples(st.integers(1, 60), st.integers(0, 6))), st.integers(1, 70))
-def test_spans_are_a_set(runs, number):
-    spans, missing = Spans(), set(range(1, number + 1))
+def test_intervals_are_a_set(runs, number):
+    spans, missing = IntervalSet(), set(range(1, number + 1))
     for first, more in runs:
         spans.add(first, first + more)
         missing -= set(range(first, first + more + 1))
@@ -46,8 +46,8 @@ def test_spans_are_a_set(runs, number):
 
 
 def test_a_flood_of_distinct_queries_does_not_displace_a_clicked_item():
-    statistics = Statistics(most_pairs=256, most_ballots=256)
-    statistics.count_responses([Response(page(1, "kept"), "2", Reaction.CLICK)])
+    statistics = ClickStore(max_pairs=256, max_user_events=256)
+    statistics.count_reactions([ItemReaction(page(1, "kept"), "2", Reaction.CLICK)])
     flood = [page(seq, f"query {seq}") for seq in range(2, 2000)]
     statistics.count_pages(flood)
     assert statistics.evidence(SearchRequest(query="kept"), [2])[0].clicks == pytest.approx(1)
@@ -56,16 +56,16 @@ def test_a_flood_of_distinct_queries_does_not_displace_a_clicked_item():
 
 
 def test_exploring_stops_when_feedback_does():
-    statistics, answered = Statistics(), page(1, "lamp")
+    statistics, answered = ClickStore(), page(1, "lamp")
     for hours_ago, hearing in ((37, False), (35, True)):
         answered.time = time.time() - hours_ago * 3600
-        statistics.count_responses([Response(answered, "2", Reaction.CLICK)])
+        statistics.count_reactions([ItemReaction(answered, "2", Reaction.CLICK)])
         assert statistics.has_recent_feedback == hearing
 
 
 def test_only_the_latest_searches_tell_the_position_bias(monkeypatch):
-    monkeypatch.setattr(recent, "MAX_ROWS", 10)
-    latest, pairs = recent.Recent(), np.ones(30, np.uint64)
+    monkeypatch.setattr(bias_sample, "MAX_ROWS", 10)
+    latest, pairs = bias_sample.BiasSample(), np.ones(30, np.uint64)
     latest.add_impressions(range(30), pairs, 0)
     assert latest.add_clicks([19, 20, 29], pairs[:3]) == 2
 

@@ -1,4 +1,4 @@
-"""The part of a logged request that is learned from."""
+"""What a logged request showed, and a shopper's reaction to one of its items."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,12 +11,12 @@ from gateway.clicks.keys import search_key
 from gateway.clicks.reactions import Reaction
 from policies.run.click_stats import ClickScope, scope_names
 
-IDS_CHARACTERS = 8000
+MAX_IDS_CHARACTERS = 8000
 """A search without `top_n` may log 10,000 ids, and decoding many such would stall requests."""
 
 
-class Page(msgspec.Struct, array_like=True, gc=False):
-    """Its fields are named after the log's columns."""
+class ShownPage(msgspec.Struct, array_like=True, gc=False):
+    """A logged request's page of results. The fields are named after the log's columns."""
 
     seq: int
     time: float
@@ -29,7 +29,7 @@ class Page(msgspec.Struct, array_like=True, gc=False):
     attributes: str
     """JSON."""
     ids: str
-    """JSON, cut off after `IDS_CHARACTERS`."""
+    """JSON, cut off after `MAX_IDS_CHARACTERS`."""
 
     def search_keys(self, scopes: Iterable[ClickScope]) -> set[int]:
         """The keys under which it counts: one for each scope that sets it apart."""
@@ -41,17 +41,17 @@ class Page(msgspec.Struct, array_like=True, gc=False):
         """What each shown item's evidence is kept under."""
         return [str(one[1] if type(one) is list else one) for one in self._shown()]
 
-    def response(self, item_id: str, reaction: Reaction) -> "Response | None":
-        """A reaction to the item that feedback names. None if that was not shown."""
+    def match(self, item_id: str, reaction: Reaction) -> "ItemReaction | None":
+        """Match feedback to an item of this page. None if that item was not shown."""
         for rank, one in enumerate(self._shown(), self.page_offset + 1):
             returned, click_id = one if type(one) is list else (one, one)
             if str(returned) == item_id:
-                return Response(self, str(click_id), reaction, rank)
+                return ItemReaction(self, str(click_id), reaction, rank)
         return None
 
     def _shown(self) -> list[Any]:
         ids: list[Any] = from_json(self.ids, allow_partial=True, cache_strings=False)
-        if len(self.ids) == IDS_CHARACTERS:
+        if len(self.ids) == MAX_IDS_CHARACTERS:
             del ids[-1:]  # It may have been cut short.
         return ids[: self.shown]
 
@@ -60,16 +60,16 @@ class Page(msgspec.Struct, array_like=True, gc=False):
         return self.user_hash or self.session_hash
 
 
-class Response(NamedTuple):
+class ItemReaction(NamedTuple):
     """A reaction to an item that was shown."""
 
-    page: Page
+    page: ShownPage
     item: str
-    """Its `click_id`."""
+    """The item's `click_id`."""
     reaction: Reaction
     rank: int = 1
-    """In the whole list."""
+    """The item's rank in the whole list, from 1."""
 
 
-def voter_key(shopper: str) -> int:
+def user_key(shopper: str) -> int:
     return xxh3_64_intdigest(shopper.encode())

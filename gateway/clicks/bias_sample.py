@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gateway.clicks.hash_table import Keys, Rows
 from gateway.clicks.position_bias import PositionBias
-from gateway.clicks.table import Keys, Rows
 
 MAX_ROWS = 300_000
 MAX_BATCHES = 200
@@ -12,8 +12,8 @@ MAX_BATCHES = 200
 _ROW = np.dtype([("seq", "u8"), ("pair", "u8"), ("band", "u1")])
 
 
-class Recent:
-    """Rows may come in any order. `seq` is the search's number in the log."""
+class BiasSample:
+    """Keeps the latest rows, given in any order. `seq` is the search's number in the log."""
 
     def __init__(self) -> None:
         self._shown: list[Rows] = [np.zeros(0, _ROW)]
@@ -25,7 +25,7 @@ class Recent:
         self._add(self._shown, seqs, pairs, bands)
 
     def add_clicks(self, seqs: ArrayLike, pairs: Keys) -> int:
-        """How many of them are recent enough to count."""
+        """Add clicks, and return how many are recent enough to count."""
         return self._add(self._clicks, seqs, pairs, bands=0)
 
     def position_bias(self) -> PositionBias:

@@ -11,20 +11,20 @@ Rows = NDArray[Any]
 BUCKET_ROWS = 16
 
 
-class Table:
-    """Rows have a `key`, of which 0 marks a free slot, and a `claim` above 0 on their room.
+class HashTable:
+    """Holds rows with a `key`, where 0 marks a free slot, and an eviction `priority` above 0.
 
-    It grows up to `most_rows`; after that a new row displaces the weakest claim in its bucket.
+    It grows up to `max_rows`. After that a new row evicts the lowest priority in its bucket.
     One thread may write while others read. `take` and `put` copy rows whole, where an index
     would go field by field and take several times as long.
     """
 
-    def __init__(self, row: np.dtype[Any], most_rows: int) -> None:
-        self._most_rows = most_rows
+    def __init__(self, row: np.dtype[Any], max_rows: int) -> None:
+        self._max_rows = max_rows
         self.slots: Rows = np.zeros((1, BUCKET_ROWS), row)
 
     def get(self, keys: Keys) -> Rows:
-        """Copies. A key that is not there gets a row of zeros."""
+        """Copy the rows with these keys. A key that is not there gets a row of zeros."""
         slots = self.slots
         places, found = _find(slots, keys)
         rows: Rows = slots.take(places)
@@ -39,8 +39,8 @@ class Table:
         while len(waiting):
             # One row for each bucket in a round, so that no two take the same slot.
             bucket, first = np.unique(_bucket(self.slots, rows["key"][waiting]), return_index=True)
-            slot = self.slots["claim"][bucket].argmin(axis=1)
-            if self.slots.size < self._most_rows and self.slots["key"][bucket, slot].any():
+            slot = self.slots["priority"][bucket].argmin(axis=1)
+            if self.slots.size < self._max_rows and self.slots["key"][bucket, slot].any():
                 self._double()
             else:
                 self.slots.put(bucket * BUCKET_ROWS + slot, rows.take(waiting[first]))
