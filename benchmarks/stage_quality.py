@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmarks.datasets import mean_ndcg, read_queries, texts_of
 from policies.items.fields import as_labels
+from providers.text.language import NO_TEXT
 from tests.shop import opened, policy
 
 LOCAL = {"type": "score", "providers": ["local"], "fields": ["title"]}
@@ -57,7 +58,9 @@ async def main(path):
         async with opened(Path(folder), tenant, PROVIDERS) as shop:
             managed = shop.gateway.tenants.by_name["shop"].services.providers["embedding"]
             titles = [
-                await managed.provider.embed(texts_of(query, "title"), tenant="shop")
+                await managed.provider.for_text(NO_TEXT).embed(
+                    texts_of(query, "title"), tenant="shop"
+                )
                 for query in queries
             ]
             print(f"{'top 10':32} nDCG@10  brands  cosine of titles")

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from providers.billing.pricing import Usage
 from providers.text.language import NO_TEXT, TextSample
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 Document = tuple[tuple[str, str], ...]
 """The fields that a stage chose, as (name, text), most important first. No text is blank."""
+Vectors: TypeAlias = "NDArray[np.float32]"
 
 NOISE_FLOOR = 1e-4
-"""Below this, a cross-encoder's scores do not tell a better document from a worse one."""
+"""Below this score, a cross-encoder does not tell a better document from a worse one."""
 
 
 class RankWarning(NamedTuple):
@@ -58,9 +59,11 @@ class Job:
     prompt: str | None = None
     """The source of the tenant's own prompt template."""
     sample: TextSample = NO_TEXT
-    """Of the whole job. Its parts keep it, so that one model scores them all."""
+    """A sample of the whole job's text. Batches keep it, so that one model scores them all."""
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
     """Set by a provider that works through a job gradually, for callers whose time runs out."""
+    prepared: "dict[Provider, Any]" = field(default_factory=dict, init=False)
+    """Each provider's request for this job, which is priced, sent and perhaps sent again."""
 
     def progress(self) -> Scores | None:
         """What has been scored so far, if anything has."""
@@ -79,7 +82,7 @@ class BatchResult(NamedTuple):
 
 
 class Provider(ABC):
-    """Scores documents. Deadlines, retries, caching and accounting are done around it."""
+    """Scores documents. The wrappers in `resilience` add deadlines, retries, cache and billing."""
 
     listwise: bool = False
     """Whether a document's score depends on the other documents."""
@@ -88,7 +91,7 @@ class Provider(ABC):
     reads_context: bool = False
     """Whether `Job.context` and `Job.prompt` affect its scores."""
     cacheable: bool = True
-    """False where scoring again is cheaper than remembering."""
+    """False where scoring again is cheaper than caching."""
     needs_every_part: bool = True
     """False if `merge` can make an answer from only some of the calls."""
     max_documents: int | None = None
@@ -99,6 +102,8 @@ class Provider(ABC):
     """The fields to read when a stage names none."""
     noise_floor: float = 0.0
     """Scores below this say nothing about which document is better."""
+    model: str | None = None
+    """The name of its model, as callers are told it."""
     revision: str = ""
     """Whatever changes scores and is not in the provider's settings, once it has started."""
 
@@ -112,16 +117,12 @@ class Provider(ABC):
     async def close(self) -> None:  # noqa: B027
         """Release connections, threads and memory."""
 
-    def revision_for(self, job: Job) -> str:
-        """The `revision` of the model that would score this job, once the provider has started.
+    def for_text(self, sample: TextSample) -> "Provider":
+        """The provider whose model reads such text: itself, unless it holds several models.
 
-        Raises `LanguageUnsupported` if it has no model that reads the job's text.
+        Call it after `start`. Raises `LanguageUnsupported` if no loaded model reads the text.
         """
-        return self.revision
-
-    def model_for(self, sample: TextSample) -> str | None:
-        """The name of the model that reads such text, if any. Raises as `revision_for` does."""
-        return None
+        return self
 
     async def load_for(self, sample: TextSample) -> None:  # noqa: B027
         """Wait until the model for such text has loaded, or has failed to."""
@@ -164,22 +165,22 @@ class Provider(ABC):
         return None
 
     async def embed(
-        self,
-        texts: Sequence[str],
-        *,
-        tenant: str,
-        background: bool = False,
-        model: str | None = None,
-    ) -> "NDArray[np.float32]":
-        """Return one unit vector for each text. Only for providers whose settings say `embeds`.
-
-        `model` is a name from `model_for`; the default is the provider's first.
-        """
+        self, texts: Sequence[str], *, tenant: str, background: bool = False
+    ) -> Vectors:
+        """One unit vector for each text. Call it on `for_text`, if the settings say `embeds`."""
         raise NotImplementedError
 
 
+def join_fields(document: Document, max_chars: int, separator: str = "\n") -> str:
+    """Write a document as `name: text` for each field, or as plain text if it has only one."""
+    if len(document) == 1:
+        return document[0][1].lstrip()[:max_chars]
+    return separator.join([f"{name}: {text[:max_chars]}" for name, text in document])
+
+
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:
-    """Takes (score, truncated) up to the first gap: no scored document lies below an unscored."""
+    """Build `Scores` from (score, truncated) pairs up to the first gap, so that no scored document
+    lies below an unscored one."""
     values: list[float | None] = []
     truncated = []
     for position, result in enumerate(results):
@@ -193,6 +194,6 @@ def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> S
 
 
 def sigmoid(logit: float) -> float:
-    """In double precision: in single, confident logits would round to the same score."""
+    """The logistic function, in double precision so that confident logits do not tie."""
     odds = math.exp(-abs(logit))
     return (1 if logit >= 0 else odds) / (1 + odds)

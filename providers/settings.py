@@ -37,6 +37,10 @@ class ProviderSettings(Settings, ABC):
     deployment_keys: ClassVar[set[str]] = set()
     """The keys that say where or at what size the model runs, rather than which model it is."""
 
+    def __hash__(self) -> int:
+        """Settings are dictionary keys, and pydantic's own hash fails on fields that are dicts."""
+        return hash((self.models(), self.address()))
+
     @abstractmethod
     def build(self, resources: Resources) -> Provider:
         """Create the provider. Slow work, such as importing an SDK, waits for `Provider.start`."""

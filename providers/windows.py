@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from providers.base import Document, Job, Scores
-from providers.text.tokens import estimate_tokens, overflow_length
+from providers.base import Document, Job, Scores, join_fields
+from providers.text.tokens import estimate_tokens, overflow_length, overlong
 from providers.text.words import words
 
 MAX_WINDOWS = 4
@@ -25,6 +25,7 @@ OVERLAP = 0.2
 MAX_CHARACTERS = 200_000
 """How much of a document is searched for its best windows."""
 MAX_QUERY_CHARACTERS = 2000
+MEASURED_AT_ONCE = 32
 
 _SENTENCE_END = re.compile(r"[.!?]\s+|[\n。！？।؟]\s*")
 _SPACE = re.compile(r"\s+")
@@ -127,26 +128,28 @@ async def with_windows(
     """For a model whose tokenizer is not at hand. None if every document fits `room`."""
     if job.max_tokens_per_doc and job.max_tokens_per_doc <= room:
         return None
+    max_chars = overflow_length(room)
+    cuts: dict[int, Windows] = {}
+    for first in range(0, len(job.documents), MEASURED_AT_ONCE):
+        if time.monotonic() >= job.deadline:
+            break
+        batch = job.documents[first : first + MEASURED_AT_ONCE]
+        heads = [join_fields(document, max_chars) for document in batch]
+        for at in overlong(heads, room):
+            if time.monotonic() < job.deadline:
+                density = len(heads[at]) / estimate_tokens(heads[at])
+                cuts[first + at] = cut_into_windows(
+                    job.query, batch[at], room, density, job.max_tokens_per_doc
+                )
+                await maybe_yield()
+        await maybe_yield()
+    if not cuts:
+        return None
     documents: list[Document] = []
-    spans, truncated, changed = [], set(), False
+    spans = []
     for position, document in enumerate(job.documents):
-        windows = [document]
-        density = _density_if_longer(document, room) if time.monotonic() < job.deadline else None
-        if density:
-            cut = cut_into_windows(job.query, document, room, density, job.max_tokens_per_doc)
-            windows, changed = cut.documents, True
-            if cut.truncated:
-                truncated.add(position)
+        windows = cuts[position].documents if position in cuts else [document]
         spans.append(range(len(documents), len(documents) + len(windows)))
         documents += windows
-        await maybe_yield()
-    return WindowedJob(replace(job, documents=documents), spans, truncated) if changed else None
-
-
-def _density_if_longer(document: Document, room: int) -> float | None:
-    """Its estimated characters per token, if it has more tokens than `room`."""
-    most = overflow_length(room)
-    lines = [f"{name}: {text[:most]}" for name, text in document]
-    start = "\n".join(lines) if len(document) > 1 else document[0][1][:most]
-    tokens = estimate_tokens(start)
-    return len(start) / tokens if tokens > room else None
+    truncated = {position for position, cut in cuts.items() if cut.truncated}
+    return WindowedJob(replace(job, documents=documents), spans, truncated)

@@ -140,7 +140,7 @@ class Score(Stage):
             state.unscored |= len(result.warnings) < len(inputs)
             return
         state.degraded |= result.choice != 0 or result.scores.partial
-        state.provider, state.model = managed.name, managed.provider.model_for(job.sample)
+        state.provider, state.model = managed.name, managed.provider.for_text(job.sample).model
         usual = managed.settings.models()[0]
         state.stage_models[self.label] = model = state.model or usual
         if managed.name != self.providers[0] or model != usual:

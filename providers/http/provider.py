@@ -3,23 +3,18 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from providers.base import Provider
 from providers.errors import ProviderAuthError
 from providers.http.errors import ErrorRule
 from providers.http.settings import HttpSettings
-from providers.text.language import TextSample
 
 if TYPE_CHECKING:
-    import httpx
-
     from providers.http.transport import UpstreamTransport
 
 # Import SDKs one at a time: two threads in a package's circular imports can see it half loaded.
 _importing = threading.Lock()
-
 
 S = TypeVar("S", bound=HttpSettings)
 
@@ -33,6 +28,7 @@ class HttpProvider(Provider, Generic[S]):
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+        self.model = settings.model
         self.price = settings.known_price()
         variables = [variable for _, variable in settings.secret_variables()]
         self._secrets = {name: os.environ.get(name, "").strip() for name in variables}
@@ -41,9 +37,6 @@ class HttpProvider(Provider, Generic[S]):
     def base_url(self) -> str:
         """The address without the endpoint's path or any parameters."""
         return self.settings.base_url.partition("?")[0].removesuffix(self.path)
-
-    def model_for(self, sample: TextSample) -> str | None:
-        return self.settings.model
 
     async def start(self) -> None:
         if self._transport is None and self._secret_problem() is None:
@@ -62,7 +55,7 @@ class HttpProvider(Provider, Generic[S]):
         return self._transport
 
     def load_sdk(self, transport: "UpstreamTransport") -> None:
-        """Import the vendor's SDK, if it has one, and give it the transport. Runs in a thread."""
+        """Import the vendor's SDK, if it has one, and create its client. Runs in a thread."""
 
     def _open(self) -> "UpstreamTransport":
         _, mark, parameters = self.settings.base_url.partition("?")
@@ -91,12 +84,3 @@ class HttpProvider(Provider, Generic[S]):
             if not (value.isascii() and value.isprintable()):
                 return f"the variable {variable} holds characters that no key has"
         return None
-
-
-def warm_up(call: Callable[["httpx.AsyncBaseTransport"], Coroutine[None, None, object]]) -> None:
-    """Make an SDK call against a mock, so that its lazy imports happen before the first request."""
-    import httpx
-
-    from providers.http.transport import Reply, for_sdk
-
-    asyncio.run(call(httpx.MockTransport(lambda _: for_sdk(Reply(b"", httpx.Headers())))))

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import msgspec
 
-from providers.base import Document, Job, RankWarning, Scores
+from providers.base import Document, Job, RankWarning, Scores, join_fields
 from providers.billing.pricing import Usage
 from providers.errors import InvalidProviderResponse
 from providers.http import replies
@@ -26,11 +27,13 @@ QUERY_TRUNCATED = RankWarning("query_truncated", "The query was cut to fit the m
 class Call(NamedTuple):
     """A job as it will be sent."""
 
-    job: Job
     query: str
     texts: list[str]
     sizes: list[int]
     truncated: frozenset[int]
+    warnings: tuple[RankWarning, ...]
+    document_tokens: int
+    """The limit that the texts were cut to."""
     chunk_tokens: int | None
     """How much of a document the vendor reads at a time, if it splits long ones."""
 
@@ -58,59 +61,52 @@ class Reranker(HttpProvider[S]):
     """The most bytes in one call, counting the query once for each document."""
     chunks_documents: bool = False
     """Whether the vendor splits a document that is too long, and scores it by its best chunk."""
-
-    _latest: Call | None = None
+    render = staticmethod(join_fields)
+    reply_shape: type[replies.Results] = replies.Results
 
     @abstractmethod
-    async def send(self, call: Call) -> "Reply": ...
+    def body(self, call: Call) -> dict[str, Any]:
+        """The JSON of the request."""
 
     def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage | None]:
-        answer = replies.decode(reply.body, replies.Results)
+        answer = replies.decode(reply.body, self.reply_shape)
         return answer.results, token_usage(call, answer.usage, "total_tokens")
 
     def relevance(self, scores: list[float]) -> list[float]:
         """Put the vendor's scores on 0 to 1, each without regard to the others."""
         return replies.squeezed(scores)
 
-    def render(self, document: Document, max_chars: int) -> str:
-        """Write a document of several fields, reading at most `max_chars` characters of each."""
-        return "\n".join([f"{name}: {text[:max_chars]}" for name, text in document])
-
     def document_tokens(self, job: Job, room: int) -> int:
         """How long a document may be, given the room that the query leaves in the window."""
         return min(job.max_tokens_per_doc or room, room)
 
-    async def post(self, **body: object) -> "Reply":
-        return await self.transport().post(msgspec.json.encode(body))
-
     async def score(self, job: Job) -> Scores:
         call = self.prepare(job)
-        self._latest = None
-        results, usage = self.read(await self.send(call), call)
+        return self.to_scores(
+            await self.transport().post(msgspec.json.encode(self.body(call))), call
+        )
+
+    def to_scores(self, reply: "Reply", call: Call) -> Scores:
+        """Validate a reply, and put its scores in input order."""
+        results, usage = self.read(reply, call)
         values = self.relevance(replies.in_input_order(results, len(call.texts), usage))
         if min(values) < 0 or max(values) > 1:
             raise InvalidProviderResponse("a score lies outside 0 to 1", billed=True, usage=usage)
-        warnings = () if call.query is job.query else (QUERY_TRUNCATED,)
-        return Scores([*values], usage, call.truncated, warnings)
+        return Scores([*values], usage, call.truncated, call.warnings)
 
     def prepare(self, job: Job) -> Call:
         """Render the documents, and cut them and the query to fit."""
-        # Reuse the last result: a job is priced just before it is sent, and fitting is slow.
-        if self._latest and self._latest.job is job:
-            return self._latest
+        if self in job.prepared:
+            return cast(Call, job.prepared[self])
         query = self._query(job)
         room = self.room_beside(query)
         limit = self.document_tokens(job, room)
         max_chars = tokens.overflow_length(limit)
-        texts = [
-            document[0][1].lstrip()[:max_chars]
-            if len(document) == 1
-            else self.render(document, max_chars)
-            for document in job.documents
-        ]
+        fitted = tokens.fit([self.render(one, max_chars) for one in job.documents], limit)
+        warnings = () if query is job.query else (QUERY_TRUNCATED,)
         chunk_tokens = room if self.chunks_documents else None
-        self._latest = Call(job, query, *tokens.fit(texts, limit), chunk_tokens)
-        return self._latest
+        call = job.prepared[self] = Call(query, *fitted, warnings, limit, chunk_tokens)
+        return call
 
     def window_tokens(self, job: Job) -> int | None:
         return self.room_beside(self._query(job)) if self.takes_windows else None
@@ -137,9 +133,7 @@ class Reranker(HttpProvider[S]):
                 starts.append(position)
                 size = 0
             size += pair
-        return [
-            range(*ends) for ends in zip(starts, [*starts[1:], len(job.documents)], strict=True)
-        ]
+        return [range(*ends) for ends in pairwise([*starts, len(job.documents)])]
 
     def likely_usage(self, job: Job) -> Usage:
         call = self.prepare(job)

@@ -40,15 +40,7 @@ def _header_name(name: str) -> str:
     return name
 
 
-class _HashableDict(dict[str, str]):
-    """A dict that can be hashed, since whole settings are used as dictionary keys."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-
 HeaderName = Annotated[str, AfterValidator(_header_name)]
-HeadersEnv = Annotated[dict[HeaderName, EnvName], AfterValidator(_HashableDict)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Window = Annotated[int, Field(ge=64, le=10_000_000)]
 
@@ -60,7 +52,7 @@ class HttpSettings(RemoteSettings):
     api_key_env: EnvName | None = None
     """The environment variable that holds the key. Default: the vendor's customary variable at
     the vendor's own address, and no key anywhere else."""
-    headers_env: HeadersEnv = Field(default={}, validate_default=True)
+    headers_env: dict[HeaderName, EnvName] = Field(default={})
     """Further headers, each with the environment variable that holds its whole value."""
 
     customary_key_env: ClassVar[str | None] = None

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.request import getproxies, proxy_bypass
 from weakref import WeakSet
 
@@ -18,9 +18,9 @@ from httpx_aiohttp import AiohttpTransport
 from providers.errors import InvalidProviderResponse, ProviderUnavailable
 from providers.http.errors import ErrorRule, error_for, status_in
 
+T = TypeVar("T")
+
 KEEP_ALIVE_S = 30.0
-# A reused connection that breaks this soon was already closed by the server, so the call is resent.
-# A later failure may follow billed work, and is left to the caller's retry policy.
 STALE_WITHIN_S = 0.3
 REPLY_ALLOWANCE_BYTES = 1 << 20
 
@@ -89,12 +89,19 @@ class UpstreamTransport(httpx.AsyncBaseTransport):
         self._fresh = open_transport(self._url, force_close=True)
 
     async def post(self, body: bytes) -> Reply:
-        request = httpx.Request(
-            "POST", self._url, headers=self._headers, stream=httpx.ByteStream(body)
-        )
+        request = httpx.Request("POST", self._url, stream=httpx.ByteStream(body))
+        request.headers = self._headers  # Shared, since httpx would copy and inspect them again.
         request.read()
+        _connection.set(None)
+        started = time.monotonic()
         try:
-            response = await self._send(request)
+            try:
+                response = await self._pooled.handle_async_request(request)
+            except httpx.NetworkError:
+                if not _was_stale(started):
+                    raise
+                _connection.set(None)
+                response = await self._fresh.handle_async_request(request)
             # Some servers echo the documents, with their non-ASCII characters escaped.
             content = await _read(response, REPLY_ALLOWANCE_BYTES + 4 * len(body))
         except _BROKEN:
@@ -111,28 +118,36 @@ class UpstreamTransport(httpx.AsyncBaseTransport):
             raise InvalidProviderResponse("the reply is far too long", billed=True)
         return Reply(content, response.headers)
 
-    async def _send(self, request: httpx.Request) -> httpx.Response:
-        _connection.set(None)
-        started = time.monotonic()
-        try:
-            return await self._pooled.handle_async_request(request)
-        except httpx.NetworkError:
-            used = _connection.get()
-            if not (used and used.reused and time.monotonic() - started < STALE_WITHIN_S):
-                raise
-        _connection.set(None)
-        return await self._fresh.handle_async_request(request)
-
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         """Send an SDK's body with our address and headers, as SDKs read the environment."""
-        return for_sdk(await self.post(request.content))
+        return _sdk_response(await self.post(request.content))
+
+    def sdk_client(
+        self, create: Callable[[Any], T], call: Callable[[T], Coroutine[Any, Any, Any]]
+    ) -> T:
+        """Create an SDK's client on this transport. `create` takes an `httpx.AsyncClient`.
+
+        `call` is first made against a mock, so that the SDK's lazy imports delay no request.
+        """
+        mock = httpx.MockTransport(lambda _: _sdk_response(Reply(b"", httpx.Headers())))
+        asyncio.run(call(create(httpx.AsyncClient(transport=mock))))
+        return create(httpx.AsyncClient(transport=self))
 
     async def aclose(self) -> None:
         await self._pooled.aclose()
         await self._fresh.aclose()
 
 
-def for_sdk(reply: Reply) -> httpx.Response:
+def _was_stale(started: float) -> bool:
+    """Whether a call broke at once on a reused connection, which the server had already closed.
+
+    A later failure may follow billed work, so it is left to the retry policy.
+    """
+    used = _connection.get()
+    return used is not None and used.reused and time.monotonic() - started < STALE_WITHIN_S
+
+
+def _sdk_response(reply: Reply) -> httpx.Response:
     """Give the SDK an empty body, and carry the real reply in `extensions["reply"]`.
 
     We parse it ourselves: an SDK validates nothing, and blocks the event loop for longer.

@@ -40,9 +40,6 @@ class LexicalSettings(ProviderSettings):
     mode: Literal["boolean", "bm25"] = "boolean"
     """boolean counts a word once for each field. bm25 also rewards repetition and rarity."""
 
-    def __hash__(self) -> int:
-        return hash((self.mode, frozenset(self.weights.items())))
-
     def build(self, resources: Resources) -> Provider:
         return Lexical(self)
 

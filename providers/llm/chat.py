@@ -5,10 +5,7 @@ from typing import Any
 import msgspec
 
 from providers.billing.pricing import Usage
-from providers.errors import (
-    InvalidProviderResponse,
-    ProviderUnavailable,
-)
+from providers.errors import InvalidProviderResponse, ProviderUnavailable
 from providers.http import replies
 
 

@@ -7,11 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from prompts.answers import SCHEMA
-from providers.errors import (
-    ProviderError,
-    RequestRejected,
-    UnexplainedRejection,
-)
+from providers.errors import ProviderError, RequestRejected, UnexplainedRejection
 from providers.http.errors import BAD_REQUEST, ErrorRule
 
 GUESS_AGAIN_AFTER_S = 30.0

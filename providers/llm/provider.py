@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from prompts import answers, templates
-from providers.base import BatchResult, Document, Job, RankWarning, Scores
+from providers.base import BatchResult, Job, RankWarning, Scores, join_fields
 from providers.billing.pricing import Price, Usage
 from providers.errors import RequestRejected
-from providers.http.provider import HttpProvider, warm_up
+from providers.http.provider import HttpProvider
 from providers.http.reranker import QUERY_TRUNCATED
 from providers.http.settings import BaseUrl, HttpSettings, Window
 from providers.llm import block_ranking, chat, dialects
@@ -22,7 +22,6 @@ from providers.settings import Resources
 from providers.text import tokens
 
 if TYPE_CHECKING:
-    import httpx
     from openai import AsyncOpenAI
 
     from providers.http.transport import UpstreamTransport
@@ -100,7 +99,6 @@ class LlmSettings(HttpSettings):
 
 
 class _Prompt(NamedTuple):
-    job: Job
     text: str
     truncated: frozenset[int]
     warnings: tuple[RankWarning, ...]
@@ -123,29 +121,21 @@ class Llm(HttpProvider[LlmSettings]):
         # Send `max_tokens` to other servers: they may ignore its newer name, and write on and on.
         first = dialects.Dialect(structured=True, legacy_cap=not settings.at_vendor())
         self._negotiation = dialects.Negotiation(first)
-        self._latest: _Prompt | None = None
 
     def load_sdk(self, transport: "UpstreamTransport") -> None:
-        text = templates.render(None, "", "", [""])
-        warm_up(lambda mock: self._ask(self._client(mock), text, self._negotiation.dialect))
-        self._sdk = self._client(transport)
-
-    def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncOpenAI":
-        import httpx
         from openai import AsyncOpenAI
 
-        http_client: Any = httpx.AsyncClient(transport=transport)  # Accepted, though not declared.
-        return AsyncOpenAI(
-            api_key="set-by-the-transport",
-            base_url=self.base_url(),
-            max_retries=0,
-            http_client=http_client,
+        client = partial(AsyncOpenAI, api_key="set-by-the-transport", max_retries=0)
+        self._sdk = transport.sdk_client(
+            lambda http: client(base_url=self.base_url(), http_client=http),
+            lambda sdk: self._ask(
+                sdk, templates.render(None, "", "", [""]), self._negotiation.dialect
+            ),
         )
 
     async def score(self, job: Job) -> Scores:
-        self.transport()
+        self.transport()  # Raises if the key is unusable.
         prompt = self._prompt(job)
-        self._latest = None
         body = await self._negotiation.send(partial(self._ask, self._sdk, prompt.text))
         text, usage = chat.read_completion(body)
         count = len(job.documents)
@@ -173,9 +163,8 @@ class Llm(HttpProvider[LlmSettings]):
         return body
 
     def _prompt(self, job: Job) -> _Prompt:
-        # Reuse the last result: a job is priced just before it is sent, and rendering is slow.
-        if self._latest and self._latest.job is job:
-            return self._latest
+        if self in job.prepared:
+            return cast(_Prompt, job.prepared[self])
         query = tokens.cut(job.query, min(QUERY_TOKENS, self._room // 8))
         context = tokens.cut(job.context, min(CONTEXT_TOKENS, self._room // 4))
         cuts = {
@@ -189,12 +178,14 @@ class Llm(HttpProvider[LlmSettings]):
                 raise ValueError("it leaves the documents no room; raise context_tokens")
             limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)
             max_chars = tokens.overflow_length(limit)
-            fitted = tokens.fit([_line(document, max_chars) for document in job.documents], limit)
+            fitted = tokens.fit(
+                [join_fields(one, max_chars, " | ") for one in job.documents], limit
+            )
             text = templates.render(job.prompt, query, context, fitted.texts)
         except ValueError as error:
             raise RequestRejected(f"the prompt cannot be written: {error}") from None
-        self._latest = _Prompt(job, text, fitted.truncated, tuple(filter(cuts.get, cuts)))
-        return self._latest
+        prompt = job.prepared[self] = _Prompt(text, fitted.truncated, tuple(filter(cuts.get, cuts)))
+        return prompt
 
     def split(self, job: Job) -> list[Sequence[int]]:
         # Seeded by the query, so that the same search always meets the same blocks.
@@ -240,9 +231,3 @@ class Llm(HttpProvider[LlmSettings]):
             return len((templates.INSTRUCTIONS + self._prompt(job).text).encode())
         except RequestRejected:  # `score` will say why, and make no call.
             return 0
-
-
-def _line(document: Document, max_chars: int) -> str:
-    if len(document) == 1:
-        return document[0][1].lstrip()[:max_chars]
-    return " | ".join([f"{name}: {text[:max_chars]}" for name, text in document])

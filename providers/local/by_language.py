@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -11,9 +9,6 @@ from providers.base import Job, Provider, Scores
 from providers.errors import LanguageUnsupported, ProviderError
 from providers.local.model import LocalModel
 from providers.text.language import ENGLISH, TextSample
-
-if TYPE_CHECKING:
-    from providers.local.vectors import Vectors
 
 log = structlog.get_logger()
 
@@ -48,24 +43,10 @@ class ByLanguage(Provider):
             await asyncio.shield(self._load())
 
     async def score(self, job: Job) -> Scores:
-        return await self._loaded(self._wanted(job.sample)).score(job)
+        return await self._loaded_for(job.sample).score(job)
 
-    async def embed(
-        self,
-        texts: Sequence[str],
-        *,
-        tenant: str,
-        background: bool = False,
-        model: str | None = None,
-    ) -> "Vectors":
-        chosen = self._multilingual if model == self._multilingual.name else self._english
-        return await self._loaded(chosen).embed(texts, tenant=tenant, background=background)
-
-    def revision_for(self, job: Job) -> str:
-        return self._loaded(self._wanted(job.sample)).revision_for(job)
-
-    def model_for(self, sample: TextSample) -> str:
-        return self._loaded(self._wanted(sample)).model_for(sample)
+    def for_text(self, sample: TextSample) -> Provider:
+        return self._loaded_for(sample).for_text(sample)
 
     def window_tokens(self, job: Job) -> int | None:
         return self._wanted(job.sample).window_tokens(job)
@@ -76,9 +57,9 @@ class ByLanguage(Provider):
     def _wanted(self, sample: TextSample) -> LocalModel:
         return self._english if self._is_english(sample) else self._multilingual
 
-    def _loaded(self, model: LocalModel) -> LocalModel:
-        """The model, unless it has yet to load: then that begins, and the caller goes without."""
-        if model.revision:
+    def _loaded_for(self, sample: TextSample) -> LocalModel:
+        """Return the model for this text. If it is not loaded, begin to load it and raise."""
+        if (model := self._wanted(sample)).revision:
             return model
         self._load()
         state = f"cannot be had: {self._failure}" if self._failure else "is still loading"
@@ -99,7 +80,7 @@ class ByLanguage(Provider):
         return self._loading
 
     async def _start_multilingual(self) -> None:
-        log.info("loading a model for text that is not English", model=self._multilingual.name)
+        log.info("loading a model for text that is not English", model=self._multilingual.model)
         try:
             await self._multilingual.start()
         except ProviderError as error:

@@ -4,13 +4,13 @@ import hashlib
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from providers.base import Job, Scores, scored_prefix
+from providers.base import Job, Scores, Vectors, scored_prefix
 from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
 from providers.local.model import LocalModel, ModelSpec, texts_of
 from providers.local.settings import ModelSettings
@@ -19,7 +19,7 @@ from providers.scheduling.jobs import InferenceJob
 from providers.scheduling.yielding import Yielder
 
 if TYPE_CHECKING:
-    from providers.local.vectors import BiEncoder, Embedded, Vectors
+    from providers.local.vectors import BiEncoder, Embedded
 
 Key = tuple[str, int | None, bytes]
 """The tenant, the token limit and a digest of the text."""
@@ -60,17 +60,13 @@ class Embedding(LocalModel):
         found: dict[int, Embedded] = {}
 
         def so_far() -> Scores:
-            query = found.get(0)
-            rows = map(found.get, range(1, count + 1))
-            return scored_prefix(
-                (
-                    (row.similarity(query), row.truncated or query.truncated)
-                    if row and query
-                    else None
-                    for row in rows
-                ),
-                count,
+            if (query := found.get(0)) is None:
+                return scored_prefix((), count)
+            rows = takewhile(bool, map(found.get, range(1, count + 1)))
+            scored = (
+                (row.similarity(query), row.truncated or query.truncated) for row in rows if row
             )
+            return scored_prefix(scored, count)
 
         job.so_far = so_far
         limit = job.max_tokens_per_doc
@@ -79,13 +75,8 @@ class Embedding(LocalModel):
         return so_far()
 
     async def embed(
-        self,
-        texts: Sequence[str],
-        *,
-        tenant: str,
-        background: bool = False,
-        model: str | None = None,
-    ) -> "Vectors":
+        self, texts: Sequence[str], *, tenant: str, background: bool = False
+    ) -> Vectors:
         found: dict[int, Embedded] = {}
         whole = [([text], None) for text in texts]
         await self._fill(found, whole, tenant, background, lambda: math.inf)

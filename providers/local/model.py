@@ -38,7 +38,7 @@ class LocalModel(Provider):
     def __init__(self, spec: ModelSpec, cores: InferenceScheduler) -> None:
         self.spec = spec
         self.cores = cores
-        self.name = public_name(spec.source)
+        self.model = public_name(spec.source)
 
     @abstractmethod
     def load(self, files: ModelFiles) -> "Engine":
@@ -63,17 +63,13 @@ class LocalModel(Provider):
             raise ProviderError(f"the model {model} failed its trial run: {error}") from error
         self.revision = self.engine.revision
 
-    def revision_for(self, job: Job) -> str:
-        self.model_for(job.sample)
-        return self.revision
-
-    def model_for(self, sample: TextSample) -> str:
+    def for_text(self, sample: TextSample) -> Provider:
         trusted = sample.language != ENGLISH and sample.language in self.spec.languages
         if not (trusted or self.engine.tokens.vocabulary.reads(sample)):
             raise LanguageUnsupported(
-                f"the model {self.name} cannot read this text; add a provider that can"
+                f"the model {self.model} cannot read this text; add a provider that can"
             )
-        return self.name
+        return self
 
     def predict_seconds(self, job: Job) -> float | None:
         if not self.revision:

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from providers.base import Vectors
 from providers.local.engine import Engine
 from providers.local.files import ModelFiles, UnusableModel
-
-Vectors = NDArray[np.float32]
 
 POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
     "mean": lambda tokens: tokens.mean(axis=0),

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import structlog
@@ -108,30 +109,24 @@ class Breaker:
         self._next_probe, self._probing = time.monotonic() + PROBE_INTERVAL_S, False
 
 
+@dataclass
 class BreakerGate:
     """Asks the breaker before each job, and tells it what the job showed about the provider."""
 
-    def __init__(
-        self,
-        inner: Scorer,
-        name: str,
-        timeout_ms: float | None,
-        breaker: Breaker,
-        latency: UsualLatency,
-    ) -> None:
-        self._inner = inner
-        self._name = name
-        self._timeout_s = (timeout_ms or math.inf) / 1000
-        self._live = breaker
-        self._background = Breaker()  # A shadow's failures must not shut out live calls.
-        self._latency = latency
+    inner: Scorer
+    name: str
+    timeout_s: float
+    latency: UsualLatency
+    live: Breaker
+    background: Breaker = field(default_factory=Breaker)
+    """Separate, so that a shadow's failures do not shut out live calls."""
 
     async def score(self, job: Job, call: CallState) -> Scores:
         started = time.monotonic()
-        breaker = self._background if job.background else self._live
-        is_probe = breaker.admit(min(job.deadline - started, self._timeout_s), job.tenant)
+        breaker = self.background if job.background else self.live
+        is_probe = breaker.admit(min(job.deadline - started, self.timeout_s), job.tenant)
         try:
-            scores = await self._inner.score(job, call)
+            scores = await self.inner.score(job, call)
         except (ProviderError, asyncio.CancelledError) as error:
             if isinstance(error, ProviderError):
                 judged = self._judge_error(breaker, job, call, error, started)
@@ -151,13 +146,13 @@ class BreakerGate:
             return False
         self._log(job, error)
         if isinstance(error, AttemptTimeout):
-            lag_s = call.lag.since(max(started, time.monotonic() - self._timeout_s))
-            if self._is_own_timeout(self._timeout_s, lag_s):
+            lag_s = call.lag.since(max(started, time.monotonic() - self.timeout_s))
+            if self._is_own_timeout(self.timeout_s, lag_s):
                 return False
         if error.unhealthy:
             breaker.failed(
                 str(error),
-                self._timeout_s if isinstance(error, ProviderTimeout) else math.inf,
+                self.timeout_s if isinstance(error, ProviderTimeout) else math.inf,
                 job.tenant if error.tenant_may_cause else None,
                 hash(job.query) if isinstance(error, UnexplainedRejection) else None,
             )
@@ -187,7 +182,7 @@ class BreakerGate:
 
     def _is_own_timeout(self, allowance_s: float, lost_s: float, lost_before_s: float = 0) -> bool:
         """Whether the time that the gateway lost, during a job and before, may be the cause."""
-        usual_s = self._latency.seconds
+        usual_s = self.latency.seconds
         if usual_s is not None and allowance_s - lost_s >= max(2 * usual_s, MIN_AMPLE_S):
             return lost_s > MAX_LOST_OF_AMPLE_TIME * allowance_s
         return lost_s + lost_before_s > max(MAX_LOST_OF_TIGHT_TIME * allowance_s, TIMER_SLACK_S)
@@ -195,7 +190,7 @@ class BreakerGate:
     def _log(self, job: Job, error: ProviderError) -> None:
         log.warning(
             "provider failed",
-            provider=self._name,
+            provider=self.name,
             tenant=job.tenant,
             outcome=error.outcome,
             reason=str(error),

@@ -85,7 +85,7 @@ class Cached:
         provider = self._provider
         inputs = (
             self._fingerprint,
-            provider.revision_for(job),
+            provider.for_text(job.sample).revision,
             job.query,
             job.max_tokens_per_doc,
             (job.context, job.prompt) if provider.reads_context else None,

@@ -9,7 +9,7 @@ from providers.base import Job, RankWarning, Scores
 from providers.errors import ProviderError
 from providers.resilience.calls import Attempt, CallOptions, CallState
 from providers.resilience.managed import ManagedProvider
-from providers.resilience.metering import crash_error
+from providers.resilience.metering import as_provider_error
 from providers.resilience.store import Store
 from providers.resilience.timing import LoopLag
 
@@ -57,8 +57,8 @@ class FallbackChain:
                 result.scores = await managed.scorer.score(job, call)
             except ProviderError as error:
                 result.warnings += overall.fail(error).warnings
-            except Exception as error:  # A fault of ours calls for the fallback too.
-                call.attempts.append(overall.fail(crash_error(managed.name, error)))
+            except Exception as error:  # A bug in the gateway also leads to the fallback.
+                call.attempts.append(overall.fail(as_provider_error(managed.name, error)))
             else:
                 result.choice = choice
                 overall.end("partial" if result.scores.partial else "cached")

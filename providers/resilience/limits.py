@@ -6,9 +6,8 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection
 
 from providers.base import Job
-from providers.billing.limits import RateLimiter, provider_scope, within_fair_share
+from providers.billing.limits import Rate, RateLimiter, provider_scope, within_fair_share
 from providers.errors import CallWithheld, OverRateLimit
-from providers.settings import RemoteSettings
 
 MAX_PAUSE_S = 5.0
 """The longest that a Retry-After holds, so that one absurd value cannot shut a provider off."""
@@ -90,15 +89,15 @@ class Limits:
     def __init__(
         self,
         name: str,
-        settings: RemoteSettings,
-        max_concurrency: int | None,
+        size: int,
+        rate: Rate | None,
         limiter: RateLimiter,
         tenants: Collection[str],
     ) -> None:
-        """`tenants` are those that use the provider. It may grow."""
+        """`size` is the number of connections. `tenants`, which may grow, use the provider."""
         self.scope = provider_scope(name)
-        self._slots = Slots(max_concurrency or settings.max_concurrency, tenants)
-        self._rate = settings.rate_limit
+        self._slots = Slots(size, tenants)
+        self._rate = rate
         self._limiter = limiter
         self._tenants = tenants
         self._paused_until: dict[Holder, float] = {}

@@ -1,13 +1,13 @@
 """A provider in service: its start-up, and the stack of wrappers through which it is called."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import structlog
 
-from providers.base import Job, Provider
+from providers.base import Job, Provider, Vectors
 from providers.billing.limits import Ledger, RateLimiter
 from providers.errors import CallWithheld, LanguageUnsupported, ProviderError, ProviderTimeout
 from providers.resilience.batching import Batched
@@ -16,15 +16,11 @@ from providers.resilience.cache import Cached
 from providers.resilience.calls import Attempt, Scorer
 from providers.resilience.hedging import Hedged
 from providers.resilience.limits import Limits
-from providers.resilience.metering import Metered, RemoteMetered
+from providers.resilience.metering import Metered, RemoteMetered, as_provider_error
 from providers.resilience.retry import Retried
 from providers.resilience.singleflight import SingleFlight
 from providers.resilience.timing import UsualLatency
 from providers.settings import ProviderSettings, RemoteSettings, is_same_model
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 log = structlog.get_logger()
 
@@ -48,6 +44,7 @@ class ManagedProvider:
         self.breaker = Breaker()
         self.ready = False
         self.start_failure: str | None = None
+        self._timeout_s = (settings.timeout_ms or math.inf) / 1000
         self._tenants: set[str] = set()
         self._latency = UsualLatency()
         self._tried_to_start = asyncio.Event()
@@ -59,14 +56,15 @@ class ManagedProvider:
         name, settings, provider, latency = self.name, self.settings, self.provider, self._latency
         scorer: Scorer
         if isinstance(settings, RemoteSettings):
-            limits = Limits(name, settings, provider.max_concurrency, limiter, self._tenants)
+            size = provider.max_concurrency or settings.max_concurrency
+            limits = Limits(name, size, settings.rate_limit, limiter, self._tenants)
             scorer = RemoteMetered(name, settings, provider, ledger, limits, latency)
             if settings.hedge_after_ms:
                 scorer = Hedged(scorer, settings.hedge_after_ms / 1000)
             if settings.retries:
                 scorer = Retried(scorer, settings.retries, latency)
             scorer = Batched(scorer, provider)
-            scorer = BreakerGate(scorer, name, settings.timeout_ms, self.breaker, latency)
+            scorer = BreakerGate(scorer, name, self._timeout_s, latency, self.breaker)
         else:
             scorer = Batched(Metered(name, settings, provider), provider)
         scorer = SingleFlight(scorer, remote=self.remote)
@@ -101,15 +99,6 @@ class ManagedProvider:
                 self._tried_to_start.set()
             await asyncio.sleep(RESTART_AFTER_S)
 
-    async def until_ready(self, deadline: float) -> None:
-        try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                await self.start()
-        except TimeoutError:
-            raise ProviderTimeout("still starting") from None
-        if not self.ready:
-            raise ProviderError(f"could not start: {self.start_failure}")
-
     async def close(self) -> None:
         if self._starting:
             self._starting.cancel()
@@ -125,8 +114,15 @@ class ManagedProvider:
         """Wait until it has started. Raises `ProviderError` if the request cannot use it."""
         if reason := self.skip_reason(private):
             raise CallWithheld(reason)
-        if not self.ready:
-            await self.until_ready(deadline)
+        if self.ready:
+            return
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self.start()
+        except TimeoutError:
+            raise ProviderTimeout("still starting") from None
+        if self.start_failure is not None:
+            raise ProviderError(f"could not start: {self.start_failure}")
 
     def could_score(self, job: Job, private: bool) -> bool:
         """False if it is already known that it would not be called for this job."""
@@ -134,7 +130,7 @@ class ManagedProvider:
             return False
         try:
             if self.ready:
-                self.provider.revision_for(job)
+                self.provider.for_text(job.sample)
         except LanguageUnsupported:
             return False
         return True
@@ -145,7 +141,7 @@ class ManagedProvider:
 
     async def embed(
         self, texts: Sequence[str], job: Job, private: bool, model: str | None
-    ) -> "tuple[NDArray[np.float32] | None, Attempt]":
+    ) -> "tuple[Vectors | None, Attempt]":
         """A unit vector for each text, or None, with the attempt that says what happened.
 
         `job` gives the tenant, the deadline and the sample of text that chooses the model.
@@ -153,11 +149,13 @@ class ManagedProvider:
         attempt = Attempt(self.name)
         try:
             await self.admit(private, job.deadline)
-            reader = self.provider.model_for(job.sample)
-            if model and not is_same_model(model, reader):
+            embedder = self.provider.for_text(job.sample)
+            if model and not is_same_model(model, embedder.model):
                 raise LanguageUnsupported(f"the model {model} is not the one for this text")
-            meter = Metered(self.name, self.settings, self.provider)
-            vectors = await meter.embed(texts, job, reader)
-        except ProviderError as error:
-            return None, attempt.fail(error)
+            async with asyncio.timeout(min(job.deadline - time.monotonic(), self._timeout_s)):
+                vectors = await embedder.embed(texts, tenant=job.tenant, background=job.background)
+        except TimeoutError:
+            return None, attempt.fail(ProviderTimeout("out of time"))
+        except Exception as error:
+            return None, attempt.fail(as_provider_error(self.name, error))
         return vectors, attempt.end("ok")

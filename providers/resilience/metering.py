@@ -1,11 +1,8 @@
 """The innermost wrappers: make one call, within its timeout, and record its outcome and cost."""
 
 import asyncio
-import math
 import time
-from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -18,18 +15,18 @@ from providers.resilience.limits import Limits
 from providers.resilience.timing import UsualLatency
 from providers.settings import ProviderSettings, RemoteSettings
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
 log = structlog.get_logger()
 
 QUEUE_MARGIN = 1.2
 """A call that had to queue is sent only if this many times the usual latency is left."""
 
 
-def crash_error(provider: str, error: Exception) -> ProviderError:
-    """Log an unexpected exception, and describe it without its text, which may hold a secret."""
+def as_provider_error(provider: str, error: Exception) -> ProviderError:
+    """Translate any exception. An unexpected one is logged; its text may hold a secret."""
+    if isinstance(error, ProviderError):
+        return error
+    if isinstance(error, TimeoutError):
+        return AttemptTimeout("no answer within its timeout_ms", billed=True)
     log.error("provider crashed", provider=provider, exc_info=error)
     return ProviderError(f"failed with {type(error).__name__}", billed=True)
 
@@ -55,33 +52,11 @@ class Metered:
         attempt.end("partial" if scores.partial else "ok")
         return scores
 
-    async def embed(
-        self, texts: Sequence[str], job: Job, model: str | None
-    ) -> "NDArray[np.float32]":
-        try:
-            async with asyncio.timeout(
-                min(job.deadline - time.monotonic(), self._timeout_s or math.inf)
-            ):
-                return await self._provider.embed(
-                    texts, tenant=job.tenant, background=job.background, model=model
-                )
-        except TimeoutError:
-            raise AttemptTimeout("out of time") from None
-        except Exception as error:
-            raise self._translate(error) from None
-
     def _timeout(self) -> AbstractAsyncContextManager[object]:
         return asyncio.timeout(self._timeout_s) if self._timeout_s else nullcontext()
 
-    def _translate(self, error: Exception) -> ProviderError:
-        if isinstance(error, ProviderError):
-            return error
-        if isinstance(error, TimeoutError):
-            return AttemptTimeout("no answer within its timeout_ms", billed=True)
-        return crash_error(self._name, error)
-
     def _fail(self, attempt: Attempt, error: Exception) -> ProviderError:
-        failure = self._translate(error)
+        failure = as_provider_error(self._name, error)
         attempt.fail(failure)
         return failure
 

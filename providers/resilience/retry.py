@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Awaitable
 
-from tenacity import AsyncRetrying, RetryCallState
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from providers.base import Job, Scores
 from providers.errors import ProviderError
@@ -12,6 +12,7 @@ from providers.resilience.calls import CallState, Scorer
 from providers.resilience.timing import UsualLatency
 
 BACKOFF_S = 0.025
+_RETRYABLE = retry_if_exception(lambda error: isinstance(error, ProviderError) and error.retryable)
 
 
 class Retried:
@@ -30,7 +31,7 @@ class Retried:
             used_up = state.attempt_number > self._retries
             return used_up or self._is_pointless(call, state.upcoming_sleep)
 
-        retrying = AsyncRetrying(retry=_retryable, wait=_pause, stop=stop, reraise=True)
+        retrying = AsyncRetrying(retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True)
         try:
             async for attempt in retrying:
                 with attempt:
@@ -49,16 +50,9 @@ class Retried:
         return time.monotonic() + needed_s >= call.deadline
 
 
-def _failure(state: RetryCallState) -> ProviderError | None:
-    error = state.outcome.exception() if state.outcome else None
-    return error if isinstance(error, ProviderError) else None
-
-
-def _retryable(state: RetryCallState) -> bool:
-    return (error := _failure(state)) is not None and error.retryable
-
-
 def _pause(state: RetryCallState) -> float:
-    asked_s = error.retry_after_s if (error := _failure(state)) else None
+    """The Retry-After, if there was one, plus exponential backoff."""
+    error = state.outcome.exception() if state.outcome else None
+    asked_s = error.retry_after_s if isinstance(error, ProviderError) else None
     # The jitter keeps callers from returning all at once, or a moment before the time is up.
     return (asked_s or 0) + BACKOFF_S * random.uniform(0.5, 2.0**state.attempt_number / 2)

@@ -7,13 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import InvalidStateError
 from contextlib import suppress
 from typing import Any
 
 from providers.errors import ProviderUnavailable
 from providers.scheduling.cpu import allowed_cores
-from providers.scheduling.fair_queue import FairQueue
-from providers.scheduling.jobs import Batch, InferenceJob
+from providers.scheduling.jobs import Batch, FairQueue, InferenceJob
 
 NICENESS = 5
 RUN_S = 0.016
@@ -44,7 +44,6 @@ class InferenceScheduler:
 
         Cancelling returns at once, and drops the runs that have not started.
         """
-        work.done = asyncio.get_running_loop().create_future()
         with self._changed:
             if self._closed:
                 raise _stopped()
@@ -53,7 +52,7 @@ class InferenceScheduler:
         if not self._threads:
             self._start_threads()
         try:
-            await work.done
+            await asyncio.wrap_future(work.done)
         finally:
             with self._changed:
                 self._queue_of(work).discard(work)
@@ -138,16 +137,11 @@ class InferenceScheduler:
 
 
 def _finish(work: InferenceJob[Any], failure: Exception | None) -> None:
-    def settle() -> None:
-        if work.done.done():
-            return
+    with suppress(InvalidStateError):  # It has already failed or been cancelled.
         if failure:
             work.done.set_exception(failure)
         else:
             work.done.set_result(None)
-
-    with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-        work.done.get_loop().call_soon_threadsafe(settle)
 
 
 def _stopped() -> ProviderUnavailable:

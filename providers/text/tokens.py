@@ -50,18 +50,20 @@ def fit(texts: Sequence[str], tokens: int) -> Fitted:
     """Cut each text to at most this many tokens."""
     fitted = list(texts)
     sizes = [len(text) if text.isascii() else len(text.encode()) for text in texts]
-    truncated = _overlong(texts, sizes, tokens) if max(sizes) > tokens else []
+    truncated = overlong(texts, tokens) if max(sizes) > tokens else []
     for position in truncated:
         fitted[position] = cut(texts[position], tokens)
         sizes[position] = len(fitted[position].encode())
     return Fitted(fitted, sizes, frozenset(truncated))
 
 
-def _overlong(texts: Sequence[str], sizes: Sequence[int], tokens: int) -> list[int]:
+def overlong(texts: Sequence[str], tokens: int) -> list[int]:
+    """The positions of the texts that exceed this many tokens."""
     # Join the texts with byte FF, which UTF-8 never has: one pass is quicker than one for each.
-    heavy = b"\xff".join(map(str.encode, texts)).translate(None, _LIGHT).split(b"\xff")
+    encoded = list(map(str.encode, texts))
+    heavy = b"\xff".join(encoded).translate(None, _LIGHT).split(b"\xff")
     room = tokens * BYTES_PER_TOKEN
-    return [at for at, size in enumerate(sizes) if size + _SURCHARGE * len(heavy[at]) > room]
+    return [at for at, data in enumerate(encoded) if len(data) + _SURCHARGE * len(heavy[at]) > room]
 
 
 def _quarters(data: bytes) -> int:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from providers.base import Document, Job
+from providers.base import Document, Job, Scores, join_fields
 from providers.billing.pricing import Price, Usage
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.http import replies
 from providers.http.errors import ErrorRule
-from providers.http.provider import warm_up
 from providers.http.replies import IndexedScore
 from providers.http.reranker import Call, Reranker, token_usage
 from providers.http.settings import BaseUrl, HttpSettings
@@ -19,9 +19,6 @@ from providers.schema import ModelName
 from providers.settings import Resources
 
 if TYPE_CHECKING:
-    import httpx
-    from cohere.v2.raw_client import AsyncRawV2Client
-
     from providers.http.transport import Reply, UpstreamTransport
 
 # List prices on 2027-01-02.
@@ -71,9 +68,8 @@ class CohereSettings(HttpSettings):
         return Cohere(self)
 
 
-class _Reply(msgspec.Struct):
-    results: list[IndexedScore]
-    meta: Any = None
+class _Reply(replies.Results):
+    usage: Any = msgspec.field(default=None, name="meta")
 
 
 class Cohere(Reranker[CohereSettings]):
@@ -96,59 +92,49 @@ class Cohere(Reranker[CohereSettings]):
         return re.sub(r"/v[12]$", "", super().base_url())
 
     def load_sdk(self, transport: "UpstreamTransport") -> None:
-        warm_up(lambda mock: self._client(mock).rerank(model="", query="", documents=[""]))
-        self._sdk = self._client(transport)
-
-    def _client(self, transport: "httpx.AsyncBaseTransport") -> "AsyncRawV2Client":
-        import httpx
         from cohere import AsyncClientV2
 
-        client = AsyncClientV2(
-            api_key="set by the transport",
-            base_url=self.base_url(),
-            max_retries=0,
-            httpx_client=httpx.AsyncClient(transport=transport),
+        client = partial(
+            AsyncClientV2, "set by the transport", base_url=self.base_url(), max_retries=0
         )
-        return cast("AsyncRawV2Client", client.v2.with_raw_response)
+        self._sdk = transport.sdk_client(
+            lambda http: client(httpx_client=http).v2.with_raw_response,
+            lambda sdk: sdk.rerank(model="", query="", documents=[""]),
+        )
 
-    async def send(self, call: Call) -> "Reply":
+    def body(self, call: Call) -> dict[str, Any]:
+        return {"model": self.model, "query": call.query, "documents": call.texts}
+
+    async def score(self, job: Job) -> Scores:
         if self.path == V1_PATH:  # It has no `max_tokens_per_doc`. The texts are already cut.
-            return await self.post(
-                model=self.settings.model, query=call.query, documents=call.texts
-            )
-        self.transport()
-        response = await self._sdk.rerank(
-            model=self.settings.model,
-            query=call.query,
-            documents=call.texts,
-            max_tokens_per_doc=self.document_tokens(call.job, call.chunk_tokens or self.window),
-        )
-        reply: Reply = response.response.extensions["reply"]
-        return reply
+            return await super().score(job)
+        self.transport()  # Raises if the key is unusable.
+        call = self.prepare(job)
+        answer = await self._sdk.rerank(**self.body(call), max_tokens_per_doc=call.document_tokens)
+        return self.to_scores(answer.response.extensions["reply"], call)
 
     def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
         answer = replies.decode(reply.body, _Reply)
-        searches = replies.amount(
-            answer.meta,
-            "billed_units",
-            "search_units",
-            at_most=max(replies.MAX_PLAUSIBLE_SEARCHES, self.searches(call, 1)),
-        )
-        tokens = token_usage(call, answer.meta, "billed_units", "input_tokens").input_tokens
+        ceiling = max(replies.MAX_PLAUSIBLE_SEARCHES, self.searches(call, 1))
+        searches = replies.amount(answer.usage, "billed_units", "search_units", at_most=ceiling)
+        tokens = token_usage(call, answer.usage, "billed_units", "input_tokens").input_tokens
         return answer.results, Usage(searches, tokens)
 
     def relevance(self, scores: list[float]) -> list[float]:
         return scores
 
-    def render(self, document: Document, max_chars: int) -> str:
-        return "\n".join([f"{name}: {_yaml(text[:max_chars])}" for name, text in document])
+    @staticmethod
+    def render(document: Document, max_chars: int, separator: str = "\n") -> str:
+        if len(document) == 1:
+            return join_fields(document, max_chars)
+        return separator.join([f"{name}: {_yaml(text[:max_chars])}" for name, text in document])
 
     def document_tokens(self, job: Job, room: int) -> int:
         longest = room * (MAX_CHUNKS_PER_CALL // DOCUMENTS_PER_SEARCH)
         return min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, longest)
 
     def split(self, job: Job) -> list[Sequence[int]]:
-        """Keep each call within Cohere's limit on chunks. It bills by whole hundreds."""
+        """Split in whole hundreds, which is how Cohere bills, within its limit on chunks."""
         positions = range(len(job.documents))
         if len(positions) <= DOCUMENTS_PER_SEARCH:
             return [positions]

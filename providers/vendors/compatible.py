@@ -1,7 +1,7 @@
 """Servers that copy the customary rerank API: vLLM, llama.cpp and Infinity."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import structlog
 from pydantic import Field
@@ -13,9 +13,6 @@ from providers.http.reranker import Call, Reranker
 from providers.http.settings import SelfHostedSettings, Window
 from providers.schema import ModelName
 from providers.settings import Resources
-
-if TYPE_CHECKING:
-    from providers.http.transport import Reply
 
 log = structlog.get_logger()
 
@@ -58,13 +55,11 @@ class Compatible(Reranker[CompatibleSettings]):
         super().__init__(settings)
         self.window = int(settings.context_tokens * USABLE_SHARE)
         self.max_documents = settings.batch_size
-        self._model = {"model": settings.model} if settings.model else {}
         self._logits = settings.scores == "logits"
 
-    async def send(self, call: Call) -> "Reply":
-        return await self.post(
-            **self._model, query=call.query, documents=call.texts, top_n=len(call.texts)
-        )
+    def body(self, call: Call) -> dict[str, Any]:
+        model = {"model": self.model} if self.model else {}
+        return {**model, "query": call.query, "documents": call.texts, "top_n": len(call.texts)}
 
     def relevance(self, scores: list[float]) -> list[float]:
         undecided = self.settings.scores == "auto" and not self._logits

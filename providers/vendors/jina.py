@@ -1,7 +1,7 @@
 """Jina's Reranker API."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from providers.base import Job, Scores
 from providers.billing.pricing import Price
@@ -11,9 +11,6 @@ from providers.http.reranker import Call, Reranker
 from providers.http.settings import BaseUrl, HttpSettings
 from providers.schema import ModelName
 from providers.settings import Resources
-
-if TYPE_CHECKING:
-    from providers.http.transport import Reply
 
 
 class JinaModel(NamedTuple):
@@ -32,7 +29,8 @@ MODELS = {
     "jina-reranker-m0": JinaModel(0.05, 10_240),
     "jina-reranker-v2-base-multilingual": JinaModel(0.05, 1024, chunks=True, default_tokens=32_768),
 }
-# Taking a listwise model for a pointwise one would corrupt rankings; the reverse only costs calls.
+# An unknown model counts as listwise. Taking a listwise model for a pointwise one
+# would corrupt rankings; the reverse only costs calls.
 UNKNOWN = JinaModel(None, 131_072, listwise=True, default_tokens=2048)
 MAX_DOC_LENGTH = 8192
 """The most that the listwise models' `max_doc_length` may be."""
@@ -71,20 +69,20 @@ class Jina(Reranker[JinaSettings]):
 
     def __init__(self, settings: JinaSettings) -> None:
         super().__init__(settings)
-        self._model = MODELS.get(settings.model, UNKNOWN)
-        self.window = self._model.window
-        self.listwise = self._model.listwise
-        self.chunks_documents = self._model.chunks
-        self.max_query_tokens = self._model.default_tokens if self.listwise else None
+        self._spec = MODELS.get(settings.model, UNKNOWN)
+        self.window = self._spec.window
+        self.listwise = self._spec.listwise
+        self.chunks_documents = self._spec.chunks
+        self.max_query_tokens = self._spec.default_tokens if self.listwise else None
 
     def document_tokens(self, job: Job, room: int) -> int:
-        wanted = job.max_tokens_per_doc or self._model.default_tokens or room
+        wanted = job.max_tokens_per_doc or self._spec.default_tokens or room
         if self.chunks_documents:
             return wanted
         return min(wanted, MAX_DOC_LENGTH if self.listwise else room)
 
     async def score(self, job: Job) -> Scores:
-        """Jina does not publish its limit for a call. If refused, cut the texts to one window."""
+        """If the call is too large, cut the texts and resend: Jina does not publish its limit."""
         try:
             return await super().score(job)
         except TooManyTokens:
@@ -94,13 +92,8 @@ class Jina(Reranker[JinaSettings]):
                 raise
         return await super().score(replace(job, max_tokens_per_doc=share))
 
-    async def send(self, call: Call) -> "Reply":
-        limit = self.document_tokens(call.job, self.window)
-        raised = self.listwise and limit > (self._model.default_tokens or 0)
-        return await self.post(
-            model=self.settings.model,
-            query=call.query,
-            documents=call.texts,
-            return_documents=False,
-            **({"max_doc_length": limit} if raised else {}),
-        )
+    def body(self, call: Call) -> dict[str, Any]:
+        body = {"model": self.model, "query": call.query, "documents": call.texts}
+        raised = self.listwise and call.document_tokens > (self._spec.default_tokens or 0)
+        length = {"max_doc_length": call.document_tokens} if raised else {}
+        return {**body, "return_documents": False, **length}

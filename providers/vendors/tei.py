@@ -1,7 +1,7 @@
 """Hugging Face's Text Embeddings Inference server."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from pydantic import Field
@@ -61,8 +61,8 @@ class Tei(Reranker[TeiSettings]):
         if "max_concurrency" not in settings.model_fields_set:
             self.max_concurrency = min(permits // self.max_documents, settings.max_concurrency)
 
-    async def send(self, call: Call) -> "Reply":
-        return await self.post(query=call.query, texts=call.texts, truncate=True)
+    def body(self, call: Call) -> dict[str, Any]:
+        return {"query": call.query, "texts": call.texts, "truncate": True}
 
     def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
         counted = reply.headers.get("x-compute-tokens", "")[:20]

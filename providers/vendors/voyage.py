@@ -1,20 +1,15 @@
 """Voyage AI's rerank API."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from providers.billing.pricing import Price, Usage
-from providers.http import replies
-from providers.http.replies import IndexedScore
-from providers.http.reranker import Call, Reranker, token_usage
+from providers.billing.pricing import Price
+from providers.http.replies import IndexedScore, Results
+from providers.http.reranker import Call, Reranker
 from providers.http.settings import BaseUrl, HttpSettings
 from providers.schema import ModelName
 from providers.settings import Resources
-
-if TYPE_CHECKING:
-    from providers.http.transport import Reply
 
 
 class VoyageModel(NamedTuple):
@@ -57,13 +52,13 @@ class VoyageSettings(HttpSettings):
         return Voyage(self)
 
 
-class _Reply(msgspec.Struct):
-    data: list[IndexedScore]
-    usage: Any = None
+class _Reply(Results):
+    results: list[IndexedScore] = msgspec.field(name="data")
 
 
 class Voyage(Reranker[VoyageSettings]):
     max_documents = 1000
+    reply_shape = _Reply
 
     def __init__(self, settings: VoyageSettings) -> None:
         super().__init__(settings)
@@ -77,11 +72,6 @@ class Voyage(Reranker[VoyageSettings]):
         from_atlas = self.settings.at_vendor() and (self._key or "").startswith("al-")
         return ATLAS_URL if from_atlas else super().base_url()
 
-    async def send(self, call: Call) -> "Reply":
-        return await self.post(
-            model=self.settings.model, query=call.query, documents=call.texts, truncation=True
-        )
-
-    def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
-        answer = replies.decode(reply.body, _Reply)
-        return answer.data, token_usage(call, answer.usage, "total_tokens")
+    def body(self, call: Call) -> dict[str, Any]:
+        body = {"model": self.model, "query": call.query, "documents": call.texts}
+        return {**body, "truncation": True}

@@ -107,7 +107,8 @@ def rank(tmp_path_factory):
         opening = opened(tmp_path_factory.mktemp("shop"), everything, providers)
         tenant = runner.run(opening.__aenter__()).tenant
         managed_providers = tenant.services.providers
-        managed_providers["embedding"].provider.embed = hashed_vectors  # For speed alone.
+        embedding = managed_providers["embedding"].provider
+        embedding._english.embed = embedding._multilingual.embed = hashed_vectors  # For speed.
         scope = Scope(
             {name: managed.settings for name, managed in managed_providers.items()}, Path()
         )

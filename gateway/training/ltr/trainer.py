@@ -197,10 +197,11 @@ class Trainer:
                 raise UsageError(f'provider "{provider}" could not start: {managed.start_failure}')
             await managed.provider.load_for(sample)
             try:
-                embeddings.model = str(managed.provider.model_for(sample))
+                embedder = managed.provider.for_text(sample)
             except LanguageUnsupported as error:
                 raise UsageError(f'provider "{provider}": {error}') from None
-            embed = partial(managed.provider.embed, tenant=self.tenant, model=embeddings.model)
+            embeddings.model = str(embedder.model)
+            embed = partial(embedder.embed, tenant=self.tenant)
             starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
             return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])
 

@@ -4,6 +4,7 @@ import pytest
 
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
+from providers.text.language import NO_TEXT
 from tests.server import eventually
 from tests.shop import ids, outcomes, policy
 
@@ -208,6 +209,7 @@ async def test_embedding_keeps_to_the_timeout_and_survives_a_crash(open_shop, fa
 
     stage = {"type": "personalize", "provider": "vectors"}
     shop = await open_shop(policy(stage), {"vectors": {"type": "embedding", "timeout_ms": 50}})
-    shop.gateway.tenants.by_name["shop"].services.providers["vectors"].provider.embed = embed
+    vectors = shop.gateway.tenants.by_name["shop"].services.providers["vectors"].provider
+    vectors.for_text(NO_TEXT).embed = embed
     answer = await shop.rank(QUERY, TEXTS, user={"context": "a teacher"})
     assert (outcomes(answer), answer["meta"]["degraded"]) == ([("vectors", outcome)], True)
