@@ -1,3 +1,5 @@
+from contextlib import AsyncExitStack
+
 import httpx
 import pytest
 import respx
@@ -7,6 +9,8 @@ from providers.http import transport
 from providers.registry import AnyProvider
 from providers.scheduling.inference import InferenceScheduler
 from providers.settings import Resources
+from tests.providers.chain import Chain
+from tests.support_providers import started_providers
 
 
 @pytest.fixture
@@ -37,3 +41,26 @@ async def start(parse):
     for provider in started:
         await provider.close()
     cores.close()
+
+
+@pytest.fixture
+async def open_chain(parse):
+    """`await open_chain({name: entry})` gives a `Chain` with that fallback order."""
+    async with AsyncExitStack() as stack:
+
+        async def open_chain(entries, cache_ttl_s=60):
+            settings = {name: parse(entry) for name, entry in entries.items()}
+            return Chain(await stack.enter_async_context(started_providers(settings)), cache_ttl_s)
+
+        yield open_chain
+
+
+@pytest.fixture
+def chain_on(open_chain, vendor):
+    """`await chain_on(jina={...}, tei={})` gives a `Chain` of those mock vendors."""
+
+    def chain_on(cache_ttl_s=60, **order):
+        entries = {kind: vendor.settings(kind, **changes) for kind, changes in order.items()}
+        return open_chain(entries, cache_ttl_s)
+
+    return chain_on

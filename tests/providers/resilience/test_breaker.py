@@ -6,23 +6,18 @@ import time
 
 import pytest
 
-from policies.run.context import RunOptions
 from providers.base import Job
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
+from tests.providers.chain import outcomes
 from tests.server import eventually
-from tests.shop import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
 
 
-def managed(shop, name):
-    return shop.gateway.tenants.by_name["shop"].services.providers[name]
-
-
-async def firsts(shop, count, **rest):
+async def firsts(chain, count, **rest):
     """The first outcome of each of so many different searches."""
-    return [outcomes(await shop.rank(f"q {n}", TEXTS, **rest))[0][1] for n in range(count)]
+    return [outcomes(await chain.score(f"q {n}", TEXTS, **rest))[0][1] for n in range(count)]
 
 
 def completion(finish_reason, **message):
@@ -40,28 +35,28 @@ def completion(finish_reason, **message):
         {"mode": "status", "status": 413},
     ],
 )
-async def test_what_is_wrong_with_an_input_never_opens_it(shop_on, vendor, fault):
-    shop = await shop_on(llm={})
+async def test_what_is_wrong_with_an_input_never_opens_it(chain_on, vendor, fault):
+    chain = await chain_on(llm={})
     vendor.behave(**fault)
-    assert set(await firsts(shop, 12)) <= {"invalid", "error"}
-    assert not managed(shop, "llm").breaker.is_open()
+    assert set(await firsts(chain, 12)) <= {"invalid", "error"}
+    assert not chain.providers["llm"].breaker.is_open()
 
 
 @pytest.mark.parametrize("kind", ["voyage", "llm"])
-async def test_unexplained_400s_open_it_only_for_the_tenant_that_drew_them(shop_on, vendor, kind):
-    shop = await shop_on(**{kind: {}})
+async def test_unexplained_400s_open_it_only_for_the_tenant_that_drew_them(chain_on, vendor, kind):
+    chain = await chain_on(**{kind: {}})
     vendor.behave("status", status=400)
-    assert await firsts(shop, 12) == ["error"] * 10 + ["breaker_open"] * 2
-    assert managed(shop, kind).breaker.is_open()
+    assert await firsts(chain, 12) == ["error"] * 10 + ["breaker_open"] * 2
+    assert chain.providers[kind].breaker.is_open()
     vendor.behave("ok")
-    assert await firsts(shop, 1, tenant="other") == ["ok"]
+    assert await firsts(chain, 1, tenant="other") == ["ok"]
 
 
-async def test_one_bad_input_sent_again_and_again_does_not_open_it(shop_on, vendor):
-    shop = await shop_on(jina={})
+async def test_one_bad_input_sent_again_and_again_does_not_open_it(chain_on, vendor):
+    chain = await chain_on(jina={})
     vendor.behave("status", status=400)
     for _ in range(25):
-        assert outcomes(await shop.rank("the same", TEXTS)) == [("jina", "error")]
+        assert outcomes(await chain.score("the same", TEXTS)) == [("jina", "error")]
 
 
 @pytest.mark.parametrize(
@@ -75,15 +70,15 @@ async def test_one_bad_input_sent_again_and_again_does_not_open_it(shop_on, vend
     ],
 )
 async def test_only_the_providers_own_failures_shut_out_another_tenant(
-    shop_on, vendor, fault, for_the_other
+    chain_on, vendor, fault, for_the_other
 ):
-    shop = await shop_on(jina={"retries": 0})
+    chain = await chain_on(jina={"retries": 0})
     vendor.behave(**fault)
-    await asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=1000) for n in range(8)))
+    await asyncio.gather(*(chain.score(f"q {n}", TEXTS, deadline_ms=1000) for n in range(8)))
     await asyncio.sleep(0.01)
     vendor.behave("ok")
-    assert await firsts(shop, 1, deadline_ms=1000) == ["breaker_open"]
-    assert await firsts(shop, 1, deadline_ms=1000, tenant="other") == [for_the_other]
+    assert await firsts(chain, 1, deadline_ms=1000) == ["breaker_open"]
+    assert await firsts(chain, 1, deadline_ms=1000, tenant="other") == [for_the_other]
 
 
 def test_the_same_trouble_for_five_tenants_opens_it_for_all():
@@ -108,50 +103,49 @@ def test_a_tenant_whose_input_fails_every_probe_leaves_the_others_a_turn(monkeyp
 
 
 @pytest.mark.parametrize("settings", [{}, {"timeout_ms": 250, "retries": 0}])
-async def test_timeouts_from_a_blocked_event_loop_do_not_count(shop_on, vendor, settings):
-    shop = await shop_on(jina=settings)
+async def test_timeouts_from_a_blocked_event_loop_do_not_count(chain_on, vendor, settings):
+    chain = await chain_on(jina=settings)
     vendor.behave("hang")
-    searches = asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=600) for n in range(8)))
+    searches = asyncio.gather(*(chain.score(f"q {n}", TEXTS, deadline_ms=600) for n in range(8)))
     await asyncio.to_thread(eventually, lambda: vendor.calls["jina"] == 8)
     time.sleep(0.6)  # noqa: ASYNC251
     assert [outcomes(answer) for answer in await searches] == [[("jina", "timeout")]] * 8
     await asyncio.sleep(0.01)
-    assert not managed(shop, "jina").breaker.is_open()
+    assert not chain.providers["jina"].breaker.is_open()
 
 
-async def test_timeouts_after_a_long_wait_for_admission_do_not_count(shop_on, vendor):
-    shop = await shop_on(jina={})
+async def test_timeouts_after_a_long_wait_for_admission_do_not_count(chain_on, vendor):
+    chain = await chain_on(jina={})
     vendor.behave(delay_s=0.5)
     for number in range(6):
-        late = RunOptions(arrived=time.monotonic() - 0.9)
-        await shop.rank(f"q {number}", TEXTS, deadline_ms=1000, options=late)
+        await chain.score(f"q {number}", TEXTS, deadline_ms=1000, arrived=time.monotonic() - 0.9)
     await asyncio.sleep(0.01)
     assert vendor.calls["jina"] == 6
-    assert not managed(shop, "jina").breaker.is_open()
+    assert not chain.providers["jina"].breaker.is_open()
 
 
-async def test_timeouts_after_waiting_for_a_connection_do_not_count(shop_on, vendor):
-    shop = await shop_on(jina={"max_concurrency": 6})
+async def test_timeouts_after_waiting_for_a_connection_do_not_count(chain_on, vendor):
+    chain = await chain_on(jina={"max_concurrency": 6})
     vendor.behave("hang")
-    holders = [asyncio.create_task(shop.rank(f"held {n}", TEXTS)) for n in range(6)]
-    waiters = asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=800) for n in range(6)))
+    holders = [asyncio.create_task(chain.score(f"held {n}", TEXTS)) for n in range(6)]
+    waiters = asyncio.gather(*(chain.score(f"q {n}", TEXTS, deadline_ms=800) for n in range(6)))
     await asyncio.sleep(0.4)
     for holder in holders:
         holder.cancel()
     await waiters
     await asyncio.sleep(0.01)
     assert vendor.calls["jina"] == 12
-    assert not managed(shop, "jina").breaker.is_open()
+    assert not chain.providers["jina"].breaker.is_open()
 
 
-async def test_a_blocked_event_loop_does_not_skew_the_usual_latency(shop_on, vendor):
-    shop = await shop_on(jina={})
+async def test_a_blocked_event_loop_does_not_skew_the_usual_latency(chain_on, vendor):
+    chain = await chain_on(jina={})
     vendor.behave(delay_s=0.3)
-    await shop.rank("calm", TEXTS)
+    await chain.score("calm", TEXTS)
     job = Job("q", [(("title", "red"),)], time.monotonic() + 1)
-    usual = managed(shop, "jina").expected_seconds(job)
-    search = asyncio.create_task(shop.rank("blocked", TEXTS))
+    usual = chain.providers["jina"].expected_seconds(job)
+    search = asyncio.create_task(chain.score("blocked", TEXTS))
     await asyncio.to_thread(eventually, lambda: vendor.calls["jina"] == 2)
     time.sleep(0.6)  # noqa: ASYNC251
     assert outcomes(await search) == [("jina", "ok")]
-    assert managed(shop, "jina").expected_seconds(job) == usual >= 0.3
+    assert chain.providers["jina"].expected_seconds(job) == usual >= 0.3

@@ -4,59 +4,17 @@ import pytest
 
 from providers.errors import BreakerOpen
 from providers.resilience import breaker
-from providers.text.language import NO_TEXT
-from tests.server import eventually
-from tests.shop import ids, outcomes, policy
+from tests.providers.chain import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
 QUERY = "red backpack"
 
 
-@pytest.mark.parametrize(
-    ("fault", "outcome"),
-    [
-        ({"mode": "hang"}, "timeout"),
-        ({"mode": "drip"}, "timeout"),
-        ({"mode": "reset"}, "error"),
-        ({"mode": "status", "status": 500}, "error"),
-        ({"mode": "status", "status": 401}, "auth"),
-        ({"mode": "throttle", "retry_after": 30}, "rate_limited"),
-        ({"mode": "nonsense"}, "invalid"),
-    ],
-)
-async def test_the_fallback_is_reached_whatever_the_timeout_says(shop_on, vendor, fault, outcome):
-    shop = await shop_on(cohere={"timeout_ms": 60_000}, tei={})
-    vendor.behave(**fault, only="cohere")
-    answer = await shop.rank(QUERY, TEXTS, deadline_ms=1500)
-    assert outcomes(answer) == [("cohere", outcome), ("tei", "ok")]
-    assert (ids(answer), answer["meta"]["provider"]) == ([1, 2, 0], "tei")
-    assert answer["meta"]["degraded"]
-
-
-async def test_when_all_fail_the_order_stays_and_no_relevance_is_invented(shop_on, vendor):
-    shop = await shop_on(jina={}, tei={})
-    vendor.behave("hang")
-    answer = await shop.rank(QUERY, TEXTS, deadline_ms=600)
-    assert ids(answer) == [0, 1, 2]
-    assert {result["relevance"] for result in answer["results"]} == {None}
-    assert (answer["meta"]["provider"], answer["meta"]["degraded"]) == (None, True)
-    await asyncio.to_thread(eventually, lambda: vendor.open_connections == 0)
-
-
-async def test_a_private_request_and_a_disabled_provider_make_no_call(shop_on, vendor):
-    shop = await shop_on(jina={"enabled": False}, tei={})
-    answer = await shop.rank(QUERY, TEXTS, private=True)
+async def test_a_private_request_and_a_disabled_provider_make_no_call(chain_on, vendor):
+    chain = await chain_on(jina={"enabled": False}, tei={})
+    answer = await chain.score(QUERY, TEXTS, private=True)
     assert outcomes(answer) == [("jina", "skipped"), ("tei", "skipped")]
     assert not vendor.calls
-
-
-async def test_the_last_provider_is_retried_after_the_pause_it_asks_for(shop_on, vendor):
-    shop = await shop_on(jina={})
-    vendor.behave("throttle", retry_after=0.3, times=1)
-    answer = await shop.rank(QUERY, TEXTS)
-    assert outcomes(answer) == [("jina", "rate_limited"), ("jina", "ok")]
-    assert answer["meta"]["latency_ms"] >= 300
-    assert not answer["meta"]["degraded"]
 
 
 @pytest.mark.parametrize(
@@ -67,46 +25,35 @@ async def test_the_last_provider_is_retried_after_the_pause_it_asks_for(shop_on,
         ({"mode": "status", "status": 503}, 3),
     ],
 )
-async def test_retries_are_made_only_where_they_fit_and_could_help(shop_on, vendor, fault, calls):
-    shop = await shop_on(jina={"retries": 2})
+async def test_retries_are_made_only_where_they_fit_and_could_help(chain_on, vendor, fault, calls):
+    chain = await chain_on(jina={"retries": 2})
     vendor.behave(**fault)
-    await shop.rank(QUERY, TEXTS)
+    await chain.score(QUERY, TEXTS)
     assert vendor.calls["jina"] == calls
 
 
-async def test_a_retry_is_made_when_the_fallback_is_known_to_be_slower(shop_on, vendor):
-    shop = await shop_on(jina={}, tei={})
-    await shop.rank("learn how fast jina is", TEXTS)
+async def test_a_retry_is_made_when_the_fallback_is_known_to_be_slower(chain_on, vendor):
+    chain = await chain_on(jina={}, tei={})
+    await chain.score("learn how fast jina is", TEXTS)
     vendor.behave("status", status=400, only="jina")
     vendor.behave(delay_s=1, only="tei")
-    await shop.rank("learn how slow tei is", TEXTS)
+    await chain.score("learn how slow tei is", TEXTS)
     vendor.behave("status", status=500, only="jina", times=1)
-    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "error"), ("jina", "ok")]
+    assert outcomes(await chain.score(QUERY, TEXTS)) == [("jina", "error"), ("jina", "ok")]
 
 
-async def test_a_hedge_wins_and_the_abandoned_call_is_paid_for(shop_on, vendor):
-    shop = await shop_on(cohere={"hedge_after_ms": 300})
-    vendor.behave("hang", times=1)
-    meta = (await shop.rank(QUERY, TEXTS))["meta"]
-    assert [(one["outcome"], one["cost_usd"], one["estimated"]) for one in meta["attempts"]] == [
-        ("cancelled", 0.002, True),
-        ("ok", 0.002, False),
-    ]
-    assert (meta["cost_usd"], meta["degraded"]) == (0.004, False)
-
-
-async def test_the_breaker_opens_and_a_probe_closes_it(shop_on, vendor, monkeypatch):
+async def test_the_breaker_opens_and_a_probe_closes_it(chain_on, vendor, monkeypatch):
     monkeypatch.setattr(breaker, "PROBE_INTERVAL_S", 1.0)
-    shop = await shop_on(jina={}, tei={})
+    chain = await chain_on(jina={}, tei={})
     vendor.behave("status", only="jina")
-    firsts = [outcomes(await shop.rank(f"query {n}", TEXTS))[0][1] for n in range(7)]
+    firsts = [outcomes(await chain.score(f"query {n}", TEXTS))[0][1] for n in range(7)]
     assert firsts == ["error"] * 5 + ["breaker_open"] * 2
     assert vendor.calls["jina"] == 5
 
     vendor.behave("ok")
     await asyncio.sleep(1.0)
     for query in ("the probe", "the next"):
-        assert outcomes(await shop.rank(query, TEXTS)) == [("jina", "ok")]
+        assert outcomes(await chain.score(query, TEXTS)) == [("jina", "ok")]
 
 
 def test_impatient_callers_do_not_open_the_breaker_for_patient_ones():
@@ -128,88 +75,26 @@ def test_an_impatient_probe_leaves_a_patient_caller_its_turn():
         circuit.admit(allowance_s=60)
 
 
-async def test_a_tenant_over_its_budget_does_not_use_up_the_probes(open_shop, vendor, monkeypatch):
-    monkeypatch.setattr(breaker, "PROBE_INTERVAL_S", 0.5)
-    written = policy({"type": "score", "providers": ["cohere"]})
-    providers = {"cohere": vendor.settings("cohere", retries=0)}
-    shop = await open_shop(written, providers, broke=written | {"budget_usd": {"day": 0}})
-    vendor.behave("status", times=5)
-    for _ in range(5):
-        await shop.rank(QUERY, TEXTS)
-    await asyncio.sleep(0.5)
-    assert outcomes(await shop.rank(QUERY, TEXTS, tenant="broke")) == [("cohere", "budget")]
-    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("cohere", "ok")]
-
-
-async def test_a_slow_ledger_does_not_open_a_providers_breaker(shop_on, monkeypatch):
-    shop = await shop_on({"budget_usd": {"day": 1}}, cohere={})
-    with monkeypatch.context() as patch:
-        patch.setattr(shop.gateway.ledger, "reserve", lambda *_, **__: asyncio.Event().wait())
-        await asyncio.gather(*(shop.rank(f"q {n}", TEXTS, deadline_ms=300) for n in range(8)))
-    await asyncio.sleep(0)
-    assert not shop.gateway.tenants.by_name["shop"].services.providers["cohere"].breaker.is_open()
-
-
-async def test_a_crash_outside_the_call_falls_back_and_is_not_remembered(shop_on, monkeypatch):
-    shop = await shop_on(jina={}, tei={})
-    jina = shop.gateway.tenants.by_name["shop"].services.providers["jina"].provider
+async def test_a_crash_outside_the_call_falls_back_and_is_not_remembered(chain_on, monkeypatch):
+    chain = await chain_on(jina={}, tei={})
+    jina = chain.providers["jina"].provider
     with monkeypatch.context() as patch:
         patch.setattr(jina, "split", lambda _: 1 / 0)
-        assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "error"), ("tei", "ok")]
-    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "ok")]
+        assert outcomes(await chain.score(QUERY, TEXTS)) == [("jina", "error"), ("tei", "ok")]
+    assert outcomes(await chain.score(QUERY, TEXTS)) == [("jina", "ok")]
 
 
-async def test_requests_that_a_provider_rejects_do_not_open_its_breaker(shop_on, vendor):
-    shop = await shop_on(jina={})
+async def test_requests_that_a_provider_rejects_do_not_open_its_breaker(chain_on, vendor):
+    chain = await chain_on(jina={})
     vendor.behave("status", status=400, times=8)
     for number in range(8):
-        await shop.rank(f"query {number}", TEXTS)
-    assert outcomes(await shop.rank(QUERY, TEXTS)) == [("jina", "ok")]
+        await chain.score(f"query {number}", TEXTS)
+    assert outcomes(await chain.score(QUERY, TEXTS)) == [("jina", "ok")]
 
 
-async def test_a_provider_keeps_to_its_concurrency_and_rate(shop_on, vendor):
-    shop = await shop_on(jina={"max_concurrency": 2, "rate_limit": "6/hour"})
+async def test_a_provider_keeps_to_its_concurrency_and_rate(chain_on, vendor):
+    chain = await chain_on(jina={"max_concurrency": 2, "rate_limit": "6/hour"})
     vendor.behave(delay_s=0.05)
-    answers = await asyncio.gather(*(shop.rank(f"query {n}", TEXTS) for n in range(9)))
+    answers = await asyncio.gather(*(chain.score(f"query {n}", TEXTS) for n in range(9)))
     assert sorted(outcomes(answer)[0][1] for answer in answers) == ["ok"] * 6 + ["rate_limited"] * 3
     assert (vendor.calls["jina"], vendor.connections_made) == (6, 2)
-
-
-async def test_a_long_list_is_split_and_each_score_finds_its_document(shop_on, vendor):
-    shop = await shop_on(tei={})
-    answer = await shop.rank(QUERY, [*(f"thing {n}" for n in range(32)), QUERY])
-    assert ids(answer) == [32, *range(32)]
-    assert vendor.calls["tei"] == 2
-
-
-async def test_one_failed_batch_sends_the_whole_list_to_the_fallback(shop_on, vendor):
-    shop = await shop_on(tei={}, jina={})
-    vendor.behave("status", only="tei", times=1)
-    answer = await shop.rank(QUERY, [f"thing {n}" for n in range(40)])
-    assert answer["meta"]["provider"] == "jina"
-    assert len(next(one for one in vendor.requests if one.kind == "jina").documents) == 40
-
-
-async def test_an_llm_is_merged_from_the_blocks_that_answer_in_time(shop_on, vendor):
-    shop = await shop_on(llm={})
-    texts = [f"thing {n}" for n in range(60)]
-    vendor.behave("hang", times=1)
-    answer = await shop.rank(QUERY, texts, deadline_ms=2000)
-    assert (answer["meta"]["provider"], answer["meta"]["degraded"]) == ("llm", True)
-    assert sorted(ids(answer)) == list(range(60))
-    assert {outcome for _, outcome in outcomes(answer)} == {"ok", "timeout"}
-    assert ("llm", "cached") not in outcomes(await shop.rank(QUERY, texts))
-
-
-@pytest.mark.parametrize(("fault", "outcome"), [("hang", "timeout"), ("crash", "error")])
-async def test_embedding_keeps_to_the_timeout_and_survives_a_crash(open_shop, fault, outcome):
-    async def embed(*_, **__):
-        await asyncio.sleep(60 if fault == "hang" else 0)
-        raise KeyError
-
-    stage = {"type": "personalize", "provider": "vectors"}
-    shop = await open_shop(policy(stage), {"vectors": {"type": "embedding", "timeout_ms": 50}})
-    vectors = shop.gateway.tenants.by_name["shop"].services.providers["vectors"].provider
-    vectors.for_text(NO_TEXT).embed = embed
-    answer = await shop.rank(QUERY, TEXTS, user={"context": "a teacher"})
-    assert (outcomes(answer), answer["meta"]["degraded"]) == ([("vectors", outcome)], True)

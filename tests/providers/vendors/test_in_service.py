@@ -7,20 +7,18 @@ import pytest
 from providers.base import sigmoid
 from providers.settings import Resources
 from tests.mock_vendor import TEI_PERMITS
-from tests.shop import outcomes, policy
-
-SCORE = {"type": "score", "providers": ["vendor"]}
+from tests.providers.chain import outcomes
 
 
 @pytest.mark.parametrize(("searches", "candidates"), [(1, 1000), (12, 100)])
 async def test_tei_is_never_asked_for_more_than_its_permits(
-    open_shop, vendor, searches, candidates
+    open_chain, vendor, searches, candidates
 ):
     vendor.tei_permits = TEI_PERMITS
     vendor.behave(delay_s=0.1)
-    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("tei")})
+    chain = await open_chain({"vendor": vendor.settings("tei")})
     texts = [f"bag {number}" for number in range(candidates)]
-    for answer in await asyncio.gather(*(shop.rank(f"bag {n}", texts) for n in range(searches))):
+    for answer in await asyncio.gather(*(chain.score(f"bag {n}", texts) for n in range(searches))):
         assert set(outcomes(answer)) == {("vendor", "ok")}
 
 
@@ -36,13 +34,12 @@ def test_teis_limit_can_be_changed(parse, vendor):
     assert (larger.max_concurrency, own.max_concurrency) == (64, None)
 
 
-async def test_logits_become_probabilities_once_noticed(open_shop, vendor):
+async def test_logits_become_probabilities_once_noticed(open_chain, vendor):
     vendor.judge = lambda query, text: float(text)
-    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("compatible")})
+    chain = await open_chain({"vendor": vendor.settings("compatible")})
 
     async def relevance(*scores):
-        answer = await shop.rank("bag", list(map(str, scores)))
-        return [result["relevance"] for result in answer["results"]]
+        return (await chain.score("bag", list(map(str, scores)))).scores.values
 
     assert await relevance(1.0000001, 0.5, -0.2) == pytest.approx([1, 0.5, 0], abs=1e-5)
     assert await relevance(7.74, 1.1, -2.34) == pytest.approx(
@@ -51,19 +48,19 @@ async def test_logits_become_probabilities_once_noticed(open_shop, vendor):
     assert await relevance(0.5) == pytest.approx([sigmoid(0.5)])
 
 
-async def test_a_dead_key_in_a_400_opens_the_breaker(open_shop, vendor):
+async def test_a_dead_key_in_a_400_opens_the_breaker(open_chain, vendor):
     vendor.behave("status", status=400, body='{"error": {"message": "API key not valid."}}')
-    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("llm")})
-    seen = [outcomes(await shop.rank("bag", ["hat", "bag"]))[0][1] for _ in range(10)]
+    chain = await open_chain({"vendor": vendor.settings("llm")})
+    seen = [outcomes(await chain.score("bag", ["hat", "bag"]))[0][1] for _ in range(10)]
     assert (seen[0], seen[-1]) == ("auth", "breaker_open")
     assert vendor.calls["llm"] == seen.count("auth")
 
 
 @pytest.mark.parametrize("kind", ["voyage", "llm"])
-async def test_a_run_of_unexplained_400s_opens_the_breaker(open_shop, vendor, kind):
+async def test_a_run_of_unexplained_400s_opens_the_breaker(open_chain, vendor, kind):
     vendor.behave("status", status=400)
-    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings(kind)})
-    seen = [outcomes(await shop.rank(f"bag {n}", ["hat", "bag"]))[0][1] for n in range(15)]
+    chain = await open_chain({"vendor": vendor.settings(kind)})
+    seen = [outcomes(await chain.score(f"bag {n}", ["hat", "bag"]))[0][1] for n in range(15)]
     assert (seen[0], seen[-1]) == ("error", "breaker_open")
 
 
@@ -75,9 +72,9 @@ async def test_a_run_of_unexplained_400s_opens_the_breaker(open_shop, vendor, ki
         (400, '{"error": {"code": "content_filter"}}'),
     ],
 )
-async def test_refused_prompts_never_open_the_breaker(open_shop, vendor, status, body):
+async def test_refused_prompts_never_open_the_breaker(open_chain, vendor, status, body):
     vendor.behave("status", status=status, body=body)
-    shop = await open_shop(policy(SCORE), {"vendor": vendor.settings("llm")})
+    chain = await open_chain({"vendor": vendor.settings("llm")})
     for number in range(15):
-        await shop.rank(f"bag {number}", ["hat", "bag"])
+        await chain.score(f"bag {number}", ["hat", "bag"])
     assert vendor.calls["llm"] == 15

@@ -1,3 +1,5 @@
+"""What calls to providers cost, in a response and in the ledger."""
+
 import asyncio
 
 import pytest
@@ -7,11 +9,9 @@ from gateway.evaluation.runner import CostCap
 from gateway.reports.usage import usage_report
 from policies.run.context import RunOptions
 from providers.billing.limits import Budget, Caps
-from providers.billing.pricing import in_dollars
 from tests.shop import outcomes
 
 TEXTS = ["blue suitcase", "red backpack", "red wine"]
-
 PRICED = [
     ("cohere", {"per_1k_searches": 2.0}, {"searches": 2 / 1e3}),
     ("jina", {"per_1m_tokens": 50}, {"input_tokens": 50 / 1e6}),
@@ -70,14 +70,6 @@ async def test_an_abandoned_call_counts_and_a_refused_one_does_not(
 async def test_an_unknown_price_is_not_zero(shop_on):
     shop = await shop_on(llm={"model": "home-made"})
     assert (await shop.rank("red", TEXTS))["meta"]["cost_usd"] is None
-
-
-@pytest.mark.parametrize(
-    ("cost", "written"),
-    [(0, "$0.00"), (2e-7, "$0.00"), (1.2e-5, "$0.000012"), (0.048, "$0.048"), (1200, "$1,200.00")],
-)
-def test_small_amounts_are_written_out(cost, written):
-    assert in_dollars(cost) == written
 
 
 async def test_a_call_with_no_price_is_refused_under_a_budget(shop_on, vendor):

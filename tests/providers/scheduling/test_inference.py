@@ -53,7 +53,7 @@ class Gate:
 
 
 @pytest.fixture
-def yielder(open_cores, monkeypatch):
+def served(open_cores, monkeypatch):
     """The order in which one core serves works that all wait, on a clock that only they move."""
     clock, order = SimpleNamespace(now=0.0), []
     time = SimpleNamespace(perf_counter=lambda: clock.now, monotonic=lambda: 0.0)
@@ -67,7 +67,7 @@ def yielder(open_cores, monkeypatch):
 
         return InferenceJob(compute, [RUN_S] * 40, tenant, deadline=lambda: 0.1, **options)
 
-    async def yielder(*works):
+    async def served(*works):
         cores, gate = open_cores(1), Gate()
         tasks = [await gate.hold(cores), *(asyncio.create_task(cores.run(w)) for w in works)]
         await asyncio.sleep(0)
@@ -75,14 +75,12 @@ def yielder(open_cores, monkeypatch):
         await asyncio.gather(*tasks)
         return order
 
-    yielder.work = work
-    return yielder
+    served.work = work
+    return served
 
 
-async def test_tenants_share_equally_and_then_their_requests_do(yielder):
-    order = await yielder(
-        *(yielder.work(name, "busy") for name in "abcd"), yielder.work("q", "quiet")
-    )
+async def test_tenants_share_equally_and_then_their_requests_do(served):
+    order = await served(*(served.work(name, "busy") for name in "abcd"), served.work("q", "quiet"))
     assert Counter(order[:40]) == {"q": 20, "a": 5, "b": 5, "c": 5, "d": 5}
 
 
@@ -104,13 +102,13 @@ async def test_runs_are_long_unless_someone_could_be_kept_waiting(
     assert median(sizes) == usual
 
 
-async def test_shares_are_of_time(yielder):
-    order = await yielder(yielder.work("long", "a", cost=4), yielder.work("short", "b"))
+async def test_shares_are_of_time(served):
+    order = await served(served.work("long", "a", cost=4), served.work("short", "b"))
     assert Counter(order[:25]) == {"long": 5, "short": 20}
 
 
-async def test_background_work_waits_for_live_work(yielder):
-    order = await yielder(yielder.work("shadow", "a", background=True), yielder.work("live", "b"))
+async def test_background_work_waits_for_live_work(served):
+    order = await served(served.work("shadow", "a", background=True), served.work("live", "b"))
     assert order == ["live"] * 40 + ["shadow"] * 40
 
 
