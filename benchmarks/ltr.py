@@ -17,7 +17,6 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.shoppers import Shoppers, chances_for
-from gateway.cli.offline import config_of_one
 from gateway.reports.measures import ndcg
 from gateway.runtime import offline_gateway
 from gateway.serving.request_logging import log_entry
@@ -25,6 +24,7 @@ from gateway.storage.database import Database
 from gateway.storage.log_entries import pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
+from gateway.tenants.config.loading import load_config
 from policies.ltr.features import Extractor
 from policies.ltr.inputs import feature_inputs
 from policies.ranker import RankCall, run_pipeline
@@ -65,7 +65,7 @@ def search(chance, size):
 def shop(folder, *stages):
     policy = {"log": {"capture": 1}, "pipelines": {"default": {"stages": stages}}}
     write_config(folder / "config", shop=policy)
-    return offline_gateway(config_of_one(folder / "config", None)[0], folder / "data")
+    return offline_gateway(load_config(folder / "config"), folder / "data")
 
 
 async def write_log(folder, events):

@@ -18,7 +18,7 @@ ConfigFolder = Annotated[
 DataFolder = Annotated[
     Path, Parameter(env_var="RERANK_GATEWAY_DATA", help="Where the gateway keeps its state.")
 ]
-TenantName = Annotated[str | None, Parameter(help="Needed if there are several tenants.")]
+Encoding = Annotated[str, Parameter(help="The encoding of a text file, such as cp1252 or utf-16.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Spend without asking first.")]
 MaxCost = Annotated[

@@ -4,41 +4,32 @@ import asyncio
 import re
 import time
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from gateway.cli.offline import config_of_one, existing_database
+from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import (
-    DEFAULT_DATA,
     AsJson,
-    ConfigFolder,
-    DataFolder,
     MaxCost,
-    TenantName,
     Yes,
 )
 from gateway.cli.output.experiments import show_replay
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.cost import agree_to, forecast
+from gateway.evaluation.cost import CostCap
+from gateway.evaluation.offline import OfflineTenant
 from gateway.evaluation.replay import Replay, ReplayReport
-from gateway.evaluation.runner import CostCap, check_pipelines
-from gateway.runtime import offline_gateway
 from gateway.storage.captures import latest_captures, volume
 from gateway.storage.clock import DAY_S, HOUR_S, timestamp
-from policies.policy import Policy
 
 _SECONDS = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}
 
 
 def command(
     *,
-    config: ConfigFolder = None,
-    data: DataFolder = DEFAULT_DATA,
-    tenant: TenantName = None,
+    options: TenantOptions = DEFAULT_TENANT,
     pipeline: str | None = None,
     since: str | None = None,
     limit: Annotated[int, Parameter(validator=Number(gte=1, lte=1_000_000))] = 1000,
@@ -57,31 +48,31 @@ def command(
     limit
         How many of the latest captured requests to run.
     """
-    loaded, name = config_of_one(config, tenant)
-    policy, start = loaded.policies[name], _start(since)
-    check_pipelines(policy, [pipeline] if pipeline else [])
-    database = existing_database(loaded, data)
-    captures = database.read_sync(lambda c: latest_captures(c, name, start, limit))
-    traffic = database.read_sync(lambda c: volume(c, name, start))
+    tenant = options.load()
+    start = _parse_since(since)
+    tenant.check_pipelines(pipeline)
+    database = tenant.database()
+    captures = database.read_sync(lambda c: latest_captures(c, tenant.name, start, limit))
+    traffic = database.read_sync(lambda c: volume(c, tenant.name, start))
     if not captures:
-        raise UsageError(_why_none(name, policy, traffic.requests, since, data))
+        raise UsageError(_explain_no_captures(tenant, traffic.requests, since))
 
-    async def replayed() -> ReplayReport:
-        async with offline_gateway(loaded, data) as (_, owner):
-            replay, allowance = Replay(owner, pipeline), CostCap(max_cost)
-            agree_to(await forecast(owner, map(replay.plan, captures)), yes=yes, max_cost=max_cost)
+    async def run() -> ReplayReport:
+        async with tenant.running() as running:
+            replay, cost_cap = Replay(running, pipeline), CostCap(max_cost, yes)
+            await cost_cap.approve(map(replay.plan, captures))
             for logged in with_progress(captures, "Replaying"):
-                allowance.charge(await replay.run(logged))
+                cost_cap.charge(await replay.run(logged))
             return replay.report(traffic)
 
-    report = asyncio.run(replayed())
+    report = asyncio.run(run())
     if as_json:
         print(report.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show_replay(report)
 
 
-def _start(since: str | None) -> float:
+def _parse_since(since: str | None) -> float:
     if since is None:
         return 0
     if age := re.fullmatch(r"(\d{1,6}) ?([mhdw])", since.strip().lower()):
@@ -94,12 +85,12 @@ def _start(since: str | None) -> float:
         ) from None
 
 
-def _why_none(tenant: str, policy: Policy, logged: int, since: str | None, data: Path) -> str:
-    found = f"{logged:,} requests of {tenant} are logged{f' since {since}' if since else ''}"
-    if not policy.log.capture:
+def _explain_no_captures(tenant: OfflineTenant, logged: int, since: str | None) -> str:
+    found = f"{logged:,} requests of {tenant.name} are logged{f' since {since}' if since else ''}"
+    if not (share := tenant.policy.log.capture):
         advice = "Whole requests are kept only on request: serve with `log: {capture: 0.01}`."
     elif logged or since:
-        advice = f"log.capture keeps {policy.log.capture:.2%} of them: raise it, or wait for more."
+        advice = f"log.capture keeps {share:.2%} of them: raise it, or wait for more."
     else:
-        advice = f"Is {data} the --data folder that `serve` was given?"
+        advice = f"Is {tenant.data} the --data folder that `serve` was given?"
     return f"Nothing to replay: {found}, and none was captured. {advice}"

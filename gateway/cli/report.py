@@ -5,8 +5,8 @@ from functools import partial
 
 import msgspec
 
-from gateway.cli.offline import config_of_one, existing_database
-from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
+from gateway.cli.options import AsJson
 from gateway.cli.output.experiments import show_experiment
 from gateway.cli.output.search_quality import show_quality
 from gateway.environment.errors import UsageError
@@ -21,9 +21,7 @@ def command(
     name: str | None = None,
     /,
     *,
-    config: ConfigFolder = None,
-    data: DataFolder = DEFAULT_DATA,
-    tenant: TenantName = None,
+    options: TenantOptions = DEFAULT_TENANT,
     by: str | None = None,
     as_json: AsJson = False,
 ) -> None:
@@ -36,22 +34,26 @@ def command(
     by
         Break quality down by locale, pipeline, provider, policy_version or a request attribute.
     """
-    loaded, tenant = config_of_one(config, tenant)
-    policy, settings = loaded.policies[tenant], loaded.settings
+    tenant = options.load()
+    policy, settings = tenant.policy, tenant.config.settings
     experiments = {experiment.name: experiment for experiment in policy.experiments}
     if name is not None and name not in experiments:
         raise UsageError(unknown("experiment", name, experiments))
-    database = existing_database(loaded, data)
+    database = tenant.database()
     chosen = [experiments[name]] if name else policy.experiments
-    versions = [ExperimentVersion.of(tenant, policy, one, settings.providers) for one in chosen]
+    versions = [
+        ExperimentVersion.of(tenant.name, policy, one, settings.providers) for one in chosen
+    ]
     reports = [
         database.read_sync(partial(experiment_report, version=version)) for version in versions
     ]
-    quality = None if name else database.read_sync(partial(search_quality, tenant=tenant, by=by))
+    quality = (
+        None if name else database.read_sync(partial(search_quality, tenant=tenant.name, by=by))
+    )
 
     if as_json:
         dumps = [report.model_dump(mode="json") for report in reports]
-        whole: dict[str, object] = {"tenant": tenant, "experiments": dumps}
+        whole: dict[str, object] = {"tenant": tenant.name, "experiments": dumps}
         whole |= {"quality": quality.model_dump(mode="json")} if quality else {}
         whole |= {"query_map": msgspec.to_builtins(policy.query_map())} if policy.expansion else {}
         print(json.dumps(dumps[0] if name else whole, indent=2))

@@ -59,7 +59,7 @@ def command(
     """
     configure_logs()
     options = ServeOptions(config, data, host, workers)
-    loaded = _servable(options)
+    loaded = _load_checked_config(options)
     address = _free_address(host, port)
     asyncio.run(_check_stores(loaded, options))
     for warning in (*unreachable_timeouts(loaded), *unset_secrets(loaded)):
@@ -71,7 +71,7 @@ def command(
         supervise(partial(_worker_app, options, loaded if FORKS else None), address, port, workers)
 
 
-def _servable(options: ServeOptions) -> Config:
+def _load_checked_config(options: ServeOptions) -> Config:
     config = load_config(options.folder)
     mistakes = config.all_mistakes() or [
         *open_tenants(config, options.host),
@@ -84,7 +84,7 @@ def _servable(options: ServeOptions) -> Config:
 
 
 def _free_address(host: str, port: int) -> str:
-    """Granian would share a busy port with the server that is on it, and say nothing."""
+    """Refuse a busy port, which Granian would silently share with the server that is on it."""
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         socket.create_server(address, family=family).close()
@@ -97,7 +97,7 @@ def _free_address(host: str, port: int) -> str:
 
 
 async def _check_stores(config: Config, options: ServeOptions) -> None:
-    """Once, here, so that a store that can never work stops the start with a clear message."""
+    """Check Redis and the database before any worker starts, to fail with a clear message."""
     if redis_url := secret(config.settings.redis_url_env):
         redis = RedisLink(redis_url)
         try:
@@ -113,4 +113,4 @@ async def _check_stores(config: Config, options: ServeOptions) -> None:
 
 def _worker_app(options: ServeOptions, at_start: Config | None) -> Litestar:
     """A forked worker begins with what `serve` read, and applies later edits before it serves."""
-    return create_app(at_start or _servable(options), options)
+    return create_app(at_start or _load_checked_config(options), options)

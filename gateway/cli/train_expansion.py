@@ -3,17 +3,18 @@
 import json
 from pathlib import Path
 
-from gateway.cli.offline import config_of_one, existing_database
-from gateway.cli.options import DEFAULT_DATA, AsJson, ConfigFolder, DataFolder, TenantName
+from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
+from gateway.cli.options import AsJson, Encoding
 from gateway.cli.output.files import check_output, replace_file
+from gateway.datasets.files import DataFile
 from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.training.expansion.events import events_in_log, events_in_sheet
 from gateway.training.expansion.sessions import split_sessions
-from gateway.training.expansion.times import DateOrder
 from gateway.training.expansion.trainer import train
 from policies.config.model_files import models_unread
 from policies.expansion.query_map import describe_clusters
+from policies.items.values import DateOrder
 
 
 def command(
@@ -23,9 +24,8 @@ def command(
     out: Path,
     sort_words: bool = False,
     date_order: DateOrder | None = None,
-    config: ConfigFolder = None,
-    tenant: TenantName = None,
-    data: DataFolder = DEFAULT_DATA,
+    encoding: Encoding = "utf-8",
+    options: TenantOptions = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Learn which queries mean the same, from the products that shoppers click after them.
@@ -33,7 +33,7 @@ def command(
     Parameters
     ----------
     file
-        CSV or TSV of user, time, query and product. Default: the gateway's log.
+        CSV, TSV or .xlsx of user, time, query and product. Default: the gateway's log.
     out
         The model file to write.
     sort_words
@@ -44,12 +44,13 @@ def command(
     require("gensim", extra="train", purpose="Query expansion")
     check_output(out, file)
     if file:
-        sessions = split_sessions(events_in_sheet(file, date_order))
+        sessions = split_sessions(events_in_sheet(DataFile.read(file, encoding), date_order))
     else:
         with models_unread("expansion", "ltr"):
-            loaded, name = config_of_one(config, tenant)
-        database = existing_database(loaded, data)
-        sessions = database.read_sync(lambda log: split_sessions(events_in_log(log, name)))
+            tenant = options.load()
+        sessions = tenant.database().read_sync(
+            lambda log: split_sessions(events_in_log(log, tenant.name))
+        )
 
     model, counts = train(sessions, sort_words)
     if out.exists() and not counts["expanded"]:

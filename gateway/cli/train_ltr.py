@@ -7,22 +7,20 @@ from typing import Any, Literal
 
 import msgspec
 
-from gateway.cli.offline import config_of_one, existing_database
+from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import (
-    DEFAULT_DATA,
     AsJson,
-    ConfigFolder,
-    DataFolder,
+    Encoding,
     MaxCost,
-    TenantName,
     Yes,
 )
 from gateway.cli.output.files import check_output, replace_file
+from gateway.datasets.files import DataFile
 from gateway.datasets.judgments import read_judgments
 from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
 from gateway.environment.terminal import print_table
-from gateway.evaluation.runner import check_pipelines
+from gateway.evaluation.cost import CostCap
 from gateway.evaluation.significance import PairedTest
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
@@ -47,9 +45,8 @@ def command(
     loss: Loss | None = None,
     embedder: str | None = None,
     force: bool = False,
-    config: ConfigFolder = None,
-    tenant: TenantName = None,
-    data: DataFolder = DEFAULT_DATA,
+    encoding: Encoding = "utf-8",
+    options: TenantOptions = DEFAULT_TENANT,
     max_cost: MaxCost = None,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -78,16 +75,16 @@ def command(
     else:
         require("lightgbm", extra="train", purpose="LambdaMART")
     with models_unread("ltr"):
-        loaded, tenant = config_of_one(config, tenant)
-    check_pipelines(loaded.policies[tenant], [pipeline])
+        tenant = options.load()
+    tenant.check_pipelines(pipeline)
     check_output(out, file)
 
-    trainer = Trainer(loaded, tenant, pipeline, data, embedder, loss or "pairwise")
+    trainer = Trainer(tenant, pipeline, embedder, loss or "pairwise")
     if file:
-        queries = read_judgments(file, loaded.policies[tenant].fields_read())
-        model = trainer.from_judgments(queries, yes=yes, max_cost=max_cost)
+        queries = read_judgments(DataFile.read(file, encoding), tenant.policy.fields_read())
+        model = trainer.from_judgments(queries, CostCap(max_cost, yes))
     else:
-        model = trainer.from_clicks(existing_database(loaded, data))
+        model = trainer.from_clicks()
 
     # A server may be following this file, so only a model that is fit to serve replaces it.
     written = force or not out.exists() or model.about["verdict"] == "better"

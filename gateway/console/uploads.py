@@ -1,19 +1,18 @@
 """Candidates that someone pastes or uploads: JSON, a spreadsheet's rows, or a title a line."""
 
-from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import policies
-from gateway.datasets.judgment_sheets import OPTIONAL
+from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import (
+    ITEM_COLUMNS,
     field_names,
-    field_reader,
     item_rows,
-    numbers_in,
+    read_candidates,
 )
-from gateway.datasets.spreadsheets import NOT_UTF_8, SEPARATORS, Sheet
+from gateway.datasets.spreadsheets import SEPARATORS, Sheet, open_sheet
 from policies.errors import BadRequest, ConfigError
 from policies.items.fields import TEXT_FIELDS
 from policies.policy import Policy
@@ -23,19 +22,19 @@ from policies.request.rank_request import read_request
 from policies.request.search_responses import SOURCES
 
 DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
-ROWS_TO_SPARE = 100  # For notes, units and totals.
-EXACT_DIGITS = 15  # JavaScript would round a longer id.
+SPARE_ROWS = 100  # For notes, units and totals.
+MAX_NUMERIC_ID_DIGITS = 15  # JavaScript would round a longer id.
+MAX_UNPACKED_BYTES = 32 * 2**20
 TEXT_HEADINGS = [f"{prefix}{name}" for name in TEXT_FIELDS for prefix in ("", "product_", "item_")]
 
 
 def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
-    """The candidates as `/v1/rank` takes them, and the query if it was a whole request."""
+    """Return the candidates as `/v1/rank` takes them, and the query of a whole request."""
     try:
-        text = saved.decode("utf-8-sig")
+        file = DataFile(saved, max_bytes=MAX_UNPACKED_BYTES)
+        text = "" if file.is_workbook else "".join(file.lines())
         is_json = text.lstrip().startswith(("[", "{"))
-        sent = _from_json(text) if is_json else {"candidates": _from_rows(text, policy)}
-    except UnicodeError:
-        raise BadRequest(NOT_UTF_8) from None
+        sent = _from_json(text) if is_json else {"candidates": _from_rows(file, text, policy)}
     except ConfigError as error:
         first = error.mistakes[0]
         parts = f"line {first.line}" if first.line else "", first.place, first.message
@@ -49,7 +48,7 @@ def read_upload(saved: bytes, policy: Policy) -> dict[str, Any]:
         "query": request.query,
         "candidates": [
             {
-                "id": str(item.id) if len(str(item.id)) > EXACT_DIGITS else item.id,
+                "id": str(item.id) if len(str(item.id)) > MAX_NUMERIC_ID_DIGITS else item.id,
                 "fields": item.fields,
                 "score": item.first_score,
                 "ranks": item.ranks,
@@ -67,40 +66,30 @@ def _from_json(text: str) -> dict[str, Any]:
     return sent if sent.keys() & set(SOURCES) else {"search_response": sent}
 
 
-def _from_rows(text: str, policy: Policy) -> list[Any]:
+def _from_rows(file: DataFile, text: str, policy: Policy) -> list[Any]:
     scored = [name for stage in policy.all_stages() for name in stage.scored_fields()]
     required = {"title": list(dict.fromkeys([*TEXT_HEADINGS[1:], *scored]))}
-    optional = {column: OPTIONAL[column] for column in ("id", "score")}
     try:
-        sheet = Sheet(Path(), StringIO(text, newline=""), required, optional)
+        sheet = open_sheet(file, required, ITEM_COLUMNS)
     except ConfigError:
         titles = [line.strip() for line in text.splitlines() if line.strip()]
-        if _is_table(titles):
+        if file.is_workbook or _is_table(titles):
             raise
         return [{"title": title} for title in titles]
     return _products(sheet, policy)
 
 
 def _is_table(lines: list[str]) -> bool:
-    """In a title, a comma has a space after it."""
+    """Tell whether most lines have a separator. A comma before a space is a title's own."""
     tight = [line.replace(", ", "") for line in lines]
     return any(2 * sum(mark in line for line in tight) > len(lines) for mark in SEPARATORS)
 
 
 def _products(sheet: Sheet, policy: Policy) -> list[dict[str, Any]]:
-    rows = list(islice(sheet, MAX_CANDIDATES + ROWS_TO_SPARE))
-    if len(rows) < MAX_CANDIDATES + ROWS_TO_SPARE:  # Or else there are too many in any case.
+    rows = list(islice(sheet, MAX_CANDIDATES + SPARE_ROWS))
+    if len(rows) < MAX_CANDIDATES + SPARE_ROWS:  # Or else there are too many in any case.
         rows = item_rows(rows, "title")
     text_heading = sheet.headings["title"]
     names = field_names([text_heading, *sheet.others], policy.fields_read())
     names = {"title": names.pop(text_heading), **names}
-    fields_of = field_reader(sheet, rows, names, text_column="title")
-    scores = numbers_in(sheet, rows, "score", {})
-    return [
-        {
-            "id": cells.get("id") or None,
-            "score": scores.get(cells.get("score", "")),
-            "fields": fields_of(cells),
-        }
-        for _, cells in rows
-    ]
+    return read_candidates(sheet, rows, names, text_column="title")

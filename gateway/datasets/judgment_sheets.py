@@ -1,12 +1,18 @@
-"""Judgments in a spreadsheet, a row for each query and item, as the records of JSON Lines."""
+"""Turns a table of judgments, a row for each query and item, into JSON Lines' records."""
 
 import math
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
-from gateway.datasets.sheet_fields import field_names, field_reader, item_rows, numbers_in
-from gateway.datasets.spreadsheets import Row, Sheet, heading_key
+from gateway.datasets.files import DataFile
+from gateway.datasets.sheet_fields import (
+    ITEM_COLUMNS,
+    field_names,
+    item_rows,
+    read_candidates,
+    read_numbers,
+)
+from gateway.datasets.spreadsheets import Row, Sheet, heading_key, open_sheet
 
 # A column under one of these never becomes a field, even beside the one that is the label.
 LABEL_HEADINGS = ("esci_label", "judgment", "judgement", "relevance", "rel", "grade")
@@ -16,9 +22,8 @@ REQUIRED = {
 }
 OPTIONAL = {
     "query_id": ("qid",),
-    "id": ("item_id", "product_id", "doc_id", "document_id", "docno", "sku", "asin"),
+    **ITEM_COLUMNS,
     "position": ("rank",),
-    "score": (),
     "frequency": ("query_frequency", "searches", "search_volume"),
     "locale": ("product_locale",),
     "judged": (),
@@ -35,38 +40,27 @@ LABEL_WORDS = {
 }
 
 
-def read_sheet(
-    path: Path, lines: Iterator[str], fields: Collection[str]
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each query's first line, and its record."""
-    sheet = Sheet(path, lines, REQUIRED, OPTIONAL)
+def read_sheet(file: DataFile, fields: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each query's first line, and its record."""
+    sheet = open_sheet(file, REQUIRED, OPTIONAL)
     rows = item_rows(sheet, "query")
-    labels = numbers_in(sheet, rows, "label", LABEL_WORDS)
-    positions, scores, frequencies = (
-        numbers_in(sheet, rows, column, {}) for column in ("position", "score", "frequency")
-    )
+    labels = read_numbers(sheet, rows, "label", LABEL_WORDS)
+    positions = read_numbers(sheet, rows, "position", {})
+    frequencies = read_numbers(sheet, rows, "frequency", {})
     label_keys = set(map(heading_key, LABEL_HEADINGS))
     others = [heading for heading in sheet.others if heading_key(heading) not in label_keys]
-    fields_of = field_reader(sheet, rows, field_names(others, fields))
+    candidates = read_candidates(sheet, rows, field_names(others, fields))
+    by_line = {row.line: candidate for row, candidate in zip(rows, candidates, strict=True)}
     for group in _by_query(sheet, rows):
         line, first = group[0]
         group.sort(key=lambda row: positions.get(row.cells.get("position", ""), math.inf))
-        candidates = [
-            {
-                "id": cells.get("id") or None,
-                "label": labels.get(cells["label"]),
-                "score": scores.get(cells.get("score", "")),
-                "fields": fields_of(cells),
-            }
-            for _, cells in group
-        ]
         given = (frequencies.get(cells.get("frequency", "")) for _, cells in group)
         record = {
             "id": first.get("query_id"),
             "query": first["query"],
             "locale": first.get("locale") or None,
             "frequency": next((one for one in given if one is not None), None),
-            "candidates": candidates,
+            "candidates": [by_line[at] | {"label": labels.get(row["label"])} for at, row in group],
         }
         yield line, record
 
@@ -76,11 +70,11 @@ def _by_query(sheet: Sheet, rows: list[Row]) -> Collection[list[Row]]:
     for row in rows:
         query = row.cells["query"]
         if not query:
-            raise sheet.mistake(row.line, "query", "the cell is empty; give it on every row")
+            raise sheet.error("the cell is empty; give it on every row", row.line, "query")
         group = groups.setdefault(row.cells.get("query_id") or (query, row.cells.get("locale")), [])
         if group and group[0].cells["query"] != query:
             message = f"line {group[0].line} gives this id to another query"
-            raise sheet.mistake(row.line, "query_id", message)
+            raise sheet.error(message, row.line, "query_id")
         group.append(row)
-    # A query that nobody has begun to judge says nothing, and neither does a note under the table.
+    # Drop groups with no label at all: queries that nobody has judged, and notes under the table.
     return [group for group in groups.values() if any(cells["label"] for _, cells in group)]

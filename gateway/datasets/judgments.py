@@ -1,16 +1,17 @@
 """Queries whose candidates have been judged. The labels are kept apart from the requests."""
 
+import re
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from gateway.datasets.files import DataFile
 from gateway.datasets.judgment_sheets import LABEL_WORDS, read_sheet
-from gateway.datasets.spreadsheets import heading_key, mistake, open_text
+from gateway.datasets.spreadsheets import heading_key
 from policies.errors import BadRequest
 from policies.items.ranking import Ranking
 from policies.request.json_body import read_object
@@ -32,61 +33,63 @@ class JudgedQuery:
     """Of everything judged for the query, among the candidates or not."""
     frequency: float | None
 
-    def labels_of(self, ranking: Ranking) -> list[float]:
+    def labels_for(self, ranking: Ranking) -> list[float]:
         return [self.labels[item.index] for item in ranking]
 
 
 def read_judgments(
-    path: Path, fields: Collection[str] = (), *, ordered: bool = True
+    file: DataFile, fields: Collection[str] = (), *, ordered: bool = True
 ) -> list[JudgedQuery]:
-    """JSON Lines, CSV or TSV. `fields` are the policy's, for headings to be matched with.
+    """Read JSON Lines or a table, whose headings are matched with the policy's `fields`.
 
     `ordered` is false where the order of the candidates plays no part.
     """
     queries: dict[str, JudgedQuery] = {}
-    for line, record in _records(path, fields):
+    for line, record in _read_records(file, fields):
         try:
-            query = _judged(record, str(len(queries) + 1), line)
+            query = _read_query(record, str(len(queries) + 1), line)
             if earlier := queries.get(query.id):
                 raise BadRequest(f'id: "{query.id}" is on line {earlier.line} too; change one')
         except BadRequest as error:
-            raise mistake(path, line, "", str(error)) from None
+            raise file.error(str(error), line) from None
         queries[query.id] = query
     if not any(any(query.ideal_labels) for query in queries.values()):
         advice = 'give relevant candidates a "label" above 0'
-        raise mistake(path, 0, "", f"nothing in the file is judged relevant; {advice}")
-    if ordered and sorted_by_label(queries.values()):
+        raise file.error(f"nothing in the file is judged relevant; {advice}")
+    if ordered and is_sorted_by_label(queries.values()):
         print(
-            f"warning: {path} lists every query's candidates by label, which gives the labels "
+            f"warning: {file.path} lists every query's candidates by label, which gives the labels "
             "away to input order, to ties and to training; list them in the search engine's order",
             file=sys.stderr,
         )
     return list(queries.values())
 
 
-def _records(path: Path, fields: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    with open_text(path) as text:
-        head = list(islice(text, 10))
-        lines = chain(head, text)
-        opens_with_brace = "".join(head).lstrip().startswith("{")
-        if not (opens_with_brace or path.suffix.lower() in (".jsonl", ".ndjson", ".json")):
-            yield from read_sheet(path, lines, fields)
-            return
-        for number, line in enumerate(lines, 1):
-            if body := line.strip().encode(errors="replace"):
-                try:
-                    yield number, read_object(body)
-                except BadRequest as error:
-                    cause = str(error).replace("The body", "The line").rstrip(".")
-                    message = f"{cause}. Write each query as one JSON object on one line."
-                    raise mistake(path, number, "", message) from None
+def _read_records(file: DataFile, fields: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    if file.is_workbook or not _is_json(file):
+        yield from read_sheet(file, fields)
+        return
+    for number, line in enumerate(file.lines(), 1):
+        if body := line.strip().encode(errors="replace"):
+            try:
+                yield number, read_object(body)
+            except BadRequest as error:
+                cause = str(error).replace("The body", "The line").rstrip(".")
+                message = f"{cause}. Write each query as one JSON object on one line."
+                raise file.error(message, number) from None
 
 
-def _judged(record: dict[str, Any], default_id: str, line: int) -> JudgedQuery:
+def _is_json(file: DataFile) -> bool:
+    if file.path and re.search(r"\.(jsonl?|ndjson)(\.(gz|bz2|xz|zip))?$", file.path.name.lower()):
+        return True
+    return "".join(islice(file.lines(), 10)).lstrip().startswith("{")
+
+
+def _read_query(record: dict[str, Any], default_id: str, line: int) -> JudgedQuery:
     sent = {key: record[key] for key in REQUEST_KEYS if key in record}
     labels: list[float] = []
     if isinstance(sent.get("candidates"), list):
-        sent["candidates"], labels = _take_labels(sent["candidates"])
+        sent["candidates"], labels = _split_labels(sent["candidates"])
     request = validate(RankRequest, sent)
 
     ideal = record.get("ideal_labels")
@@ -104,8 +107,8 @@ def _judged(record: dict[str, Any], default_id: str, line: int) -> JudgedQuery:
     return JudgedQuery(query_id, line, request, labels, ideal, frequency)
 
 
-def _take_labels(candidates: list[Any]) -> tuple[list[Any], list[float]]:
-    """The candidates with no trace of their labels, each id once, and those labels."""
+def _split_labels(candidates: list[Any]) -> tuple[list[Any], list[float]]:
+    """Take the labels out of the candidates, and return both, with each id once."""
     kept: dict[object, tuple[Any, float]] = {}
     for index, candidate in enumerate(candidates):
         label, key = 0.0, None
@@ -137,7 +140,7 @@ def _number(value: object, place: str) -> float:
     raise BadRequest(f"{place}: should be a number, not {str(value)[:40]!r}")
 
 
-def sorted_by_label(queries: Collection[JudgedQuery]) -> bool:
+def is_sorted_by_label(queries: Collection[JudgedQuery]) -> bool:
     mixed = [query.labels for query in queries if len(set(query.labels)) > 1]
     too_many_for_chance = sum(map(len, mixed)) >= 30
     return too_many_for_chance and any(

@@ -1,7 +1,7 @@
-"""A spreadsheet's columns as candidates' fields: their names, numbers, truths and lists."""
+"""Turns a table's rows into candidates: their ids, scores and typed fields."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -11,14 +11,18 @@ from policies.items.fields import TEXT_FIELDS
 
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 TOTALS = ("total", "totals", "grandtotal", "sum")
+ITEM_COLUMNS = {
+    "id": ("item_id", "product_id", "doc_id", "document_id", "docno", "sku", "asin"),
+    "score": (),
+}
 UNIT = re.compile(r"\D{0,7}")
-MOSTLY = 0.75
-TRUTHS = {"true": True, "false": False}
-MAX_EXACT = 2**53
+MIN_NUMERIC_SHARE = 0.75
+BOOLEANS = {"true": True, "false": False}
+MAX_EXACT_INTEGER = 2**53
 
 
 def item_rows(rows: Iterable[Row], key: str) -> list[Row]:
-    """Without notes, units under the header, or totals at the end. Items fill the column `key`."""
+    """Drop notes, units under the header and totals at the end. Items fill the column `key`."""
     kept = [row for row in rows if row.cells[key] or not _is_note(row.cells)]
     if kept and _are_units(kept[0].cells, key):
         del kept[0]
@@ -37,33 +41,39 @@ def _are_units(cells: Mapping[str, str], key: str) -> bool:
 
 
 def _are_totals(cells: Mapping[str, str], key: str) -> bool:
-    """A product or a query may be called "Total" too. It has an id, or other words."""
+    """Tell a row of totals from an item called "Total", which has an id or other words."""
     first, *rest = [text for text in cells.values() if text.casefold() not in BLANKS] or [""]
     is_item = cells[key] and (cells.get("id") or any(map(str.isalpha, "".join(rest))))
     return heading_key(first) in TOTALS and not is_item
 
 
-def field_reader(
+def read_candidates(
     sheet: Sheet, rows: list[Row], names: Mapping[str, str], text_column: str | None = None
-) -> Callable[[Mapping[str, str]], dict[str, object]]:
-    """What turns a row's cells into fields, given each column's field name."""
-    columns = [
-        (
-            column,
-            name,
-            {} if name in TEXT_FIELDS or column == text_column else _typed(sheet, rows, column),
-        )
+) -> list[dict[str, object]]:
+    """Make a candidate of each row, as `/v1/rank` takes it. `names` maps columns to fields."""
+    scores = read_numbers(sheet, rows, "score", {})
+    typed = {
+        column: {}
+        if name in TEXT_FIELDS or column == text_column
+        else _typed_values(sheet, rows, column)
         for column, name in names.items()
-    ]
-    return lambda cells: {
-        name: value
-        for column, name, values in columns
-        if (text := cells[column]) and (value := values.get(text, text)) is not None
     }
+    return [
+        {
+            "id": cells.get("id") or None,
+            "score": scores.get(cells.get("score", "")),
+            "fields": {
+                name: value
+                for column, name in names.items()
+                if (text := cells[column]) and (value := typed[column].get(text, text)) is not None
+            },
+        }
+        for _, cells in rows
+    ]
 
 
 def field_names(headings: list[str], named: Collection[str]) -> dict[str, str]:
-    """The policy's own spelling where it has one, so "Product Title" can be `title`."""
+    """Name a field for each heading, as the policy spells it: "Product Title" can be `title`."""
     known = {heading_key(name): name for name in (*TEXT_FIELDS, *sorted(named))}
     keys = {heading: heading_key(heading) for heading in headings}
     names = {}
@@ -76,18 +86,18 @@ def field_names(headings: list[str], named: Collection[str]) -> dict[str, str]:
     return names
 
 
-def _texts(rows: list[Row], column: str) -> dict[str, int]:
-    """What a column holds, with the first line of each."""
+def _first_lines(rows: list[Row], column: str) -> dict[str, int]:
+    """Map each of a column's texts, blanks aside, to the first line that has it."""
     found: dict[str, int] = {}
     for line, cells in rows:
         found.setdefault(cells.get(column, ""), line)
     return {text: line for text, line in found.items() if text.casefold() not in BLANKS}
 
 
-def numbers_in(
+def read_numbers(
     sheet: Sheet, rows: list[Row], column: str, words: Mapping[str, float]
 ) -> dict[str, float]:
-    texts = _texts(rows, column)
+    texts = _first_lines(rows, column)
     values = {text: words[key] for text in texts if (key := heading_key(text)) in words}
     rest = {text: line for text, line in texts.items() if text not in values}
     numbers = sheet.numbers(column, rest) or {}
@@ -95,22 +105,24 @@ def numbers_in(
         for text, line in rest.items():
             if not is_number(text):
                 expected = "a number" + " or one of E, S, C and I" * bool(words)
-                raise sheet.mistake(line, column, f'"{text[:40]}" is not {expected}')
-        raise sheet.mistake(0, column, "it has both decimal points and commas; use one of them")
+                raise sheet.error(f'"{text[:40]}" is not {expected}', line, column)
+        raise sheet.error("it has both decimal points and commas; use one of them", column=column)
     return values | numbers
 
 
-def _typed(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, object]:
-    """The values of those of a column's texts that are not text. None stands for a blank."""
-    texts = _texts(rows, heading)
+def _typed_values(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, object]:
+    """Map a column's texts to numbers, booleans or lists, where they are. A blank is None."""
+    texts = _first_lines(rows, heading)
     values: dict[str, object] = {}
     numeric = {text: line for text, line in texts.items() if is_number(text)}
     # One "#DIV/0!" must not turn every price into text.
-    numbers = sheet.numbers(heading, numeric) if len(numeric) >= MOSTLY * len(texts) else None
-    if numbers and all(abs(number) < MAX_EXACT for number in numbers.values()):
+    numbers = (
+        sheet.numbers(heading, numeric) if len(numeric) >= MIN_NUMERIC_SHARE * len(texts) else None
+    )
+    if numbers and all(abs(number) < MAX_EXACT_INTEGER for number in numbers.values()):
         values |= {text: int(one) if one.is_integer() else one for text, one in numbers.items()}
-    elif all(text.casefold() in TRUTHS for text in texts):
-        values |= {text: TRUTHS[text.casefold()] for text in texts}
+    elif all(text.casefold() in BOOLEANS for text in texts):
+        values |= {text: BOOLEANS[text.casefold()] for text in texts}
     else:
         for text in (text for text in texts if text.startswith("[")):
             with suppress(msgspec.DecodeError):

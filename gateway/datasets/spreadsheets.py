@@ -1,52 +1,28 @@
-"""CSV and TSV, read as spreadsheets save them and written so that they open safely."""
+"""Reads a table as people save it, and writes CSV that a spreadsheet opens safely."""
 
 import csv
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from gateway.datasets.files import DataFile
 from policies.errors import ConfigError, ConfigIssue
+from policies.items.values import parse_number
 
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the other headings that it goes by, the likeliest first."""
 
 SEPARATORS = "\t,;|"  # A single column is read with the first, so that its commas stay text.
-LINES_SEARCHED = 100
+MAX_HEADER_LINE = 100
 MAX_CELL_LENGTH = 32 * 2**20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-NOT_UTF_8 = 'the file is not UTF-8 text; save it as UTF-8, which Excel calls "CSV UTF-8"'
-
-_NUMBER = (
-    r"[+-]?(?:(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d+)?|[{mark}]\d+)"
-    r"(?:[eE][+-]\d+)?"
-)
-_SPACERS = " '’\u00a0\u202f"
-_CURRENCIES = "$€£¥ \u00a0"
-_SPELLINGS = [
-    (
-        re.compile(_NUMBER.format(mark=mark, groups=groups), re.ASCII),
-        str.maketrans(mark, ".", groups),
-    )
-    for mark, groups in ((".", "," + _SPACERS), (",", "." + _SPACERS))
-]
+DECIMAL_MARKS = ".,"
 
 
-def mistake(path: Path, line: int, place: str, message: str) -> ConfigError:
-    return ConfigError([ConfigIssue(path, line, place, message)])
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """A file that a person saved, with or without a byte-order mark."""
-    with path.open(encoding="utf-8-sig", newline="") as text:
-        try:
-            yield text
-        except UnicodeError:
-            raise mistake(path, 0, "", NOT_UTF_8) from None
+class MissingColumns(ConfigError):
+    """No line has all of the required headings."""
 
 
 class Row(NamedTuple):
@@ -56,15 +32,15 @@ class Row(NamedTuple):
 
 
 class Sheet:
-    """Iterate over it, once, for the rows beneath the header. Raises `ConfigError`."""
+    """A table whose header has been found. Iterate over it, once, for the rows beneath."""
 
     def __init__(
-        self, path: Path, lines: Iterator[str], required: Columns, optional: Columns
+        self, file: DataFile, lines: Iterator[str], required: Columns, optional: Columns
     ) -> None:
         csv.field_size_limit(MAX_CELL_LENGTH)
-        self.path = path
-        head = list(islice(lines, LINES_SEARCHED))
-        self._skipped, self.separator = _find_header(path, head, required, optional)
+        self.file = file
+        head = list(islice(lines, MAX_HEADER_LINE))
+        self._skipped, self.separator = _find_header(file, head, required, optional)
         self._reader = csv.reader(
             chain(head[self._skipped :], lines),
             delimiter=self.separator,
@@ -73,7 +49,7 @@ class Sheet:
         )
         self._records = self._read()
         line, self._header = next(self._records)
-        places = _places(self._header, {**required, **optional})
+        places = _find_columns(self._header, {**required, **optional})
         self.headings = {name: self._header[place] for name, place in places.items()}
         """For each wanted column that is there, its heading as written."""
         names = {place: name for name, place in places.items()}
@@ -83,7 +59,7 @@ class Sheet:
         seen: set[str] = set()
         for heading in filter(None, self._header):
             if heading.casefold() in seen:
-                raise self.mistake(line, heading, "two columns have this heading; rename one")
+                raise self.error("two columns have this heading; rename one", line, heading)
             seen.add(heading.casefold())
 
     def __iter__(self) -> Iterator[Row]:
@@ -93,26 +69,30 @@ class Sheet:
                 continue
             if any(cells[width:]):
                 advice = f"put text that holds {self.separator!r} in double quotes"
-                raise self.mistake(line, "", f"the row has more cells than the header; {advice}")
+                raise self.error(f"the row has more cells than the header; {advice}", line)
             cells += [""] * (width - len(cells))
             yield Row(line, dict(zip(self._names, cells, strict=False)))
 
-    def mistake(self, line: int, column: str, message: str) -> ConfigError:
-        return mistake(self.path, line, self.headings.get(column, column), message)
+    def error(self, message: str, line: int = 0, column: str = "") -> ConfigError:
+        return self.file.error(message, line, self.headings.get(column, column))
 
     def numbers(self, column: str, texts: Mapping[str, int]) -> dict[str, float] | None:
-        """The value of each of a column's texts, given with a line each; None if not all have one.
+        """Read a column's texts, each given with its line, as numbers. None unless all of them are.
 
         The column as a whole tells whether its decimal mark is a point or a comma.
         """
-        readings = [found for spelling in _SPELLINGS if (found := _numbers(texts, *spelling))]
+        by_mark = (
+            {text: value for text in texts if (value := parse_number(text, mark)) is not None}
+            for mark in DECIMAL_MARKS
+        )
+        readings = [values for values in by_mark if values and len(values) == len(texts)]
         # Where the comma separates cells, spreadsheets do not use it as the decimal mark.
         if readings and self.separator != ",":
             for text, line in texts.items():
                 if (first := readings[0][text]) != (second := readings[-1][text]):
                     advice = "save it with no thousands separator, or with another decimal place"
                     message = f'"{text}" could mean {first:g} or {second:g}; {advice}'
-                    raise self.mistake(line, column, message)
+                    raise self.error(message, line, column)
         return readings[0] if readings else None
 
     def _read(self) -> Iterator[tuple[int, list[str]]]:
@@ -124,21 +104,34 @@ class Sheet:
                 line = self._skipped + self._reader.line_num + 1
         except csv.Error as error:
             advice = 'a cell that starts with " must end with one, and write those inside it as ""'
-            raise mistake(self.path, line, "", f"{error}; {advice}") from None
+            raise self.error(f"{error}; {advice}", line) from None
 
 
-@contextmanager
-def open_sheet(path: Path, required: Columns, optional: Columns | None = None) -> Iterator[Sheet]:
-    with open_text(path) as lines:
-        yield Sheet(path, lines, required, optional or {})
+def open_sheet(file: DataFile, required: Columns, optional: Columns) -> Sheet:
+    """Open the table in a text, or in the one worksheet that has the required columns."""
+    if not file.is_workbook:
+        return Sheet(file, file.lines(), required, optional)
+    sheets, errors = {}, []
+    for title, records in file.worksheets().items():
+        try:
+            sheets[title] = Sheet(file, iter(records), required, optional)
+        except MissingColumns as error:
+            errors.append(error)
+    if len(sheets) > 1:
+        raise file.error(f"several worksheets have the columns ({', '.join(sheets)}); keep one")
+    if not sheets:
+        # An error with a line is about a header that has some of the columns, so it says more.
+        errors.sort(key=lambda error: not error.mistakes[0].line)
+        raise errors[0] if errors else file.error("the workbook has no visible worksheet")
+    return sheets.popitem()[1]
 
 
 def heading_key(heading: str) -> str:
-    """Headings match whatever their letter case, spacing and punctuation."""
+    """Reduce a heading to what must match: not its letter case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
-def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
+def _find_columns(header: Sequence[str], columns: Columns) -> dict[str, int]:
     free = {heading_key(heading): place for place, heading in enumerate(header)}
     places = {}
     for name, synonyms in columns.items():
@@ -148,21 +141,21 @@ def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
 
 
 def _find_header(
-    path: Path, head: Sequence[str], required: Columns, optional: Columns
+    file: DataFile, head: Sequence[str], required: Columns, optional: Columns
 ) -> tuple[int, str]:
-    """How many lines stand above the header, and the separator.
+    """Return how many lines stand above the header, and the separator.
 
-    It is the first line with the most wanted columns, as a note above it may have a few.
+    The header is the first line with the most wanted columns, as a note above it may have a few.
     """
     fits: dict[tuple[int, str], tuple[int, ...]] = {}
     nearest: dict[str, int] = {}
     line = 0
     for skipped, text in enumerate(head):
-        for separator in SEPARATORS:
+        for separator in "," if file.is_workbook else SEPARATORS:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            places = _places(cells, required)
+            places = _find_columns(cells, required)
             if len(places) == len(required):
-                fits[skipped, separator] = len(_places(cells, optional)), -skipped, len(cells)
+                fits[skipped, separator] = len(_find_columns(cells, optional)), -skipped, len(cells)
             elif len(places) > len(nearest):
                 nearest, line = places, skipped + 1
     if fits:
@@ -173,28 +166,16 @@ def _find_header(
         if name not in nearest
     )
     lack = "the header lacks" if nearest else "no header row was found; add one with"
-    raise mistake(path, line, "", f"{lack} these columns: {missing}")
+    raise MissingColumns([ConfigIssue(file.path, line, "", f"{lack} these columns: {missing}")])
 
 
 def is_number(text: str) -> bool:
-    return any(_numbers([text], *spelling) for spelling in _SPELLINGS)
-
-
-def _numbers(
-    texts: Iterable[str], spelling: re.Pattern[str], plain: Mapping[int, int | None]
-) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for text in texts:
-        bare = text.strip(_CURRENCIES).replace("−", "-")
-        if not spelling.fullmatch(bare) or math.isinf(value := float(bare.translate(plain))):
-            return {}
-        values[text] = value
-    return values
+    return any(parse_number(text, mark) is not None for mark in DECIMAL_MARKS)
 
 
 def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    csv.writer(stream).writerows(map(_inert, row) for row in chain([header], rows))
+    """Write CSV, with an apostrophe before text that would run as a formula (CSV injection)."""
+    csv.writer(stream).writerows(map(_escape_formula, row) for row in chain([header], rows))
 
 
 def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -203,7 +184,7 @@ def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]
         write_csv(stream, header, rows)
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # Where semicolons separate cells, a spreadsheet starts a new one at each of them, and

@@ -11,11 +11,11 @@ from rich.table import Table
 
 T = TypeVar("T")
 
-MAX_TEXT_LENGTH = 70
+MAX_QUOTED_LENGTH = 70
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column names the row, and the others are figures."""
+    """Print a table whose first column names the row, and whose others are figures."""
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -32,5 +32,5 @@ def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
 
 
 def quoted(text: str) -> str:
-    """A shopper's text, with whatever would steer a terminal spelt out."""
-    return repr(text[:MAX_TEXT_LENGTH])
+    """Quote a shopper's text, escaping the control characters that would steer a terminal."""
+    return repr(text[:MAX_QUOTED_LENGTH])

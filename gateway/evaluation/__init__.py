@@ -1,1 +1,1 @@
-"""Offline evaluation: judgments, measures, and what a run will cost."""
+"""Offline evaluation: pipelines on judged queries or captured requests, and what that costs."""

@@ -10,39 +10,39 @@ import numpy as np
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.evaluation.runner import QueryResult
-from gateway.evaluation.segments import SEGMENTS, assign_segments
 from gateway.evaluation.significance import TIE, PairedTest, holm_correct, paired_test
-from gateway.reports.measures import Measures, mean_measures, measure
+from gateway.reports.measures import SEGMENTS, Measures, assign_segments, mean_measures, measure
+from gateway.reports.models import Latency
 from providers.billing.pricing import total_cost
 
-EXAMPLES = 3
+MAX_EXAMPLES = 3
 
 
 class Comparison:
     def __init__(
         self,
         queries: Sequence[JudgedQuery],
-        trials: Mapping[str, Sequence[QueryResult]],
+        results: Mapping[str, Sequence[QueryResult]],
         k: int,
         relevant_from: float | None = None,
     ) -> None:
         self.queries, self.k = queries, k
-        self.baseline = "(input)" if "input" in trials else "input"
+        self.baseline = "(input)" if "input" in results else "input"
         as_sent = [QueryResult(query.request.candidates) for query in queries]
-        self.trials = {self.baseline: as_sent, **trials}
+        self.results = {self.baseline: as_sent, **results}
         self.measures = {
             name: [
-                measure(query.labels_of(trial.ranking), query.ideal_labels, k, relevant_from)
-                for query, trial in zip(queries, its_trials, strict=True)
+                measure(query.labels_for(result.ranking), query.ideal_labels, k, relevant_from)
+                for query, result in zip(queries, its_results, strict=True)
             ]
-            for name, its_trials in self.trials.items()
-            if not all(trial.fault for trial in its_trials)
+            for name, its_results in self.results.items()
+            if not all(result.fault for result in its_results)
         }
         """For the pipelines that ran in full at least once."""
         self.counted = [
             at
             for at in range(len(queries))
-            if not any(self.trials[name][at].fault for name in self.measures)
+            if not any(self.results[name][at].fault for name in self.measures)
         ]
         """The positions of the queries that none of those degraded on."""
         frequencies = [query.frequency or 0.0 for query in queries]
@@ -61,7 +61,7 @@ class Comparison:
             "queries": len(self.queries),
             "counted": len(self.counted),
             "without_relevant": sum(not any(self.queries[at].ideal_labels) for at in self.counted),
-            "pipelines": list(map(self._pipeline, self.trials)),
+            "pipelines": list(map(self._pipeline, self.results)),
             "comparisons": [
                 {
                     "pipeline": name,
@@ -78,7 +78,7 @@ class Comparison:
         return [self.measures[name][at].ndcg for at in self.counted]
 
     def _differences(self) -> dict[tuple[str, str], PairedTest]:
-        """Each pipeline against input order, and each later one against the first."""
+        """Test each pipeline against input order, and each later one against the first."""
         names = list(self.measures) if self.counted else []
         found = {
             (name, baseline): paired_test(self._ndcg(name), self._ndcg(baseline))
@@ -90,20 +90,20 @@ class Comparison:
         return found
 
     def _pipeline(self, name: str) -> dict[str, Any]:
-        trials, mean = self.trials[name], self.mean(name)
-        cost = total_cost([trial.cost_usd for trial in trials])
-        faults = Counter(trial.fault for trial in trials if trial.fault)
+        results, mean = self.results[name], self.mean(name)
+        cost = total_cost([result.cost_usd for result in results])
+        faults = Counter(result.fault for result in results if result.fault)
         # Degraded queries count here: a timeout is the latency that shoppers would have had.
-        latencies = np.percentile([trial.latency_ms for trial in trials], [50, 95, 99]).round(2)
+        latency = Latency.from_samples([result.latency_ms for result in results])
         return {
             "name": name,
             **(mean._asdict() if mean else dict.fromkeys(Measures._fields)),
-            "latency_ms": dict(zip(("p50", "p95", "p99"), latencies.tolist(), strict=True)),
+            "latency_ms": latency.model_dump(exclude={"mean"}),
             "cost_usd": cost,
-            "cost_per_1k_usd": cost and round(cost * 1000 / len(trials), 6),
+            "cost_per_1k_usd": cost and round(cost * 1000 / len(results), 6),
             "degraded": faults.total(),
             "faults": dict(faults.most_common()),
-            "warnings": dict(Counter(one for t in trials for one in t.warnings).most_common()),
+            "warnings": dict(Counter(one for t in results for one in t.warnings).most_common()),
             "segments": self._by_segment(name) if mean and self.segments else {},
         }
 
@@ -121,6 +121,6 @@ class Comparison:
         changes = np.subtract(self._ndcg(name), self._ndcg(baseline)).tolist()
         return [
             {"id": self.queries[at].id, "query": self.queries[at].request.query, "change": change}
-            for change, at in sorted(zip(changes, self.counted, strict=True))[:EXAMPLES]
+            for change, at in sorted(zip(changes, self.counted, strict=True))[:MAX_EXAMPLES]
             if change < -TIE
         ]

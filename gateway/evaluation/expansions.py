@@ -6,21 +6,19 @@ from typing import Any
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.environment.errors import UsageError
-from gateway.environment.terminal import print_table
-from gateway.evaluation.segments import SEGMENTS, assign_segments
-from gateway.reports.measures import dcg, ndcg
+from gateway.reports.measures import SEGMENTS, assign_segments, dcg, ndcg
 from policies.expansion.model import ExpansionModel
 from policies.expansion.spelling import stored_form
 from policies.items.ranking import Item
 
-TEXTS = ("expansion", "text")
+EXPANSION_FIELDS = ("expansion", "text")
 """The fields in which a judged candidate may have its expansion."""
 
 
 def grade_expansions(
     model: ExpansionModel, queries: Sequence[JudgedQuery], k: int
 ) -> dict[str, Any]:
-    """What `eval --expansions --json` prints. An expansion that was not judged gains nothing."""
+    """Return what `eval --expansions --json` prints. An unjudged expansion gains nothing."""
     grades, learned, unjudged = [], [], []
     for query in queries:
         request = query.request
@@ -49,28 +47,13 @@ def grade_expansions(
     }
 
 
-def show_grades(summary: dict[str, Any]) -> None:
-    k = summary["k"]
-    print_table(
-        ["", "Queries", f"DCG@{k}", f"nDCG@{k}", "Expanded"],
-        (
-            [name, *"{queries:,} {dcg:.4f} {ndcg:.4f} {expanded:.0%}".format_map(part).split()]
-            for name, part in (summary["segments"] | {"all": summary}).items()
-        ),
-    )
-    if count := len(summary["unjudged"]):
-        print(
-            f"Expansions that the file does not judge, which gain 0: {count:,}; --json lists them."
-        )
-
-
 def _means(grades: Sequence[Sequence[float]]) -> dict[str, float]:
     means = map(fmean, zip(*grades, strict=True))
     return {"queries": len(grades), **dict(zip(("dcg", "ndcg", "expanded"), means, strict=True))}
 
 
 def _text(item: Item, query: JudgedQuery) -> str:
-    for name in TEXTS:
+    for name in EXPANSION_FIELDS:
         if (text := item.fields.get(name)) is not None:
             return stored_form(str(text))
     raise UsageError(

@@ -19,16 +19,16 @@ def write_runs(comparison: Comparison, folder: Path) -> None:
     """NAME.run for each pipeline, and the judgments, over the queries that were counted."""
     queries = {at: comparison.queries[at] for at in comparison.counted}
     names = {at: _document_names(query) for at, query in queries.items()}
-    scale = _scale({label for query in queries.values() for label in query.ideal_labels})
+    scale = _label_scale({label for query in queries.values() for label in query.ideal_labels})
     with (folder / QRELS).open("w", encoding="ascii") as qrels:
         for at, query in queries.items():
-            for document, label in _judged(query, names[at]):
-                print(_token(query.id), 0, document, round(label * scale), file=qrels)
-    for pipeline, trials in comparison.trials.items():
-        tag = _token(pipeline)
+            for document, label in _qrels(query, names[at]):
+                print(_trec_name(query.id), 0, document, round(label * scale), file=qrels)
+    for pipeline, results in comparison.results.items():
+        tag = _trec_name(pipeline)
         with (folder / f"{tag}.run").open("w", encoding="ascii") as run:
             for at, query in queries.items() if pipeline in comparison.measures else ():
-                ranking, topic = trials[at].ranking, _token(query.id)
+                ranking, topic = results[at].ranking, _trec_name(query.id)
                 # trec_eval sorts by score, in single precision, and breaks ties by name.
                 for rank, item in enumerate(ranking, 1):
                     score = len(ranking) + 1 - rank
@@ -45,36 +45,36 @@ def _rows(comparison: Comparison) -> Iterator[list[object]]:
     for at, query in enumerate(comparison.queries):
         segment = comparison.segments[at] if comparison.segments else None
         before = comparison.measures[comparison.baseline][at].ndcg
-        for name, trials in comparison.trials.items():
-            trial = trials[at]
+        for name, results in comparison.results.items():
+            result = results[at]
             figures: Sequence[float | None] = [None] * (len(Measures._fields) + 1)
-            if not trial.fault:
+            if not result.fault:
                 measures = comparison.measures[name][at]
                 figures = [round(value, 6) for value in (*measures, measures.ndcg - before)]
-            spent = [round(trial.latency_ms, 2), trial.cost_usd]
-            yield [query.id, query.request.query, segment, name, *figures, *spent, trial.fault]
+            spent = [round(result.latency_ms, 2), result.cost_usd]
+            yield [query.id, query.request.query, segment, name, *figures, *spent, result.fault]
 
 
-def _token(text: object) -> str:
-    """With no space or slash. It never holds a "#", which marks the names made up here."""
+def _trec_name(text: object) -> str:
+    """Escape spaces and slashes, and "#", which marks the names made up here."""
     return quote(str(text), safe="()", errors="replace") or "#empty"
 
 
 def _document_names(query: JudgedQuery) -> list[str]:
-    """Each once: a candidate with no id goes by its index, which may be another's id."""
-    tokens = [_token(item.id) for item in query.request.candidates]
+    """Name each candidate uniquely: one with no id goes by its index, which may clash."""
+    tokens = [_trec_name(item.id) for item in query.request.candidates]
     uses = Counter(tokens)
     return [token if uses[token] == 1 else f"{token}#{at}" for at, token in enumerate(tokens)]
 
 
-def _judged(query: JudgedQuery, names: list[str]) -> list[tuple[str, float]]:
+def _qrels(query: JudgedQuery, names: list[str]) -> list[tuple[str, float]]:
     elsewhere = (Counter(query.ideal_labels) - Counter(query.labels)).elements()
     unlisted = zip((f"#unlisted{number}" for number in count(1)), elsewhere, strict=False)
     return [*zip(names, query.labels, strict=True), *unlisted] or [("#none", 0.0)]
 
 
-def _scale(labels: set[float]) -> int:
-    """trec_eval reads whole labels only, and nDCG is the same at any scale."""
+def _label_scale(labels: set[float]) -> int:
+    """Find a factor that makes labels whole, as trec_eval needs. It does not change nDCG."""
     scale = 1
     while scale < 10**MAX_DECIMALS and any(round(one * scale, 6) % 1 for one in labels):
         scale *= 10

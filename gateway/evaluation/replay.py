@@ -1,9 +1,8 @@
-"""Captured requests through today's policy, beside what was served for them."""
+"""Runs captured requests through today's policy, and compares them with what was served."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from gateway.evaluation.cost import Plan
 from gateway.evaluation.runner import describe_fault
 from gateway.experiments.arms import run_timed, top_ids
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
@@ -18,7 +17,7 @@ from policies.ranker import RankCall, Tenant
 from policies.run.state import RunState
 
 MAX_MOVERS = 10
-MAX_CAUSES = 5
+MAX_WARNINGS = 5
 
 
 class Mover(Figures):
@@ -64,33 +63,34 @@ class Replay:
         self._pipelines: tuple[set[str], set[str]] = set(), set()
         self._risers: Counter[str] = Counter()
         self._fallers: Counter[str] = Counter()
-        self._troubles: Counter[tuple[str, str]] = Counter()
+        self._warnings: Counter[tuple[str, str]] = Counter()
         self._changed = 0
         self._spent_usd = 0.0
 
-    def plan(self, logged: LoggedRequest) -> Plan:
-        """A pipeline that the request named may be gone; then it is routed."""
+    def plan(self, logged: LoggedRequest) -> tuple[RankCall, str]:
+        """Return the call and its pipeline. If the one that it named is gone, it is routed."""
         request, options = read_capture(logged.capture)
         policy = self._tenant.policy
         own = request.pipeline if request.pipeline in policy.pipelines else None
-        return request, policy.route(request, self._pipeline or own, RunState()), options
+        pipeline = policy.route(request, self._pipeline or own, RunState())
+        return RankCall(self._tenant, request, options), pipeline
 
     async def run(self, logged: LoggedRequest) -> float | None:
-        """Returns what it cost."""
-        (request, pipeline, options), report = self.plan(logged), RunState()
+        """Replay one request, and return what that cost."""
+        (call, pipeline), state = self.plan(logged), RunState()
         try:
-            run, work = await run_timed(RankCall(self._tenant, request, options), pipeline, report)
+            run, cost = await run_timed(call, pipeline, state)
         except BadRequest as error:
-            self._troubles["refused", f"would be refused, and are left out: {error}"] += 1
+            self._warnings["refused", f"would be refused, and are left out: {error}"] += 1
         else:
-            self._before.add(_work_of(logged))
-            self._after.add(work)
+            self._before.add(_served_cost(logged))
+            self._after.add(cost)
             self._pipelines[0].add(logged.pipeline)
             self._pipelines[1].add(pipeline)
             self._compare(logged.query, logged.ids[:TOP_DEPTH], top_ids(run))
-            self._troubles.update(_troubles_of(logged, report))
-        self._spent_usd += report.cost_usd or 0
-        return report.cost_usd
+            self._warnings.update(_confounders(logged, state))
+        self._spent_usd += state.cost_usd or 0
+        return state.cost_usd
 
     def _compare(self, query: str, before: list[str], after: list[str]) -> None:
         self._pairs.add(query, before, after)
@@ -100,8 +100,8 @@ class Replay:
         self._fallers.update(item for item in was if was[item] < now.get(item, TOP_DEPTH))
 
     def report(self, traffic: Volume) -> ReplayReport:
-        before = self._before.side(", ".join(sorted(self._pipelines[0])))
-        after = self._after.side(", ".join(sorted(self._pipelines[1])))
+        before = self._before.figures(", ".join(sorted(self._pipelines[0])))
+        after = self._after.figures(", ".join(sorted(self._pipelines[1])))
         return ReplayReport(
             tenant=self._tenant.name,
             policy_version=self._tenant.policy.version,
@@ -116,26 +116,26 @@ class Replay:
             projection=_projection(before, after, traffic),
             warnings=[
                 ReportWarning(code=code, message=f"{count:,} of the requests {message}")
-                for (code, message), count in self._troubles.most_common(MAX_CAUSES)
+                for (code, message), count in self._warnings.most_common(MAX_WARNINGS)
             ],
         )
 
 
-def _work_of(logged: LoggedRequest) -> RunCost:
+def _served_cost(logged: LoggedRequest) -> RunCost:
     return RunCost(
         logged.latency_ms, logged.cost_usd, logged.degraded, logged.cache_hits, logged.cache_misses
     )
 
 
-def _troubles_of(logged: LoggedRequest, report: RunState) -> Iterator[tuple[str, str]]:
-    """What else than the edit may have moved a page."""
-    if fault := describe_fault(report):
+def _confounders(logged: LoggedRequest, state: RunState) -> Iterator[tuple[str, str]]:
+    """Yield whatever may have moved a page besides the policy's edit."""
+    if fault := describe_fault(state):
         yield "degraded", f"were degraded in the replay: {fault}"
     if logged.degraded:
         yield "served_degraded", "were degraded when they were served"
-    if (enrolment := logged.experiment) and enrolment.arm in ("variant", "interleaved"):
-        yield "experiment", f'were served by the experiment "{enrolment.name}", which replay skips'
-    for warning in report.warnings:
+    if (exposure := logged.experiment) and exposure.arm in ("variant", "interleaved"):
+        yield "experiment", f'were served by the experiment "{exposure.name}", which replay skips'
+    for warning in state.warnings:
         yield warning.code, f"gave a warning: {warning.message}"
 
 

@@ -1,4 +1,4 @@
-"""Whether one ranking beats another on the same queries by more than chance."""
+"""Whether one ranking beats another on the same queries by more than rng."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-LEVEL = 0.05
-DRAWS = 10_000
-MAX_DRAWN = 1000
-"""With more queries than this, the normal approximation is as good as drawing."""
+ALPHA = 0.05
+RESAMPLES = 10_000
+MAX_RESAMPLED_QUERIES = 1000
+"""With more queries than this, the normal approximation is as good as resampling."""
 TIE = 1e-9
 
 
@@ -28,24 +28,26 @@ class PairedTest:
 
     @property
     def verdict(self) -> str:
-        if self.p_value >= LEVEL:
+        if self.p_value >= ALPHA:
             return "undecided"
         return "better" if self.mean > 0 else "worse"
 
     def __str__(self) -> str:
         low, high = self.interval
-        chance = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         return (
-            f"{self.mean:+.4f} (95% interval {low:+.4f} to {high:+.4f}, {chance}); "
+            f"{self.mean:+.4f} (95% interval {low:+.4f} to {high:+.4f}, {p}); "
             f"won {self.wins}, lost {self.losses}, tied {self.ties}"
         )
 
 
 def paired_test(values: Sequence[float], baseline: Sequence[float]) -> PairedTest:
-    """A randomisation test and a bootstrap interval, seeded so that they repeat."""
+    """Run a randomisation test and a bootstrap, seeded so that their results repeat."""
     changes = np.subtract(values, baseline, dtype=float)
     changes[abs(changes) < TIE] = 0
-    interval, p_value = (_drawn if len(changes) <= MAX_DRAWN else _approximated)(changes)
+    interval, p_value = (
+        _resample if len(changes) <= MAX_RESAMPLED_QUERIES else _normal_approximation
+    )(changes)
     wins, losses = int((changes > 0).sum()), int((changes < 0).sum())
     ties = len(changes) - wins - losses
     return PairedTest(float(changes.mean()), interval, p_value, wins, losses, ties)
@@ -59,18 +61,18 @@ def holm_correct(differences: Sequence[PairedTest]) -> None:
         difference.p_value = floor
 
 
-def _drawn(changes: NDArray[np.float64]) -> tuple[tuple[float, float], float]:
-    chance, shape = np.random.default_rng(0), (DRAWS // 10, len(changes))
-    flipped = np.concatenate([chance.choice([-1.0, 1.0], shape) @ changes for _ in range(10)])
-    resampled = [chance.choice(changes, shape).mean(axis=1) for _ in range(10)]
-    low, high = np.quantile(resampled, [LEVEL / 2, 1 - LEVEL / 2]).tolist()
+def _resample(changes: NDArray[np.float64]) -> tuple[tuple[float, float], float]:
+    rng, shape = np.random.default_rng(0), (RESAMPLES // 10, len(changes))
+    flipped = np.concatenate([rng.choice([-1.0, 1.0], shape) @ changes for _ in range(10)])
+    resampled = [rng.choice(changes, shape).mean(axis=1) for _ in range(10)]
+    low, high = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2]).tolist()
     as_extreme = int((abs(flipped) >= abs(changes.sum()) - TIE).sum())
-    return (low, high), (as_extreme + 1) / (DRAWS + 1)
+    return (low, high), (as_extreme + 1) / (RESAMPLES + 1)
 
 
-def _approximated(changes: NDArray[np.float64]) -> tuple[tuple[float, float], float]:
+def _normal_approximation(changes: NDArray[np.float64]) -> tuple[tuple[float, float], float]:
     normal, mean = NormalDist(), float(changes.mean())
-    margin = normal.inv_cdf(1 - LEVEL / 2) * float(changes.std(ddof=1)) / math.sqrt(len(changes))
+    margin = normal.inv_cdf(1 - ALPHA / 2) * float(changes.std(ddof=1)) / math.sqrt(len(changes))
     spread = math.sqrt(changes @ changes)
     p_value = 2 * normal.cdf(-abs(float(changes.sum())) / spread) if spread else 1.0
     return (mean - margin, mean + margin), p_value

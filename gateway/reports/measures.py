@@ -1,8 +1,11 @@
-"""Measures of one ranking, as trec_eval defines them."""
+"""Relevance measures as trec_eval defines them, and the segments that they are reported by."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+SEGMENTS = ("head", "middle", "tail")
 
 
 class Measures(NamedTuple):
@@ -15,7 +18,7 @@ class Measures(NamedTuple):
 
 
 def dcg(gains: Iterable[float]) -> float:
-    return sum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
+    return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1) if gain)
 
 
 def ndcg(returned: Sequence[float], judged: Iterable[float], k: int = 10) -> float:
@@ -27,7 +30,7 @@ def ndcg(returned: Sequence[float], judged: Iterable[float], k: int = 10) -> flo
 def measure(
     returned: Sequence[float], judged: Sequence[float], k: int, relevant_from: float | None = None
 ) -> Measures:
-    """From the labels of what was returned, in order, and of all that was judged.
+    """Measure a ranking from its labels, in order, and from all that were judged.
 
     Precision, recall and MRR count any label above 0 as relevant, unless given the least one.
     """
@@ -44,3 +47,19 @@ def measure(
 
 def mean_measures(each: Sequence[Measures]) -> Measures:
     return Measures(*(math.fsum(values) / len(each) for values in zip(*each, strict=True)))
+
+
+def assign_segments(frequencies: Sequence[float]) -> list[str]:
+    """Put each query in head, middle or tail, which each hold about a third of all searches.
+
+    Queries of one frequency are never split: they go where the middle of their searches falls.
+    """
+    total, before = sum(frequencies) or 1.0, 0.0
+    segment = {}
+    for frequency, queries in sorted(Counter(frequencies).items(), reverse=True):
+        searches = frequency * queries
+        # Counted to where each query begins, so that one dominant query is still the head.
+        reached = before + (searches - frequency) / 2
+        segment[frequency] = SEGMENTS[min(int(3 * reached / total), 2)]
+        before += searches
+    return [segment[frequency] for frequency in frequencies]

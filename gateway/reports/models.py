@@ -1,18 +1,35 @@
-"""What the reports on usage, experiments and search quality are made of."""
+"""The base class of every report's model, and latency percentiles."""
 
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
 
 
 class Figures(BaseModel):
-    """Described in the OpenAPI document by its docstrings."""
+    """A report, or part of one. Its docstrings describe it in the OpenAPI document."""
 
     model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
 class Latency(Figures):
-    """Milliseconds. The mean is exact; percentiles are interpolated in a histogram."""
+    """Milliseconds. The mean is exact; percentiles are interpolated."""
 
     mean: float
     p50: float
     p95: float
     p99: float
+
+    @classmethod
+    def from_cdf(cls, mean: float, shares: ArrayLike, ms: ArrayLike, digits: int = 2) -> Self:
+        """Interpolate in a cumulative distribution: `shares` of requests took at most `ms`."""
+        # Just under each share, so that a percentile never crosses a histogram's empty buckets.
+        wanted = np.array([0.5, 0.95, 0.99]) - 1e-12
+        p50, p95, p99 = np.interp(wanted, np.asarray(shares), np.asarray(ms)).round(digits).tolist()
+        return cls(mean=round(mean, 2), p50=p50, p95=p95, p99=p99)
+
+    @classmethod
+    def from_samples(cls, ms: ArrayLike) -> Self:
+        ordered = np.sort(ms)
+        return cls.from_cdf(float(ordered.mean()), np.linspace(0, 1, len(ordered)), ordered)

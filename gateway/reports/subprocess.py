@@ -1,7 +1,7 @@
-"""Reports over a long log, worked out where they cannot slow a server's requests.
+"""Runs a report over a long log in a subprocess, at a low priority.
 
-In a thread they would keep taking the GIL from the event loop. So each runs this module as a
-process of its own, at a low priority.
+In a thread it would keep taking the GIL from the event loop. `ProcessPoolExecutor` cannot kill
+a task that runs too long before Python 3.14, so each report runs this module with `python -m`.
 """
 
 import asyncio
@@ -18,23 +18,23 @@ from gateway.telemetry.logs import configure_logs, log_crashes
 
 T = TypeVar("T")
 
-PATIENCE_S = 600
+TIMEOUT_S = 600
 NICENESS = 10  # The very lowest priority would never finish on a busy machine.
 
 
 class ReportProcesses:
     def __init__(self, data: Path, database_url: str | None) -> None:
-        self._where = data.absolute(), database_url
+        self._database_location = data.absolute(), database_url
         self._one_at_a_time = asyncio.Lock()
         self._running: dict[bytes, asyncio.Task[Any]] = {}
 
     async def run(self, work: SqlTask[T]) -> T:
-        """Like `Database.report`. Callers who ask for the same at once share it."""
-        errand = pickle.dumps((work, *self._where))
-        if errand not in self._running:
-            task = self._running[errand] = asyncio.create_task(self._in_a_process(errand))
-            task.add_done_callback(lambda _: self._running.pop(errand))
-        report: T = await asyncio.shield(self._running[errand])
+        """Run it like `Database.report`. Identical requests share one process (single-flight)."""
+        job = pickle.dumps((work, *self._database_location))
+        if job not in self._running:
+            task = self._running[job] = asyncio.create_task(self._run_process(job))
+            task.add_done_callback(lambda _: self._running.pop(job))
+        report: T = await asyncio.shield(self._running[job])
         return report
 
     async def close(self) -> None:
@@ -42,7 +42,7 @@ class ReportProcesses:
             task.cancel()
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
-    async def _in_a_process(self, errand: bytes) -> object:
+    async def _run_process(self, job: bytes) -> object:
         pipe = asyncio.subprocess.PIPE
         async with self._one_at_a_time:
             process = await asyncio.create_subprocess_exec(
@@ -52,9 +52,9 @@ class ReportProcesses:
                 if sys.platform != "win32":
                     own = os.getpriority(os.PRIO_PROCESS, 0)
                     os.setpriority(os.PRIO_PROCESS, process.pid, own + NICENESS)
-                output, _ = await asyncio.wait_for(process.communicate(errand), PATIENCE_S)
+                output, _ = await asyncio.wait_for(process.communicate(job), TIMEOUT_S)
             except TimeoutError:
-                raise StorageUnavailable(f"a report took more than {PATIENCE_S} s") from None
+                raise StorageUnavailable(f"a report took more than {TIMEOUT_S} s") from None
             finally:
                 with suppress(ProcessLookupError):
                     process.kill()

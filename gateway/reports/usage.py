@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import accumulate
 from math import ceil
 from typing import Any, Literal
 
@@ -144,13 +145,6 @@ def _figures(counts: Counter[str]) -> dict[str, Any]:
 
 
 def _latency(counts: Counter[str]) -> Latency:
-    def percentile(share: float) -> float:
-        rank, lower = share * counts["requests"], 0
-        for name, upper in zip(LATENCY_COUNTERS, LATENCY_BOUNDS_MS, strict=True):
-            if rank <= counts[name]:
-                return round(lower + (upper - lower) * rank / counts[name], 1)
-            rank, lower = rank - counts[name], upper
-        return lower
-
-    mean = round(counts["latency_us"] / counts["requests"] / 1000, 2)
-    return Latency(mean=mean, p50=percentile(0.5), p95=percentile(0.95), p99=percentile(0.99))
+    shares = [n / counts["requests"] for n in accumulate(counts[name] for name in LATENCY_COUNTERS)]
+    mean = counts["latency_us"] / counts["requests"] / 1000
+    return Latency.from_cdf(mean, [0, *shares], [0, *LATENCY_BOUNDS_MS], digits=1)

@@ -1,38 +1,58 @@
-"""Numbers and dates in the many spellings that catalogues have for them."""
+"""Reads localised numbers and dates, for candidates' fields and for users' tables.
+
+Stored `ltr` models were trained on what `to_number` and `to_timestamp` return, so keep that stable.
+"""
 
 import math
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 DAY_S = 86_400
-
-_LONGEST = 64
-# Any three capitals would make a number of the article ABC1234.
+MAX_VALUE_LENGTH = 64
+MAX_UNIX_SECONDS = 1e11
+# The codes are listed, because any three capitals would read the article ABC1234 as a number.
 _CURRENCY = (
     "AED|ARS|AUD|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|"
     "MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 _AMOUNT = re.compile(rf"(?:[A-Z]{{0,3}}[$€£¥₹]|{_CURRENCY})?(-?[\d.,]+)(?:[$€£¥₹%]|{_CURRENCY})?")
 _COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
+_GROUP_MARKS = {".": ", '’\u00a0\u202f", ",": ". '’\u00a0\u202f"}
+"""The thousands separators that go with each decimal mark."""
+_WELL_FORMED = {
+    mark: re.compile(
+        rf"[+-]?((0|[1-9]\d*|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d+)?|[{mark}]\d+)"
+        r"([eE][+-]\d+)?",
+        re.ASCII,
+    )
+    for mark, groups in _GROUP_MARKS.items()
+}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", groups) for mark, groups in _GROUP_MARKS.items()}
+
+NUMERIC_DATE = re.compile(r"(?<![\d/.-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d+)")
+"""A date that opens with a day or a month: first number, separator, second number and year."""
 # Fourteen digits from 19 or 20 are a date and a time. As milliseconds they would be centuries off.
 _UNIX_TIME = re.compile(r"(?!(?:19|20)\d{12}$)-?\d{9,}(\.\d+)?")
 _YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
-_LATEST_IN_SECONDS = 1e11
 
 
 def to_number(value: object) -> float | None:
-    """A field's value as a finite number, be it 4.5, "4.5", "$1,299.00", "12,99 €" or true."""
+    """Read a value as a finite number, be it 4.5, "4.5", "$1,299.00", "12,99 €" or true."""
     if type(value) is float and math.isfinite(value):
         return value
-    value = _single(value)
-    if isinstance(value, str) and (amount := _AMOUNT.fullmatch("".join(value[:_LONGEST].split()))):
+    value = _unwrap(value)
+    if isinstance(value, str) and (
+        amount := _AMOUNT.fullmatch("".join(value[:MAX_VALUE_LENGTH].split()))
+    ):
         value = amount[1]
         if _COMMAS_GROUP.fullmatch(value):
-            value = value.replace(",", "")
+            value = value.translate(_TO_PLAIN["."])
         elif value.rfind(",") > value.rfind("."):
-            value = value.replace(".", "").replace(",", ".")
+            value = value.translate(_TO_PLAIN[","])
     if not isinstance(value, int | float | str):
         return None
     try:
@@ -42,52 +62,69 @@ def to_number(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def parse_number(text: str, decimal_mark: str) -> float | None:
+    """Read a table's cell with a known decimal mark. It is strict: "007" and "1e3" may be ids."""
+    text = text.strip("$€£¥ \u00a0").replace("−", "-")
+    if not _WELL_FORMED[decimal_mark].fullmatch(text):
+        return None
+    return to_number(float(text.translate(_TO_PLAIN[decimal_mark])))
+
+
 def to_timestamp(value: object) -> float | None:
-    """A field's date in seconds since 1970. None for 01/02/2027, which is two different days."""
-    value = _single(value)
+    """Read a date as seconds since 1970. None for 01/02/2027, which is ambiguous."""
+    value = _unwrap(value)
     text = str(value).strip() if type(value) in (str, int, float) else ""
-    if len(text) > _LONGEST:
+    if len(text) > MAX_VALUE_LENGTH:
         return None
     if _UNIX_TIME.fullmatch(text):
         seconds = float(text)
-        while abs(seconds) > _LATEST_IN_SECONDS:  # It counts milliseconds, or finer still.
+        while abs(seconds) > MAX_UNIX_SECONDS:  # It counts milliseconds, or finer still.
             seconds /= 1000
         return seconds
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        return _written_out(text.removesuffix(".0"))
+        return _parse_written_date(text.removesuffix(".0"))
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def _single(value: object) -> object:
-    """Solr and Elasticsearch's `fields` wrap every value in a list."""
+def _unwrap(value: object) -> object:
+    """Take a lone value out of its list, as Solr and Elasticsearch's `fields` wrap them."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 @lru_cache(4096)
-def _written_out(text: str) -> float | None:
+def _parse_written_date(text: str) -> float | None:
     if not re.search(r"\d{4}", text):
         return None
-    numbers = _DAY_AND_MONTH.match(text)
-    day_first = numbers is not None and numbers[2] == "."
-    if numbers and not day_first:
-        one, other = int(numbers[1]), int(numbers[3])
-        if one != other and max(one, other) <= 12:
-            return None
-    return parsed_time(text, day_first=day_first)
+    date = NUMERIC_DATE.match(text)
+    if not date or " " in date[0]:
+        return parse_datetime(text, "mdy")
+    if not infer_date_order(date) and int(date[1]) != int(date[3]):
+        return None
+    return parse_datetime(text, "dmy" if date[2] == "." else "mdy")
 
 
-def parsed_time(text: str, *, day_first: bool, year_first: bool = False) -> float | None:
-    """What dateutil makes of a text that has a year. It is in UTC unless it has an offset."""
+def infer_date_order(date: re.Match[str], expected: DateOrder | None = None) -> DateOrder | None:
+    """Tell the order of a `NUMERIC_DATE` from a number above 12, else `expected`, else its dots."""
+    if int(date[3]) > 12:
+        return "mdy"
+    if int(date[1]) > 12:
+        return "dmy"
+    return expected or ("dmy" if date[2] == "." else None)
+
+
+def parse_datetime(text: str, order: DateOrder) -> float | None:
+    """Parse a text that has a year, with dateutil. It is in UTC unless it has an offset."""
     from dateutil.parser import parse
 
     try:
         moment = parse(
             text,
             default=_YEAR_ONE,
-            dayfirst=day_first,
-            yearfirst=year_first,
+            # With the day first, dateutil would take 2027-03-05 for the third of May.
+            dayfirst=order == "dmy" and bool(NUMERIC_DATE.search(text)),
+            yearfirst=order == "ymd",
             tzinfos=lambda _, offset: offset or 0,
         )
         return moment.timestamp() if moment.year > _YEAR_ONE.year else None

@@ -1,11 +1,11 @@
-"""A comparison, for a person at a terminal."""
+"""Prints the results of `eval`."""
 
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from gateway.environment.terminal import print_table, quoted
-from gateway.evaluation.comparison import EXAMPLES, Comparison
+from gateway.evaluation.comparison import MAX_EXAMPLES, Comparison
 from gateway.reports.measures import Measures
 from providers.billing.pricing import in_dollars
 
@@ -16,7 +16,7 @@ VERDICTS = {
 }
 
 
-def show(comparison: Comparison) -> None:
+def show_comparison(comparison: Comparison) -> None:
     summary, k = comparison.summary(), comparison.k
     pipelines = summary["pipelines"]
     print(f"Means over {summary['counted']:,} of {summary['queries']:,} queries.\n")
@@ -40,6 +40,21 @@ def show(comparison: Comparison) -> None:
             print(f"  {loss['change']:+.4f} on {quoted(loss['query'])}")
     for note in _notes(summary):
         print(note)
+
+
+def show_grades(summary: dict[str, Any]) -> None:
+    k = summary["k"]
+    print_table(
+        ["", "Queries", f"DCG@{k}", f"nDCG@{k}", "Expanded"],
+        (
+            [name, *"{queries:,} {dcg:.4f} {ndcg:.4f} {expanded:.0%}".format_map(part).split()]
+            for name, part in (summary["segments"] | {"all": summary}).items()
+        ),
+    )
+    if count := len(summary["unjudged"]):
+        print(
+            f"Expansions that the file does not judge, which gain 0: {count:,}; --json lists them."
+        )
 
 
 def _row(pipeline: dict[str, Any]) -> list[str]:
@@ -68,5 +83,5 @@ def _notes(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _commonest(counts: dict[str, int]) -> Iterator[str]:
-    for message, times in islice(counts.items(), EXAMPLES):
+    for message, times in islice(counts.items(), MAX_EXAMPLES):
         yield f"  {times:,} × {message}"

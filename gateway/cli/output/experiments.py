@@ -1,4 +1,4 @@
-"""Reports, for a person at a terminal."""
+"""Prints the reports of experiments and replays."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -7,7 +7,7 @@ from gateway.environment.errors import UsageError
 
 
 def check_output(path: Path, source: Path | None) -> None:
-    """Find out that a file cannot be written before the time and money have gone into it."""
+    """Refuse a path that cannot be written, before time and money are spent."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file in it")
     if source and path.exists() and path.samefile(source):
@@ -18,7 +18,7 @@ def check_output(path: Path, source: Path | None) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """A server that follows the file sees the old one or the new one, never a part."""
+    """Write atomically, so that a server that watches the file never reads a part of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as stream:

@@ -1,4 +1,4 @@
-"""The search-quality report, for a person at a terminal."""
+"""Prints the search-quality report."""
 
 from gateway.environment.terminal import print_table, quoted
 from gateway.reports.search_quality.report import SearchQuality, Week

@@ -16,56 +16,58 @@ from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
 from gateway.reports.experiments.report import Effect, ExperimentReport, HistoryPoint, Verdict
 from gateway.reports.experiments.statistics import Estimate
-from gateway.reports.experiments.summary import caveats, summary
+from gateway.reports.experiments.summary import report_warnings, summary
 from gateway.reports.experiments.user_metrics import METRICS, Action, UserMetrics
 from gateway.storage.experiment_reader import with_feedback, with_shadows
 from gateway.storage.log_reader import read_ids
 
-HISTORY_POINTS = 60
+MAX_HISTORY_POINTS = 60
 # A shadow run with no result after this long went down with its worker.
 LOST_AFTER_S = 120
 
-_read_note = msgspec.json.Decoder(ExposureDetail).decode
+_read_exposure = msgspec.json.Decoder(ExposureDetail).decode
 _read_result = msgspec.json.Decoder(ShadowResult).decode
 
 
 def experiment_report(connection: Connection, version: ExperimentVersion) -> ExperimentReport:
-    """Takes seconds for a million requests. A server calls it through `LongReports`."""
-    tally = _Tally(version)
-    report = (_shadow if version.mode == "shadow" else _live)(connection, version, tally)
-    report.warnings = list(caveats(report, version, tally.stand_ins))
+    """Report on one version of an experiment. It takes seconds for a million requests."""
+    totals = _Totals(version)
+    report = (_shadow_report if version.mode == "shadow" else _live_report)(
+        connection, version, totals
+    )
+    report.warnings = list(report_warnings(report, version, totals.stand_ins))
     report.summary = summary(report)
     return report
 
 
-class _Tally:
-    """What every mode counts."""
+class _Totals:
+    """Counts what all modes report: samples, latency, cost, and the requests left out."""
 
     def __init__(self, version: ExperimentVersion) -> None:
-        self._trial = version
+        self._version = version
         self.control, self.variant = PipelineTotals(), PipelineTotals()
         self.left_out: Counter[Reason] = Counter()
         self.dropped_cost_usd = 0.0
         self.samples = self.stand_ins = 0
         self._first = self._last = 0.0
 
-    def count(self, at: float, note: ExposureDetail) -> bool:
-        """Whether the request is a sample."""
-        if note.left_out:
-            self.left_out[note.left_out] += 1
-            self.dropped_cost_usd += (note.variant and note.variant.cost_usd) or 0
+    def count(self, at: float, exposure: ExposureDetail) -> bool:
+        """Count a request, and return whether it is a sample."""
+        if exposure.left_out:
+            self.left_out[exposure.left_out] += 1
+            self.dropped_cost_usd += (exposure.variant and exposure.variant.cost_usd) or 0
             return False
         self.samples += 1
-        self.stand_ins += note.stand_in
+        self.stand_ins += exposure.stand_in
         self._first, self._last = self._first or at, at
-        if note.control:
-            self.control.add(note.control)
-        if note.variant:
-            self.variant.add(note.variant)
+        if exposure.control:
+            self.control.add(exposure.control)
+        if exposure.variant:
+            self.variant.add(exposure.variant)
         return True
 
     def report(self) -> ExperimentReport:
-        version, now = self._trial, time.time()
+        version, now = self._version, time.time()
         ended, scheduled = (
             version.ends and version.ends <= now,
             version.starts and now < version.starts,
@@ -79,38 +81,40 @@ class _Tally:
             tenant=version.tenant,
             version=version.digest,
             status="ended" if ended else "scheduled" if scheduled else "running",
-            first_at=_moment(self._first) if self.samples else None,
-            last_at=_moment(self._last) if self.samples else None,
-            control=self.control.side(version.control),
-            variant=self.variant.side(version.variant),
+            first_at=_utc(self._first) if self.samples else None,
+            last_at=_utc(self._last) if self.samples else None,
+            control=self.control.figures(version.control),
+            variant=self.variant.figures(version.variant),
             left_out=dict(self.left_out),
             dropped_cost_usd=round(self.dropped_cost_usd, 9),
         )
 
 
-def _shadow(connection: Connection, version: ExperimentVersion, tally: _Tally) -> ExperimentReport:
+def _shadow_report(
+    connection: Connection, version: ExperimentVersion, totals: _Totals
+) -> ExperimentReport:
     pairs, pending, overdue = PagePairs(), 0, time.time() - LOST_AFTER_S
     for at, query, ids, detail, stored in with_shadows(connection, version.key):
-        note = _read_note(detail)
+        exposure = _read_exposure(detail)
         if stored is not None:
             result = _read_result(stored)
-        elif note.left_out == "not_shown" or not (note.left_out or note.control):
+        elif exposure.left_out == "not_shown" or not (exposure.left_out or exposure.control):
             continue  # Nobody saw it, or it was cut from an earlier order: it had no shadow.
-        elif note.left_out or at < overdue:
-            result = ShadowResult(note.left_out or "lost")
+        elif exposure.left_out or at < overdue:
+            result = ShadowResult(exposure.left_out or "lost")
         else:
             pending += 1
             continue
-        if tally.count(at, ExposureDetail(result.dropped, note.control, result.cost)):
+        if totals.count(at, ExposureDetail(result.dropped, exposure.control, result.cost)):
             pairs.add(query, read_ids(ids, TOP_DEPTH), result.top)
-    report = tally.report()
+    report = totals.report()
     report.agreement = pairs.agreement()
-    report.pending, report.dropped = pending, tally.left_out.total()
+    report.pending, report.dropped = pending, totals.left_out.total()
     return report
 
 
-class _Mark(NamedTuple):
-    """How far the experiment had come at one time."""
+class _Checkpoint(NamedTuple):
+    """The experiment's size at one time, for a point of its history."""
 
     time: float
     samples: int
@@ -118,53 +122,55 @@ class _Mark(NamedTuple):
     searches: int
 
 
-def _live(connection: Connection, version: ExperimentVersion, tally: _Tally) -> ExperimentReport:
-    card = UserMetrics(interleaved=version.mode == "interleave")
-    marks: list[_Mark] = []
+def _live_report(
+    connection: Connection, version: ExperimentVersion, totals: _Totals
+) -> ExperimentReport:
+    metrics = UserMetrics(interleaved=version.mode == "interleave")
+    checkpoints: list[_Checkpoint] = []
     spacing, latest = 1, 0.0
     for seq, grouped in groupby(with_feedback(connection, version.key), itemgetter(0)):
         rows = list(grouped)
         _, at, user, offset, arm, detail, ids, *_ = rows[0]
-        note = _read_note(detail)
-        if not (user or note.left_out or note.control or note.variant):
-            note.left_out = "no_user"  # A page by `page_of`, which did not say whose it was.
-        if not tally.count(at, note):
+        exposure = _read_exposure(detail)
+        if not (user or exposure.left_out or exposure.control or exposure.variant):
+            exposure.left_out = "no_user"  # A page by `page_of`, which did not say whose it was.
+        if not totals.count(at, exposure):
             continue
         actions = _actions(ids, rows) if ids else ()
         if version.mode == "split":
             # One who signs in between two pages may meet both arms.
-            card.add_split(user + arm, arm == "variant", actions, later_page=offset > 0)
+            metrics.add_split(user + arm, arm == "variant", actions, later_page=offset > 0)
         else:
-            card.add_interleaved(user or seq, note.teams, actions)
+            metrics.add_interleaved(user or seq, exposure.teams, actions)
         latest = at
-        if tally.samples % spacing == 0:
-            marks.append(_Mark(at, tally.samples, card.users, card.searches))
-            if len(marks) == HISTORY_POINTS:
-                marks, spacing = marks[1::2], 2 * spacing
-    if tally.samples % spacing:
-        marks.append(_Mark(latest, tally.samples, card.users, card.searches))
+        if totals.samples % spacing == 0:
+            checkpoints.append(_Checkpoint(at, totals.samples, metrics.users, metrics.searches))
+            if len(checkpoints) == MAX_HISTORY_POINTS:
+                checkpoints, spacing = checkpoints[1::2], 2 * spacing
+    if totals.samples % spacing:
+        checkpoints.append(_Checkpoint(latest, totals.samples, metrics.users, metrics.searches))
 
-    report = tally.report()
-    report.users, report.metric = card.users, version.metric
+    report = totals.report()
+    report.users, report.metric = metrics.users, version.metric
     if version.mode == "split":
-        report.variant.users = card.variant_users
-        report.control.users = card.users - card.variant_users
-    report.metrics = {metric: to_effect(card.estimate(metric)) for metric in METRICS}
+        report.variant.users = metrics.variant_users
+        report.control.users = metrics.users - metrics.variant_users
+    report.metrics = {metric: to_effect(metrics.estimate(metric)) for metric in METRICS}
     report.verdict = report.metrics[version.metric].verdict
     report.history = [
         HistoryPoint(
-            time=_moment(mark.time),
-            samples=mark.samples,
-            users=mark.users,
-            **dict(to_effect(card.estimate(version.metric, mark.searches))),
+            time=_utc(checkpoint.time),
+            samples=checkpoint.samples,
+            users=checkpoint.users,
+            **dict(to_effect(metrics.estimate(version.metric, checkpoint.searches))),
         )
-        for mark in marks
+        for checkpoint in checkpoints
     ]
     return report
 
 
 def _actions(ids: str, rows: list[Any]) -> Iterator[Action]:
-    """Events on items that the page did not hold say nothing about it."""
+    """Yield the events on the page's own items; others say nothing about the page."""
     page = read_ids(ids)
     for *_, item, kind, value in rows:
         if item in page:
@@ -185,5 +191,5 @@ def to_effect(estimate: Estimate) -> Effect:
     )
 
 
-def _moment(timestamp: float) -> datetime:
+def _utc(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)

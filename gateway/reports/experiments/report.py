@@ -13,7 +13,7 @@ Verdict = Literal["control", "variant", "undecided"]
 
 
 class PipelineFigures(Figures):
-    """What one pipeline took. Figures are null until it has run."""
+    """One pipeline's latency, cost and failures. Figures are null until it has run."""
 
     pipeline: str
     samples: int = 0

@@ -1,6 +1,6 @@
-"""Intervals that hold however often they are looked at.
+"""Confidence sequences: intervals that hold however often they are looked at.
 
-Each is a confidence sequence: Robbins' normal-mixture boundary around a mean of one value for each
+Each is Robbins' normal-mixture boundary around a mean of one value for each
 user. The boundary's clock counts searches, not users, since a user who returns moves their value
 and so gives the estimate one more chance to stray.
 """
@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 
 def between_users(control: Values, variant: Values, searches: int) -> Estimate:
-    """Two groups of users, each of whom saw one side."""
+    """Estimate a split test, in which each user saw one side."""
     means = [float(side.mean()) if side.size else None for side in (control, variant)]
     if min(control.size, variant.size) < MIN_USERS:
         return Estimate(*means)
@@ -42,7 +42,7 @@ def between_users(control: Values, variant: Values, searches: int) -> Estimate:
 
 
 def within_users(preferences: Values, searches: int) -> Estimate:
-    """Users who saw both sides, from -1 for always choosing the control to 1 for the variant."""
+    """Estimate an interleaving, from preferences between -1 (control) and 1 (variant)."""
     if not preferences.size:
         return Estimate()
     share = (1 + float(preferences.mean())) / 2
@@ -53,7 +53,7 @@ def within_users(preferences: Values, searches: int) -> Estimate:
 
 
 def is_skewed(control_users: int, variant_users: int, variant_share: float) -> bool:
-    """A beta-binomial likelihood ratio, which may also be looked at after every user."""
+    """Test for sample ratio mismatch, by a beta-binomial likelihood ratio valid at every look."""
     wins, losses = SKEW_PRIOR_USERS * variant_share, SKEW_PRIOR_USERS * (1 - variant_share)
     any_share = _log_beta(wins + variant_users, losses + control_users) - _log_beta(wins, losses)
     planned = variant_users * log(variant_share) + control_users * log(1 - variant_share)

@@ -1,4 +1,4 @@
-"""A report in words: what it comes to, and what to beware of."""
+"""Writes an experiment report's summary and warnings."""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gateway.experiments.exposure import Reason
 from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.report import (
-    Effect,
     ExperimentReport,
     PipelineFigures,
     ReportWarning,
@@ -32,11 +31,11 @@ def summary(report: ExperimentReport) -> str:
     if not report.samples:
         return "No requests have been counted for this version yet."
     return " ".join(
-        filter(None, [_on_relevance(report), _trade_off(report.control, report.variant)])
+        filter(None, [_relevance_sentence(report), _cost_sentence(report.control, report.variant)])
     )
 
 
-def _on_relevance(report: ExperimentReport) -> str:
+def _relevance_sentence(report: ExperimentReport) -> str:
     if report.agreement:
         return (
             f"The variant changes {1 - report.agreement.identical_rate:.0%} of pages; "
@@ -48,7 +47,7 @@ def _on_relevance(report: ExperimentReport) -> str:
     return f'The {report.verdict}, "{winner.pipeline}", is better on {report.metric}.'
 
 
-def _trade_off(control: PipelineFigures, variant: PipelineFigures) -> str:
+def _cost_sentence(control: PipelineFigures, variant: PipelineFigures) -> str:
     if not (control.latency_ms and variant.latency_ms):
         return ""
     return (
@@ -63,10 +62,10 @@ def _price(side: PipelineFigures) -> str:
     return "an unknown amount" if cost is None else in_dollars(cost)
 
 
-def caveats(
+def report_warnings(
     report: ExperimentReport, version: ExperimentVersion, stand_ins: int
 ) -> Iterator[ReportWarning]:
-    for code, message in (*_about_data(report, version), *_about_sides(report, version)):
+    for code, message in (*_data_warnings(report, version), *_arm_warnings(report, version)):
         yield ReportWarning(code=code, message=message)
     if stand_ins:
         cause = _REASONS["variant_refused"]
@@ -74,7 +73,9 @@ def caveats(
         yield ReportWarning(code="variant_refused", message=message)
 
 
-def _about_data(report: ExperimentReport, version: ExperimentVersion) -> Iterator[tuple[str, str]]:
+def _data_warnings(
+    report: ExperimentReport, version: ExperimentVersion
+) -> Iterator[tuple[str, str]]:
     if not version.retention_days:
         yield "no_log", "log.retention_days is 0, so there is nothing to report on; raise it"
     elif report.first_at and report.first_at.timestamp() < time.time() - DAY_S * max(
@@ -89,7 +90,8 @@ def _about_data(report: ExperimentReport, version: ExperimentVersion) -> Iterato
         if reason in _REASONS:
             yield reason, f"{count:,} left out: requests that {_REASONS[reason]}"
     effect = report.metrics.get(version.metric)
-    if effect and report.samples >= SAMPLES_WITHOUT_FEEDBACK and _is_blank(effect):
+    is_blank = effect and not (effect.control or effect.variant)
+    if is_blank and report.samples >= SAMPLES_WITHOUT_FEEDBACK:
         yield (
             "no_feedback",
             f"no {version.metric} can be credited to either side; check that /v1/feedback is sent "
@@ -97,11 +99,9 @@ def _about_data(report: ExperimentReport, version: ExperimentVersion) -> Iterato
         )
 
 
-def _is_blank(effect: Effect) -> bool:
-    return not (effect.control or effect.variant)
-
-
-def _about_sides(report: ExperimentReport, version: ExperimentVersion) -> Iterator[tuple[str, str]]:
+def _arm_warnings(
+    report: ExperimentReport, version: ExperimentVersion
+) -> Iterator[tuple[str, str]]:
     control, variant = report.control.users or 0, report.variant.users or 0
     if is_skewed(control, variant, version.variant_share):
         yield (

@@ -24,23 +24,23 @@ FIRST_MONDAY_S = 4 * DAY_S
 
 MAX_LISTED = 20
 MIN_SEARCHES = 20
-FALSE_DISCOVERIES = 0.05
-# A gap is clicked at most this share as often as is usual, and short of it by this many deviations.
-GAP_SHARE = 0.25
-GAP_DEVIATIONS = 3
+FALSE_DISCOVERY_RATE = 0.05
+# A content gap gets at most this share of the usual clicks, and falls short by this z-score.
+MAX_GAP_CLICK_SHARE = 0.25
+MIN_GAP_Z_SCORE = 3
 
 
 def search_quality(
     connection: Connection, tenant: str, *, start: float = 0, by: str | None = None
 ) -> SearchQuality:
-    """Call it inside `Database.report` or `read_sync`. `start` is in seconds since 1970.
+    """Report on a tenant's searches from `start`, in seconds since 1970.
 
     `by` is locale, pipeline, provider, policy_version, or the name of a request attribute.
     """
     searches = read_searches(connection, tenant, start, by)
     rows = searches.rows
     commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[: MAX_LISTED if by else 0]
-    telling = _telling(rows)
+    informative = _informative(rows)
     return SearchQuality(
         tenant=tenant,
         weeks=_weeks(rows),
@@ -49,8 +49,8 @@ def search_quality(
             QualityGroup(value=searches.groups[group], weeks=_weeks(rows[rows["group"] == group]))
             for group in commonest
         ],
-        worse=_declines(telling, searches.queries),
-        gaps=_gaps(telling, searches.queries),
+        worse=_declines(informative, searches.queries),
+        gaps=_gaps(informative, searches.queries),
     )
 
 
@@ -68,8 +68,8 @@ def _weeks(rows: Rows) -> list[Week]:
     ]
 
 
-def _telling(rows: Rows) -> Rows:
-    """First pages from hours with feedback, and of a shopper's repeats in a day only the best."""
+def _informative(rows: Rows) -> Rows:
+    """Keep first pages from hours with feedback, and the best of a shopper's repeats in a day."""
     hours = rows["time"] // HOUR_S
     rows = rows[rows["first_page"] & (rows["empty"] | np.isin(hours, hours[rows["answered"]]))]
     keys = np.stack([rows["shopper"], rows["query"], (rows["time"] // DAY_S).astype(np.int64)])
@@ -84,7 +84,7 @@ def _sums(rows: Rows, values: Rows | None, queries: list[str]) -> NDArray[np.flo
 
 
 def _declines(rows: Rows, queries: list[str]) -> list[QueryDecline]:
-    """The last seven days against those before, by a z-test with Benjamini and Hochberg's rule."""
+    """Find queries that fell in the last seven days: z-tests, corrected by Benjamini-Hochberg."""
     is_late = rows["time"] > rows["time"].max(initial=0) - WEEK_S
     periods = rows[~is_late], rows[is_late]
     counts = np.array([_sums(part, None, queries) for part in periods])
@@ -99,7 +99,7 @@ def _declines(rows: Rows, queries: list[str]) -> list[QueryDecline]:
     p_values = np.array([NormalDist().cdf(value) for value in deviations])
 
     order = np.argsort(p_values)
-    passing = p_values[order] * len(order) <= FALSE_DISCOVERIES * np.arange(1, len(order) + 1)
+    passing = p_values[order] * len(order) <= FALSE_DISCOVERY_RATE * np.arange(1, len(order) + 1)
     found = order[: np.flatnonzero(passing).max(initial=-1) + 1]
     loss = (before - after) * counts[1]
     return [
@@ -119,9 +119,11 @@ def _gaps(rows: Rows, queries: list[str]) -> list[ContentGap]:
         _sums(rows, values, queries) for values in (None, rows["empty"], rows["ndcg"] > 0)
     )
     usual = searches * clicked.sum() / max(searches.sum() - empty.sum(), 1)
-    shunned = (clicked <= GAP_SHARE * usual) & (usual - clicked > GAP_DEVIATIONS * np.sqrt(usual))
-    has_nothing = empty >= (1 - GAP_SHARE) * searches
-    found = np.flatnonzero((searches >= MIN_SEARCHES) & (shunned | has_nothing))
+    rarely_clicked = (clicked <= MAX_GAP_CLICK_SHARE * usual) & (
+        usual - clicked > MIN_GAP_Z_SCORE * np.sqrt(usual)
+    )
+    has_nothing = empty >= (1 - MAX_GAP_CLICK_SHARE) * searches
+    found = np.flatnonzero((searches >= MIN_SEARCHES) & (rarely_clicked | has_nothing))
     return [
         ContentGap(
             query=queries[at],

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from math import log2
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +13,7 @@ from sqlalchemy import Connection, func, null, or_, select
 
 from gateway.clicks.hash_table import Rows
 from gateway.clicks.reactions import worth_by_item
+from gateway.reports.measures import ndcg
 from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent, read_ids
 from gateway.storage.sql import read_all
 from gateway.storage.tables import feedback, requests
@@ -64,15 +64,15 @@ class Searches:
 
 
 def read_searches(connection: Connection, tenant: str, start: float, by: str | None) -> Searches:
-    """Those that a shopper saw, or that had no results."""
+    """Read the searches that a shopper saw, or that had no results."""
     wanted = requests.c.tenant == tenant, requests.c.time >= start
     extent = select(func.min(requests.c.seq), func.max(requests.c.seq))
     first, last = connection.execute(extent.where(*wanted)).one()
     queries: dict[str, int] = {}
     groups: dict[str | None, int] = {}
-    value_of = _value_reader(by)
+    read_value = _value_reader(by)
     query_number = lru_cache(2**16)(lambda text: queries.setdefault(normalised(text), len(queries)))
-    group_number = lru_cache(2**12)(lambda text: groups.setdefault(value_of(text), len(groups)))
+    group_number = lru_cache(2**12)(lambda text: groups.setdefault(read_value(text), len(groups)))
 
     c = requests.c
     source = null() if by is None else c[by if by in COLUMNS else "attributes"]
@@ -83,12 +83,12 @@ def read_searches(connection: Connection, tenant: str, start: float, by: str | N
     events = select(c.seq, c.ids, feedback.c.item_id, feedback.c.type, feedback.c.dwell_ms)
     batches = [np.zeros(0, SEARCH)]
     for low in range(first or 1, (last or 0) + 1, WINDOW_ROWS):
-        # The additions make the planner go by number.
+        # `+ ""` and `+ 0` keep the planner off those columns' indexes, so that it scans by `seq`.
         window = c.seq.between(low, low + WINDOW_ROWS - 1), c.tenant + "" == tenant
         kept = c.expires + 0 > time.time(), or_(c.shown > 0, c.ids == "[]")
-        theirs: defaultdict[int, list[_Event]] = defaultdict(list)
+        events_by_search: defaultdict[int, list[_Event]] = defaultdict(list)
         for event in read_all(connection, events.where(ITS_REQUEST, *window), _Event):
-            theirs[event.seq].append(event)
+            events_by_search[event.seq].append(event)
         batch = [
             (
                 at,
@@ -97,8 +97,8 @@ def read_searches(connection: Connection, tenant: str, start: float, by: str | N
                 hash(who) if who else seq,
                 not offset,
                 not shown,
-                seq in theirs,
-                _ndcg(theirs[seq], offset, shown) if seq in theirs else 0,
+                seq in events_by_search,
+                _click_ndcg(events_by_search[seq], offset, shown) if seq in events_by_search else 0,
             )
             for seq, at, query, value, who, offset, shown in read_all(
                 connection, searches.where(*window, *kept), _Search
@@ -122,16 +122,11 @@ def _value_reader(by: str | None) -> Callable[[str | None], str | None]:
     return attribute
 
 
-def _ndcg(events: list[_Event], offset: int, shown: int) -> float:
-    """Each item's gain is its worth in clicks. The ideal has the chosen items at the very top."""
+def _click_ndcg(events: list[_Event], offset: int, shown: int) -> float:
+    """Compute nDCG with each item's worth in clicks as its gain."""
     worth = worth_by_item(
         LoggedEvent(item, kind, 0, dwell, None) for *_, item, kind, dwell in events
     )
     ids = read_ids(events[0].ids, shown)
-    gains = {offset + ids.index(item): gain for item, gain in worth.items() if gain and item in ids}
-    ideal = _dcg(dict(enumerate(sorted(gains.values(), reverse=True))))
-    return _dcg(gains) / ideal if ideal else 0.0
-
-
-def _dcg(gains: dict[int, float]) -> float:
-    return sum(gain / log2(place + 2) for place, gain in gains.items())
+    gains = [0.0] * offset + [worth.pop(item, 0.0) for item in ids]
+    return ndcg(gains, gains, k=len(gains))

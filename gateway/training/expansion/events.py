@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from gateway.clicks.reactions import shown_with_worth
+from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import BLANKS
 from gateway.datasets.spreadsheets import Row, Sheet, open_sheet
 from gateway.storage.log_reader import read_requests
-from gateway.training.expansion.times import DateOrder, seconds_of
+from gateway.training.expansion.times import read_times
+from policies.items.values import DateOrder
 
 REQUIRED = {
     "user": ("user_id", "customer_id", "customer", "visitor_id", "client_id", "session_id"),
@@ -20,8 +21,8 @@ REQUIRED = {
     "product": ("product_id", "clicked_product", "item_id", "item", "sku", "asin"),
 }
 OPTIONAL = {"locale": ("language", "lang"), "session": ("session_id",), "date": ("day",)}
-NOTHING = BLANKS | {"(not set)", r"\n"}
-NOBODY = NOTHING | {"anonymous", "guest", "0", "-1"}
+EMPTY_CELLS = BLANKS | {"(not set)", r"\n"}
+ANONYMOUS_USERS = EMPTY_CELLS | {"anonymous", "guest", "0", "-1"}
 
 _COLUMNS = "user", "session", "time", "date", "locale", "query", "product"
 _TIME_OF_DAY = re.compile(r"\d\d?:")
@@ -42,7 +43,7 @@ class SearchEvent(NamedTuple):
 
 def events_in_log(connection: Connection, tenant: str) -> Iterator[SearchEvent]:
     for request in read_requests(connection, tenant):
-        if request.shown == 0 and request.ids:  # With no results at all, it is worth learning from.
+        if request.shown == 0 and request.ids:  # Nobody saw it. One with no results is kept.
             continue
         if request.query.strip():
             shown = shown_with_worth(request) if request.events else ()
@@ -51,30 +52,34 @@ def events_in_log(connection: Connection, tenant: str) -> Iterator[SearchEvent]:
                 yield SearchEvent(*who, request.time, request.locale or "", request.query, product)
 
 
-def events_in_sheet(path: Path, date_order: DateOrder | None) -> Iterator[SearchEvent]:
+def events_in_sheet(file: DataFile, date_order: DateOrder | None) -> Iterator[SearchEvent]:
     rows = []
     times: dict[str, int] = {}
-    with open_sheet(path, REQUIRED, OPTIONAL) as sheet:
-        sessions_only = "session" in sheet.headings["user"].casefold()
-        for row in sheet:
-            user, session, time, date, locale, query, product = (
-                _cell(sheet, row, column) for column in _COLUMNS
-            )
-            if query or product:
-                if date and _TIME_OF_DAY.match(time):
-                    time = f"{date} {time}"
-                times.setdefault(time, row.line)
-                who = ("", user) if sessions_only else (user, session)
-                rows.append((*who, time, locale, query, product))
-        seconds = seconds_of(sheet, times, date_order)
+    sheet = open_sheet(file, REQUIRED, OPTIONAL)
+    sessions_only = "session" in sheet.headings["user"].casefold()
+    for row in sheet:
+        user, session, time, date, locale, query, product = (
+            _cell(sheet, row, column) for column in _COLUMNS
+        )
+        if query or product:
+            if date and _TIME_OF_DAY.match(time):
+                time = f"{date} {time}"
+            times.setdefault(time, row.line)
+            who = ("", user) if sessions_only else (user, session)
+            rows.append((*who, time, locale, query, product))
+    seconds = read_times(sheet, times, date_order)
     for user, session, time, locale, query, product in rows:
         yield SearchEvent(user, session, seconds[time], locale, query, product)
 
 
 def _cell(sheet: Sheet, row: Row, column: str) -> str:
     text = row.cells.get(column, "")
-    # Different products or people would pass for one.
+    # Refuse ids that a spreadsheet has rounded, which would merge different products or people.
     if column != "query" and _ROUNDED.fullmatch(text):
         advice = "export it again, and keep the column as text in a spreadsheet"
-        raise sheet.mistake(row.line, column, f'"{text}" has lost its last digits; {advice}')
-    return "" if text.casefold() in (NOBODY if column in ("user", "session") else NOTHING) else text
+        raise sheet.error(f'"{text}" has lost its last digits; {advice}', row.line, column)
+    return (
+        ""
+        if text.casefold() in (ANONYMOUS_USERS if column in ("user", "session") else EMPTY_CELLS)
+        else text
+    )

@@ -1,4 +1,4 @@
-"""What gets a vector: each query, and again for each locale that has the clicks to differ."""
+"""The units that get a vector: each query, and again in each locale with enough clicks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,20 +16,20 @@ MIN_PAIRS_TO_DIFFER = 10
 
 
 @dataclass(slots=True)
-class Sense:
+class LocalizedQuery:
     query: str
     """With its words sorted, if that was asked for."""
     locale: str
     """The one that it is commonest in."""
     frequency: int = 0
-    """Of the query, over all of its senses."""
+    """Of the query, over all locales."""
     shown_as: str | None = None
     """Its commonest wording that several people typed, if there is one."""
     languages: Counter[str] = field(default_factory=Counter)
 
 
-def senses_of(sessions: Sessions, sort_words: bool) -> tuple[list[Sense], Ints]:
-    """The senses that have pairs, a query's main one first, and each search's, or -1."""
+def localize_queries(sessions: Sessions, sort_words: bool) -> tuple[list[LocalizedQuery], Ints]:
+    """Return those with clicks, a query's main one first, and each search's number or -1."""
     forms = list(map(sorted_words, sessions.queries)) if sort_words else sessions.queries
     width = len(sessions.locales)
     uses, use_of, searches = np.unique(
@@ -41,41 +41,43 @@ def senses_of(sessions: Sessions, sort_words: bool) -> tuple[list[Sense], Ints]:
     for use in np.argsort(-searches, kind="stable").tolist():
         by_form[forms[wordings[use]]].append(use)
 
-    shared = _shared(sessions)
-    senses: list[Sense] = []
-    sense_of = np.full(len(uses), -1)
+    suggestible = _is_suggestible(sessions)
+    localized: list[LocalizedQuery] = []
+    localized_numbers = np.full(len(uses), -1)
     for form, its_uses in by_form.items():
-        evidence: Counter[int] = Counter()
+        clicks: Counter[int] = Counter()
         for use in its_uses:
-            evidence[locales[use]] += int(pairs[use])
-        if not evidence.total():
+            clicks[locales[use]] += int(pairs[use])
+        if not clicks.total():
             continue
-        (main, _), *others = evidence.most_common()
+        (main, _), *others = clicks.most_common()
         apart = [main, *(locale for locale, n in others if locale and n >= MIN_PAIRS_TO_DIFFER)]
-        number_of = {locale: len(senses) + at for at, locale in enumerate(apart)}
+        numbers = {locale: len(localized) + at for at, locale in enumerate(apart)}
         frequency = sum(int(searches[use]) for use in its_uses)
         shown_as = next(
-            (sessions.queries[wordings[u]] for u in its_uses if shared[wordings[u]]), None
+            (sessions.queries[wordings[u]] for u in its_uses if suggestible[wordings[u]]), None
         )
-        senses += [Sense(form, sessions.locales[locale], frequency, shown_as) for locale in apart]
+        localized += [
+            LocalizedQuery(form, sessions.locales[locale], frequency, shown_as) for locale in apart
+        ]
         for use in its_uses:
-            sense_of[use] = number = number_of.get(locales[use], number_of[main])
-            senses[number].languages[locale_language(sessions.locales[locales[use]])] += int(
+            localized_numbers[use] = number = numbers.get(locales[use], numbers[main])
+            localized[number].languages[locale_language(sessions.locales[locales[use]])] += int(
                 searches[use]
             )
-    return senses, sense_of[use_of]
+    return localized, localized_numbers[use_of]
 
 
-def keys_to(senses: list[Sense]) -> Iterator[tuple[str, int]]:
-    """A key that several senses have goes to the first. A query's only sense needs no locale."""
-    several = Counter(sense.query for sense in senses)
-    for number, sense in enumerate(senses):
-        for key in lookup_keys(sense.query, sense.locale if several[sense.query] > 1 else ""):
+def index_entries(localized: list[LocalizedQuery]) -> Iterator[tuple[str, int]]:
+    """Yield each lookup key and number. The first wins; a query's only one needs no locale."""
+    several = Counter(entry.query for entry in localized)
+    for number, entry in enumerate(localized):
+        for key in lookup_keys(entry.query, entry.locale if several[entry.query] > 1 else ""):
             yield key, number
 
 
-def _shared(sessions: Sessions) -> list[bool]:
-    """For each query, whether enough people typed it that it may be shown to others."""
+def _is_suggestible(sessions: Sessions) -> list[bool]:
+    """Tell for each query whether enough people typed it to show it to others (k-anonymity)."""
     named = sessions.person != 0
     span = 2 * int(np.abs(sessions.person).max(initial=0)) + 1
     typings = np.unique(sessions.query[named] * span + sessions.person[named] + span // 2)
@@ -84,5 +86,5 @@ def _shared(sessions: Sessions) -> list[bool]:
         np.bincount(who, minlength=len(sessions.queries))
         for who in (query, query[person > span // 2])
     )
-    shared: list[bool] = ((users >= MIN_USERS) | (people >= MIN_VISITORS)).tolist()
-    return shared
+    suggestible: list[bool] = ((users >= MIN_USERS) | (people >= MIN_VISITORS)).tolist()
+    return suggestible

@@ -1,4 +1,4 @@
-"""Which features some searches offer. It looks at their fields, and never at their labels."""
+"""Chooses features from a sample of searches. It looks at fields, and never at judgments."""
 
 import sys
 from collections import Counter, defaultdict
@@ -21,13 +21,13 @@ from policies.ltr.matching import match, query_terms, text_parts
 MAX_FIELDS = 40
 MAX_LABELS = 12
 MAX_LABEL_LENGTH = 60
-DEEPEST = 3
-COMMON = 0.02
+MAX_FIELD_DEPTH = 3
+MIN_COVERAGE = 0.02
 """A field or a label is worth a feature if this share of the items has it."""
 MIN_WITH_LABEL = 5
-MATCHING = 0.005
+MIN_MATCH_SHARE = 0.005
 """A field is searchable if this share of its values has a word of the query."""
-MOSTLY = 0.9
+MIN_TYPED_SHARE = 0.9
 
 
 def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -> list[Feature]:
@@ -49,7 +49,7 @@ def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -
     of_requests = _values([request_values(inputs) for inputs in all_inputs])
     for prefix, total, found in ((ITEM, len(items), of_items), ("", len(all_inputs), of_requests)):
         for name, values in found.items():
-            if kind := _measurable(prefix + name, values):
+            if kind := _numeric_kind(prefix + name, values):
                 sources.append((kind, prefix + name))
                 continue
             features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
@@ -65,38 +65,38 @@ def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -
     ]
 
 
-def _common(counts: Counter[str], total: int, most: int = MAX_FIELDS) -> list[str]:
+def _common(counts: Counter[str], total: int, limit: int = MAX_FIELDS) -> list[str]:
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
-    return [name for name in ranked[:most] if counts[name] >= COMMON * total]
+    return [name for name in ranked[:limit] if counts[name] >= MIN_COVERAGE * total]
 
 
 def _values(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """The values of each field that is common, by its dotted name."""
     found = defaultdict(list)
     for one in objects:
-        for name, value in _flattened(one):
+        for name, value in _flatten(one):
             if as_text(value) and name != "*":
                 found[name].append(value)
     counts = Counter({name: len(values) for name, values in found.items()})
     return {name: found[name] for name in sorted(_common(counts, len(objects)))}
 
 
-def _flattened(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, Any]]:
+def _flatten(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
-        if isinstance(value, dict) and depth < DEEPEST:
-            yield from ((f"{name}.{rest}", inner) for rest, inner in _flattened(value, depth + 1))
+        if isinstance(value, dict) and depth < MAX_FIELD_DEPTH:
+            yield from ((f"{name}.{rest}", inner) for rest, inner in _flatten(value, depth + 1))
         else:
             yield name, value
 
 
-def _measurable(name: str, values: list[Any]) -> FeatureKind | None:
+def _numeric_kind(name: str, values: list[Any]) -> FeatureKind | None:
     sample = values[:: len(values) // 200 + 1]
-    if sum(to_number(value) is not None for value in sample) >= MOSTLY * len(sample):
+    if sum(to_number(value) is not None for value in sample) >= MIN_TYPED_SHARE * len(sample):
         return "number"
     others = [value for value in sample if to_timestamp(value) is None]
-    if len(others) <= (1 - MOSTLY) * len(sample):
+    if len(others) <= (1 - MIN_TYPED_SHARE) * len(sample):
         return "date"
-    if len(others) < len(sample) * 2 / 3:  # Two days in five could also be a month.
+    if len(others) < len(sample) * 2 / 3:  # Two dates in five are ambiguous as 01/02/2027.
         print(
             f'warning: {name} is not used as a date, as it has "{str(others[0])[:40]}"; '
             "write dates like 2027-03-25, in requests too",
@@ -108,16 +108,16 @@ def _measurable(name: str, values: list[Any]) -> FeatureKind | None:
 def _labels(values: list[Any], total: int) -> list[str]:
     """The commonest values. One that every item has tells nothing."""
     counts = Counter(label for value in values for label in as_labels(value))
-    telling = {
+    useful = {
         label: count
         for label, count in counts.items()
         if MIN_WITH_LABEL <= count < total and len(label) <= MAX_LABEL_LENGTH
     }
-    return _common(Counter(telling), total, MAX_LABELS)
+    return _common(Counter(useful), total, MAX_LABELS)
 
 
 def _is_searchable(name: str, all_inputs: Sequence[FeatureInputs]) -> bool:
-    """Addresses of images and the like are text too, but no query ever matches them."""
+    """Tell whether queries ever match a field. Image URLs and the like are text, but never do."""
     tried = matched = 0
     for inputs in all_inputs:
         terms = query_terms(inputs.search.query)
@@ -125,4 +125,4 @@ def _is_searchable(name: str, all_inputs: Sequence[FeatureInputs]) -> bool:
             if (value := lookup(item.fields, name)) is not None:
                 tried += 1
                 matched += bool(match(terms, text_parts(value)).found)
-    return matched > MATCHING * tried
+    return matched > MIN_MATCH_SHARE * tried

@@ -13,7 +13,7 @@ from policies.request.search import normalised
 
 Indices = NDArray[np.intp]
 
-REMEMBERED_MATCHES = 100_000
+MATCH_CACHE_SIZE = 100_000
 
 
 class Outcome(NamedTuple):
@@ -21,14 +21,14 @@ class Outcome(NamedTuple):
     ideal: Sequence[float]
     """All gains that are known for the search."""
     below: Sequence[float] = ()
-    """Of the items that follow those a model ranks."""
+    """The gains of the items below those that the model ranks."""
     weight: float = 1.0
 
 
 class Example(NamedTuple):
     inputs: FeatureInputs
     rows: Sequence[int]
-    """The positions in the scene, rising, of the items that `outcome.gains` are for."""
+    """The positions in `inputs.items`, rising, that `outcome.gains` are for."""
     outcome: Outcome
 
 
@@ -50,14 +50,14 @@ class Dataset:
     vectors: Matrix = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     """For each of the `texts`."""
 
-    def rows_of(self, searches: NDArray[np.bool_]) -> Indices:
+    def select_rows(self, searches: NDArray[np.bool_]) -> Indices:
         return np.flatnonzero(np.repeat(searches, np.diff(self.starts)))
 
 
 def build_dataset(
     examples: Iterable[Example], features: list[Feature], embedded_fields: Sequence[str] = ()
 ) -> Dataset:
-    extractor = Extractor(features, REMEMBERED_MATCHES)
+    extractor = Extractor(features, MATCH_CACHE_SIZE)
     blocks, outcomes, queries, pairs = [], [], [], []
     query_numbers: dict[str, int] = {}
     texts: dict[str, int] = {}

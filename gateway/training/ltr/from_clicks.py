@@ -1,4 +1,4 @@
-"""Examples from captured requests: what was clicked, weighted by how seldom its rank is seen."""
+"""Examples from captured requests and their clicks, by inverse propensity weighting."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ SEARCHES_FOR_BIAS = 100_000
 ITEMS_FOR_BIAS = 2_000_000
 
 MAX_RANK = 50
-MIN_SEEN = 0.05
-"""No click counts for more than 20 at the top, or a few strays would outweigh all others."""
+MIN_PROPENSITY = 0.05
+"""Clips a click's weight at 20, or a few strays low on a page would outweigh all others."""
 
 
-class _Stamp(msgspec.Struct):
+class _FeatureLogHeader(msgspec.Struct):
     format: int
     stages: list[str]
 
@@ -36,17 +36,19 @@ class _Stamp(msgspec.Struct):
 def clicked_examples(
     connection: Connection, tenant: str, stages: list[str], left_out: Counter[str]
 ) -> Iterator[Example]:
-    """Latest first, from any pipeline that had these earlier stages.
+    """Yield examples, latest first, from any pipeline that had these earlier stages.
 
     `left_out` counts the other searches that had feedback, by the reason.
     """
-    bias = PositionBias.from_log(reversed(list(_latest(connection, tenant))))
-    seen = bias.at(range(1, MAX_RANK + 1)).clip(MIN_SEEN).tolist()
-    votes: set[int] = set()
+    bias = PositionBias.from_log(reversed(list(_latest_requests(connection, tenant))))
+    propensities = bias.at(range(1, MAX_RANK + 1)).clip(MIN_PROPENSITY).tolist()
+    counted: set[int] = set()
     searches = candidates = rows = 0
     for logged in read_requests(connection, tenant, captured=True, answered=True, backwards=True):
-        inputs = _scene(logged, stages)
-        found = inputs if isinstance(inputs, str) else _example(logged, inputs, seen, votes)
+        inputs = _served_inputs(logged, stages)
+        found = (
+            inputs if isinstance(inputs, str) else _example(logged, inputs, propensities, counted)
+        )
         if isinstance(found, str):
             left_out[found] += 1
             continue
@@ -58,7 +60,7 @@ def clicked_examples(
             return
 
 
-def _latest(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
+def _latest_requests(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
     items = 0
     for logged in islice(read_requests(connection, tenant, backwards=True), SEARCHES_FOR_BIAS):
         yield logged
@@ -66,38 +68,38 @@ def _latest(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
             return
 
 
-def _scene(logged: LoggedRequest, stages: list[str]) -> FeatureInputs | str:
-    """The search as it was served, or why it cannot be used."""
+def _served_inputs(logged: LoggedRequest, stages: list[str]) -> FeatureInputs | str:
+    """Rebuild the search as it was served, or return why it cannot be used."""
     features = logged.features
     if logged.degraded:
         return "it was degraded"
     if not features:
         return "it was a later page of an earlier search"
-    stamp = msgspec.json.decode(features, type=_Stamp)
-    if stamp.format != FORMAT:
+    header = msgspec.json.decode(features, type=_FeatureLogHeader)
+    if header.format != FORMAT:
         return "another release captured it"
-    if stamp.stages != stages:
-        return f"its pipeline had other stages ({', '.join(stamp.stages) or 'none'})"
+    if header.stages != stages:
+        return f"its pipeline had other stages ({', '.join(header.stages) or 'none'})"
     observed = msgspec.json.decode(features, type=FeatureLog).observed
     request, _ = read_capture(logged.capture)
     return FeatureInputs(request, [request.candidates[index] for index in observed.order], observed)
 
 
 def _example(
-    logged: LoggedRequest, inputs: FeatureInputs, seen: list[float], votes: set[int]
+    logged: LoggedRequest, inputs: FeatureInputs, propensities: list[float], counted: set[int]
 ) -> Example | str:
     positions = {str(item.id): at for at, item in reversed(list(enumerate(inputs.items)))}
     shopper = logged.user_hash or logged.session_hash or logged.request_id
     gains: dict[int, float] = {}
-    for (item, worth), chance in zip(
-        shown_with_worth(logged), seen[logged.page_offset :], strict=False
+    for (item, worth), propensity in zip(
+        shown_with_worth(logged), propensities[logged.page_offset :], strict=False
     ):
         if worth:  # One shopper's repeated clicks count once.
-            vote = hash((shopper, normalised(logged.query), item))
-            worth = 0.0 if vote in votes else worth
-            votes.add(vote)
+            click = hash((shopper, normalised(logged.query), item))
+            worth = 0.0 if click in counted else worth
+            counted.add(click)
         if item in positions:
-            gains.setdefault(positions[item], worth / chance)
+            gains.setdefault(positions[item], worth / propensity)
     if not any(gains.values()):
         return "its clicks were short, repeated, or on items that a model would not rank"
     rows = sorted(gains)

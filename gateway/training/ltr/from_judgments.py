@@ -9,7 +9,8 @@ import msgspec
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.runner import CostCap, describe_fault
+from gateway.evaluation.cost import CostCap
+from gateway.evaluation.runner import describe_fault
 from gateway.training.ltr.examples import Example, Outcome
 from policies.errors import BadRequest
 from policies.items.ranking import without
@@ -18,22 +19,22 @@ from policies.run.click_stats import NoClicks
 from policies.run.state import RunState
 
 
-def shuffled(query: JudgedQuery) -> JudgedQuery:
-    """For a file in order of label, which would otherwise break ties and choose who is scored."""
+def shuffle_candidates(query: JudgedQuery) -> JudgedQuery:
+    """Shuffle a query listed by label, as that order would break ties and choose who is scored."""
     items = random.Random(query.line).sample(query.request.candidates, len(query.labels))
     candidates = [msgspec.structs.replace(item, index=at) for at, item in enumerate(items)]
     request = query.request.model_copy(update={"candidates": candidates})
-    return replace(query, request=request, labels=query.labels_of(items))
+    return replace(query, request=request, labels=query.labels_for(items))
 
 
 async def judged_examples(
     tenant: Tenant,
     pipeline: str,
     queries: Sequence[JudgedQuery],
-    allowance: CostCap,
+    cost_cap: CostCap,
     left_out: Counter[str],
 ) -> list[Example]:
-    """`left_out` counts the others, by the reason."""
+    """Make an example of each usable query. `left_out` counts the others, by reason."""
     # Judgments are often made from clicks, and today's clicks would then give them away.
     tenant = replace(tenant, services=replace(tenant.services, clicks=NoClicks()))
     examples = []
@@ -45,12 +46,14 @@ async def judged_examples(
             left_out[str(error)] += 1
             continue
         finally:
-            allowance.charge(state.cost_usd)
+            cost_cap.charge(state.cost_usd)
         inputs = tenant.policy.pipelines[pipeline].ltr_inputs(run.context)
         if inputs is None or state.degraded:
             left_out[describe_fault(state) or "it has no candidates to rank"] += 1
             continue
         below = without(run.state.history[-1][0], inputs.items)
-        outcome = Outcome(query.labels_of(inputs.items), query.ideal_labels, query.labels_of(below))
+        outcome = Outcome(
+            query.labels_for(inputs.items), query.ideal_labels, query.labels_for(below)
+        )
         examples.append(Example(inputs, range(len(inputs.items)), outcome))
     return examples

@@ -29,7 +29,7 @@ SETTINGS = {
     "seed": 0,
     "verbosity": -1,
 }
-RISING = {
+MONOTONE_FEATURES = {
     "order": ("value", "behind"),
     "stage": ("value", "behind", "place"),
     "clicks": ("lift",),
@@ -39,7 +39,7 @@ RISING = {
 
 
 def fit_trees(data: Dataset, searches: NDArray[np.bool_]) -> Trees:
-    rows, sizes = data.rows_of(searches), np.diff(data.starts)[searches]
+    rows, sizes = data.select_rows(searches), np.diff(data.starts)[searches]
     weights = np.array([outcome.weight for outcome in data.outcomes])[searches]
     gains = data.gains[rows]
     # LightGBM takes whole labels, and a table of what each one gains.
@@ -48,7 +48,9 @@ def fit_trees(data: Dataset, searches: NDArray[np.bool_]) -> Trees:
     settings = SETTINGS | {
         "label_gain": levels.tolist(),
         "min_data_in_leaf": min(max(len(rows) // 500, 20), 500, len(rows) // 8 + 1),
-        "monotone_constraints": [int(f.aspect in RISING.get(f.kind, ())) for f in data.features],
+        "monotone_constraints": [
+            int(f.aspect in MONOTONE_FEATURES.get(f.kind, ())) for f in data.features
+        ],
     }
     table = lightgbm.Dataset(
         data.matrix[rows], labels, group=sizes, weight=np.repeat(weights / weights.mean(), sizes)
@@ -64,17 +66,17 @@ def _node(dumped: dict[str, Any]) -> Split | float:
     return Split(dumped["split_feature"], float(dumped["threshold"]), low, high)
 
 
-def pruned(trees: Trees, features: list[Feature]) -> tuple[Trees, list[Feature]]:
-    """Without the features that no tree tests, which serving then need not compute."""
+def prune_features(trees: Trees, features: list[Feature]) -> tuple[Trees, list[Feature]]:
+    """Drop the features that no tree tests, which serving then need not compute."""
     kept: dict[Feature, int] = {}
 
-    def renumbered(node: Split | float) -> Split | float:
+    def renumber(node: Split | float) -> Split | float:
         if not isinstance(node, Split):
             return node
         number = kept.setdefault(features[node.feature], len(kept))
-        return Split(number, node.threshold, renumbered(node.low), renumbered(node.high))
+        return Split(number, node.threshold, renumber(node.low), renumber(node.high))
 
-    trees = Trees(list(map(renumbered, trees.trees)))
+    trees = Trees(list(map(renumber, trees.trees)))
     if any(feature.source == ANY_TEXT for feature in kept):  # It sums up every text field.
         for feature in features:
             if (feature.kind, feature.aspect) == ("text", "words"):

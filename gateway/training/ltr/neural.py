@@ -22,16 +22,16 @@ from policies.ltr.rankers import (
 Loss = Literal["pairwise", "pointwise"]
 Weights = list[Matrix]
 Batch = tuple[Indices, Callable[[Floats], Floats]]
-"""Rows, and the loss's slope for each of them, given their scores."""
+"""Rows, and the loss's gradient for each of them, given their scores."""
 
-HIDDEN = 32
-BATCH = 256
-PASSES = 10
+HIDDEN_UNITS = 32
+BATCH_SIZE = 256
+EPOCHS = 10
 MIN_STEPS, MAX_STEPS = 300, 6000
-RATE = 3e-3
-DECAY = 0.1
+LEARNING_RATE = 3e-3
+WEIGHT_DECAY = 0.1
 VECTOR_DROPOUT = 0.5
-"""The vectors outnumber the features, and would otherwise be learned by heart."""
+"""The vectors outnumber the features, and would otherwise be overfitted."""
 
 
 # BLAS threads spin while they wait for each other, which on a busy machine is most of the time.
@@ -39,7 +39,7 @@ VECTOR_DROPOUT = 0.5
 def fit_network(
     data: Dataset, searches: NDArray[np.bool_], embeddings: Embeddings, loss: Loss
 ) -> Network:
-    chance, rows = np.random.default_rng(0), data.rows_of(searches)
+    rng, rows = np.random.default_rng(0), data.select_rows(searches)
     with warnings.catch_warnings(action="ignore"):  # A feature may be missing from every row.
         sample = signed_log(data.matrix[rows[:: len(rows) // 50_000 + 1]])
         centres = np.nan_to_num(np.nanmean(sample, axis=0))
@@ -48,22 +48,22 @@ def fit_network(
 
     features, width = len(centres), len(centres) + 1 + data.vectors.shape[1]
     starting = [
-        chance.normal(0, width**-0.5, (width, HIDDEN)),
-        np.zeros(HIDDEN),
-        chance.normal(0, HIDDEN**-0.5, HIDDEN),
+        rng.normal(0, width**-0.5, (width, HIDDEN_UNITS)),
+        np.zeros(HIDDEN_UNITS),
+        rng.normal(0, HIDDEN_UNITS**-0.5, HIDDEN_UNITS),
         np.zeros(1),
     ]
     weights = [array.astype(np.float32) for array in starting]
-    draw = (_pairs if loss == "pairwise" else _points)(data, rows, chance)
-    steps = min(max(PASSES * len(rows) // BATCH, MIN_STEPS), MAX_STEPS)
+    draw = (_pairwise_batches if loss == "pairwise" else _pointwise_batches)(data, rows, rng)
+    steps = min(max(EPOCHS * len(rows) // BATCH_SIZE, MIN_STEPS), MAX_STEPS)
     adam = _Adam(weights)
     for step in range(steps):
-        batch, slope = draw()
+        batch, loss_gradient = draw()
         queries, items = data.vectors[data.text_numbers[batch].T]
         inputs = network_inputs(standardise(data.matrix[batch], centres, spreads), queries, items)
-        kept = chance.random(queries.shape, np.float32) >= VECTOR_DROPOUT
+        kept = rng.random(queries.shape, np.float32) >= VECTOR_DROPOUT
         inputs[:, features + 1 :] *= kept * np.float32(1 / (1 - VECTOR_DROPOUT))
-        adam.step(gradients(weights, inputs, slope), RATE * (1 - step / steps))
+        adam.step(gradients(weights, inputs, loss_gradient), LEARNING_RATE * (1 - step / steps))
 
     hidden, biases, output, offset = (array.astype(float).round(7).tolist() for array in weights)
     return Network(
@@ -71,10 +71,12 @@ def fit_network(
     )
 
 
-def gradients(weights: Weights, inputs: Matrix, slope: Callable[[Floats], Floats]) -> Weights:
+def gradients(
+    weights: Weights, inputs: Matrix, loss_gradient: Callable[[Floats], Floats]
+) -> Weights:
     hidden, biases, output, offset = weights
     layer = np.maximum(inputs @ hidden + biases, 0)
-    by_score = slope((layer @ output + offset).astype(float)).astype(inputs.dtype)
+    by_score = loss_gradient((layer @ output + offset).astype(float)).astype(inputs.dtype)
     by_layer = np.outer(by_score, output) * (layer > 0)
     return [
         inputs.T @ by_layer,
@@ -84,39 +86,45 @@ def gradients(weights: Weights, inputs: Matrix, slope: Callable[[Floats], Floats
     ]
 
 
-def _points(data: Dataset, rows: Indices, chance: np.random.Generator) -> Callable[[], Batch]:
+def _pointwise_batches(
+    data: Dataset, rows: Indices, rng: np.random.Generator
+) -> Callable[[], Batch]:
     """Cross-entropy against each item's gain, as a share of the greatest."""
     targets = data.gains / data.gains.max()
 
     def draw() -> Batch:
-        batch = chance.choice(rows, BATCH)
-        return batch, lambda scores: (sigmoid(scores) - targets[batch]) / BATCH
+        batch = rng.choice(rows, BATCH_SIZE)
+        return batch, lambda scores: (sigmoid(scores) - targets[batch]) / BATCH_SIZE
 
     return draw
 
 
-def _pairs(data: Dataset, rows: Indices, chance: np.random.Generator) -> Callable[[], Batch]:
+def _pairwise_batches(
+    data: Dataset, rows: Indices, rng: np.random.Generator
+) -> Callable[[], Batch]:
     """RankNet's loss on two items of one search, weighted by how much more the first gains."""
     gaining = rows[data.gains[rows] > 0]
     gaining = gaining if len(gaining) else rows
 
     def draw() -> Batch:
-        better = chance.choice(gaining, BATCH)
+        better = rng.choice(gaining, BATCH_SIZE)
         searches = data.starts.searchsorted(better, "right")
-        other = chance.integers(data.starts[searches - 1], data.starts[searches])
+        other = rng.integers(data.starts[searches - 1], data.starts[searches])
         margins = np.maximum(data.gains[better] - data.gains[other], 0)
 
-        def slope(scores: Floats) -> Floats:
-            pull = margins / (margins.sum() or 1) * sigmoid(scores[BATCH:] - scores[:BATCH])
+        def loss_gradient(scores: Floats) -> Floats:
+            pull = (
+                margins / (margins.sum() or 1) * sigmoid(scores[BATCH_SIZE:] - scores[:BATCH_SIZE])
+            )
             return np.concatenate([-pull, pull])
 
-        return np.concatenate([better, other]), slope
+        return np.concatenate([better, other]), loss_gradient
 
     return draw
 
 
 class _Adam:
-    """With decoupled weight decay. It changes the weights in place."""
+    """Adam with decoupled weight decay (AdamW). It changes the weights in place."""
 
     def __init__(self, weights: Weights) -> None:
         self._state = [(array, np.zeros_like(array), np.zeros_like(array)) for array in weights]
@@ -128,4 +136,4 @@ class _Adam:
         for (array, mean, square), gradient in zip(self._state, gradients, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient**2 - square)
-            array -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + DECAY * array)
+            array -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + WEIGHT_DECAY * array)

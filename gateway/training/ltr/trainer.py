@@ -1,30 +1,26 @@
-"""From a tenant's pipeline and its judgments or clicks, to a model and what it is worth."""
+"""Trains and validates an `ltr` model, from a pipeline and its judgments or clicks."""
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from sqlalchemy import Connection
 
-from gateway.datasets.judgments import JudgedQuery, sorted_by_label
+from gateway.datasets.judgments import JudgedQuery, is_sorted_by_label
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
-from gateway.evaluation.cost import agree_to, forecast
-from gateway.evaluation.runner import CostCap
-from gateway.runtime import offline_gateway
-from gateway.storage.database import Database
-from gateway.tenants.config.loading import Config
+from gateway.evaluation.cost import CostCap
+from gateway.evaluation.offline import OfflineTenant
 from gateway.training.ltr.discovery import discover
 from gateway.training.ltr.examples import Dataset, Example, build_dataset
 from gateway.training.ltr.from_clicks import clicked_examples
-from gateway.training.ltr.from_judgments import judged_examples, shuffled
+from gateway.training.ltr.from_judgments import judged_examples, shuffle_candidates
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, cross_validate, importance
 from policies.config.references import unknown
@@ -34,24 +30,21 @@ from policies.ltr.model import FORMAT, ModelFile
 from policies.ltr.rankers import Embeddings, Trees
 from policies.pipeline import Pipeline
 from policies.policy import LogSettings
-from policies.ranker import Tenant
-from policies.run.context import RunOptions
+from policies.ranker import RankCall, Tenant
 from policies.stages.base import Stage
 from policies.stages.score import Score
 from providers.errors import LanguageUnsupported
 from providers.text.language import sample_text
 
-SEARCHES_SURVEYED = 500
-TEXTS_AT_ONCE = 256
-PATIENT_MS = 600_000
+DISCOVERY_SAMPLE_SIZE = 500
+EMBEDDING_BATCH = 256
+TRAINING_DEADLINE_MS = 600_000
 
 
 @dataclass
 class Trainer:
-    config: Config
-    tenant: str
+    tenant: OfflineTenant
     pipeline: str
-    data: Path
     embedder: str | None = None
     """The provider of a neural ranker's vectors. None means LambdaMART."""
     loss: Loss = "pairwise"
@@ -64,7 +57,7 @@ class Trainer:
             return
         embedders = {
             name: settings
-            for name, settings in self.config.settings.providers.items()
+            for name, settings in self.tenant.config.settings.providers.items()
             if settings.embeds and settings.enabled
         }
         if self.embedder not in embedders:
@@ -73,48 +66,48 @@ class Trainer:
 
     @property
     def stages(self) -> Sequence[Stage]:
-        return self.config.policies[self.tenant].pipelines[self.pipeline].stages_before_ltr()
+        return self.tenant.policy.pipelines[self.pipeline].stages_before_ltr()
 
-    def from_judgments(
-        self, queries: Sequence[JudgedQuery], *, yes: bool, max_cost: float | None
-    ) -> ModelFile:
-        if by_label := sorted_by_label(queries):
-            queries = list(map(shuffled, queries))
+    def from_judgments(self, queries: Sequence[JudgedQuery], cost_cap: CostCap) -> ModelFile:
+        if by_label := is_sorted_by_label(queries):
+            queries = list(map(shuffle_candidates, queries))
 
         async def score() -> list[Example]:
-            async with self._running(self.stages) as owner:
-                planned = [(query.request, self.pipeline, RunOptions()) for query in queries]
-                agree_to(await forecast(owner, planned), yes=yes, max_cost=max_cost)
-                allowance = CostCap(max_cost)
+            async with self._running(self.stages) as tenant:
+                await cost_cap.approve(
+                    (RankCall(tenant, one.request), self.pipeline) for one in queries
+                )
                 return await judged_examples(
-                    owner, self.pipeline, queries, allowance, self._left_out
+                    tenant, self.pipeline, queries, cost_cap, self._left_out
                 )
 
         examples = asyncio.run(score())
-        surveyed = examples[:: len(examples) // SEARCHES_SURVEYED + 1]
-        dataset = self._dataset(surveyed, iter(examples), trust_order=not by_label)
+        sample = examples[:: len(examples) // DISCOVERY_SAMPLE_SIZE + 1]
+        dataset = self._dataset(sample, iter(examples), trust_order=not by_label)
         return self._train(dataset, "judgments", "judge more queries")
 
-    def from_clicks(self, database: Database) -> ModelFile:
+    def from_clicks(self) -> ModelFile:
         def read(connection: Connection) -> Dataset | None:
-            stages = self.config.policies[self.tenant].pipelines[self.pipeline].ltr_signature()
-            examples = clicked_examples(connection, self.tenant, stages, self._left_out)
-            surveyed = list(islice(examples, SEARCHES_SURVEYED))
-            return self._dataset(surveyed, chain(surveyed, examples))
+            stages = self.tenant.policy.pipelines[self.pipeline].ltr_signature()
+            examples = clicked_examples(connection, self.tenant.name, stages, self._left_out)
+            sample = list(islice(examples, DISCOVERY_SAMPLE_SIZE))
+            return self._dataset(sample, chain(sample, examples))
 
         advice = (
             "serve with `log: {capture: 0.1}` and send POST /v1/feedback, or name a judgments file"
         )
-        return self._train(database.read_sync(read), "clicks", advice)
+        return self._train(self.tenant.database().read_sync(read), "clicks", advice)
 
     def _dataset(
-        self, surveyed: Sequence[Example], examples: Iterator[Example], *, trust_order: bool = True
+        self, sample: Sequence[Example], examples: Iterator[Example], *, trust_order: bool = True
     ) -> Dataset | None:
-        if not surveyed:
+        if not sample:
             return None
-        commonest = Counter(tuple(self._models_of(one).items()) for one in surveyed).most_common(1)
+        commonest = Counter(tuple(self._scoring_models(one).items()) for one in sample).most_common(
+            1
+        )
         self._scorers = dict(commonest[0][0])
-        all_inputs = [one.inputs for one in surveyed if self._models_of(one) == self._scorers]
+        all_inputs = [one.inputs for one in sample if self._scoring_models(one) == self._scorers]
         fields: list[str] = []
         if self._embeddings:
             chosen = filter(None, (stage.scored_fields() for stage in self.stages))
@@ -129,40 +122,40 @@ class Trainer:
                 )
             self._embeddings.fields = fields
         features = discover(all_inputs, trust_order=trust_order)
-        return build_dataset(filter(self._is_on_scale, examples), features, fields)
+        return build_dataset(filter(self._has_usual_scorers, examples), features, fields)
 
-    def _models_of(self, example: Example) -> dict[str, str]:
-        """Where a capture does not name them, each stage had its first provider's first model."""
-        providers = self.config.settings.providers
+    def _scoring_models(self, example: Example) -> dict[str, str]:
+        """Name the model behind each stage's scores; by default its first provider's first."""
+        providers = self.tenant.config.settings.providers
         return example.inputs.observed.models or {
             stage.label: providers[name].models()[0]
             for stage in self.stages
             if (name := stage.relevance_provider())
         }
 
-    def _is_on_scale(self, example: Example) -> bool:
-        """One ranker learns one model's scores: the model that scored most of the searches."""
-        models = self._models_of(example)
+    def _has_usual_scorers(self, example: Example) -> bool:
+        """Keep the searches that the commonest models scored, as each model has its own scale."""
+        models = self._scoring_models(example)
         if models != self._scorers:
             self._left_out[f"another model scored it ({', '.join(models.values())})"] += 1
         return models == self._scorers
 
     def _train(self, dataset: Dataset | None, source: str, advice: str) -> ModelFile:
-        taught = _telling_queries(dataset) if dataset else 0
-        if dataset is None or taught < FOLDS:
+        informative = _count_informative_queries(dataset) if dataset else 0
+        if dataset is None or informative < FOLDS:
             reasons = "".join(
                 f"\nLeft out {n:,}: {why}" for why, n in self._left_out.most_common(5)
             )
             raise UsageError(
                 f"Training needs {source} that tell better items from worse for at least {FOLDS} "
-                f"different queries, and found {taught}; {advice}.{reasons}"
+                f"different queries, and found {informative}; {advice}.{reasons}"
             )
         fit: Fit
         if self._embeddings:
             dataset.vectors = asyncio.run(self._embed(self._embeddings, dataset.texts))
             fit = partial(fit_network, embeddings=self._embeddings, loss=self.loss)
         else:
-            from gateway.training.ltr.lambdamart import fit_trees, pruned
+            from gateway.training.ltr.lambdamart import fit_trees, prune_features
 
             fit = fit_trees
         tested = cross_validate(dataset, fit)
@@ -183,16 +176,16 @@ class Trainer:
             for side in ("before", "after"):
                 about["held_out"][side] = {"nDCG@10": about["held_out"][side]["nDCG@10"]}
         if isinstance(ranker, Trees):
-            ranker, features = pruned(ranker, features)
+            ranker, features = prune_features(ranker, features)
         return ModelFile(FORMAT, about, features, ranker, self._scorers)
 
     async def _embed(self, embeddings: Embeddings, texts: list[str]) -> Matrix:
-        """Also records in `embeddings` which of the provider's models reads these texts."""
+        """Embed the texts, and record in `embeddings` which of the provider's models did."""
         provider, sample = embeddings.provider, sample_text("", texts, None)
         async with self._running(
             [Score.model_construct(type="score", providers=(provider,))]
-        ) as owner:
-            managed = owner.services.providers[provider]
+        ) as tenant:
+            managed = tenant.services.providers[provider]
             if managed.start_failure:
                 raise UsageError(f'provider "{provider}" could not start: {managed.start_failure}')
             await managed.provider.load_for(sample)
@@ -201,21 +194,20 @@ class Trainer:
             except LanguageUnsupported as error:
                 raise UsageError(f'provider "{provider}": {error}') from None
             embeddings.model = str(embedder.model)
-            embed = partial(embedder.embed, tenant=self.tenant)
-            starts = with_progress(range(0, len(texts), TEXTS_AT_ONCE), "Embedding")
-            return np.vstack([await embed(texts[at : at + TEXTS_AT_ONCE]) for at in starts])
+            embed = partial(embedder.embed, tenant=self.tenant.name)
+            starts = with_progress(range(0, len(texts), EMBEDDING_BATCH), "Embedding")
+            return np.vstack([await embed(texts[at : at + EMBEDDING_BATCH]) for at in starts])
 
-    @asynccontextmanager
-    async def _running(self, stages: Sequence[Stage]) -> AsyncIterator[Tenant]:
-        """The tenant with only these stages, and with time for all of them to finish."""
-        pipeline = Pipeline.model_construct(stages=cast(Any, tuple(stages)), deadline_ms=PATIENT_MS)
+    def _running(self, stages: Sequence[Stage]) -> AbstractAsyncContextManager[Tenant]:
+        """Start the tenant with only these stages, and with time for all of them to finish."""
+        pipeline = Pipeline.model_construct(
+            stages=cast(Any, tuple(stages)), deadline_ms=TRAINING_DEADLINE_MS
+        )
         only = {"pipelines": {self.pipeline: pipeline}, "experiments": (), "log": LogSettings()}
-        policy = self.config.policies[self.tenant].model_copy(update=only)
-        config = replace(self.config, policies={self.tenant: policy})
-        async with offline_gateway(config, self.data) as (_, owner):
-            yield owner
+        policy = self.tenant.policy.model_copy(update=only)
+        return replace(self.tenant, policy=policy).running()
 
 
-def _telling_queries(dataset: Dataset) -> int:
+def _count_informative_queries(dataset: Dataset) -> int:
     differ = [len(set(outcome.gains)) > 1 for outcome in dataset.outcomes]
     return len(set(dataset.queries[differ].tolist()))

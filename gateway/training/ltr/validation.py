@@ -20,7 +20,7 @@ Fit = Callable[[Dataset, NDArray[np.bool_]], Ranker]
 FOLDS = 5
 MAX_ROWS_FOR_EVERY_FOLD = 100_000
 """With more, one fold says enough."""
-ROWS_AT_ONCE = 1000
+BATCH_ROWS = 1000
 ROWS_FOR_IMPORTANCE = 5000
 EMBEDDINGS = "embeddings"
 
@@ -36,21 +36,21 @@ class HeldOut:
 
 
 def cross_validate(data: Dataset, fit: Fit) -> HeldOut:
-    """All searches for one query are in one fold."""
+    """Cross-validate, with all searches for one query in the same fold."""
     fold = np.random.default_rng(0).permutation(data.queries.max() + 1)[data.queries] % FOLDS
     folds = FOLDS if len(data.gains) <= MAX_ROWS_FOR_EVERY_FOLD else 1
     scores = np.zeros(len(data.gains))
     for number in with_progress(range(folds), "Validating"):
-        rows = data.rows_of(fold == number)
-        scores[rows] = scores_of(fit(data, fold != number), data, rows)
+        rows = data.select_rows(fold == number)
+        scores[rows] = _score_in_batches(fit(data, fold != number), data, rows)
 
     tested = np.flatnonzero(fold < folds)
-    (before, old), (after, new) = (_measured(data, tested, one) for one in (scores * 0, scores))
+    (before, old), (after, new) = (_measure(data, tested, one) for one in (scores * 0, scores))
     return HeldOut(folds, len(old), before, after, paired_test(new.tolist(), old.tolist()))
 
 
-def _measured(data: Dataset, searches: Indices, scores: Floats) -> tuple[dict[str, float], Floats]:
-    """The means, and for each query its part in the mean nDCG."""
+def _measure(data: Dataset, searches: Indices, scores: Floats) -> tuple[dict[str, float], Floats]:
+    """Return the mean measures, and each query's part in the mean nDCG."""
     values, weights, at_five = [], [], []
     for search in searches:
         span, outcome = slice(*data.starts[search : search + 2]), data.outcomes[search]
@@ -65,8 +65,8 @@ def _measured(data: Dataset, searches: Indices, scores: Floats) -> tuple[dict[st
     return {"nDCG@10": float(parts.mean()), "P@5": five.precision, "R@5": five.recall}, parts
 
 
-def scores_of(ranker: Ranker, data: Dataset, rows: Indices) -> Floats:
-    parts = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
+def _score_in_batches(ranker: Ranker, data: Dataset, rows: Indices) -> Floats:
+    parts = np.array_split(rows, len(rows) // BATCH_ROWS + 1)
     return np.concatenate([_score(ranker, data, data.matrix[part], part) for part in parts])
 
 
@@ -77,19 +77,19 @@ def _score(ranker: Ranker, data: Dataset, matrix: Matrix, rows: Indices) -> Floa
 
 
 def importance(ranker: Ranker, data: Dataset) -> dict[str, float]:
-    """For each source of features, its share in how far shuffling one moves the scores.
+    """Compute permutation importance: how far shuffling a source's features moves the scores.
 
     It serves trees and networks alike. Moves that a whole search shares change no order, and do
     not count.
     """
-    chance = np.random.default_rng(0)
-    chosen = chance.random(len(data.outcomes)) < ROWS_FOR_IMPORTANCE / len(data.gains)
-    rows, sizes = data.rows_of(chosen), np.diff(data.starts)[chosen]
+    rng = np.random.default_rng(0)
+    chosen = rng.random(len(data.outcomes)) < ROWS_FOR_IMPORTANCE / len(data.gains)
+    rows, sizes = data.select_rows(chosen), np.diff(data.starts)[chosen]
     searches = np.repeat(np.arange(len(sizes)), sizes)
-    matrix, shuffled = data.matrix[rows], chance.permutation(rows)
+    matrix, shuffled = data.matrix[rows], rng.permutation(rows)
     usual = _score(ranker, data, matrix, rows)
 
-    def moved(scores: Floats) -> float:
+    def mean_change(scores: Floats) -> float:
         change = scores - usual
         return float(abs(change - (np.bincount(searches, change) / sizes)[searches]).mean())
 
@@ -97,9 +97,9 @@ def importance(ranker: Ranker, data: Dataset) -> dict[str, float]:
     for name, columns in _by_source(data.features).items():
         changed = matrix.copy()
         changed[:, columns] = data.matrix[shuffled][:, columns]
-        moves[name] = moved(_score(ranker, data, changed, rows))
+        moves[name] = mean_change(_score(ranker, data, changed, rows))
     if isinstance(ranker, Network):
-        moves[EMBEDDINGS] = moved(_score(ranker, data, matrix, shuffled))
+        moves[EMBEDDINGS] = mean_change(_score(ranker, data, matrix, shuffled))
     total = sum(moves.values()) or 1.0
     ranked = sorted(moves, key=lambda name: -moves[name])
     return {name: round(moves[name] / total, 4) for name in ranked if moves[name]}

@@ -44,6 +44,14 @@ def test_rank_rehearses_a_campaign(run, tmp_path, encoding):
     assert ids(json.loads(run(*command, "--at", "2099-06-01T00:00Z")[1])) == [1, 0]
 
 
+def test_rank_reads_another_encoding_when_told(run, tmp_path):
+    write_config(tmp_path, a=policy())
+    (tmp_path / "r.json").write_text('{"query": "é", "candidates": [{"id": "é"}]}', "cp1252")
+    command = ("rank", "r.json", "--config", ".")
+    assert "--encoding" in run(*command)[1]
+    assert ids(json.loads(run(*command, "--encoding", "cp1252")[1])) == ["é"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.cli import check, init, rank
+from gateway.cli.offline import TenantOptions
 from tests.shop import ids
 
 BEST = {
@@ -33,7 +34,7 @@ def run(tmp_path, capsys, monkeypatch):
         init.command(folder, example=example)
         request = folder / "request.json"
         request.write_text(json.dumps(json.loads(request.read_bytes()) | changes))
-        rank.command(request, config=folder, data=tmp_path / "data")
+        rank.command(request, options=TenantOptions(folder, data=tmp_path / "data"))
         printed = capsys.readouterr().out
         return json.JSONDecoder().raw_decode(printed, printed.index('{\n  "request_id"'))[0]
 

@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 from benchmarks.shoppers import Shoppers
+from gateway.datasets.files import DataFile
 from gateway.datasets.judgments import read_judgments
-from gateway.evaluation.runner import CostCap
+from gateway.evaluation.cost import CostCap
 from gateway.storage.feedback import FeedbackEvent
 from gateway.training.ltr.from_clicks import clicked_examples
 from gateway.training.ltr.from_judgments import judged_examples
@@ -180,7 +181,10 @@ async def test_clicks_do_not_give_judgments_away_through_an_earlier_stage(open_s
     (tmp_path / "judged.jsonl").write_text(json.dumps({"query": "bag", "candidates": judged}))
 
     async def observed():
-        tenant, queries = gateway.tenants.by_name["shop"], read_judgments(tmp_path / "judged.jsonl")
+        tenant, queries = (
+            gateway.tenants.by_name["shop"],
+            read_judgments(DataFile.read(tmp_path / "judged.jsonl")),
+        )
         [example] = await judged_examples(tenant, "default", queries, CostCap(None), Counter())
         seen = example.inputs.observed
         return seen.order, seen.scores, seen.clicks

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gateway.datasets.files import DataFile
 from gateway.datasets.judgments import read_judgments
 from policies.errors import ConfigError
 
@@ -26,7 +27,7 @@ EXPECTED = [
 
 def read(tmp_path, text, name="judged.csv"):
     (tmp_path / name).write_text(text, encoding="utf-8-sig")
-    return read_judgments(tmp_path / name, {"inStock"})
+    return read_judgments(DataFile.read(tmp_path / name), {"inStock"})
 
 
 def line(*candidates, **rest):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gateway.datasets.files import DataFile
 from gateway.datasets.spreadsheets import open_sheet, save_csv
 from policies.errors import ConfigError
 
@@ -18,8 +19,8 @@ ROWS = [
 def read(tmp_path, saved):
     path = tmp_path / "sheet.csv"
     path.write_bytes(saved if isinstance(saved, bytes) else saved.encode())
-    with open_sheet(path, WANTED) as sheet:
-        return sheet, list(sheet)
+    sheet = open_sheet(DataFile.read(path), WANTED, {})
+    return sheet, list(sheet)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gateway.evaluation.segments import assign_segments
 from gateway.evaluation.significance import holm_correct, paired_test
-from gateway.reports.measures import measure
+from gateway.reports.measures import assign_segments, measure
 
 LABELS = st.lists(st.integers(0, 3), max_size=15)
 

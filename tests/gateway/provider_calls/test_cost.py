@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.environment.errors import UsageError
-from gateway.evaluation.runner import CostCap
+from gateway.evaluation.cost import CostCap
 from gateway.reports.usage import usage_report
 from policies.run.context import RunOptions
 from providers.billing.limits import Budget, Caps

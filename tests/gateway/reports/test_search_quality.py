@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from gateway.cli import report as report_command
+from gateway.cli.offline import TenantOptions
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
@@ -77,7 +78,7 @@ async def test_declines_and_gaps_stand_out_from_noise_outages_and_one_shopper(re
 async def test_the_command_prints_users_text_as_text(report_on, tmp_path, capsys):
     text = "[red]x\x1b[2j"
     await report_on([(0, text, [], {"ids": [], "relevance": [], "locale": text})] * 20)
-    report_command.command(data=tmp_path, by="locale")
+    report_command.command(options=TenantOptions(data=tmp_path), by="locale")
     assert capsys.readouterr().out.count(repr(text)) == 2
-    report_command.command(data=tmp_path, as_json=True)
+    report_command.command(options=TenantOptions(data=tmp_path), as_json=True)
     assert json.loads(capsys.readouterr().out)["quality"]["gaps"][0]["query"] == text

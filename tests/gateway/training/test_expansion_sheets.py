@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gateway.datasets.files import DataFile
 from gateway.training.expansion.events import events_in_sheet
 from policies.errors import ConfigError
 
@@ -12,7 +13,7 @@ MOMENTS = [datetime(2027, 3, day, 14, 30, tzinfo=UTC).timestamp() for day in (5,
 def read(tmp_path):
     def read(text, order=None):
         (tmp_path / "events.csv").write_text(text)
-        return list(events_in_sheet(tmp_path / "events.csv", order))
+        return list(events_in_sheet(DataFile.read(tmp_path / "events.csv"), order))
 
     return read
 

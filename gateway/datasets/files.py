@@ -1,0 +1,152 @@
+"""Opens a user's data file: text or an .xlsx workbook, compressed or not."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator
+from io import BytesIO, StringIO, TextIOWrapper
+from pathlib import Path, PurePosixPath
+from zipfile import BadZipFile, ZipFile
+
+from policies.errors import ConfigError, ConfigIssue
+
+MAX_UNPACKED_BYTES = 4 * 2**30
+# Formats are told by their magic numbers, since uploads have no name and names can be wrong.
+DECOMPRESSORS = {rb"\x1f\x8b": gzip.open, rb"BZh\d": bz2.open, rb"\xfd7zXZ": lzma.open}
+UNSUPPORTED = {
+    rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or Word file, or a workbook with a password",
+    rb"%PDF-": "a PDF",
+    rb"PAR1\x15": "a Parquet file",
+    rb"SQLite format 3": "an SQLite database",
+    rb".{257}ustar[\0 ]": "a tar archive",
+    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "compressed with 7-Zip, RAR or Zstandard",
+    rb"\x89PNG|\xff\xd8\xff": "an image",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "HTML or XML",
+}
+UNSUPPORTED_ZIPS = {
+    "mimetype": "an OpenDocument file (.ods)",
+    "word/document.xml": "a Word file",
+    "xl/workbook.bin": "an .xlsb workbook",
+    "Index/Document.iwa": "a Numbers file",
+}
+
+
+class DataFile:
+    """The unpacked contents of a file or an upload. Its methods raise `ConfigError`."""
+
+    def __init__(
+        self,
+        content: bytes,
+        path: Path | None = None,
+        encoding: str = "utf-8",
+        max_bytes: int = MAX_UNPACKED_BYTES,
+    ) -> None:
+        """An upload has no `path`. `max_bytes` guards against decompression bombs."""
+        self.path, self._encoding, self._max_bytes = path, encoding, max_bytes
+        self.is_workbook = False
+        try:
+            self._content = self._unpack(content)
+        except (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+            raise self.error(f"the file cannot be unpacked: {error}") from None
+
+    @classmethod
+    def read(cls, path: Path, encoding: str = "utf-8") -> "DataFile":
+        return cls(path.read_bytes(), path, encoding)
+
+    def error(self, message: str, line: int = 0, place: str = "") -> ConfigError:
+        return ConfigError([ConfigIssue(self.path, line, place, message)])
+
+    def lines(self) -> Iterator[str]:
+        """Yield the text's lines with their endings, and without a byte-order mark."""
+        if self.is_workbook:
+            raise self.error("the file is an Excel workbook, where text is needed")
+        try:
+            text = TextIOWrapper(BytesIO(self._content), self._encoding, newline="")
+            first = text.readline().removeprefix("\ufeff")
+            if "\0" in first:  # Binary data and UTF-16 can be valid UTF-8.
+                raise UnicodeError
+            yield first
+            yield from text
+        except LookupError:
+            raise self.error(f'--encoding: "{self._encoding}" is unknown; try cp1252') from None
+        except UnicodeError:
+            option = ", or give its --encoding, such as cp1252 or utf-16" if self.path else ""
+            advice = f'save it as UTF-8, which Excel calls "CSV UTF-8"{option}'
+            raise self.error(f"the file is not {self._encoding.upper()} text; {advice}") from None
+
+    def worksheets(self) -> dict[str, list[str]]:
+        """Return the rows of each visible worksheet, as records of CSV."""
+        from openpyxl import load_workbook
+
+        worksheets: dict[str, list[str]] = {}
+        size = 0
+        warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it drops.
+        try:
+            workbook = load_workbook(BytesIO(self._content), read_only=True, data_only=True)
+            for sheet in (one for one in workbook.worksheets if one.sheet_state == "visible"):
+                sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some writers understate them.
+                records = worksheets[sheet.title] = []
+                for row in sheet.values:
+                    records.append(_csv_record(row))
+                    self._check_size(size := size + len(records[-1]))
+        except ConfigError:
+            raise
+        except Exception as error:  # openpyxl has no error class for a damaged file.
+            raise self.error(f"the workbook cannot be read: {error}") from None
+        return worksheets
+
+    def _unpack(self, content: bytes) -> bytes:
+        for magic, decompress in DECOMPRESSORS.items():
+            if re.match(magic, content):
+                content = decompress(BytesIO(content)).read(self._max_bytes + 1)
+        self._check_kind(content)
+        for _ in range(2):  # A workbook is itself a zip archive, and may be inside one.
+            if content.startswith(b"PK\x03\x04") and not self.is_workbook:
+                self._check_kind(content := self._unzip(content))
+        return content
+
+    def _unzip(self, content: bytes) -> bytes:
+        """Return an archive's only data file, or a workbook as it is."""
+        archive = ZipFile(BytesIO(content))
+        self._check_size(sum(member.file_size for member in archive.infolist()))
+        names = archive.namelist()
+        if "xl/workbook.xml" in names:
+            self.is_workbook = True
+            return content
+        for name, kind in UNSUPPORTED_ZIPS.items():
+            if name in names:
+                raise self.error(f"the file is {kind}; save the data as CSV or .xlsx")
+        names = [name for name in names if _is_data(name)]
+        if len(names) != 1:
+            listed = ", ".join(names[:5]) or "none"
+            raise self.error(f"a zip archive must hold one data file, and this has {listed}")
+        with archive.open(names[0]) as member:
+            return member.read(self._max_bytes)
+
+    def _check_kind(self, content: bytes) -> None:
+        self._check_size(len(content))
+        for magic, kind in UNSUPPORTED.items():
+            if re.match(magic, content, re.DOTALL):
+                raise self.error(f"the file is {kind}; save the data as CSV or .xlsx")
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise self.error(f"the file unpacks to more than {self._max_bytes // 2**20:,} MB")
+
+
+def _is_data(name: str) -> bool:
+    """False for a folder, a hidden file such as macOS adds, a README or a licence."""
+    base = PurePosixPath(name).name.lower()
+    return not (name.endswith("/") or base.startswith((".", "readme", "license", "licence")))
+
+
+def _csv_record(row: Iterable[object]) -> str:
+    record = StringIO()
+    # A cell that holds only a date comes as its midnight.
+    texts = ("" if cell is None else str(cell).removesuffix(" 00:00:00") for cell in row)
+    csv.writer(record).writerow(texts)
+    return record.getvalue()

@@ -1,0 +1,46 @@
+"""One tenant, as a command works on it with no server."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gateway.environment.errors import UsageError
+from gateway.storage.database import FILE_NAME, Database
+from gateway.tenants.config.loading import Config
+from gateway.tenants.config.settings import secret
+from policies.config.references import unknown
+from policies.policy import Policy
+from policies.ranker import Tenant
+
+
+@dataclass(frozen=True)
+class OfflineTenant:
+    name: str
+    policy: Policy
+    config: Config
+    data: Path
+
+    def check_pipelines(self, *names: str | None) -> None:
+        for name in names:
+            if name and name not in self.policy.pipelines:
+                raise UsageError(f"--pipeline: {unknown('pipeline', name, self.policy.pipelines)}")
+
+    def database(self) -> Database:
+        """Open the log. A mistyped folder must not pass for an empty one."""
+        url = secret(self.config.settings.database_url_env)
+        if not url and not (self.data / FILE_NAME).exists():
+            raise UsageError(
+                f"--data: nothing was logged or captured in {self.data}; "
+                "give the folder that `serve` was given"
+            )
+        return Database.at(self.data, url)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Tenant]:
+        """Start a gateway for this tenant alone. What it spends counts against budgets."""
+        from gateway.runtime import offline_gateway  # Slow to import, and `report` needs none.
+
+        config = replace(self.config, policies={self.name: self.policy})
+        async with offline_gateway(config, self.data) as (_, tenant):
+            yield tenant
