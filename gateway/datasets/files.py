@@ -7,8 +7,8 @@ import lzma
 import re
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
-from io import BytesIO, StringIO, TextIOWrapper
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedIOBase, BytesIO, StringIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
@@ -16,7 +16,11 @@ from policies.errors import ConfigError, ConfigIssue
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 # Formats are told by their magic numbers, since uploads have no name and names can be wrong.
-DECOMPRESSORS = {rb"\x1f\x8b": gzip.open, rb"BZh\d": bz2.open, rb"\xfd7zXZ": lzma.open}
+DECOMPRESSORS: dict[bytes, Callable[[BytesIO], BufferedIOBase]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
 UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or Word file, or a workbook with a password",
     rb"%PDF-": "a PDF",
@@ -88,7 +92,7 @@ class DataFile:
         try:
             workbook = load_workbook(BytesIO(self._content), read_only=True, data_only=True)
             for sheet in (one for one in workbook.worksheets if one.sheet_state == "visible"):
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some writers understate them.
+                sheet.reset_dimensions()  # Some writers understate them.
                 records = worksheets[sheet.title] = []
                 for row in sheet.values:
                     records.append(_csv_record(row))

@@ -29,14 +29,16 @@ def test_trees_score_exactly_as_lightgbm_does(monkeypatch):
     expected = boosters[0].predict(data.matrix)
     assert trees.score(data.matrix) == pytest.approx(expected, abs=1e-9)
 
-    trees, kept = lambdamart.pruned(trees, data.features)
+    trees, kept = lambdamart.prune_features(trees, data.features)
     columns = [data.features.index(feature) for feature in kept]
     assert trees.score(data.matrix[:, columns]) == pytest.approx(expected, abs=1e-9)
 
 
 def test_pruning_keeps_the_fields_that_any_text_sums_up():
     features = [Feature("text", source, "words") for source in ("item.a", "item.b", ANY_TEXT)]
-    assert set(lambdamart.pruned(Trees([Split(2, 0.5, 0.0, 1.0)]), features)[1]) == set(features)
+    assert set(lambdamart.prune_features(Trees([Split(2, 0.5, 0.0, 1.0)]), features)[1]) == set(
+        features
+    )
 
 
 def test_what_is_learned_by_heart_is_no_gain():
