@@ -23,8 +23,8 @@ from benchmarks.shoppers import MODELS, Shoppers, chances_for
 from gateway.clicks.impressions import ShownPage
 from gateway.clicks.learning import ClickLearning
 from gateway.clicks.reactions import Reaction
-from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.clicks.statistics import ClickStore
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.database import Database
 from gateway.storage.feedback import FeedbackStore

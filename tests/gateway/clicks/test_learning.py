@@ -4,6 +4,7 @@ import gc
 import itertools
 import time
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -15,13 +16,19 @@ from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_reader import Cursor
 from gateway.storage.request_log import RequestLog
+from policies.config.references import Scope
 from policies.policy import Policy
 from policies.request.search import SearchRequest
 from policies.run.click_stats import ClickCounts, NoClicks
 from tests.gateway.storage.support import click, entry, eventually
 
-LEARNING = Policy.model_validate({"pipelines": {"default": {"stages": [{"type": "clicks"}]}}})
-PLAIN = Policy.model_validate({"pipelines": {"default": {}}})
+
+def read_policy(written):
+    return Policy.model_validate(written, context=Scope({}, Path()))
+
+
+LEARNING = read_policy({"pipelines": {"default": {"stages": [{"type": "clicks"}]}}})
+PLAIN = read_policy({"pipelines": {"default": {}}})
 IDS = ["a", 7, "c"]
 
 
@@ -109,7 +116,7 @@ async def test_a_new_scope_is_learned_from_the_log_beside_the_old(traffic, worke
     await traffic.click(await traffic.search(attributes={"store": "north"}))
     scope, pipelines = ("attributes.store",), LEARNING.model_dump()["pipelines"]
     pipelines["by_store"] = {"stages": [{"type": "clicks", "scope": scope}]}
-    both = worker.learning.statistics_for("acme", Policy.model_validate({"pipelines": pipelines}))
+    both = worker.learning.statistics_for("acme", read_policy({"pipelines": pipelines}))
     await worker.learning.catch_up()
     for store, used, clicks in (("north", scope, 1), ("south", scope, 0), ("south", None, 1)):
         search = SearchRequest(query="red backpack", attributes={"store": store})
@@ -233,7 +240,7 @@ async def test_only_policies_that_use_statistics_have_them(database):
     learning = ClickLearning(database)
     assert isinstance(learning.statistics_for("acme", PLAIN), NoClicks)
     statistics = learning.statistics_for("acme", LEARNING)
-    capturing = Policy.model_validate({"pipelines": {"default": {}}, "log": {"capture": 0.1}})
+    capturing = read_policy({"pipelines": {"default": {}}, "log": {"capture": 0.1}})
     assert learning.statistics_for("acme", capturing) is statistics
     await learning.catch_up()
     held = weakref.ref(statistics)

@@ -211,7 +211,7 @@ def test_stored_leases_cover_all_use_and_fit_the_cap_in_any_interleaving(cap, st
         elif action == "settle":
             account.spent, account.held = account.spent + min(amount, account.held), 0
         elif worker not in pending:
-            pending[worker] = account.claim(now, closing=False)
+            pending[worker] = account.request_lease(now, closing=False)
         else:
             claim, others = pending.pop(worker), sum(stored) - stored[worker]
             stored[worker] = max(claim.kept, claim.share(others))

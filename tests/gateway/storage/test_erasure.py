@@ -28,6 +28,8 @@ SEARCHES = {
     "session named like her": (None, "ann"),
 }
 
+REVISION_1 = Path(__file__).parents[2] / "released/revision_1.sql"
+
 
 def searches(log, names=SEARCHES):
     for name in names:
@@ -96,7 +98,7 @@ async def test_a_database_of_revision_1_opens_whole_and_its_sessions_can_go(tmp_
             }
 
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
-        connection.executescript(Path(__file__).with_name("revision_1.sql").read_text())
+        connection.executescript(REVISION_1.read_text())
     before = contents()
     assert all(before.values())
     database = await started(Database.at(tmp_path))
