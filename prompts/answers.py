@@ -69,6 +69,6 @@ def _salvage(text: str, count: int) -> list[int]:
 
 
 def _integers(text: str) -> list[int]:
-    """Whatever cannot be a document's number becomes -1."""
+    """Parse the numbers in a text. Any that cannot be a document's number becomes -1."""
     numbers = (found.removesuffix(".0") for found in _NUMBER.findall(text))
     return [int(number) if number.isdecimal() and len(number) < 9 else -1 for number in numbers]

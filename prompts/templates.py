@@ -28,12 +28,14 @@ _LOOKALIKES = {"<": "‹", ">": "›", "＜": "‹", "＞": "›", "[": "(", "]"
 
 
 def render(source: str | None, query: str, context: str, documents: Sequence[str]) -> str:
-    """Documents are numbered from 1. Raises ValueError if the template is at fault."""
+    """Write the prompt, numbering documents from 1. Raises ValueError for a faulty template."""
     source = source or DEFAULT_TEMPLATE
-    lines = "".join([f"[{number}] {_inert(text)}\n" for number, text in enumerate(documents, 1)])
+    lines = "".join(
+        [f"[{number}] {_neutralize(text)}\n" for number, text in enumerate(documents, 1)]
+    )
     data = {
-        "query": f"<query>{_inert(query)}</query>",
-        "context": f"<context>{_inert(context)}</context>" if context.strip() else "",
+        "query": f"<query>{_neutralize(query)}</query>",
+        "context": f"<context>{_neutralize(context)}</context>" if context.strip() else "",
         "documents": f"<documents>\n{lines}</documents>",
     }
     room = len(source) + MAX_REPEATS * sum(map(len, data.values()))
@@ -58,8 +60,8 @@ def check_template(source: str) -> None:
             raise ValueError("the template must always show {{ documents }}, once")
 
 
-def _inert(text: str) -> str:
-    """On one line, and unable to pass for a tag, a chat token or another document's number."""
+def _neutralize(text: str) -> str:
+    """Against prompt injection: one line that cannot pass for a tag, chat token or number."""
     for mark, lookalike in _LOOKALIKES.items():
         text = text.replace(mark, lookalike)
     return " ".join(text.split())

@@ -1,1 +1,1 @@
-"""Whatever scores documents against a query."""
+"""Providers score documents against a query: rerank APIs, LLMs, local models and word matching."""

@@ -49,7 +49,7 @@ class Job:
     documents: Sequence[Document]
     """At least one, and none of them empty."""
     deadline: float
-    """On `time.monotonic`. It moves later when a more patient caller joins the same job."""
+    """On `time.monotonic`. It moves later when a caller with a later deadline joins the job."""
     tenant: str = "default"
     background: bool = False
     """True for work that nobody waits on, which yields to live traffic."""

@@ -21,15 +21,17 @@ Outcome = Literal[
 
 
 class ProviderError(Exception):
-    """A failure that calls for the next provider. Its message is logged and shown to the tenant,
-    so it holds no key and no text from the upstream's reply."""
+    """A failure after which the next provider is tried.
+
+    Its message is logged and shown to the tenant, so it holds no key and no upstream's text.
+    """
 
     outcome: ClassVar[Outcome] = "error"
     retryable: ClassVar[bool] = False
     unhealthy: ClassVar[bool] = True
     """Whether other requests would probably fail too, so that the breaker should count it."""
     tenant_may_cause: ClassVar[bool] = False
-    """Whether one tenant's input or traffic can cause it, so that it says little about others."""
+    """Whether one tenant's input or traffic can cause it, so that others are not blamed."""
 
     def __init__(
         self,

@@ -86,8 +86,7 @@ class ProviderSettings(Settings, ABC):
 
 
 class RemoteSettings(ProviderSettings):
-    """Settings of this class make a provider remote: metered, behind a breaker, and never sent a
-    private request."""
+    """A provider outside this process. It is billed, has a breaker, and gets no private request."""
 
     price: Price | None = None
     """Overrides the built-in list price."""
@@ -98,7 +97,7 @@ class RemoteSettings(ProviderSettings):
     max_concurrency: Annotated[int, Field(ge=1, le=4096)] = 128
     """Calls in flight at once from each worker. Further calls wait, tenant by tenant in turn."""
     retries: Annotated[int, Field(ge=0, le=5)] = 1
-    """Further tries after a passing failure, made only if they fit and no fallback is quicker."""
+    """Further tries after a transient failure, made only if they fit and no fallback is quicker."""
     hedge_after_ms: Milliseconds | None = None
     """Send the same call again if it is unanswered after this long, and take the first reply."""
 

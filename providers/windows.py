@@ -15,7 +15,7 @@ from providers.text.tokens import estimate_tokens, overflow_length, overlong
 from providers.text.words import words
 
 MAX_WINDOWS = 4
-"""Of a document's sliding windows. Each is half as long as the model's own."""
+"""The most sliding windows scored for a document. Each is half as long as the model's own."""
 MAX_PASSAGES = 2
 """Further short windows, each of which begins with a sentence that has the query's words.
 Small models overlook an answer that stands late in a window."""
@@ -54,19 +54,21 @@ def cut_into_windows(
     read = body[: limit - lead_size]
     size = max(size - lead_size, 1)
     terms = set(words(query[:MAX_QUERY_CHARACTERS]))
-    sliding = [text for text in _overlapping(read, size) if text.strip()] or [body.strip()[:size]]
+    sliding = [text for text in _sliding_windows(read, size) if text.strip()] or [
+        body.strip()[:size]
+    ]
     chosen = sliding
     if len(sliding) > MAX_WINDOWS:
-        worth = _worth(terms, sliding)
-        best = heapq.nlargest(MAX_WINDOWS - 1, range(1, len(sliding)), key=worth.__getitem__)
+        matches = _match_scores(terms, sliding)
+        best = heapq.nlargest(MAX_WINDOWS - 1, range(1, len(sliding)), key=matches.__getitem__)
         chosen = [sliding[position] for position in (0, *sorted(best))]
     texts = dict.fromkeys([*chosen, *_passages(terms, read, size // 2)])
     windows = [(*lead, (rest[0][0], text)) for text in texts]
     return Windows(windows, len(chosen) < len(sliding) or len(read) < len(body))
 
 
-def _overlapping(text: str, size: int) -> Iterator[str]:
-    """Each ends between words and begins with a sentence, where the text has such places."""
+def _sliding_windows(text: str, size: int) -> Iterator[str]:
+    """Yield sliding windows. Where it can, each begins with a sentence and ends between words."""
     start, overlap = 0, int(size * OVERLAP)
     while start + size < len(text):
         end = _word_end(text, start, size)
@@ -79,12 +81,14 @@ def _overlapping(text: str, size: int) -> Iterator[str]:
 
 
 def _passages(terms: set[str], text: str, size: int) -> Iterator[str]:
-    """The stretches that begin at the most promising sentences after the first."""
+    """Yield passages that begin at the best-matching sentences, except the first sentence."""
     starts = [found.end() for found in _SENTENCE_END.finditer(text)]
-    worth = _worth(terms, [text[start:end] for start, end in pairwise([*starts, len(text)])])
-    for position in heapq.nlargest(MAX_PASSAGES, range(len(starts)), key=worth.__getitem__):
+    matches = _match_scores(
+        terms, [text[start:end] for start, end in pairwise([*starts, len(text)])]
+    )
+    for position in heapq.nlargest(MAX_PASSAGES, range(len(starts)), key=matches.__getitem__):
         start = starts[position]
-        if worth[position] and (passage := text[start : _word_end(text, start, size)]).strip():
+        if matches[position] and (passage := text[start : _word_end(text, start, size)]).strip():
             yield passage
 
 
@@ -94,11 +98,11 @@ def _word_end(text: str, start: int, size: int) -> int:
     return end if end >= len(text) else max(text.rfind(" ", end - size // 10, end), 0) or end
 
 
-def _worth(terms: set[str], texts: list[str]) -> list[float]:
-    """How many of the terms each text has, where a term counts less the more texts have it."""
+def _match_scores(terms: set[str], texts: list[str]) -> list[float]:
+    """Score each text by the terms that it has, weighted by inverse document frequency."""
     found = [terms.intersection(words(text)) for text in texts]
-    holders = Counter(chain.from_iterable(found))
-    return [math.fsum([1 / holders[term] for term in its_terms]) for its_terms in found]
+    frequency = Counter(chain.from_iterable(found))
+    return [math.fsum([1 / frequency[term] for term in own]) for own in found]
 
 
 @dataclass(slots=True)
@@ -125,7 +129,7 @@ class WindowedJob:
 async def with_windows(
     job: Job, room: int, maybe_yield: Callable[[], Awaitable[None]]
 ) -> WindowedJob | None:
-    """For a model whose tokenizer is not at hand. None if every document fits `room`."""
+    """Replace long documents by windows, from estimated token counts. None if all fit `room`."""
     if job.max_tokens_per_doc and job.max_tokens_per_doc <= room:
         return None
     max_chars = overflow_length(room)

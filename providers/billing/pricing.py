@@ -13,7 +13,7 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """None means not reported. Cached and cache-write tokens are part of `input_tokens`."""
+    """What a call used; None if unreported. `input_tokens` includes cache reads and writes."""
 
     searches: float | None = None
     input_tokens: float | None = None
@@ -36,7 +36,7 @@ class Price(Settings):
     """Input that the vendor wrote to its prompt cache. Default: the input price."""
 
     @model_validator(mode="after")
-    def _names_a_unit(self) -> Self:
+    def _require_unit(self) -> Self:
         halves = (self.per_1m_input_tokens, self.per_1m_output_tokens)
         if self.per_1k_searches is None and self.per_1m_tokens is None and None in halves:
             raise ValueError(
@@ -51,7 +51,7 @@ class Price(Settings):
 
     def of(self, usage: Usage) -> float | None:
         """The cost in dollars, or None if `usage` lacks a unit that this price is in."""
-        input_rate = _first(self.per_1m_input_tokens, self.per_1m_tokens)
+        input_rate = _rate_or(self.per_1m_input_tokens, self.per_1m_tokens)
         if (self.per_1k_searches and usage.searches is None) or (
             input_rate and usage.input_tokens is None
         ):
@@ -59,15 +59,15 @@ class Price(Settings):
         plain = max((usage.input_tokens or 0) - usage.cached_tokens - usage.cache_write_tokens, 0)
         tokens = (
             plain * input_rate
-            + usage.cached_tokens * _first(self.per_1m_cached_tokens, input_rate)
-            + usage.cache_write_tokens * _first(self.per_1m_cache_write_tokens, input_rate)
-            + usage.output_tokens * _first(self.per_1m_output_tokens, self.per_1m_tokens)
+            + usage.cached_tokens * _rate_or(self.per_1m_cached_tokens, input_rate)
+            + usage.cache_write_tokens * _rate_or(self.per_1m_cache_write_tokens, input_rate)
+            + usage.output_tokens * _rate_or(self.per_1m_output_tokens, self.per_1m_tokens)
         )
         return (usage.searches or 0) * (self.per_1k_searches or 0) / 1e3 + tokens / 1e6
 
 
 def total_cost(costs: Collection[float | None]) -> float | None:
-    """None if any of them is not known."""
+    """The sum, or None if any cost is unknown."""
     return None if None in costs else round(sum(filter(None, costs), 0.0), 12)
 
 
@@ -77,7 +77,7 @@ def in_dollars(cost: float | None) -> str:
     return f"${cost:.6f}".rstrip("0") if 0 < round(cost, 6) < 0.1 else f"${cost:,.2f}"
 
 
-def _first(rate: float | None, otherwise: float | None) -> float:
+def _rate_or(rate: float | None, otherwise: float | None) -> float:
     return (otherwise or 0.0) if rate is None else rate
 
 

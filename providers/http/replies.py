@@ -59,7 +59,7 @@ def in_input_order(results: Sequence[IndexedScore], count: int, usage: Usage | N
     )
 
 
-def squeezed(scores: list[float]) -> list[float]:
+def soft_clamp(scores: list[float]) -> list[float]:
     """Clamp scores to 0 to 1, keeping their order: outliers go into a millionth at either end."""
     top = 1 - _EDGE
     if min(scores) >= _EDGE and max(scores) <= top:

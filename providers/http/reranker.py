@@ -74,7 +74,7 @@ class Reranker(HttpProvider[S]):
 
     def relevance(self, scores: list[float]) -> list[float]:
         """Put the vendor's scores on 0 to 1, each without regard to the others."""
-        return replies.squeezed(scores)
+        return replies.soft_clamp(scores)
 
     def document_tokens(self, job: Job, room: int) -> int:
         """How long a document may be, given the room that the query leaves in the window."""

@@ -18,12 +18,12 @@ from providers.text.words import tokens
 K1 = 1.2
 B = 0.75
 
-MAX_QUERY_LENGTH = 2_000
-MAX_DOCUMENT_LENGTH = 50_000
-"""In characters, so that no single document holds up the event loop."""
+MAX_QUERY_CHARACTERS = 2_000
+MAX_DOCUMENT_CHARACTERS = 50_000
+"""Longer text is cut, so that no single document holds up the event loop."""
 
-WORDS_A_TURN = 1000
-"""Stemming new words is slow enough for a long field to need pauses."""
+WORDS_PER_YIELD = 1000
+"""Stemming new words is slow, so a long field yields to the event loop this often."""
 
 SECONDS_PER_FIELD = 5e-6
 SECONDS_PER_CHARACTER = 2e-8
@@ -44,8 +44,8 @@ class LexicalSettings(ProviderSettings):
         return Lexical(self)
 
 
-class _Reading(NamedTuple):
-    """What a document has of the query. Every count is multiplied by its field's weight."""
+class _TermCounts(NamedTuple):
+    """The query's terms in one document. Every count is multiplied by its field's weight."""
 
     counts: dict[str, float]
     length: float
@@ -63,27 +63,27 @@ class Lexical(Provider):
 
     async def score(self, job: Job) -> Scores:
         query = QueryTerms(
-            job.query[:MAX_QUERY_LENGTH], job.sample.language, keep_fillers=self._bm25
+            job.query[:MAX_QUERY_CHARACTERS], job.sample.language, keep_stop_words=self._bm25
         )
-        readings: list[_Reading] = []
+        counted: list[_TermCounts] = []
 
         def so_far() -> Scores:
             values = (
-                _bm25(query.terms, readings) if self._bm25 else self._boolean(query.terms, readings)
+                _bm25(query.terms, counted) if self._bm25 else self._boolean(query.terms, counted)
             )
-            cut = (reading.truncated for reading in readings)
+            cut = (one.truncated for one in counted)
             return scored_prefix(zip(values, cut, strict=True), len(job.documents))
 
         job.so_far = so_far
         yielder = Yielder()
         for document in job.documents:
-            readings.append(await self._read(document, query, job.max_tokens_per_doc, yielder))
+            counted.append(await self._read(document, query, job.max_tokens_per_doc, yielder))
             await yielder.maybe_yield()
         return so_far()
 
     def predict_seconds(self, job: Job) -> float:
         sample = job.documents[:: len(job.documents) // 8 + 1]
-        texts = [text[:MAX_DOCUMENT_LENGTH] for document in sample for _, text in document]
+        texts = [text[:MAX_DOCUMENT_CHARACTERS] for document in sample for _, text in document]
         whole = "".join(texts)
         seconds = (
             len(texts) * SECONDS_PER_FIELD
@@ -94,48 +94,51 @@ class Lexical(Provider):
 
     async def _read(
         self, document: Document, query: QueryTerms, max_words: int | None, yielder: Yielder
-    ) -> _Reading:
+    ) -> _TermCounts:
         counts: dict[str, float] = {}
         length = 0.0
-        characters_left, words_left = MAX_DOCUMENT_LENGTH, max_words or MAX_DOCUMENT_LENGTH * 2
+        characters_left, words_left = (
+            MAX_DOCUMENT_CHARACTERS,
+            max_words or MAX_DOCUMENT_CHARACTERS * 2,
+        )
         for name, text in document:
             found = tokens(text[:characters_left])
             kept = found[:words_left] if len(found) > words_left else found
             weight = self._weights.get(name, 1.0)
             length += weight * len(kept)
-            for start in range(WORDS_A_TURN, len(kept), WORDS_A_TURN):
-                query.prepare(kept[start : start + WORDS_A_TURN])
+            for start in range(WORDS_PER_YIELD, len(kept), WORDS_PER_YIELD):
+                query.prepare(kept[start : start + WORDS_PER_YIELD])
                 await yielder.maybe_yield()
             for term, credit in query.found_in(kept, repeats=self._bm25).items():
                 counts[term] = counts.get(term, 0.0) + weight * credit
             characters_left -= len(text)
             words_left -= len(found)
             if characters_left < 0 or words_left < 0:
-                return _Reading(counts, length, truncated=True)
-        return _Reading(counts, length, truncated=False)
+                return _TermCounts(counts, length, truncated=True)
+        return _TermCounts(counts, length, truncated=False)
 
-    def _boolean(self, terms: Mapping[str, int], readings: Sequence[_Reading]) -> list[float]:
-        """A half for every word in the weightiest field alone, and more with further fields."""
+    def _boolean(self, terms: Mapping[str, int], documents: Sequence[_TermCounts]) -> list[float]:
+        """Score 0.5 for all of the terms in the heaviest field alone, and more for other fields."""
         half = max(len(terms), 1) * max(self._weights.values(), default=1.0)
-        totals = (math.fsum(reading.counts.values()) for reading in readings)
+        totals = (math.fsum(one.counts.values()) for one in documents)
         return [total / (total + half) for total in totals]
 
 
-def _bm25(query: Mapping[str, int], readings: Sequence[_Reading]) -> list[float]:
-    """Lucene's formula over the weighted counts, as a share of the most that it could give."""
-    size = len(readings)
-    holders = Counter(chain.from_iterable(reading.counts for reading in readings))
-    if not holders:
+def _bm25(query: Mapping[str, int], documents: Sequence[_TermCounts]) -> list[float]:
+    """Lucene's BM25 over the weighted counts, divided by the highest possible score."""
+    size = len(documents)
+    frequency = Counter(chain.from_iterable(one.counts for one in documents))
+    if not frequency:
         return [0.0] * size
-    worth = {
-        term: repeats * math.log(1 + (size - holders[term] + 0.5) / (holders[term] + 0.5))
+    weights = {
+        term: repeats * math.log(1 + (size - frequency[term] + 0.5) / (frequency[term] + 0.5))
         for term, repeats in query.items()
     }
-    most = sum(worth.values())
-    usual_length = sum(reading.length for reading in readings) / size
+    highest = sum(weights.values())
+    mean_length = sum(one.length for one in documents) / size
     values = []
-    for counts, length, _ in readings:
-        damping = K1 * (1 - B + B * length / usual_length)
-        total = math.fsum([worth[term] * n / (n + damping) for term, n in counts.items()])
-        values.append(total / most)
+    for counts, length, _ in documents:
+        damping = K1 * (1 - B + B * length / mean_length)
+        total = math.fsum([weights[term] * n / (n + damping) for term, n in counts.items()])
+        values.append(total / highest)
     return values

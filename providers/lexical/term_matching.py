@@ -18,12 +18,12 @@ GUESSED_STEM_CREDIT = 0.5
 PART_CREDIT = 0.75
 """For "c" in place of "c++", or one part of a part number."""
 
-FILLERS = frozenset(words("an and at by for from in of on or the to with"))
-"""Can be left out of a query, where no rarity tells them from words that matter."""
+STOP_WORDS = frozenset(words("an and at by for from in of on or the to with"))
+"""Dropped from a query in boolean mode, which has no IDF to discount them."""
 
 MIN_GUESSED_STEM = 4
 """Where several languages are tried, shorter stems are mostly chance: "care" and "car"."""
-MAX_STEMMED_LENGTH = 40
+MAX_STEMMED_CHARACTERS = 40
 MAX_CODE_PARTS = 6
 MAX_CODE_WORDS = 32
 """Part numbers are looked for among this many words of a query."""
@@ -58,29 +58,29 @@ class _Forms(NamedTuple):
 
 
 class QueryTerms:
-    """A query, for one job. Only tokens that start like one of its words are looked at closely."""
+    """Finds one query's terms in texts. Only tokens that share a prefix with one are stemmed."""
 
-    def __init__(self, query: str, language: str | None, *, keep_fillers: bool) -> None:
+    def __init__(self, query: str, language: str | None, *, keep_stop_words: bool) -> None:
         language = "no" if language in ("nb", "nn") else language
         self._language = language if language and _stemmer(language) else None
-        self._prefix_of = _prefixes(self._language).__getitem__
+        self._lookup_prefix = _prefixes(self._language).__getitem__
         typed = tokens(query)
         forms = [_forms(token, self._language) for token in typed]
         self.terms = Counter(one.term for one in forms)
-        if not keep_fillers and self.terms.keys() - FILLERS:
-            for filler in FILLERS.intersection(self.terms):
-                del self.terms[filler]
+        if not keep_stop_words and self.terms.keys() - STOP_WORDS:
+            for stop_word in STOP_WORDS.intersection(self.terms):
+                del self.terms[stop_word]
         self._by_prefix: dict[str, set[_Forms]] = defaultdict(set)
         for one in {one for one in forms if one.term in self.terms}:
             for form in (one.bare, *one.spellings, *one.stems, *one.guessed_stems):
                 for length in (*range(1, _PREFIX + 1), len(form)):
-                    self._by_prefix[_undoubled(form.strip(_SYMBOLS))[:length]].add(one)
+                    self._by_prefix[_without_digraphs(form.strip(_SYMBOLS))[:length]].add(one)
         self._codes: dict[str, list[str]] = {}
         """Part numbers without their separators, and the terms that each is made of."""
         self._parts: set[str] = set()
         self._find_codes(query, typed[:MAX_CODE_WORDS])
         self._code_starts = {code[:end] for code in self._codes for end in range(1, len(code) + 1)}
-        self._wanted = {*self._by_prefix, *map(self._prefix_of, self._code_starts)}
+        self._wanted = {*self._by_prefix, *map(self._lookup_prefix, self._code_starts)}
         self._credits: dict[str, dict[str, float]] = {}
 
     def _find_codes(self, query: str, typed: list[str]) -> None:
@@ -95,18 +95,18 @@ class QueryTerms:
                 self._parts.update(self._codes.get(_code(parts), ()))
 
     def prepare(self, text: Sequence[str]) -> None:
-        """Do the slow part of `found_in` for these tokens."""
-        for token in compress(text, map(self._wanted.__contains__, map(self._prefix_of, text))):
-            self._credits_of(token)
+        """Stem and cache these tokens, which is the slow part of `found_in`."""
+        for token in compress(text, map(self._wanted.__contains__, map(self._lookup_prefix, text))):
+            self._token_credits(token)
 
     def found_in(self, text: Sequence[str], *, repeats: bool) -> dict[str, float]:
         """For each term, the credit of its best match, or with `repeats` that of all of them."""
         found: dict[str, float] = {}
         wholes: dict[str, float] = {}
         counted_to: dict[str, int] = {}  # Part numbers can overlap.
-        for at in compress(count(), map(self._wanted.__contains__, map(self._prefix_of, text))):
+        for at in compress(count(), map(self._wanted.__contains__, map(self._lookup_prefix, text))):
             token = text[at]
-            for term, credit in self._credits_of(token).items():
+            for term, credit in self._token_credits(token).items():
                 before = found.get(term, 0.0)
                 found[term] = before + credit if repeats else max(before, credit)
             if token in self._code_starts:
@@ -130,11 +130,11 @@ class QueryTerms:
                 terms |= dict.fromkeys(self._codes[joined], end)
         return terms
 
-    def _credits_of(self, token: str) -> dict[str, float]:
+    def _token_credits(self, token: str) -> dict[str, float]:
         if (credits := self._credits.get(token)) is None:
             credits = self._credits[token] = {}
             theirs = _forms(token, self._language)
-            for ours in self._by_prefix.get(self._prefix_of(token), ()):
+            for ours in self._by_prefix.get(self._lookup_prefix(token), ()):
                 if credit := self._credit(ours, theirs):
                     credits[ours.term] = max(credit, credits.get(ours.term, 0.0))
         return credits
@@ -155,17 +155,14 @@ def _code(parts: Sequence[str]) -> str:
     code = "".join(parts).replace(".", "")
     digits = sum(map(str.isdigit, code))
     joins_digits = any(one[-1].isdigit() and other[0].isdigit() for one, other in pairwise(parts))
-    fits = digits >= (MIN_JOINED_DIGITS if joins_digits else 1) and len(code) <= MAX_STEMMED_LENGTH
+    fits = (
+        digits >= (MIN_JOINED_DIGITS if joins_digits else 1) and len(code) <= MAX_STEMMED_CHARACTERS
+    )
     return code if fits else ""
 
 
-@lru_cache(20_000)
-def _short_forms(token: str, language: str | None) -> _Forms:
-    return _all_forms(token, language)
-
-
 def _forms(token: str, language: str | None) -> _Forms:
-    return (_short_forms if len(token) <= MAX_STEMMED_LENGTH else _all_forms)(token, language)
+    return (_cached_forms if len(token) <= MAX_STEMMED_CHARACTERS else _all_forms)(token, language)
 
 
 def _all_forms(token: str, language: str | None) -> _Forms:
@@ -186,8 +183,11 @@ def _all_forms(token: str, language: str | None) -> _Forms:
     return _Forms(spellings[0], frozenset(spellings), own, guessed, singular(plain))
 
 
+_cached_forms = lru_cache(20_000)(_all_forms)
+
+
 def _stemmers(word: str, language: str | None) -> list[Stemmer]:
-    if not word or len(word) > MAX_STEMMED_LENGTH or any(map(str.isdigit, word)):
+    if not word or len(word) > MAX_STEMMED_CHARACTERS or any(map(str.isdigit, word)):
         return []
     script = unicodedata.name(word[0], "").partition(" ")[0]
     return list(filter(None, map(_stemmer, [language] if language else _GUESSES.get(script, ()))))
@@ -207,15 +207,15 @@ def _prefixes(language: str | None) -> Memo[str]:
 
 
 def _prefix(token: str, language: str | None) -> str:
-    """The start of its stem, which every word that it can match has too. A code is kept whole."""
+    """The start of a token's stem, shared by every word it can match. Part numbers stay whole."""
     word = unicodedata.normalize("NFC", token.strip(_SYMBOLS))
     if any(map(str.isdigit, word)):
-        return _undoubled(singular(unaccented(word)))
+        return _without_digraphs(singular(unaccented(word)))
     stemmers = _stemmers(word, language)
     stem = unaccented(stemmers[0].stemWord(word) if stemmers else word)
-    return _undoubled(min(singular(unaccented(word)), stem, key=len))[:_PREFIX]
+    return _without_digraphs(min(singular(unaccented(word)), stem, key=len))[:_PREFIX]
 
 
-def _undoubled(form: str) -> str:
-    """Without the second letters that stand for an umlaut or a ring."""
+def _without_digraphs(form: str) -> str:
+    """Reduce ae, oe, ue and aa, which may stand for an umlaut or a ring, to one letter."""
     return form.replace("ae", "a").replace("oe", "o").replace("ue", "u").replace("aa", "a")

@@ -10,11 +10,11 @@ MAX_BLOCKS = 50
 PRIOR_WEIGHT = 0.2
 ROUNDS = 8
 
-Verdict = Sequence[tuple[int, float]]
+BlockScores = Sequence[tuple[int, float]]
 """One block's answer: its items, each with a value that is higher for the better ones."""
 
 
-def reach(block_size: int) -> int:
+def max_items(block_size: int) -> int:
     """The longest list whose items can each appear in two blocks."""
     return MAX_BLOCKS * block_size // 2
 
@@ -23,48 +23,48 @@ def plan(count: int, block_size: int, seed: str) -> list[Sequence[int]]:
     """Blocks in which all items appear about equally often, each block in an order of its own."""
     if count <= block_size:
         return [range(count)]
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     blocks: list[Sequence[int]] = []
     deck: list[int] = []
     for _ in range(min(-(-APPEARANCES * count // block_size), MAX_BLOCKS)):
         block, deck = deck[:block_size], deck[block_size:]
         if short := block_size - len(block):
-            fresh = chance.sample(range(count), count)
+            fresh = rng.sample(range(count), count)
             drawn = [item for item in fresh if item not in block][:short]
             deck = [item for item in fresh if item not in drawn]
             block += drawn
-        chance.shuffle(block)
+        rng.shuffle(block)
         blocks.append(block)
     return blocks
 
 
-def merge(count: int, verdicts: Sequence[Verdict]) -> list[int]:
+def merge(count: int, block_scores: Sequence[BlockScores]) -> list[int]:
     """All items, best first. One that no block judged stays at its incoming place."""
-    strengths = _strengths(count, verdicts)
+    strengths = _strengths(count, block_scores)
     judged = iter(sorted(strengths, key=lambda item: (-strengths[item], item)))
     return [next(judged) if place in strengths else place for place in range(count)]
 
 
-def _strengths(count: int, verdicts: Sequence[Verdict]) -> dict[int, float]:
-    """Rate each item: the mean, over its blocks, of the block's level plus its standing there."""
-    standings: dict[int, list[tuple[int, float]]] = {}
-    for block, verdict in enumerate(verdicts):
-        values = sorted((value for _, value in verdict), reverse=True)
-        for item, value in verdict:
+def _strengths(count: int, block_scores: Sequence[BlockScores]) -> dict[int, float]:
+    """Rate each item by the mean, over its blocks, of the block's level plus its quantile."""
+    quantiles: dict[int, list[tuple[int, float]]] = {}
+    for block, scored in enumerate(block_scores):
+        values = sorted((value for _, value in scored), reverse=True)
+        for item, value in scored:
             place = values.index(value) + (values.count(value) - 1) / 2
-            standings.setdefault(item, []).append((block, _standing(place, len(values))))
-    prior = {item: PRIOR_WEIGHT * _standing(item, count) for item in standings}
-    levels = [0.0] * len(verdicts)
+            quantiles.setdefault(item, []).append((block, _normal_quantile(place, len(values))))
+    prior = {item: PRIOR_WEIGHT * _normal_quantile(item, count) for item in quantiles}
+    levels = [0.0] * len(block_scores)
     for _ in range(ROUNDS):
         strengths = {
-            item: (prior[item] + sum([levels[block] + standing for block, standing in seen]))
+            item: (prior[item] + sum([levels[block] + quantile for block, quantile in seen]))
             / (PRIOR_WEIGHT + len(seen))
-            for item, seen in standings.items()
+            for item, seen in quantiles.items()
         }
-        levels = [fmean([strengths[item] for item, _ in verdict]) for verdict in verdicts]
+        levels = [fmean([strengths[item] for item, _ in scored]) for scored in block_scores]
     return strengths
 
 
-def _standing(place: float, among: int) -> float:
+def _normal_quantile(place: float, among: int) -> float:
     """Turn a place into a normal quantile, so that gaps near either end count for more."""
     return -NormalDist().inv_cdf((place + 0.5) / among)

@@ -13,15 +13,15 @@ from providers.http.errors import BAD_REQUEST, ErrorRule
 GUESS_AGAIN_AFTER_S = 30.0
 
 
-class Refusal(UnexplainedRejection):
+class DialectRefused(UnexplainedRejection):
     """A refused request that the server may accept in another dialect."""
 
 
-class FormatRefused(Refusal):
+class FormatRefused(DialectRefused):
     pass
 
 
-class CapRefused(Refusal):
+class OutputLimitRefused(DialectRefused):
     pass
 
 
@@ -46,7 +46,7 @@ ERROR_RULES = (
     ),
     ErrorRule(
         BAD_REQUEST,
-        CapRefused,
+        OutputLimitRefused,
         "it refused the limit on output; check max_output_tokens",
         (b"max_tokens", b"max_completion_tokens"),
     ),
@@ -56,34 +56,34 @@ ERROR_RULES = (
         )
         for name in ("temperature", "reasoning_effort")
     ),
-    ErrorRule(BAD_REQUEST, Refusal, "it refused the request"),
+    ErrorRule(BAD_REQUEST, DialectRefused, "it refused the request"),
 )
 
 
 class Dialect(NamedTuple):
     structured: bool
-    legacy_cap: bool
+    legacy_limit: bool
     """Whether output is limited by `max_tokens` rather than `max_completion_tokens`."""
 
     def parameters(self, output_tokens: int) -> dict[str, Any]:
-        cap = {"max_tokens" if self.legacy_cap else "max_completion_tokens": output_tokens}
+        cap = {"max_tokens" if self.legacy_limit else "max_completion_tokens": output_tokens}
         schema = {"name": "order", "strict": True, "schema": SCHEMA}
         structure = {"response_format": {"type": "json_schema", "json_schema": schema}}
         return cap | structure if self.structured else cap
 
-    def after(self, refusal: Refusal) -> "Dialect":
+    def after(self, refusal: DialectRefused) -> "Dialect":
         """The dialect without what the refusal names. Unchanged if it names nothing."""
         if isinstance(refusal, FormatRefused):
             return self._replace(structured=False)
-        if isinstance(refusal, CapRefused):
-            return self._replace(legacy_cap=not self.legacy_cap)
+        if isinstance(refusal, OutputLimitRefused):
+            return self._replace(legacy_limit=not self.legacy_limit)
         return self
 
 
 Ask = Callable[[Dialect], Awaitable[bytes]]
 
 
-class Negotiation:
+class DialectNegotiator:
     """Finds and remembers the dialect that a server accepts. A refused request is not billed."""
 
     def __init__(self, first: Dialect) -> None:
@@ -96,8 +96,8 @@ class Negotiation:
         tried: set[Dialect] = set()
         try:
             return await self._try(ask, self.dialect, tried)
-        except Refusal as refusal:
-            if type(refusal) is not Refusal or (self._accepted and self.dialect in tried):
+        except DialectRefused as refusal:
+            if type(refusal) is not DialectRefused or (self._accepted and self.dialect in tried):
                 raise
             # The server gave no reason. One call guesses, and the others wait for its result.
             async with self._guessing:
@@ -107,11 +107,11 @@ class Negotiation:
                 raise
         return await ask(self.dialect)
 
-    async def _guess(self, ask: Ask, refusal: Refusal, tried: set[Dialect]) -> bytes:
-        cap = self.dialect.legacy_cap
+    async def _guess(self, ask: Ask, refusal: DialectRefused, tried: set[Dialect]) -> bytes:
+        cap = self.dialect.legacy_limit
         for dialect in (Dialect(False, cap), Dialect(False, not cap)):
             if dialect not in tried:
-                with suppress(Refusal):
+                with suppress(DialectRefused):
                     return await self._try(ask, dialect, tried)
         self._next_guess = time.monotonic() + GUESS_AGAIN_AFTER_S
         raise refusal
@@ -122,7 +122,7 @@ class Negotiation:
             tried.add(dialect)
             try:
                 body = await ask(dialect)
-            except Refusal as refusal:
+            except DialectRefused as refusal:
                 dialect = dialect.after(refusal)
                 if dialect in tried:
                     raise

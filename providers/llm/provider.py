@@ -119,8 +119,8 @@ class Llm(HttpProvider[LlmSettings]):
             include={"model", "temperature", "reasoning_effort"}, exclude_none=True
         )
         # Send `max_tokens` to other servers: they may ignore its newer name, and write on and on.
-        first = dialects.Dialect(structured=True, legacy_cap=not settings.at_vendor())
-        self._negotiation = dialects.Negotiation(first)
+        first = dialects.Dialect(structured=True, legacy_limit=not settings.at_vendor())
+        self._negotiation = dialects.DialectNegotiator(first)
 
     def load_sdk(self, transport: "UpstreamTransport") -> None:
         from openai import AsyncOpenAI
@@ -189,21 +189,23 @@ class Llm(HttpProvider[LlmSettings]):
 
     def split(self, job: Job) -> list[Sequence[int]]:
         # Seeded by the query, so that the same search always meets the same blocks.
-        return block_ranking.plan(self._reached(job), self.settings.block_size, job.query[:1000])
+        return block_ranking.plan(
+            self._ranked_count(job), self.settings.block_size, job.query[:1000]
+        )
 
     def merge(self, job: Job, parts: Sequence[BatchResult]) -> Scores:
-        count = self._reached(job)
-        verdicts = [
+        count = self._ranked_count(job)
+        block_scores = [
             [(item, value or 0.0) for item, value in zip(positions, scores.values, strict=True)]
             for positions, scores in parts
             if scores is not None
         ]
         values: list[float | None] = [None] * len(job.documents)
-        for place, position in enumerate(block_ranking.merge(count, verdicts)):
+        for place, position in enumerate(block_ranking.merge(count, block_scores)):
             values[position] = 1 - place / count
         shortfalls = []
-        if len(verdicts) < len(parts):
-            message = f"The order was merged from {len(verdicts)} of {len(parts)} blocks."
+        if len(block_scores) < len(parts):
+            message = f"The order was merged from {len(block_scores)} of {len(parts)} blocks."
             shortfalls.append(RankWarning("llm_blocks_missing", message))
         if count < len(values):
             message = f"The model ranked only the first {count} documents; set the stage's depth."
@@ -212,8 +214,8 @@ class Llm(HttpProvider[LlmSettings]):
         warnings = (*joined.warnings, *shortfalls)
         return replace(joined, values=values, warnings=warnings, partial=bool(shortfalls))
 
-    def _reached(self, job: Job) -> int:
-        return min(len(job.documents), block_ranking.reach(self.settings.block_size))
+    def _ranked_count(self, job: Job) -> int:
+        return min(len(job.documents), block_ranking.max_items(self.settings.block_size))
 
     def likely_usage(self, job: Job) -> Usage:
         written = min(8 + 3 * len(job.documents), self.settings.max_output_tokens)
@@ -222,7 +224,7 @@ class Llm(HttpProvider[LlmSettings]):
     def greatest_usage(self, job: Job) -> Usage:
         read = self._prompt_bytes(job) + WRAPPING_TOKENS
         usage = Usage(1, read, self.settings.max_output_tokens)
-        # Take the dearer case: writing to the prompt cache can cost more than plain input.
+        # Take the costlier case: writing to the prompt cache can cost more than plain input.
         stored = replace(usage, cache_write_tokens=read)
         return max(usage, stored, key=lambda each: (self.price and self.price.of(each)) or 0)
 

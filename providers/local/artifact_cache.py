@@ -1,4 +1,4 @@
-"""The folder in which built graphs are kept from one start to the next."""
+"""A disk cache of built graphs and download records, kept from one start to the next."""
 
 import hashlib
 import os
@@ -13,21 +13,21 @@ CACHE_ENV = "RERANK_GATEWAY_CACHE"
 CHECKSUM = "checksum"
 
 
-def key_of(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 def get_or_build(kind: str, key: str, write: Callable[[Path], None]) -> Path:
     """The folder for this key, which `write` fills unless an undamaged one is there already."""
     folder = Path(os.environ.get(CACHE_ENV) or user_cache_path("rerank-gateway")) / kind / key
-    if _intact(folder):  # Takes no lock, so a prepared cache may be read-only.
+    if _is_intact(folder):  # Takes no lock, so a prepared cache may be read-only.
         return folder
 
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        if not _intact(folder):
+        if not _is_intact(folder):
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
@@ -38,7 +38,7 @@ def get_or_build(kind: str, key: str, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _intact(folder: Path) -> bool:
+def _is_intact(folder: Path) -> bool:
     try:
         return (folder / CHECKSUM).read_bytes() == _checksum(folder)
     except OSError:

@@ -1,7 +1,7 @@
 """BERT and XLM-RoBERTa as an ONNX graph, built from safetensors.
 
-A run takes sequences laid end to end, with no padding. Every operator works on
-single tokens or on one sequence, so a sequence gives the same bits whatever it runs with.
+A batch holds sequences laid end to end, with no padding. Every operator works on
+single tokens or on one sequence, so a sequence gives the same bits in any batch.
 """
 
 from pathlib import Path
@@ -18,7 +18,7 @@ GELU_FLOOR = -0.171
 
 
 def write_graph(files: ModelFiles, path: Path, weight_limit: int | None, *, classify: bool) -> None:
-    """The graph gives the class logits if `classify`, and otherwise a vector for each token."""
+    """Write a graph that gives class logits if `classify`, or else a vector for each token."""
     inputs: dict[str, list[int | str]] = {
         **{name: [1, "tokens"] for name in ("ids", "types", "positions")},
         "lengths": ["sequences"],
@@ -50,7 +50,7 @@ class _Bert:
         }
 
     def logits(self) -> str:
-        """Shaped [1, sequences, classes]."""
+        """The classifier's output, shaped [1, sequences, classes]."""
         dense, out = ("pooler.dense", "classifier")
         if self.roberta:
             dense, out = ("classifier.dense", "classifier.out_proj")
@@ -62,15 +62,19 @@ class _Bert:
         op, states = self.graph.op, self.encode(self.layers - 1)
         # A classifier reads only the first token, so the last layer computes no other.
         name = f"encoder.layer.{self.layers - 1}"
-        firsts = op("Gather", states, op("CumSum", "lengths", np.int64(0), exclusive=1), axis=1)
-        firsts = self.finish_layer(name, firsts, self.attend_from_firsts(name, firsts, states))
-        pooled = op("Tanh", self.graph.linear(firsts, *self.affine(dense)))
+        first_tokens = op(
+            "Gather", states, op("CumSum", "lengths", np.int64(0), exclusive=1), axis=1
+        )
+        first_tokens = self.finish_layer(
+            name, first_tokens, self.attend_from_first(name, first_tokens, states)
+        )
+        pooled = op("Tanh", self.graph.linear(first_tokens, *self.affine(dense)))
         weight, bias = self.affine(out)
         logits = self.graph.each("MatMul", self.sequences(pooled, np.int64(1)), weight.T, axis=1)
         return op("Add", logits, bias)
 
     def encode(self, layers: int) -> str:
-        """Shaped [1, tokens, width]."""
+        """The hidden states after these layers, shaped [1, tokens, width]."""
         states = self.embeddings()
         for layer in range(layers):
             name = f"encoder.layer.{layer}"
@@ -90,19 +94,23 @@ class _Bert:
         )
 
     def attend(self, name: str, states: str) -> str:
-        """The keys' bias cancels in the softmax, and `finish_layer` adds that of the values."""
+        """Self-attention. The key bias cancels in the softmax; `finish_layer` adds the values'."""
         queries, keys, values = self.graph.products(states, *self.projections(name))
         queries = self.graph.op("Add", queries, self.tensor(f"{name}.attention.self.query.bias"))
         return self.attention(*map(self.sequences, (queries, keys, values)), heads=self.heads)
 
-    def attend_from_firsts(self, name: str, firsts: str, states: str) -> str:
-        """With one query a head, it is cheaper to project that than every token's key and value:
+    def attend_from_first(self, name: str, first_tokens: str, states: str) -> str:
+        """Attention from each sequence's first token only.
+
+        With one query a head, it is cheaper to project that than every token's key and value:
         q.(Kx) is (K'q).x, and the weighted sum of Vx is V times the weighted sum of x."""
         graph, op, heads = self.graph, self.graph.op, self.heads
         query, key, value = self.projections(name)
         width = len(query)
         own_columns = np.eye(heads, dtype=np.float32).repeat(width // heads, axis=1)
-        queries = graph.linear(firsts, query, self.tensor(f"{name}.attention.self.query.bias"))
+        queries = graph.linear(
+            first_tokens, query, self.tensor(f"{name}.attention.self.query.bias")
+        )
         queries = op("Mul", op("Reshape", queries, ints(-1, 1, width)), own_columns)
         [probes] = graph.products(op("Reshape", queries, ints(1, -1, width)), key.T)
         tokens = self.sequences(states)
@@ -111,7 +119,7 @@ class _Bert:
         return op("ReduceSum", op("Mul", mixed, own_columns), ints(2), keepdims=0)
 
     def attention(self, *operands: str, heads: int) -> str:
-        """Sequence by sequence: under a mask, sums would round by their place in the run."""
+        """Attend within each sequence. With a mask, rounding would depend on the batch."""
         scale = (self.config["hidden_size"] / self.heads) ** -0.5
         return self.graph.each(
             "Attention", *operands, axis=1, q_num_heads=heads, kv_num_heads=heads, scale=scale
@@ -122,11 +130,11 @@ class _Bert:
         bias = bias + (weight * self.tensor(f"{name}.attention.self.value.bias")).sum(axis=1)
         attended = self.graph.linear(attended, weight, bias)
         rows = self.add_and_norm(attended, rows, f"{name}.attention.output")
-        wide = self.widen(rows, *self.affine(f"{name}.intermediate.dense"))
+        wide = self.intermediate(rows, *self.affine(f"{name}.intermediate.dense"))
         narrow = self.graph.linear(wide, *self.affine(f"{name}.output.dense"), floor=GELU_FLOOR)
         return self.add_and_norm(narrow, rows, f"{name}.output")
 
-    def widen(self, rows: str, weight: Array, bias: Array) -> str:
+    def intermediate(self, rows: str, weight: Array, bias: Array) -> str:
         graph, kind = self.graph, self.config.get("hidden_act", "gelu")
         if kind == "relu" or (kind == "gelu" and self.exact):
             return graph.op(kind.title(), graph.linear(rows, weight, bias))

@@ -39,7 +39,7 @@ class ByLanguage(Provider):
         await self._multilingual.close()
 
     async def load_for(self, sample: TextSample) -> None:
-        if not self._wanted(sample).revision:
+        if not self._choose(sample).revision:
             await asyncio.shield(self._load())
 
     async def score(self, job: Job) -> Scores:
@@ -49,24 +49,24 @@ class ByLanguage(Provider):
         return self._loaded_for(sample).for_text(sample)
 
     def window_tokens(self, job: Job) -> int | None:
-        return self._wanted(job.sample).window_tokens(job)
+        return self._choose(job.sample).window_tokens(job)
 
     def predict_seconds(self, job: Job) -> float | None:
-        return self._wanted(job.sample).predict_seconds(job)
+        return self._choose(job.sample).predict_seconds(job)
 
-    def _wanted(self, sample: TextSample) -> LocalModel:
+    def _choose(self, sample: TextSample) -> LocalModel:
         return self._english if self._is_english(sample) else self._multilingual
 
     def _loaded_for(self, sample: TextSample) -> LocalModel:
         """Return the model for this text. If it is not loaded, begin to load it and raise."""
-        if (model := self._wanted(sample)).revision:
+        if (model := self._choose(sample)).revision:
             return model
         self._load()
         state = f"cannot be had: {self._failure}" if self._failure else "is still loading"
         raise LanguageUnsupported(f"the text is not English, and the multilingual model {state}")
 
     def _is_english(self, sample: TextSample) -> bool:
-        if not self._english.revision:  # Until it has started there is nothing to judge by.
+        if not self._english.revision:  # Its vocabulary has not loaded yet.
             return True
         vocabulary = self._english.engine.tokens.vocabulary
         # Under a foreign locale the query may be foreign, though the catalogue is English.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
 from providers.local.files import MULTILINGUAL_RERANKER, ModelFiles, UnusableModel
-from providers.local.model import LocalModel, ModelSpec, texts_of
+from providers.local.model import LocalModel, ModelSpec, field_texts
 from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
@@ -15,7 +15,7 @@ from providers.windows import cut_into_windows
 
 if TYPE_CHECKING:
     from providers.local.engine import Engine, Output
-    from providers.local.tokens import Encoded, Piece
+    from providers.local.inputs import ModelInput, TokenizedText
 
 
 class LocalSettings(ModelSettings):
@@ -26,8 +26,8 @@ class LocalSettings(ModelSettings):
     english_model = "cross-encoder/ms-marco-MiniLM-L6-v2"
     multilingual_model = MULTILINGUAL_RERANKER
 
-    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
-        return CrossEncoder(spec, cores)
+    def build_one(self, spec: ModelSpec, scheduler: InferenceScheduler) -> LocalModel:
+        return CrossEncoder(spec, scheduler)
 
 
 class CrossEncoder(LocalModel):
@@ -49,7 +49,7 @@ class CrossEncoder(LocalModel):
         query = cache(lambda: tokens.heads([[job.query]])[0])
 
         def score_pairs(positions: range) -> Iterator[tuple[float, bool]]:
-            texts = [texts_of(job.documents[position]) for position in positions]
+            texts = [field_texts(job.documents[position]) for position in positions]
             heads = tokens.heads(texts, job.max_tokens_per_doc)
             each = [
                 self._pairs(job, query(), job.documents[position], head)
@@ -64,19 +64,19 @@ class CrossEncoder(LocalModel):
         work = InferenceJob(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
         results = work.results
         job.so_far = lambda: scored_prefix(map(results.get, range(count)), count)
-        await self.cores.run(work)
+        await self.scheduler.run(work)
         return job.so_far()
 
     def _pairs(
-        self, job: Job, query: "Piece", document: Document, head: "Piece"
-    ) -> "list[Encoded]":
+        self, job: Job, query: "TokenizedText", document: Document, head: "TokenizedText"
+    ) -> "list[ModelInput]":
         """The query with the document or, if the model's window is too short, with its windows."""
         tokens, limit = self.engine.tokens, job.max_tokens_per_doc
         room = tokens.room_beside(query)
         if (len(head.ids) <= room and not head.truncated) or (limit and limit <= room):
             return [tokens.pair(query, head)]
         windows = cut_into_windows(job.query, document, room, head.characters_per_token, limit)
-        pieces = tokens.heads([texts_of(window) for window in windows.documents])
+        pieces = tokens.heads([field_texts(window) for window in windows.documents])
         pairs = [tokens.pair(query, piece) for piece in pieces]
         return [pair._replace(truncated=True) for pair in pairs] if windows.truncated else pairs
 

@@ -12,19 +12,19 @@ from pydantic import Field
 
 from providers.base import Job, Scores, Vectors, scored_prefix
 from providers.local.files import MULTILINGUAL_EMBEDDER, ModelFiles
-from providers.local.model import LocalModel, ModelSpec, texts_of
+from providers.local.model import LocalModel, ModelSpec, field_texts
 from providers.local.settings import ModelSettings
 from providers.scheduling.inference import InferenceScheduler
 from providers.scheduling.jobs import InferenceJob
 from providers.scheduling.yielding import Yielder
 
 if TYPE_CHECKING:
-    from providers.local.vectors import BiEncoder, Embedded
+    from providers.local.bi_encoder import BiEncoder, TextVector
 
 Key = tuple[str, int | None, bytes]
 """The tenant, the token limit and a digest of the text."""
 ENTRY_OVERHEAD = 450
-"""The bytes that a cached vector takes beyond its numbers."""
+"""The bytes that a cache entry takes in addition to its vector."""
 
 
 class EmbeddingSettings(ModelSettings):
@@ -38,26 +38,26 @@ class EmbeddingSettings(ModelSettings):
     multilingual_model = MULTILINGUAL_EMBEDDER
     embeds = True
 
-    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
-        return Embedding(spec, cores, self.cache_mb)
+    def build_one(self, spec: ModelSpec, scheduler: InferenceScheduler) -> LocalModel:
+        return Embedding(spec, scheduler, self.cache_mb)
 
 
 class Embedding(LocalModel):
     engine: "BiEncoder"
 
-    def __init__(self, spec: ModelSpec, cores: InferenceScheduler, cache_mb: float) -> None:
-        super().__init__(spec, cores)
+    def __init__(self, spec: ModelSpec, scheduler: InferenceScheduler, cache_mb: float) -> None:
+        super().__init__(spec, scheduler)
         self._cache_bytes = cache_mb * 1e6
-        self._cache: OrderedDict[Key, Embedded] = OrderedDict()
+        self._cache: OrderedDict[Key, TextVector] = OrderedDict()
 
     def load(self, files: ModelFiles) -> "BiEncoder":
-        from providers.local.vectors import BiEncoder
+        from providers.local.bi_encoder import BiEncoder
 
         return BiEncoder(files, int8=self.spec.int8)
 
     async def score(self, job: Job) -> Scores:
         count = len(job.documents)
-        found: dict[int, Embedded] = {}
+        found: dict[int, TextVector] = {}
 
         def so_far() -> Scores:
             if (query := found.get(0)) is None:
@@ -70,14 +70,14 @@ class Embedding(LocalModel):
 
         job.so_far = so_far
         limit = job.max_tokens_per_doc
-        texts = [([job.query], None), *((texts_of(each), limit) for each in job.documents)]
+        texts = [([job.query], None), *((field_texts(each), limit) for each in job.documents)]
         await self._fill(found, texts, job.tenant, job.background, lambda: job.deadline)
         return so_far()
 
     async def embed(
         self, texts: Sequence[str], *, tenant: str, background: bool = False
     ) -> Vectors:
-        found: dict[int, Embedded] = {}
+        found: dict[int, TextVector] = {}
         whole = [([text], None) for text in texts]
         await self._fill(found, whole, tenant, background, lambda: math.inf)
         return self.engine.stack([found[position] for position in range(len(texts))])
@@ -90,7 +90,7 @@ class Embedding(LocalModel):
 
     async def _fill(
         self,
-        found: "dict[int, Embedded]",
+        found: "dict[int, TextVector]",
         texts: Sequence[tuple[list[str], int | None]],
         tenant: str,
         background: bool,
@@ -112,7 +112,7 @@ class Embedding(LocalModel):
             return
         keys = list(missing)
 
-        def embed_some(indices: range) -> "Iterator[Embedded]":
+        def embed_some(indices: range) -> "Iterator[TextVector]":
             for limit, alike in groupby((keys[index] for index in indices), itemgetter(1)):
                 entries = [missing[key] for key in alike]
                 rows = engine.embed([text for text, _ in entries], limit)
@@ -124,12 +124,12 @@ class Embedding(LocalModel):
         seconds = engine.predict_seconds(lengths, limit=keys[-1][1])
         work = InferenceJob(embed_some, seconds, tenant, background, deadline)
         try:
-            await self.cores.run(work)
-        finally:  # What a cancelled call has embedded spares the next one.
+            await self.scheduler.run(work)
+        finally:  # Cache even a cancelled call's vectors, for the next call.
             for index, embedded in work.results.copy().items():
                 self._remember(keys[index], embedded)
 
-    def _remember(self, key: Key, embedded: "Embedded") -> None:
+    def _remember(self, key: Key, embedded: "TextVector") -> None:
         self._cache[key] = embedded
         while len(self._cache) * (embedded.vector.nbytes + ENTRY_OVERHEAD) > self._cache_bytes:
             self._cache.popitem(last=False)

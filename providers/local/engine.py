@@ -9,10 +9,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from providers.local.artifact_cache import get_or_build, key_of
-from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, blaming
+from providers.local.artifact_cache import digest, get_or_build
+from providers.local.files import SAFETENSORS, ModelFiles, UnusableModel, naming_file
+from providers.local.inputs import InputEncoder, ModelInput
 from providers.local.tokenizer import load_tokenizer
-from providers.local.tokens import Encoded, Tokens
 from providers.scheduling.cpu import int8_weight_limit
 from providers.windows import MAX_PASSAGES, MAX_WINDOWS, OVERLAP
 
@@ -37,30 +37,30 @@ onnxruntime.create_and_register_allocator(
 
 
 class Engine:
-    """Runs on the calling thread, and may be called from many at once.
+    """Runs a model on the calling thread. It is thread-safe.
 
     A sequence's output is the same to the last bit, whichever others are in the call.
     """
 
     def __init__(self, files: ModelFiles, *, int8: bool, pairs: bool) -> None:
         weight_limit = int8_weight_limit() if int8 else None
-        self.revision = key_of(files.fingerprint, weight_limit, pairs, GRAPH_FORMAT)
+        self.revision = digest(files.fingerprint, weight_limit, pairs, GRAPH_FORMAT)
 
         def build(folder: Path) -> None:
-            from providers.local.bert import write_graph  # Later starts do without onnx.
+            from providers.local.bert import write_graph  # Imports onnx, so only when needed.
 
             write_graph(files, folder / GRAPH, weight_limit, classify=pairs)
 
         built = files.weights.name == SAFETENSORS
         tokenizer = load_tokenizer(files.folder, pairs=pairs, sentencepiece=files.sentencepiece)
-        self.tokens = Tokens(tokenizer, _window(files, pairs))
-        with blaming(files.weights):
+        self.tokens = InputEncoder(tokenizer, _window(files, pairs))
+        with naming_file(files.weights):
             graph = get_or_build("graphs", self.revision, build) / GRAPH if built else files.weights
             self._session = _open(graph)
         self._pairs = pairs
         self._forward = self._run_built if built else self._run_exported
-        # Only whole numbers sum alike however many rows a product has.
-        self._packs = built and int8
+        # Only int8 sequences are batched: float sums would depend on the size of the batch.
+        self._batches = built and int8
         self._inputs = {put.name: INTEGERS.get(put.type) for put in self._session.get_inputs()}
         if not built and (unknown := self._inputs.keys() - EXPORTED_INPUTS):
             raise UnusableModel(f"has an ONNX graph with an unknown input, {min(unknown)}")
@@ -68,12 +68,12 @@ class Engine:
         [text] = self.tokens.heads([[WARM_UP]])
         sample = self.tokens.pair(text, text) if pairs else self.tokens.single(text)
         self.output_shape = self._forward([sample])[0].shape
-        self._pace = min(self._timed([sample, sample])[1] for _ in range(2))
+        self._seconds_per_cost = min(self._timed([sample, sample])[1] for _ in range(2))
 
-    def run(self, sequences: Sequence[Encoded]) -> list[Output]:
+    def run(self, sequences: Sequence[ModelInput]) -> list[Output]:
         """For each pair its logits, or for each text its tokens' vectors."""
-        outputs, pace = self._timed(sequences)
-        self._pace += SMOOTHING * (pace - self._pace)
+        outputs, seconds_per_cost = self._timed(sequences)
+        self._seconds_per_cost += SMOOTHING * (seconds_per_cost - self._seconds_per_cost)
         if not all(np.isfinite(output).all() for output in outputs):
             raise ArithmeticError("the model's output is not a number")
         return outputs
@@ -84,22 +84,24 @@ class Engine:
         """The time for texts of these lengths at the recent speed, at four characters a token."""
         window = self.tokens.window
         tokens = np.minimum(np.array(lengths) / 4, limit or np.inf) + len(query) / 4 + 3
-        effort = _effort(tokens.clip(max=window))
+        cost = _relative_cost(tokens.clip(max=window))
         if self._pairs:  # A longer document runs as several windows of half the size.
             count = np.minimum(np.ceil(tokens / (window / 2 * (1 - OVERLAP))), MAX_WINDOWS)
-            in_windows = count * _effort(window / 2) + MAX_PASSAGES * _effort(window / 4)
-            effort = np.where(tokens > window, in_windows, effort)
-        seconds: list[float] = (self._pace * effort).tolist()
+            in_windows = count * _relative_cost(window / 2) + MAX_PASSAGES * _relative_cost(
+                window / 4
+            )
+            cost = np.where(tokens > window, in_windows, cost)
+        seconds: list[float] = (self._seconds_per_cost * cost).tolist()
         return seconds
 
-    def _timed(self, sequences: Sequence[Encoded]) -> tuple[list[Output], float]:
+    def _timed(self, sequences: Sequence[ModelInput]) -> tuple[list[Output], float]:
         began = time.perf_counter()
-        runs = [sequences] if self._packs else [[sequence] for sequence in sequences]
+        runs = [sequences] if self._batches else [[sequence] for sequence in sequences]
         outputs = [output for run in runs for output in self._forward(run)]
-        effort = sum(_effort(len(sequence.ids)) for sequence in sequences)
-        return outputs, (time.perf_counter() - began) / effort
+        cost = sum(_relative_cost(len(sequence.ids)) for sequence in sequences)
+        return outputs, (time.perf_counter() - began) / cost
 
-    def _run_built(self, sequences: Sequence[Encoded]) -> list[Output]:
+    def _run_built(self, sequences: Sequence[ModelInput]) -> list[Output]:
         lengths = [len(sequence.ids) for sequence in sequences]
         feed = {
             "ids": [[id_ for sequence in sequences for id_ in sequence.ids]],
@@ -110,15 +112,15 @@ class Engine:
         [[rows]] = self._session.run(None, {name: np.array(feed[name], np.int64) for name in feed})
         return list(rows) if self._pairs else np.split(rows, np.cumsum(lengths[:-1], dtype=int))
 
-    def _run_exported(self, sequences: Sequence[Encoded]) -> list[Output]:
+    def _run_exported(self, sequences: Sequence[ModelInput]) -> list[Output]:
         [(ids, types, _)] = sequences
         rows = dict(zip(EXPORTED_INPUTS, (ids, types, [1] * len(ids)), strict=True))
         feed = {name: np.array([rows[name]], kind) for name, kind in self._inputs.items()}
         return [self._session.run(None, feed)[0][0]]
 
 
-def _effort(tokens: Any) -> Any:
-    """A sequence has a fixed cost, and attention grows with the square of its length."""
+def _relative_cost(tokens: Any) -> Any:
+    """The cost of a sequence: a fixed part, a linear part, and quadratic attention."""
     return 2 + tokens + tokens**2 / 500
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from providers.errors import ProviderError
-from providers.local.artifact_cache import get_or_build, key_of
+from providers.local.artifact_cache import digest, get_or_build
 
 SAFETENSORS = "model.safetensors"
 SENTENCEPIECE = "sentencepiece.bpe.model"
@@ -20,7 +20,7 @@ MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L1
 WITH_SENTENCEPIECE = (MULTILINGUAL_RERANKER, MULTILINGUAL_EMBEDDER)
 """Models whose SentencePiece file is tested to give the same ids as their tokenizer.json."""
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
-DESCRIPTIONS = (
+CONFIG_FILES = (
     "config.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -34,11 +34,11 @@ GENERATIVE_HEADS = re.compile(r"ForCausalLM|LMHeadModel|ForConditionalGeneration
 
 
 class UnusableModel(ProviderError):
-    """The message goes on from the model's name: "has no tokenizer.json"."""
+    """A model that cannot run. The message follows its name, as in "has no tokenizer.json"."""
 
 
 @contextmanager
-def blaming(file: Path) -> Iterator[None]:
+def naming_file(file: Path) -> Iterator[None]:
     """Name the file in a failure to load it. The libraries that read them raise bare Exceptions."""
     try:
         yield
@@ -71,7 +71,7 @@ def find_model(model: str, revision: str | None) -> ModelFiles:
     files = _from_hub(model, revision)
     if not files.weights.exists() or not (files.folder / "tokenizer.json").exists():
         files = _from_hub(model, revision, again=True)  # The hub's cache has been cleared.
-    _refuse_if_prompted(files.folder)  # A recorded download is not checked again otherwise.
+    _refuse_generative(files.folder)  # A recorded download is not checked again otherwise.
     return files
 
 
@@ -83,32 +83,32 @@ def _in_folder(folder: Path) -> ModelFiles:
     ]
     weights = [folder / name for name in _choose_weights(folder, names)]
     digests = []
-    for path in weights + [path for name in DESCRIPTIONS for path in sorted(folder.glob(name))]:
+    for path in weights + [path for name in CONFIG_FILES for path in sorted(folder.glob(name))]:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
-    return ModelFiles(folder, weights[0], key_of(*digests))
+    return ModelFiles(folder, weights[0], digest(*digests))
 
 
 def _from_hub(model: str, revision: str | None, *, again: bool = False) -> ModelFiles:
-    """A record of the download spares later starts the network, and keeps them on its commit."""
+    """Download a model once. Later starts read a record of it: no network, and the same commit."""
 
     def download(into: Path) -> None:
         (into / "files.json").write_text(json.dumps(_download(model, revision)))
 
-    record = get_or_build("downloads", key_of(model, revision), download)
+    record = get_or_build("downloads", digest(model, revision), download)
     if again:
         shutil.rmtree(record, ignore_errors=True)
         return _from_hub(model, revision)
     snapshot, weights = _read_json(record / "files.json")
     folder = Path(snapshot)
     sentencepiece = model in WITH_SENTENCEPIECE and (folder / SENTENCEPIECE).exists()
-    return ModelFiles(folder, folder / weights, key_of(model, folder.name), sentencepiece)
+    return ModelFiles(folder, folder / weights, digest(model, folder.name), sentencepiece)
 
 
 def _download(model: str, revision: str | None) -> tuple[str, str]:
     from huggingface_hub import constants, hf_hub_download, list_repo_files, snapshot_download
 
-    wanted = [*DESCRIPTIONS, *[SENTENCEPIECE] * (model in WITH_SENTENCEPIECE)]
+    wanted = [*CONFIG_FILES, *[SENTENCEPIECE] * (model in WITH_SENTENCEPIECE)]
     try:
         snapshot = Path(snapshot_download(model, revision=revision, allow_patterns=wanted))
         commit = snapshot.name
@@ -135,7 +135,7 @@ def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
     for name in ("config.json", "tokenizer.json"):
         if not (folder / name).is_file():
             raise UnusableModel(f"has no {name}; save the model with save_pretrained")
-    _refuse_if_prompted(folder)
+    _refuse_generative(folder)
     config = _read_json(folder / "config.json")
     if _can_build(config) and SAFETENSORS in names:
         return [SAFETENSORS]
@@ -150,10 +150,10 @@ def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
     )
 
 
-def _refuse_if_prompted(folder: Path) -> None:
+def _refuse_generative(folder: Path) -> None:
     """Refuse a reranker built on a generative model: without its prompt, it scores at random.
 
-    An embedding model of the same architecture is told by its pooling, and runs.
+    An embedding model of the same architecture is recognised by its pooling, and is allowed.
     """
     config = _read_json(folder / "config.json")
     kind = str(config.get("model_type"))
@@ -182,6 +182,6 @@ def _can_build(config: dict[str, Any]) -> bool:
 
 
 def _read_json(path: Path) -> Any:
-    """An empty mapping if there is no such file."""
-    with blaming(path):
+    """Read a JSON file. A missing one reads as an empty mapping."""
+    with naming_file(path):
         return json.loads(path.read_bytes()) if path.exists() else {}

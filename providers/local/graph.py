@@ -15,7 +15,7 @@ CONTRIB = "com.microsoft"
 
 
 class Graph:
-    """Values are known by name. An array among an operator's inputs becomes a constant."""
+    """Builds a graph. Operators take and return values' names; an array becomes a constant."""
 
     def __init__(self, weights: BinaryIO, weight_limit: int | None) -> None:
         """`weight_limit` is the largest int8 weight, or None to stay in float32."""
@@ -91,7 +91,7 @@ class Graph:
         return self.op("ReduceMax", rows, ints(-1))
 
     def save(self, path: Path, inputs: dict[str, list[int | str]], output: str) -> None:
-        """The inputs are whole numbers, given by name and shape."""
+        """Write the graph. `inputs` gives the name and shape of each int64 input."""
         graph = helper.make_graph(
             self._nodes,
             "encoder",

@@ -33,11 +33,11 @@ def public_name(source: str) -> str:
 
 class LocalModel(Provider):
     engine: "Engine"
-    """There once `start` has returned."""
+    """Set by `start`."""
 
-    def __init__(self, spec: ModelSpec, cores: InferenceScheduler) -> None:
+    def __init__(self, spec: ModelSpec, scheduler: InferenceScheduler) -> None:
         self.spec = spec
-        self.cores = cores
+        self.scheduler = scheduler
         self.model = public_name(spec.source)
 
     @abstractmethod
@@ -76,13 +76,13 @@ class LocalModel(Provider):
             return None
         count = len(job.documents)
         sample = self.seconds_each(job, job.documents[:: count // 64 + 1])
-        return self.cores.predict_seconds(job.tenant, sum(sample) * count / len(sample), count)
+        return self.scheduler.predict_seconds(job.tenant, sum(sample) * count / len(sample), count)
 
     def seconds_each(self, job: Job, documents: Iterable[Document]) -> list[float]:
         lengths = [sum([len(text) for _, text in document]) for document in documents]
         return self.engine.predict_seconds(lengths, job.max_tokens_per_doc, job.query)
 
 
-def texts_of(document: Document) -> list[str]:
-    """These models were trained on plain text, so the fields' names are left out."""
+def field_texts(document: Document) -> list[str]:
+    """The fields' texts without their names, since these models were trained on plain text."""
     return [text for _, text in document]

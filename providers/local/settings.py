@@ -41,7 +41,7 @@ class ModelSettings(ProviderSettings):
     deployment_keys: ClassVar[set[str]] = {"languages", "cache_mb"}
 
     @abstractmethod
-    def build_one(self, spec: ModelSpec, cores: InferenceScheduler) -> LocalModel:
+    def build_one(self, spec: ModelSpec, scheduler: InferenceScheduler) -> LocalModel:
         """Create the provider for one model."""
 
     def build(self, resources: Resources) -> Provider:

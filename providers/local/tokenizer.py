@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from providers.local.files import SENTENCEPIECE, blaming
+from providers.local.files import SENTENCEPIECE, naming_file
 
 
 class Segment(NamedTuple):
@@ -19,13 +19,13 @@ class Segment(NamedTuple):
 
 
 class Tokenizer(Protocol):
-    """Safe to share between threads."""
+    """Turns text into token ids. It is thread-safe."""
 
     size: int
     template: Sequence[Segment]
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        """Without special tokens: a written "[SEP]" is text."""
+        """Tokenize, adding no special tokens. A literal "[SEP]" is treated as text."""
 
     def spell(self, ids: Sequence[int]) -> list[str]:
         """Each token's text."""
@@ -33,12 +33,12 @@ class Tokenizer(Protocol):
 
 def load_tokenizer(folder: Path, *, pairs: bool, sentencepiece: bool = False) -> Tokenizer:
     file = folder / (SENTENCEPIECE if sentencepiece else "tokenizer.json")
-    with blaming(file):
+    with naming_file(file):
         return XlmRobertaTokenizer(file, pairs) if sentencepiece else JsonTokenizer(file, pairs)
 
 
 class JsonTokenizer:
-    """Whatever a tokenizer.json describes."""
+    """The tokenizer that a tokenizer.json describes."""
 
     def __init__(self, file: Path, pairs: bool) -> None:
         import tokenizers
@@ -58,7 +58,7 @@ class JsonTokenizer:
             for (text, type_id), run in groupby(tokens, key=lambda token: (token[0], token[2]))
         ]
         # SentencePiece vocabularies hold "</s>" as an ordinary piece as well.
-        self._spelt_out = {
+        self._as_characters = {
             id_: list(filter(None, map(library.token_to_id, library.id_to_token(id_) or "")))
             for segment in self.template
             for id_ in segment.special_ids
@@ -72,9 +72,9 @@ class JsonTokenizer:
         return list(self._library.decode_batch([[id_] for id_ in ids]))
 
     def _without_special(self, ids: list[int]) -> list[int]:
-        if self._spelt_out.keys().isdisjoint(ids):
+        if self._as_characters.keys().isdisjoint(ids):
             return ids
-        return [part for id_ in ids for part in self._spelt_out.get(id_, (id_,))]
+        return [part for id_ in ids for part in self._as_characters.get(id_, (id_,))]
 
 
 class XlmRobertaTokenizer:

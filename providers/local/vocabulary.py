@@ -13,14 +13,14 @@ from providers.local.tokenizer import Tokenizer
 from providers.text.language import TextSample
 
 MIN_TOKENS_OF_A_SCRIPT = 800
-"""English BERT has up to 700, all single characters. XLM-RoBERTa has thousands."""
+"""A script is known from this many. English BERT has up to 700, XLM-RoBERTa thousands."""
 MIN_SCRIPTS_OF_MULTILINGUAL = 3
-"""Beside Latin. Such a model is taken to read every language that is written in them."""
+"""With this many scripts besides Latin, a model is taken to read all of their languages."""
 MIN_LETTERS_PER_TOKEN = 3.4
 """Under English BERT, English has about 4, and German, Spanish or Turkish 2 to 3."""
 MAX_UNKNOWN_IN_QUERY = 0.2
 MAX_UNKNOWN_IN_DOCUMENTS = 0.4
-"""Shares of the letters. A name, a unit or a stray product in another script is no obstacle."""
+"""The shares of letters that may be in unknown scripts, as in a name, unit or stray product."""
 LETTERS_PER_IDEOGRAPH = 3
 SAMPLED_TOKENS = 4000
 
@@ -66,7 +66,7 @@ class Vocabulary:
 
     @cached_property
     def _scripts(self) -> set[str]:
-        """Worked out on first need, which for English text never comes."""
+        """The scripts that the model knows. Computed lazily: English text never needs it."""
         size = self._tokenizer.size
         stride = size // SAMPLED_TOKENS + 1
         tokens = self._tokenizer.spell(range(0, size, stride))

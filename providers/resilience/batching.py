@@ -7,7 +7,7 @@ from providers.base import BatchResult, Job, Provider, Scores
 from providers.errors import ProviderError
 from providers.resilience.calls import CallState, Scorer, cancel_and_wait
 
-CALLS_PER_TURN = 4
+CALLS_PER_YIELD = 4
 """Writing a large call takes milliseconds, so other requests run between every few."""
 
 
@@ -42,7 +42,7 @@ class Batched:
         tasks: list[asyncio.Task[None]] = []
         try:
             for index, positions in enumerate(plan):
-                if index and not index % CALLS_PER_TURN:
+                if index and not index % CALLS_PER_YIELD:
                     await asyncio.sleep(0)
                 tasks.append(asyncio.create_task(answer(index, positions)))
             await asyncio.gather(*tasks)

@@ -19,7 +19,7 @@ from providers.errors import (
     UnexplainedRejection,
 )
 from providers.resilience.calls import LATE, CallState, Scorer
-from providers.resilience.timing import UsualLatency
+from providers.resilience.timing import AverageLatency
 
 log = structlog.get_logger()
 
@@ -27,10 +27,10 @@ FAILURES_TO_OPEN = 5
 REJECTION_WEIGHT = 0.5
 """An unexplained rejection is weaker evidence than a failure, so it takes twice as many."""
 PROBE_INTERVAL_S = 3.0
-MORE_PATIENT = 1.5
+LONGER_DEADLINE_FACTOR = 1.5
 """A caller with this many times as long as those who timed out gets a try of its own."""
 
-# A timeout is the gateway's own if it lost more than this share of the call's time. The time was
+# A timeout is the gateway's fault if it lost more than this share of the call's time. The time was
 # ample if the provider still had twice its usual latency, and at least `MIN_AMPLE_S`.
 MAX_LOST_OF_AMPLE_TIME = 0.25
 MAX_LOST_OF_TIGHT_TIME = 0.1
@@ -65,7 +65,7 @@ class Breaker:
         in_full = 0.0
         others: dict[str, float] = {}
         for failure in self._failures:
-            if failure.waited_s * MORE_PATIENT >= allowance_s:
+            if failure.waited_s * LONGER_DEADLINE_FACTOR >= allowance_s:
                 weight = 1 if failure.rejected_query is None else REJECTION_WEIGHT
                 if tenant is None or failure.tenant is None or failure.tenant == tenant:
                     in_full += weight
@@ -82,8 +82,8 @@ class Breaker:
         if tenant and last.tenant == tenant and self.is_open(allowance_s, tenant=""):
             due += PROBE_INTERVAL_S
         # So must a probe that was too short to succeed.
-        more_patient = not self._probing and allowance_s > last.waited_s * MORE_PATIENT
-        if now < due and not more_patient:
+        has_longer = not self._probing and allowance_s > last.waited_s * LONGER_DEADLINE_FACTOR
+        if now < due and not has_longer:
             raise BreakerOpen(f"not called after repeated failures: {last.reason}")
         self._next_probe, self._probing = now + PROBE_INTERVAL_S, True
         return True
@@ -116,7 +116,7 @@ class BreakerGate:
     inner: Scorer
     name: str
     timeout_s: float
-    latency: UsualLatency
+    latency: AverageLatency
     live: Breaker
     background: Breaker = field(default_factory=Breaker)
     """Separate, so that a shadow's failures do not shut out live calls."""
@@ -129,16 +129,16 @@ class BreakerGate:
             scores = await self.inner.score(job, call)
         except (ProviderError, asyncio.CancelledError) as error:
             if isinstance(error, ProviderError):
-                judged = self._judge_error(breaker, job, call, error, started)
+                judged = self._record_error(breaker, job, call, error, started)
             else:
-                judged = self._judge_cancellation(breaker, job, call, started)
+                judged = self._record_cancellation(breaker, job, call, started)
             if is_probe and not judged:
                 breaker.release_probe()
             raise
         breaker.succeeded()
         return scores
 
-    def _judge_error(
+    def _record_error(
         self, breaker: Breaker, job: Job, call: CallState, error: ProviderError, started: float
     ) -> bool:
         """Tell the breaker of an error. False if it shows nothing about the provider."""
@@ -147,7 +147,7 @@ class BreakerGate:
         self._log(job, error)
         if isinstance(error, AttemptTimeout):
             lag_s = call.lag.since(max(started, time.monotonic() - self.timeout_s))
-            if self._is_own_timeout(self.timeout_s, lag_s):
+            if self._is_gateways_fault(self.timeout_s, lag_s):
                 return False
         if error.unhealthy:
             breaker.failed(
@@ -160,10 +160,10 @@ class BreakerGate:
             breaker.succeeded()
         return error.unhealthy or error.billed
 
-    def _judge_cancellation(
+    def _record_cancellation(
         self, breaker: Breaker, job: Job, call: CallState, started: float
     ) -> bool:
-        """As `_judge_error`, for a job whose callers ran out of time or went away."""
+        """As `_record_error`, for a job whose callers ran out of time or went away."""
         if any(attempt.outcome == "ok" for attempt in call.attempts):
             breaker.succeeded()
             return True
@@ -175,13 +175,15 @@ class BreakerGate:
         lost_s = sent - started + call.lag.since(sent)
         lost_before_s = max(call.options.prepared_s, call.lag.since(call.options.arrived) - lost_s)
         allowance_s = job.deadline - started
-        if self._is_own_timeout(allowance_s, lost_s, lost_before_s):
+        if self._is_gateways_fault(allowance_s, lost_s, lost_before_s):
             return False
         breaker.failed(LATE, allowance_s, job.tenant)
         return True
 
-    def _is_own_timeout(self, allowance_s: float, lost_s: float, lost_before_s: float = 0) -> bool:
-        """Whether the time that the gateway lost, during a job and before, may be the cause."""
+    def _is_gateways_fault(
+        self, allowance_s: float, lost_s: float, lost_before_s: float = 0
+    ) -> bool:
+        """Whether a timeout may be due to time that the gateway lost, during the job or before."""
         usual_s = self.latency.seconds
         if usual_s is not None and allowance_s - lost_s >= max(2 * usual_s, MIN_AMPLE_S):
             return lost_s > MAX_LOST_OF_AMPLE_TIME * allowance_s

@@ -20,7 +20,7 @@ _pack = msgspec.msgpack.Encoder().encode
 
 
 class CacheEntry(msgspec.Struct, array_like=True):
-    """What one provider has said about one query, by each document's digest."""
+    """One provider's scores for one query, by each document's digest."""
 
     created: float = msgspec.field(default_factory=time.time)
     scores: dict[bytes, float] = msgspec.field(default_factory=dict)
@@ -81,7 +81,7 @@ class Cached:
         return answer
 
     def _key(self, job: Job, digests: Sequence[bytes]) -> str:
-        """Covers all that changes a score, except the document where scores are pointwise."""
+        """Hash all that changes a score. That includes the documents only if it is listwise."""
         provider = self._provider
         inputs = (
             self._fingerprint,

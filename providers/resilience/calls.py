@@ -28,7 +28,7 @@ class Attempt:
     estimated: bool = False
     detail: str | None = None
     limit_of: str | None = None
-    """As in `ProviderError`."""
+    """The scope whose budget or limit refused the call, if one did."""
     warnings: tuple[RankWarning, ...] = ()
     """Warnings for the caller about its failure."""
     started: float = field(default_factory=time.monotonic)
@@ -73,13 +73,13 @@ class CallState:
     cache: Store
     lag: LoopLag
     deadline: float
-    """The whole job's, which moves later when a more patient caller joins it."""
+    """The whole job's deadline. It moves later when a caller with a later one joins it."""
     fallback_s: float | None = None
     """How quickly the next provider should answer. None if there is no next."""
     key: Hashable = None
-    """Equal for identical jobs. The cache sets it, having hashed the job already."""
+    """The single-flight key. The cache sets it, since it has already hashed the job."""
     attempts: list[Attempt] = field(default_factory=list)
-    """Appended to rather than returned, since a cancelled call is billed too."""
+    """The calls made. They are appended, not returned, since a cancelled call is billed too."""
 
 
 class Scorer(Protocol):

@@ -18,12 +18,12 @@ RESERVE_FACTOR = 2.0
 RESERVE_MARGIN_S = 0.02
 
 Order = Sequence[tuple[ManagedProvider, Job]]
-"""Each provider comes with its own job, since it may read other fields."""
+"""Providers in fallback order. Each has its own job, since it may read other fields."""
 
 
 @dataclass(slots=True)
 class FallbackResult:
-    """How a fallback order fared. All of the scores come from one provider."""
+    """The result of trying a fallback order. All of the scores come from one provider."""
 
     attempts: list[Attempt] = field(default_factory=list)
     choice: int | None = None
@@ -48,7 +48,7 @@ class FallbackChain:
             overall = Attempt(managed.name)
             fallback_s = None
             if later := order[choice + 1 :]:
-                job, fallback_s = _leave_time_for(later, job, options)
+                job, fallback_s = _reserve_time_for(later, job, options)
             if managed.remote:
                 self._lag.watch(job.deadline)
             call = CallState(options, self._cache, self._lag, job.deadline, fallback_s)
@@ -69,7 +69,7 @@ class FallbackChain:
         return result
 
 
-def _leave_time_for(later: Order, job: Job, options: CallOptions) -> tuple[Job, float | None]:
+def _reserve_time_for(later: Order, job: Job, options: CallOptions) -> tuple[Job, float | None]:
     """The job with an earlier deadline, and how quickly the next provider should answer."""
     expected = [
         managed.expected_seconds(its_job)

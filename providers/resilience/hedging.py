@@ -1,7 +1,6 @@
 """Hedging: send a slow call a second time, and take the first good reply."""
 
 import asyncio
-from collections.abc import Awaitable
 
 from providers.base import Job, Scores
 from providers.resilience.calls import CallState, Scorer, cancel_and_wait
@@ -12,10 +11,9 @@ class Hedged:
         self._inner = inner
         self._after_s = after_s
 
-    def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
-        return self._inner.score(job, call) if job.background else self._hedge(job, call)
-
-    async def _hedge(self, job: Job, call: CallState) -> Scores:
+    async def score(self, job: Job, call: CallState) -> Scores:
+        if job.background:
+            return await self._inner.score(job, call)
         tasks = [asyncio.ensure_future(self._inner.score(job, call))]
         try:
             done, _ = await asyncio.wait(tasks, timeout=self._after_s)

@@ -20,7 +20,7 @@ def _holder(job: Job) -> Holder:
     return None if job.background else job.tenant
 
 
-class Slots:
+class FairSemaphore:
     """A semaphore that serves waiting tenants in turn, and keeps some slots for quiet ones."""
 
     def __init__(self, size: int, tenants: Collection[str]) -> None:
@@ -83,7 +83,7 @@ class Slots:
             self._waiting.pop(holder, None)
 
 
-class Limits:
+class CallLimiter:
     """Decides whether a call may leave. Each refusal is a `CallWithheld`."""
 
     def __init__(
@@ -96,14 +96,14 @@ class Limits:
     ) -> None:
         """`size` is the number of connections. `tenants`, which may grow, use the provider."""
         self.scope = provider_scope(name)
-        self._slots = Slots(size, tenants)
+        self._slots = FairSemaphore(size, tenants)
         self._rate = rate
         self._limiter = limiter
         self._tenants = tenants
         self._paused_until: dict[Holder, float] = {}
 
     async def acquire_connection(self, job: Job) -> bool:
-        """True if it had to wait for one."""
+        """Take a connection. True if it had to wait for one."""
         if job.background and 2 * self._slots.free <= self._slots.size:
             raise CallWithheld("its connections are needed for live traffic", limit_of=self.scope)
         return await self._slots.acquire(_holder(job))
@@ -112,7 +112,7 @@ class Limits:
         self._slots.release(_holder(job))
 
     def pause(self, job: Job, seconds: float) -> None:
-        """Honour a Retry-After, for background work and for the tenant that drew it.
+        """Honour a Retry-After, for background work and for the tenant that received it.
 
         Other tenants go on: the flood that caused it was probably not theirs.
         """

@@ -15,11 +15,11 @@ from providers.resilience.breaker import Breaker, BreakerGate
 from providers.resilience.cache import Cached
 from providers.resilience.calls import Attempt, Scorer
 from providers.resilience.hedging import Hedged
-from providers.resilience.limits import Limits
+from providers.resilience.limits import CallLimiter
 from providers.resilience.metering import Metered, RemoteMetered, as_provider_error
 from providers.resilience.retry import Retried
 from providers.resilience.singleflight import SingleFlight
-from providers.resilience.timing import UsualLatency
+from providers.resilience.timing import AverageLatency
 from providers.settings import ProviderSettings, RemoteSettings, is_same_model
 
 log = structlog.get_logger()
@@ -46,7 +46,7 @@ class ManagedProvider:
         self.start_failure: str | None = None
         self._timeout_s = (settings.timeout_ms or math.inf) / 1000
         self._tenants: set[str] = set()
-        self._latency = UsualLatency()
+        self._latency = AverageLatency()
         self._tried_to_start = asyncio.Event()
         self._starting: asyncio.Task[None] | None = None
         self.scorer = self._stack(ledger, limiter)
@@ -57,7 +57,7 @@ class ManagedProvider:
         scorer: Scorer
         if isinstance(settings, RemoteSettings):
             size = provider.max_concurrency or settings.max_concurrency
-            limits = Limits(name, size, settings.rate_limit, limiter, self._tenants)
+            limits = CallLimiter(name, size, settings.rate_limit, limiter, self._tenants)
             scorer = RemoteMetered(name, settings, provider, ledger, limits, latency)
             if settings.hedge_after_ms:
                 scorer = Hedged(scorer, settings.hedge_after_ms / 1000)

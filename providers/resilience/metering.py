@@ -11,8 +11,8 @@ from providers.billing.limits import Charge, Ledger, Reservation
 from providers.billing.pricing import Usage
 from providers.errors import AttemptTimeout, CallWithheld, OverBudget, ProviderError
 from providers.resilience.calls import Attempt, CallState
-from providers.resilience.limits import Limits
-from providers.resilience.timing import UsualLatency
+from providers.resilience.limits import CallLimiter
+from providers.resilience.timing import AverageLatency
 from providers.settings import ProviderSettings, RemoteSettings
 
 log = structlog.get_logger()
@@ -74,8 +74,8 @@ class RemoteMetered(Metered):
         settings: RemoteSettings,
         provider: Provider,
         ledger: Ledger,
-        limits: Limits,
-        latency: UsualLatency,
+        limits: CallLimiter,
+        latency: AverageLatency,
     ) -> None:
         super().__init__(name, settings, provider)
         self._ledger = ledger

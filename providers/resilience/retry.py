@@ -1,4 +1,4 @@
-"""Retry a call that failed for a passing reason, if that is the quickest way to an answer."""
+"""Retry a call that failed for a transient reason, if that is the quickest way to an answer."""
 
 import random
 import time
@@ -9,27 +9,27 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 from providers.base import Job, Scores
 from providers.errors import ProviderError
 from providers.resilience.calls import CallState, Scorer
-from providers.resilience.timing import UsualLatency
+from providers.resilience.timing import AverageLatency
 
 BACKOFF_S = 0.025
 _RETRYABLE = retry_if_exception(lambda error: isinstance(error, ProviderError) and error.retryable)
 
 
 class Retried:
-    def __init__(self, inner: Scorer, retries: int, latency: UsualLatency) -> None:
+    def __init__(self, inner: Scorer, retries: int, latency: AverageLatency) -> None:
         self._inner = inner
         self._retries = retries
         self._latency = latency
 
     def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
-        if self._is_pointless(call, pause_s=BACKOFF_S / 2):
+        if self._is_too_slow(call, pause_s=BACKOFF_S / 2):
             return self._inner.score(job, call)
         return self._retry(job, call)
 
     async def _retry(self, job: Job, call: CallState) -> Scores:
         def stop(state: RetryCallState) -> bool:
             used_up = state.attempt_number > self._retries
-            return used_up or self._is_pointless(call, state.upcoming_sleep)
+            return used_up or self._is_too_slow(call, state.upcoming_sleep)
 
         retrying = AsyncRetrying(retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True)
         try:
@@ -41,7 +41,7 @@ class Retried:
             vars(retrying).clear()
         raise AssertionError("tenacity raises the last failure")
 
-    def _is_pointless(self, call: CallState, pause_s: float) -> bool:
+    def _is_too_slow(self, call: CallState, pause_s: float) -> bool:
         """Whether a retry after this pause would be too late, or slower than the fallback."""
         usual_s = self._latency.seconds
         needed_s = pause_s + (usual_s or 0)

@@ -21,7 +21,7 @@ class _Flight:
 
 
 class SingleFlight:
-    """Holds each caller to its deadline. A job runs until its most patient caller leaves.
+    """Runs a job once for all of its callers, each to its own deadline, until the last leaves.
 
     The caller that ends a flight gets its attempts, and so its cost. The others get the scores as
     cache hits.

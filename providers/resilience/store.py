@@ -1,4 +1,4 @@
-"""Bytes kept for a while, on aiocache. Whatever goes wrong in it is a miss.
+"""A cache of bytes with a TTL, on aiocache. Any failure counts as a miss.
 
 Write keys as `KIND:TENANT/REST`. The part before the first slash names the entry's owner, and
 memory is shared fairly between owners.
@@ -67,7 +67,7 @@ class BoundedMemory(BaseCache):  # type: ignore[misc]
             self._drop(owner, key)
         if (owner := self._owners.get(name)) is None:
             owner = self._owners[name] = _Owner(name)
-        # A copy, since what msgspec encodes keeps its spare room, up to half as much again.
+        # A copy, since msgspec's buffers keep up to 50% spare capacity.
         owner.entries[key] = (bytes(memoryview(value)), time.monotonic() + ttl)
         self._resize(owner, len(value) + ENTRY_OVERHEAD_BYTES)
         if self.size_bytes > self._max_bytes:

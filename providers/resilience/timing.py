@@ -15,8 +15,8 @@ IDLE_AFTER_S = 10.0
 MAX_STALLS = 256
 
 
-class UsualLatency:
-    """A moving average over the calls that succeeded."""
+class AverageLatency:
+    """An exponential moving average over the calls that succeeded."""
 
     def __init__(self) -> None:
         self.seconds: float | None = None
@@ -38,7 +38,7 @@ class LoopLag:
         self._watch_until = 0.0
 
     def watch(self, until: float) -> None:
-        """Keep measuring until a while after this time. An idle worker sets no timer."""
+        """Keep measuring until `IDLE_AFTER_S` after this time. An idle worker sets no timer."""
         self._watch_until = max(self._watch_until, until + IDLE_AFTER_S)
         if self._late_from is None:
             self._tick()

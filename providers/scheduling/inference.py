@@ -16,13 +16,13 @@ from providers.scheduling.cpu import allowed_cores
 from providers.scheduling.jobs import Batch, FairQueue, InferenceJob
 
 NICENESS = 5
-RUN_S = 0.016
-"""Longer runs are more efficient, but others wait for them, and a deadline wastes them."""
-UNHURRIED_RUN_S = 0.064
-HURRY = 8
-"""A run longer than `RUN_S` takes at most one part in this many of the time to any deadline."""
+BATCH_S = 0.016
+"""A batch's usual length. Longer ones are more efficient, but delay others and miss deadlines."""
+MAX_BATCH_S = 0.064
+MIN_BATCHES_TO_DEADLINE = 8
+"""A batch exceeds `BATCH_S` only if this many such batches fit before the nearest deadline."""
 RECHECK_S = 0.005
-"""How often an idle thread looks whether the deadline of overdue work has moved."""
+"""How often an idle thread checks whether the deadline of overdue work has moved."""
 
 
 class InferenceScheduler:
@@ -33,29 +33,29 @@ class InferenceScheduler:
         self._live = FairQueue()
         self._background = FairQueue()
         # Background work leaves a core free, so that live work can start at once.
-        self._background_places = max(1, self.count - 1)
+        self._background_slots = max(1, self.count - 1)
         self._free = self.count
         self._changed = threading.Condition(threading.Lock())
         self._threads: list[threading.Thread] = []
         self._closed = False
 
-    async def run(self, work: InferenceJob[Any]) -> None:
-        """Fill `work.results`. Past its deadline the work stands still until it is cancelled.
+    async def run(self, job: InferenceJob[Any]) -> None:
+        """Fill `job.results`. Past its deadline the job is paused until it is cancelled.
 
-        Cancelling returns at once, and drops the runs that have not started.
+        Cancelling returns at once, and drops the batches that have not started.
         """
         with self._changed:
             if self._closed:
-                raise _stopped()
-            self._queue_of(work).add(work)
-            self._changed.notify(work.unstarted)
+                raise _stopped_error()
+            self._queue_for(job).add(job)
+            self._changed.notify(job.unstarted)
         if not self._threads:
             self._start_threads()
         try:
-            await asyncio.wrap_future(work.done)
+            await asyncio.wrap_future(job.done)
         finally:
             with self._changed:
-                self._queue_of(work).discard(work)
+                self._queue_for(job).discard(job)
 
     def is_busy(self) -> bool:
         return bool(self._live.tenants or self._background.tenants)
@@ -67,82 +67,82 @@ class InferenceScheduler:
         return max(shared / self.count, seconds / items)
 
     def close(self) -> None:
-        """Stop the threads, each after its current run, and fail the work that is left."""
+        """Stop the threads, each after its current batch, and fail the work that is left."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            for work in self._all_work():
-                _finish(work, _stopped())
+            for job in self._all_jobs():
+                _finish(job, _stopped_error())
         for thread in self._threads:
             thread.join()
         atexit.unregister(self.close)
 
     def _start_threads(self) -> None:
-        atexit.register(self.close)  # A run that outlasts the interpreter aborts the process.
+        atexit.register(self.close)  # A batch that outlasts the interpreter aborts the process.
         for _ in range(self.count):
             self._threads.append(threading.Thread(target=self._serve, name="model", daemon=True))
             self._threads[-1].start()
 
-    def _queue_of(self, work: InferenceJob[Any]) -> FairQueue:
-        return self._background if work.background else self._live
+    def _queue_for(self, job: InferenceJob[Any]) -> FairQueue:
+        return self._background if job.background else self._live
 
     def _serve(self) -> None:
         if sys.platform == "linux":  # Elsewhere this would lower the whole process.
             with suppress(OSError):
                 os.nice(NICENESS)
-        while self._take_turn():
+        while self._run_batch():
             pass
 
-    def _take_turn(self) -> bool:
+    def _run_batch(self) -> bool:
         with self._changed:
-            while not self._closed and (work := self._next()) is None:
-                overdue = any(each.unstarted for each in self._all_work())
+            while not self._closed and (job := self._next()) is None:
+                overdue = any(each.unstarted for each in self._all_jobs())
                 self._changed.wait(RECHECK_S if overdue else None)
-            if self._closed or work is None:
+            if self._closed or job is None:
                 return False
-            run, queue = self._begin_run(work), self._queue_of(work)
-            queue.charge(work, run.seconds)  # In advance, so that the next core serves another.
+            batch, queue = self._begin_batch(job), self._queue_for(job)
+            queue.charge(job, batch.seconds)  # In advance, so that the next core serves another.
             self._free -= 1
-            self._background_places -= work.background
+            self._background_slots -= job.background
         failure = None
         try:
-            work.results.update(dict(zip(run.items, work.compute(run.items), strict=True)))
+            job.results.update(dict(zip(batch.items, job.compute(batch.items), strict=True)))
         except BaseException as error:  # A panic in a Rust library is no Exception.
             failure = ProviderUnavailable(f"the local model failed with {type(error).__name__}")
             failure.__cause__ = error
         with self._changed:
             self._free += 1
-            self._background_places += work.background
-            work.end_run(run, now := time.perf_counter())
-            queue.charge(work, now - run.began - run.seconds)
-        if failure or len(work.results) == len(work.seconds):
-            _finish(work, failure)
+            self._background_slots += job.background
+            job.end_batch(batch, now := time.perf_counter())
+            queue.charge(job, now - batch.began - batch.seconds)
+        if failure or len(job.results) == len(job.seconds):
+            _finish(job, failure)
         return True
 
-    def _begin_run(self, work: InferenceJob[Any]) -> Batch:
-        if work.background:
-            return work.begin_run(self._background_places, RUN_S, time.perf_counter())
-        nearest_s = min(each.deadline() for each in self._all_work()) - time.monotonic()
-        longest_s = min(max(nearest_s / HURRY, RUN_S), UNHURRIED_RUN_S)
-        return work.begin_run(self._free, longest_s, time.perf_counter())
+    def _begin_batch(self, job: InferenceJob[Any]) -> Batch:
+        if job.background:
+            return job.begin_batch(self._background_slots, BATCH_S, time.perf_counter())
+        nearest_s = min(each.deadline() for each in self._all_jobs()) - time.monotonic()
+        max_s = min(max(nearest_s / MIN_BATCHES_TO_DEADLINE, BATCH_S), MAX_BATCH_S)
+        return job.begin_batch(self._free, max_s, time.perf_counter())
 
     def _next(self) -> InferenceJob[Any] | None:
         now = time.monotonic()
         live = self._live.next(now)
-        return live or (self._background.next(now) if self._background_places else None)
+        return live or (self._background.next(now) if self._background_slots else None)
 
-    def _all_work(self) -> Iterator[InferenceJob[Any]]:
+    def _all_jobs(self) -> Iterator[InferenceJob[Any]]:
         for tenant in (*self._live.tenants.values(), *self._background.tenants.values()):
             yield from tenant.waiting
 
 
-def _finish(work: InferenceJob[Any], failure: Exception | None) -> None:
+def _finish(job: InferenceJob[Any], failure: Exception | None) -> None:
     with suppress(InvalidStateError):  # It has already failed or been cancelled.
         if failure:
-            work.done.set_exception(failure)
+            job.done.set_exception(failure)
         else:
-            work.done.set_result(None)
+            job.done.set_result(None)
 
 
-def _stopped() -> ProviderUnavailable:
+def _stopped_error() -> ProviderUnavailable:
     return ProviderUnavailable("the local model has been stopped")

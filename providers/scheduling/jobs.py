@@ -1,4 +1,4 @@
-"""One request's work for a model, and how it is cut into runs."""
+"""Inference jobs, their division into batches, and the fair queue in which they wait."""
 
 import math
 from bisect import bisect
@@ -12,14 +12,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 _used = attrgetter("used")
 
-SLIVER_S = 0.004
-"""Every run reads all the weights from memory, so less than this is not worth one."""
+MIN_BATCH_S = 0.004
+"""A shorter remainder joins the previous batch, since each batch reads all of the weights."""
 
 
 class Batch(NamedTuple):
     items: range
     seconds: float
-    """As estimated."""
+    """Its estimated duration."""
     began: float
 
 
@@ -34,8 +34,8 @@ class InferenceJob(Generic[T]):
     background: bool = False
     deadline: Callable[[], float] = lambda: math.inf
     results: dict[int, T] = field(default_factory=dict, init=False)
-    """By item. It grows while the work runs."""
-    under_way: list[Batch] = field(default_factory=list, init=False)
+    """The results so far, by item."""
+    running: list[Batch] = field(default_factory=list, init=False)
     used: float = field(default=0.0, init=False)
     done: Future[None] = field(default_factory=Future, init=False)
 
@@ -43,7 +43,7 @@ class InferenceJob(Generic[T]):
         self._before = list(accumulate(self.seconds, initial=0.0))
         self._middles = [(start + end) / 2 for start, end in pairwise(self._before)]
         self._started = 0
-        self._speed = 1.0  # Of the latest run, against its estimate.
+        self._speed = 1.0  # The latest batch's estimated time over its real time.
 
     @property
     def unstarted(self) -> int:
@@ -52,22 +52,24 @@ class InferenceJob(Generic[T]):
     def seconds_left(self) -> float:
         return self._before[-1] - self._before[self._started]
 
-    def begin_run(self, free_cores: int, longest_s: float, now: float) -> Batch:
-        """The next items for one of the free cores, so that it ends together with the others."""
+    def begin_batch(self, free_cores: int, max_s: float, now: float) -> Batch:
+        """Take the next items for a free core, sized so that all cores finish together."""
         start, left = self._started, self.seconds_left()
-        ahead = [max(run.seconds - (now - run.began) * self._speed, 0) for run in self.under_way]
+        ahead = [
+            max(batch.seconds - (now - batch.began) * self._speed, 0) for batch in self.running
+        ]
         share = min((left + sum(ahead)) / (free_cores + len(ahead)), left)
-        seconds = share / max(math.ceil(share / longest_s), 1)
-        if free_cores == 1 and left - seconds < SLIVER_S:
+        seconds = share / max(math.ceil(share / max_s), 1)
+        if free_cores == 1 and left - seconds < MIN_BATCH_S:
             seconds = math.inf
         stop = self._started = bisect(self._middles, self._before[start] + seconds, start + 1)
-        self.under_way.append(Batch(range(start, stop), sum(self.seconds[start:stop]), now))
-        return self.under_way[-1]
+        self.running.append(Batch(range(start, stop), sum(self.seconds[start:stop]), now))
+        return self.running[-1]
 
-    def end_run(self, run: Batch, now: float) -> None:
-        self.under_way.remove(run)
-        if now > run.began:
-            self._speed = run.seconds / (now - run.began)
+    def end_batch(self, batch: Batch, now: float) -> None:
+        self.running.remove(batch)
+        if now > batch.began:
+            self._speed = batch.seconds / (now - batch.began)
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ class _Tenant:
 
 
 class FairQueue:
-    """Serves the tenant that has had the least time, and its work that has had the least.
+    """Fair queuing: serves the tenant that has used the least time, then its least-served job.
 
     A newcomer starts level with the least served, so it has neither credit nor debt.
     """
@@ -85,36 +87,36 @@ class FairQueue:
     def __init__(self) -> None:
         self.tenants: dict[str, _Tenant] = {}
 
-    def add(self, work: InferenceJob[Any]) -> None:
+    def add(self, job: InferenceJob[Any]) -> None:
         level = min(map(_used, self.tenants.values()), default=0.0)
-        tenant = self.tenants.setdefault(work.tenant, _Tenant(level))
-        work.used = min(map(_used, tenant.waiting), default=0.0)
-        # Of equals the newest goes first: the oldest might not finish its run in time.
-        tenant.waiting.insert(0, work)
+        tenant = self.tenants.setdefault(job.tenant, _Tenant(level))
+        job.used = min(map(_used, tenant.waiting), default=0.0)
+        # Of equals the newest goes first: the oldest might not finish its batch in time.
+        tenant.waiting.insert(0, job)
 
-    def discard(self, work: InferenceJob[Any]) -> None:
-        tenant = self.tenants.get(work.tenant)
-        if tenant and work in tenant.waiting:
-            tenant.waiting.remove(work)
+    def discard(self, job: InferenceJob[Any]) -> None:
+        tenant = self.tenants.get(job.tenant)
+        if tenant and job in tenant.waiting:
+            tenant.waiting.remove(job)
             if not tenant.waiting:
-                del self.tenants[work.tenant]
+                del self.tenants[job.tenant]
 
     def next(self, now: float) -> InferenceJob[Any] | None:
         for tenant in sorted(self.tenants.values(), key=_used):
-            for work in sorted(tenant.waiting, key=_used):
-                if work.unstarted and work.deadline() > now:
-                    return work
+            for job in sorted(tenant.waiting, key=_used):
+                if job.unstarted and job.deadline() > now:
+                    return job
         return None
 
-    def charge(self, work: InferenceJob[Any], seconds: float) -> None:
-        work.used += seconds
-        if tenant := self.tenants.get(work.tenant):
+    def charge(self, job: InferenceJob[Any], seconds: float) -> None:
+        job.used += seconds
+        if tenant := self.tenants.get(job.tenant):
             tenant.used += seconds
 
     def seconds_until_done(self, name: str, seconds: float) -> float:
         """The time on one core until new work of this size ends, given everyone's fair share."""
         left = {
-            other: [work.seconds_left() for work in tenant.waiting]
+            other: [job.seconds_left() for job in tenant.waiting]
             for other, tenant in self.tenants.items()
         }
         own = seconds + sum(min(seconds, rival) for rival in left.pop(name, []))

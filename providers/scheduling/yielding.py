@@ -1,4 +1,4 @@
-"""Long work on the event loop is done in turns, so that other requests run meanwhile."""
+"""Cooperative yielding: long work on the event loop pauses, so that other requests can run."""
 
 import asyncio
 import sys

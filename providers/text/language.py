@@ -11,10 +11,10 @@ T = TypeVar("T")
 ENGLISH = "en"
 SAMPLED_DOCUMENTS = 8
 SAMPLED_CHARACTERS = 80
-"""Of each document. More costs time and did not change the answer."""
+"""How much of each document is sampled. More is slower and no more accurate."""
 MAX_QUERY_CHARACTERS = 300
 MIN_WORDS_TO_DETECT = 6
-"""Of a query by itself. Shorter English ones, full of brands and slips, often pass for foreign."""
+"""A shorter query is not judged by itself: brands and typos make English pass for foreign."""
 
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?![a-z])")
 
@@ -25,7 +25,7 @@ class TextSample(NamedTuple):
     query: str = ""
     documents: str = ""
     language: str | None = None
-    """An ISO 639 code. Of a few words it is a guess."""
+    """An ISO 639 code. For a few words it is only a guess."""
     foreign: str = ""
     """The part of the sample that seems not to be English, if any."""
 
@@ -34,9 +34,12 @@ NO_TEXT = TextSample()
 
 
 def sample_text(query: str, documents: Sequence[str], locale: str | None) -> TextSample:
-    """A locale other than English is believed. English is not: it is many clients' default."""
-    query = _cleaned(query[:MAX_QUERY_CHARACTERS])
-    texts = _cleaned(" ".join([text[:SAMPLED_CHARACTERS] for text in spread_over(documents)]))
+    """Sample a request and identify its language.
+
+    A locale other than English is believed. English is not, since it is many clients' default.
+    """
+    query = _clean(query[:MAX_QUERY_CHARACTERS])
+    texts = _clean(" ".join([text[:SAMPLED_CHARACTERS] for text in spread_over(documents)]))
     stated = language_of_locale(locale)
     judged = f"{query} {texts}"
     detected = _detect(judged, guess=True)
@@ -59,8 +62,8 @@ def language_of_locale(locale: str | None) -> str | None:
     return found[0] if found and found[0] != "und" else None
 
 
-def _cleaned(text: str) -> str:
-    """CLD2 refuses text that holds control characters or invalid code points."""
+def _clean(text: str) -> str:
+    """Lower the case, and drop control characters and invalid code points, which CLD2 refuses."""
     text = " ".join(text.lower().split())
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
 

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 BYTES_PER_TOKEN = 4
 _SURCHARGE = BYTES_PER_TOKEN - 1
-_LIGHT = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xE1))
+_QUARTER_TOKEN_BYTES = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xE1))
 
 
-class Fitted(NamedTuple):
+class FittedTexts(NamedTuple):
     texts: list[str]
     sizes: list[int]
-    """In bytes, which no tokenizer's count exceeds."""
+    """Each text's bytes, an upper bound on its tokens."""
     truncated: frozenset[int]
 
 
 def estimate_tokens(text: str) -> int:
-    return -(-_quarters(text.encode()) // BYTES_PER_TOKEN)
+    return -(-_quarter_tokens(text.encode()) // BYTES_PER_TOKEN)
 
 
 def overflow_length(tokens: int) -> int:
@@ -33,12 +33,12 @@ def cut(text: str, tokens: int) -> str:
     """The text itself if it fits, or else its longest beginning that does."""
     data = text[: overflow_length(tokens)].encode()
     room = tokens * BYTES_PER_TOKEN
-    if _quarters(data) <= room:
+    if _quarter_tokens(data) <= room:
         return text
     fits, overflows = 0, len(data)
     while overflows - fits > 1:
         middle = (fits + overflows) // 2
-        if (needed := _quarters(data[fits:middle])) <= room:
+        if (needed := _quarter_tokens(data[fits:middle])) <= room:
             fits, room = middle, room - needed
         else:
             overflows = middle
@@ -46,7 +46,7 @@ def cut(text: str, tokens: int) -> str:
     return data[:fits].decode(errors="ignore").strip() or text.lstrip()[:1]
 
 
-def fit(texts: Sequence[str], tokens: int) -> Fitted:
+def fit(texts: Sequence[str], tokens: int) -> FittedTexts:
     """Cut each text to at most this many tokens."""
     fitted = list(texts)
     sizes = [len(text) if text.isascii() else len(text.encode()) for text in texts]
@@ -54,17 +54,17 @@ def fit(texts: Sequence[str], tokens: int) -> Fitted:
     for position in truncated:
         fitted[position] = cut(texts[position], tokens)
         sizes[position] = len(fitted[position].encode())
-    return Fitted(fitted, sizes, frozenset(truncated))
+    return FittedTexts(fitted, sizes, frozenset(truncated))
 
 
 def overlong(texts: Sequence[str], tokens: int) -> list[int]:
     """The positions of the texts that exceed this many tokens."""
     # Join the texts with byte FF, which UTF-8 never has: one pass is quicker than one for each.
     encoded = list(map(str.encode, texts))
-    heavy = b"\xff".join(encoded).translate(None, _LIGHT).split(b"\xff")
+    heavy = b"\xff".join(encoded).translate(None, _QUARTER_TOKEN_BYTES).split(b"\xff")
     room = tokens * BYTES_PER_TOKEN
     return [at for at, data in enumerate(encoded) if len(data) + _SURCHARGE * len(heavy[at]) > room]
 
 
-def _quarters(data: bytes) -> int:
-    return len(data) + _SURCHARGE * len(data.translate(None, _LIGHT))
+def _quarter_tokens(data: bytes) -> int:
+    return len(data) + _SURCHARGE * len(data.translate(None, _QUARTER_TOKEN_BYTES))

@@ -12,7 +12,7 @@ K = TypeVar("K")
 _TAG = re.compile(r"</?[a-zA-Z!][^<>]*>")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")
 _POSSESSIVE = re.compile(r"'(?<=\w')[sS]\b")
-# Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and what never shows.
+# Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and invisible characters.
 _IGNORED = re.compile(
     "[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\xad\u200c\u200d\ufe00-\ufe0f]"
 )
@@ -33,8 +33,8 @@ _ASCII_FOLDED = bytes(
 _ASCII_WITH_SYMBOLS = bytes(byte if byte in b"+#." else _ASCII_FOLDED[byte] for byte in range(256))
 _SUFFIX_SYMBOL = re.compile(r"(?=[+#])(?:(?<=\w)(\+\+|.(?!\w))|.)")
 _FULL_STOP = re.compile(r"\.(?![a-z])")
-_REMEMBERED = 20_000
-_MAX_PLURAL_LENGTH = 24
+_MAX_MEMO_ENTRIES = 20_000
+_MAX_WORD_CHARACTERS = 24
 
 
 def words(text: str) -> list[str]:
@@ -43,13 +43,13 @@ def words(text: str) -> list[str]:
     Where a script has no spaces, every pair of neighbouring characters counts as a word.
     Trained `ltr` models depend on the result, so it must not change.
     """
-    spaced = _cleaned(text, _CHARACTERS).encode().translate(_ASCII_FOLDED).decode()
+    spaced = _clean(text, _CHARACTERS).encode().translate(_ASCII_FOLDED).decode()
     return list(map(_SINGULARS.__getitem__, spaced.split()))
 
 
 def tokens(text: str) -> list[str]:
     """Like `words`, but with accents and endings, and the symbols of c++, c# and .net."""
-    spaced = _cleaned(text, _ACCENTED).encode().translate(_ASCII_WITH_SYMBOLS).decode()
+    spaced = _clean(text, _ACCENTED).encode().translate(_ASCII_WITH_SYMBOLS).decode()
     if "+" in spaced or "#" in spaced:
         spaced = _SUFFIX_SYMBOL.sub(r"\1 ", spaced)
     if "." in spaced:
@@ -61,12 +61,12 @@ def unaccented(token: str) -> str:
     return token if token.isascii() else unicodedata.normalize("NFC", token.translate(_CHARACTERS))
 
 
-def _cleaned(text: str, characters: "Memo[int]") -> str:
-    """Without markup and possessives, and with what lies beyond ASCII folded."""
+def _clean(text: str, characters: "Memo[int]") -> str:
+    """Strip markup and possessives, and fold the characters beyond ASCII."""
 
     def folded_run(found: re.Match[str]) -> str:
         run = found[0].translate(characters)
-        return run if run.isascii() else _UNSPACED.sub(_in_pairs, unicodedata.normalize("NFC", run))
+        return run if run.isascii() else _UNSPACED.sub(_bigrams, unicodedata.normalize("NFC", run))
 
     if "<" in text:
         text = _TAG.sub(" ", text)
@@ -77,7 +77,7 @@ def _cleaned(text: str, characters: "Memo[int]") -> str:
     return _POSSESSIVE.sub("", text) if "'" in text else text
 
 
-def _folded_character(code: int) -> str:
+def _fold_character(code: int) -> str:
     if unicodedata.category(chr(code))[0] == "S":  # Or "Acme™" would become "acmetm".
         return " "
     parts = unicodedata.normalize("NFKD", chr(code)).casefold().translate(_PLAIN)
@@ -87,16 +87,16 @@ def _folded_character(code: int) -> str:
     )
 
 
-def _accented_character(code: int) -> str:
+def _fold_keeping_accents(code: int) -> str:
     lower = unicodedata.normalize("NFKC", chr(code)).casefold().replace("i\u0307", "i")
     is_accent = "\u0300" <= lower <= "\u036f"
     is_symbol = unicodedata.category(chr(code))[0] == "S"
     if lower in ("+", "#") or is_accent or (lower.isalpha() and not is_symbol):
-        return lower if is_accent or _folded_character(code) else ""
-    return _folded_character(code)
+        return lower if is_accent or _fold_character(code) else ""
+    return _fold_character(code)
 
 
-def _in_pairs(found: re.Match[str]) -> str:
+def _bigrams(found: re.Match[str]) -> str:
     run = found[0]
     if len(run) == 1:
         return f" {run} "
@@ -105,8 +105,8 @@ def _in_pairs(found: re.Match[str]) -> str:
 
 
 def singular(word: str) -> str:
-    """What a regular English plural shares with its singular, which need not be a word."""
-    if len(word) < 3 or len(word) > _MAX_PLURAL_LENGTH:
+    """Strip a regular English plural ending. The result need not be a word."""
+    if len(word) < 3 or len(word) > _MAX_WORD_CHARACTERS:
         return word
     if word[-1] == "s" and word[-2] not in ("su" if len(word) > 3 else "saeiou"):
         word = word[:-1]
@@ -118,20 +118,20 @@ def singular(word: str) -> str:
 
 
 class Memo(dict[K, str]):
-    """A bounded cache whose hits never leave C."""
+    """A bounded cache as a dict, so that `str.translate` can use it and hits run no Python."""
 
     def __init__(self, compute: Callable[[K], str]) -> None:
         self._compute = compute
 
     def __missing__(self, key: K) -> str:
         value = self._compute(key)
-        if len(self) >= _REMEMBERED:
+        if len(self) >= _MAX_MEMO_ENTRIES:
             self.clear()
-        if len(str(key)) <= _MAX_PLURAL_LENGTH:
+        if len(str(key)) <= _MAX_WORD_CHARACTERS:
             self[key] = value
         return value
 
 
-_CHARACTERS = Memo(_folded_character)
-_ACCENTED = Memo(_accented_character)
+_CHARACTERS = Memo(_fold_character)
+_ACCENTED = Memo(_fold_keeping_accents)
 _SINGULARS = Memo(singular)

@@ -68,7 +68,7 @@ class CohereSettings(HttpSettings):
         return Cohere(self)
 
 
-class _Reply(replies.Results):
+class _CohereReply(replies.Results):
     usage: Any = msgspec.field(default=None, name="meta")
 
 
@@ -114,7 +114,7 @@ class Cohere(Reranker[CohereSettings]):
         return self.to_scores(answer.response.extensions["reply"], call)
 
     def read(self, reply: "Reply", call: Call) -> tuple[Sequence[IndexedScore], Usage]:
-        answer = replies.decode(reply.body, _Reply)
+        answer = replies.decode(reply.body, _CohereReply)
         ceiling = max(replies.MAX_PLAUSIBLE_SEARCHES, self.searches(call, 1))
         searches = replies.amount(answer.usage, "billed_units", "search_units", at_most=ceiling)
         tokens = token_usage(call, answer.usage, "billed_units", "input_tokens").input_tokens

@@ -32,7 +32,7 @@ MODELS = {
 # An unknown model counts as listwise. Taking a listwise model for a pointwise one
 # would corrupt rankings; the reverse only costs calls.
 UNKNOWN = JinaModel(None, 131_072, listwise=True, default_tokens=2048)
-MAX_DOC_LENGTH = 8192
+MAX_LISTWISE_TOKENS = 8192
 """The most that the listwise models' `max_doc_length` may be."""
 
 
@@ -79,7 +79,7 @@ class Jina(Reranker[JinaSettings]):
         wanted = job.max_tokens_per_doc or self._spec.default_tokens or room
         if self.chunks_documents:
             return wanted
-        return min(wanted, MAX_DOC_LENGTH if self.listwise else room)
+        return min(wanted, MAX_LISTWISE_TOKENS if self.listwise else room)
 
     async def score(self, job: Job) -> Scores:
         """If the call is too large, cut the texts and resend: Jina does not publish its limit."""

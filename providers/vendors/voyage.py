@@ -52,13 +52,13 @@ class VoyageSettings(HttpSettings):
         return Voyage(self)
 
 
-class _Reply(Results):
+class _VoyageReply(Results):
     results: list[IndexedScore] = msgspec.field(name="data")
 
 
 class Voyage(Reranker[VoyageSettings]):
     max_documents = 1000
-    reply_shape = _Reply
+    reply_shape = _VoyageReply
 
     def __init__(self, settings: VoyageSettings) -> None:
         super().__init__(settings)

@@ -30,7 +30,7 @@ def test_text_without_spaces_is_cut_too():
 
 
 def test_nothing_past_the_stages_limit_is_read():
-    windows = cut("answer", (("text", "filler " * 200 + "answer"),), max_tokens=150)
+    windows = cut("answer", (("text", "stop_word " * 200 + "answer"),), max_tokens=150)
     assert windows.truncated
     assert not any("answer" in window[0][1] for window in windows.documents)
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from providers.base import Job
-from providers.lexical.provider import MAX_DOCUMENT_LENGTH, Lexical, LexicalSettings
+from providers.lexical.provider import MAX_DOCUMENT_CHARACTERS, Lexical, LexicalSettings
 from providers.text.language import TextSample
 from providers.text.words import tokens
 
@@ -123,7 +123,7 @@ async def test_a_cut_keeps_the_leading_fields_and_is_reported():
     documents = [
         {"title": "red", "text": "big blue mug"},
         {"title": "red", "text": "big mug"},
-        {"title": "red", "text": " " * MAX_DOCUMENT_LENGTH + "mug"},
+        {"title": "red", "text": " " * MAX_DOCUMENT_CHARACTERS + "mug"},
     ]
     scores = await lexical().score(job("red mug", *documents, max_tokens_per_doc=3))
     assert scores.values == [1 / 3, 1 / 2, 1 / 3]

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from providers.llm import block_ranking
 
 
-def verdicts(plan, worth):
+def block_scores(plan, worth):
     return [[(item, worth[item]) for item in block] for block in plan]
 
 
 @given(st.integers(2, 30), st.data())
 def test_every_item_is_in_some_block_and_none_is_favoured(size, data):
-    count = data.draw(st.integers(size + 1, block_ranking.reach(size)))
+    count = data.draw(st.integers(size + 1, block_ranking.max_items(size)))
     plan = block_ranking.plan(count, size, "seed")
     appearances = Counter(item for block in plan for item in block)
     assert len(plan) <= block_ranking.MAX_BLOCKS
@@ -36,21 +36,25 @@ def test_merging_finds_the_best_wherever_they_came_in():
     found = 0
     for seed in range(20):
         worth = random.Random(seed).sample(range(100), 100)
-        order = block_ranking.merge(100, verdicts(block_ranking.plan(100, 20, str(seed)), worth))
+        order = block_ranking.merge(
+            100, block_scores(block_ranking.plan(100, 20, str(seed)), worth)
+        )
         found += sum(worth[item] >= 90 for item in order[:10])
     assert found >= 170
 
 
 @given(st.integers(21, 120), st.randoms(use_true_random=True), st.integers(1, 4))
-def test_items_that_no_block_judged_keep_their_place(count, chance, answered):
+def test_items_that_no_block_judged_keep_their_place(count, rng, answered):
     plan = block_ranking.plan(count, 20, "seed")[:answered]
-    order = block_ranking.merge(count, verdicts(plan, chance.sample(range(count), count)))
+    order = block_ranking.merge(count, block_scores(plan, rng.sample(range(count), count)))
     assert sorted(order) == list(range(count))
     assert all(order[item] == item for item in set(range(count)).difference(*plan))
 
 
 def test_ties_keep_the_incoming_order():
-    assert block_ranking.merge(50, verdicts(block_ranking.plan(50, 20, "seed"), [0] * 50))[:3] == [
+    assert block_ranking.merge(50, block_scores(block_ranking.plan(50, 20, "seed"), [0] * 50))[
+        :3
+    ] == [
         0,
         1,
         2,

@@ -22,8 +22,8 @@ async def tiny(start, folder):
 
 
 def take_cores_away(model):
-    model.cores = InferenceScheduler()
-    model.cores.close()
+    model.scheduler = InferenceScheduler()
+    model.scheduler.close()
 
 
 def write_modules(folder, pooling, *further):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from providers.resilience.limits import Slots
+from providers.resilience.limits import FairSemaphore
 from providers.resilience.store import ENTRY_OVERHEAD_BYTES, BoundedMemory, Store
 from tests.providers.chain import outcomes
 from tests.server import eventually
@@ -37,12 +37,12 @@ async def test_a_call_that_queued_too_long_is_not_paid_for(chain_on, vendor):
 
 
 async def test_a_sole_tenant_gets_every_slot():
-    slots = Slots(128, {"only"})
+    slots = FairSemaphore(128, {"only"})
     assert not any([await slots.acquire("only") for _ in range(128)])
 
 
 async def test_slots_even_out_and_none_is_lost_to_a_cancellation():
-    slots, held, chance = Slots(26, {"a", "b"}), Counter(), random.Random(0)
+    slots, held, chance = FairSemaphore(26, {"a", "b"}), Counter(), random.Random(0)
 
     async def client(tenant):
         while True:

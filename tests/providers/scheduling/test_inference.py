@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from providers.errors import ProviderUnavailable
 from providers.scheduling import cpu
 from providers.scheduling import inference as module
-from providers.scheduling.inference import RUN_S, UNHURRIED_RUN_S, InferenceScheduler
-from providers.scheduling.jobs import SLIVER_S, InferenceJob
+from providers.scheduling.inference import BATCH_S, MAX_BATCH_S, InferenceScheduler
+from providers.scheduling.jobs import MIN_BATCH_S, InferenceJob
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ class Gate:
 
     def __init__(self, items=1, **options):
         self.entered, self.opened = threading.Semaphore(0), threading.Event()
-        self.work = InferenceJob(self.compute, [RUN_S] * items, "gate", **options)
+        self.work = InferenceJob(self.compute, [BATCH_S] * items, "gate", **options)
 
     def compute(self, items):
         self.entered.release()
@@ -65,7 +65,7 @@ def served(open_cores, monkeypatch):
             clock.now += cost * len(items)
             return items
 
-        return InferenceJob(compute, [RUN_S] * 40, tenant, deadline=lambda: 0.1, **options)
+        return InferenceJob(compute, [BATCH_S] * 40, tenant, deadline=lambda: 0.1, **options)
 
     async def served(*works):
         cores, gate = open_cores(1), Gate()
@@ -115,7 +115,7 @@ async def test_background_work_waits_for_live_work(served):
 async def test_background_work_leaves_a_core_free(open_cores):
     cores, gate = open_cores(2), Gate(4, background=True)
     shadow = await gate.hold(cores)
-    await cores.run(InferenceJob(list, [RUN_S], "shop"))
+    await cores.run(InferenceJob(list, [BATCH_S], "shop"))
     assert not gate.entered.acquire(blocking=False)
     gate.opened.set()
     await shadow
@@ -123,7 +123,7 @@ async def test_background_work_leaves_a_core_free(open_cores):
 
 async def test_one_request_uses_every_core(open_cores, still_clock):
     meeting = threading.Barrier(3, timeout=20)
-    work = InferenceJob(lambda items: [meeting.wait()] * len(items), [RUN_S / 10] * 6, "shop")
+    work = InferenceJob(lambda items: [meeting.wait()] * len(items), [BATCH_S / 10] * 6, "shop")
     await open_cores(3).run(work)
     assert sorted(work.results.values()) == [0, 0, 1, 1, 2, 2]
 
@@ -135,15 +135,15 @@ async def test_cancelling_waits_for_no_run_and_drops_the_rest(open_cores):
     await asyncio.wait([task])
     assert not gate.work.results
     gate.opened.set()
-    await cores.run(InferenceJob(list, [RUN_S] * 5, "gate"))
+    await cores.run(InferenceJob(list, [BATCH_S] * 5, "gate"))
     assert list(gate.work.results) == [0, 1, 2]
 
 
 async def test_a_failure_fails_its_own_work_only(open_cores):
     cores = open_cores(1)
     with pytest.raises(ProviderUnavailable, match="ZeroDivisionError"):
-        await cores.run(InferenceJob(lambda items: [1 / 0], [RUN_S] * 3, "shop"))
-    work = InferenceJob(list, [RUN_S] * 2, "shop")
+        await cores.run(InferenceJob(lambda items: [1 / 0], [BATCH_S] * 3, "shop"))
+    work = InferenceJob(list, [BATCH_S] * 2, "shop")
     await cores.run(work)
     assert work.results == {0: 0, 1: 1}
 
@@ -169,24 +169,26 @@ async def test_predictions_count_a_fair_share_of_the_backlog(open_cores):
     gate.opened.set()
 
 
-def simulated(seconds, cores, longest_s, slowness=1):
+def simulated(seconds, cores, max_s, slowness=1):
     """The runs that these cores make, and when each core stops."""
     work, runs = InferenceJob(list, seconds, "shop"), []
     busy = [(0, core, None) for core in range(cores)]
     while work.unstarted:
         now, core, run = heapq.heappop(busy)
         if run:
-            work.end_run(run, now)
-        runs.append(run := work.begin_run(cores - len(work.under_way), longest_s, now))
+            work.end_batch(run, now)
+        runs.append(run := work.begin_batch(cores - len(work.running), max_s, now))
         heapq.heappush(busy, (now + run.seconds * slowness, core, run))
     return runs, [stopped for stopped, *_ in busy]
 
 
 @given(st.lists(st.floats(1e-5, 0.1), min_size=1, max_size=200), st.integers(1, 16))
 def test_runs_cover_the_items_in_order_and_are_short(seconds, cores):
-    runs, _ = simulated(seconds, cores, RUN_S)
+    runs, _ = simulated(seconds, cores, BATCH_S)
     assert [item for run in runs for item in run.items] == list(range(len(seconds)))
-    assert all(math.fsum(seconds[i] for i in run.items[1:-1]) <= RUN_S + SLIVER_S for run in runs)
+    assert all(
+        math.fsum(seconds[i] for i in run.items[1:-1]) <= BATCH_S + MIN_BATCH_S for run in runs
+    )
 
 
 @given(
@@ -195,8 +197,8 @@ def test_runs_cover_the_items_in_order_and_are_short(seconds, cores):
     st.sampled_from([0.5, 1, 2]),
 )
 def test_cores_finish_together_even_if_estimates_are_off(seconds, cores, slowness):
-    _, stops = simulated(seconds, cores, UNHURRIED_RUN_S, slowness)
-    assert max(stops) - min(stops) <= (SLIVER_S + cores * max(seconds)) * slowness
+    _, stops = simulated(seconds, cores, MAX_BATCH_S, slowness)
+    assert max(stops) - min(stops) <= (MIN_BATCH_S + cores * max(seconds)) * slowness
 
 
 @pytest.mark.parametrize(("allowed", "workers", "count"), [(8, 2, 4), (2.5, 1, 2), (0.5, 3, 1)])

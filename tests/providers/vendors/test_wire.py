@@ -14,7 +14,7 @@ from providers.errors import (
     ProviderUnavailable,
     RequestRejected,
 )
-from providers.http.replies import squeezed
+from providers.http.replies import soft_clamp
 from tests.providers.jobs import job_of
 
 JOB = job_of("red bag", ["Hat", {"title": "Bag", "colour": "red"}])
@@ -148,9 +148,9 @@ async def test_logits_keep_their_order_and_can_be_read_as_such(router, start):
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_squeezing_keeps_order_and_ignores_the_neighbours(scores):
-    values = squeezed(sorted(scores))
+    values = soft_clamp(sorted(scores))
     assert values == sorted(values) and values[0] >= 0 and values[-1] <= 1
-    assert values == [squeezed([score])[0] for score in sorted(scores)]
+    assert values == [soft_clamp([score])[0] for score in sorted(scores)]
 
 
 async def test_a_score_outside_a_documented_range_is_invalid(router, start):

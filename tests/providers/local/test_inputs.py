@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from providers.local.inputs import InputEncoder
 from providers.local.tokenizer import load_tokenizer
-from providers.local.tokens import Tokens
 from tests.providers.local.tiny_models import WINDOW, write_tokenizer
 
 words = st.text("abc ", min_size=1, max_size=80)
@@ -12,7 +12,7 @@ words = st.text("abc ", min_size=1, max_size=80)
 @pytest.fixture(scope="module")
 def letters(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tokenizer")
-    return write_tokenizer(folder), Tokens(load_tokenizer(folder, pairs=True), WINDOW)
+    return write_tokenizer(folder), InputEncoder(load_tokenizer(folder, pairs=True), WINDOW)
 
 
 @given(query=words, texts=st.lists(words, min_size=1, max_size=3))

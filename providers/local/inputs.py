@@ -8,24 +8,24 @@ from providers.local.vocabulary import Vocabulary
 
 CHARACTERS_PER_TOKEN = (8, 64)
 """How far into a text to read for each token wanted: at first, and if that gave too few."""
-UNFINISHED_WORD = 16
+BOUNDARY_TOKENS = 16
 """The tokens before a cut that may differ from those of the whole text."""
 
 
-class Piece(NamedTuple):
+class TokenizedText(NamedTuple):
     ids: list[int]
     truncated: bool
     characters_per_token: float = 1.0
 
 
-class Encoded(NamedTuple):
+class ModelInput(NamedTuple):
     ids: list[int]
     types: list[int]
     truncated: bool
 
 
-class Tokens:
-    """Safe to share between threads."""
+class InputEncoder:
+    """Tokenizes, truncates and frames texts for one model. It is thread-safe."""
 
     def __init__(self, tokenizer: Tokenizer, window: int) -> None:
         self._tokenizer = tokenizer
@@ -34,37 +34,41 @@ class Tokens:
         self.room = window - sum(len(segment.special_ids) for segment in tokenizer.template)
         """The tokens of text that fit."""
 
-    def heads(self, documents: Sequence[Sequence[str]], limit: int | None = None) -> list[Piece]:
+    def heads(
+        self, documents: Sequence[Sequence[str]], limit: int | None = None
+    ) -> list[TokenizedText]:
         """The first tokens of each document's texts, joined by spaces. Reads little beyond them."""
         limit = min(limit or self.room, self.room)
-        pieces: dict[int, Piece] = {}
+        pieces: dict[int, TokenizedText] = {}
         unsettled = list(range(len(documents)))
         for reach in CHARACTERS_PER_TOKEN:
-            length = (limit + UNFINISHED_WORD) * reach
-            texts = [_start_of(documents[position], length + 1) for position in unsettled]
+            length = (limit + BOUNDARY_TOKENS) * reach
+            texts = [_join_prefix(documents[position], length + 1) for position in unsettled]
             encoded = self._encode([text[:length] for text in texts])
             positions, unsettled = unsettled, []
             for position, text, ids in zip(positions, texts, encoded, strict=True):
                 truncated = len(ids) > limit or len(text) > length
-                pieces[position] = Piece(ids[:limit], truncated, len(text) / (len(ids) or 1))
-                if len(text) > length and len(ids) <= limit + UNFINISHED_WORD:
+                pieces[position] = TokenizedText(
+                    ids[:limit], truncated, len(text) / (len(ids) or 1)
+                )
+                if len(text) > length and len(ids) <= limit + BOUNDARY_TOKENS:
                     unsettled.append(position)
             if not unsettled:
                 break
         return list(pieces.values())
 
     def readable(self, texts: Sequence[str]) -> str:
-        """All of the texts that can affect `heads`."""
-        return _start_of(texts, (self.room + UNFINISHED_WORD) * CHARACTERS_PER_TOKEN[-1] + 1)
+        """Join the texts, up to the last character that can affect `heads`."""
+        return _join_prefix(texts, (self.room + BOUNDARY_TOKENS) * CHARACTERS_PER_TOKEN[-1] + 1)
 
-    def single(self, text: Piece) -> Encoded:
+    def single(self, text: TokenizedText) -> ModelInput:
         return self._frame([text.ids], text.truncated)
 
-    def room_beside(self, query: Piece) -> int:
-        """Where both do not fit, the longer gives way, down to half of the room."""
+    def room_beside(self, query: TokenizedText) -> int:
+        """The tokens left for a document: what the query leaves, and at least half of the room."""
         return max(self.room - len(query.ids), self.room // 2)
 
-    def pair(self, query: Piece, document: Piece) -> Encoded:
+    def pair(self, query: TokenizedText, document: TokenizedText) -> ModelInput:
         kept = document.ids[: self.room_beside(query)]
         overflows = len(query.ids) + len(document.ids) > self.room
         return self._frame(
@@ -72,21 +76,21 @@ class Tokens:
             overflows or query.truncated or document.truncated,
         )
 
-    def _frame(self, texts: Sequence[list[int]], truncated: bool) -> Encoded:
+    def _frame(self, texts: Sequence[list[int]], truncated: bool) -> ModelInput:
         ids: list[int] = []
         types: list[int] = []
         for text, markers, type_ in self._tokenizer.template:
             run = markers if text is None else texts[text]
             ids += run
             types += [type_] * len(run)
-        return Encoded(ids, types, truncated)
+        return ModelInput(ids, types, truncated)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         without_lone_surrogates = [text.encode(errors="replace").decode() for text in texts]
         return self._tokenizer.encode(without_lone_surrogates)
 
 
-def _start_of(texts: Sequence[str], length: int) -> str:
+def _join_prefix(texts: Sequence[str], length: int) -> str:
     parts = []
     left = length
     for text in texts:
