@@ -1,4 +1,4 @@
-"""What people can get wrong, in a request or in a file."""
+"""The errors for a bad request, and for mistakes in a configuration file."""
 
 from dataclasses import dataclass
 from pathlib import Path

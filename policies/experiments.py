@@ -16,7 +16,7 @@ METRIC_OF_EVENT: dict[str, Metric] = {"click": "clicks", "cart": "carts", "purch
 
 
 def _as_metric(written: object) -> object:
-    """Feedback's own word, such as `click`, means the same."""
+    """Accept a feedback event's name, such as `click`, for its metric."""
     return METRIC_OF_EVENT.get(written, written) if isinstance(written, str) else written
 
 
@@ -40,7 +40,7 @@ class Experiment(Scheduled):
     """What the variant may spend. At a cap nobody is enrolled, and the control serves."""
 
     @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
+    def _check_settings(self) -> Self:
         raise_mistakes(self._mistakes())
         return self
 

@@ -39,7 +39,7 @@ class Pipeline(Settings):
     deadline_ms: Milliseconds | None = None
     """Replaces the tenant's for this pipeline."""
     stages: tuple[AnyStage, ...] = ()
-    """None means input order."""
+    """With no stages, the candidates keep their order."""
 
     @model_validator(mode="after")
     def _stages_fit_together(self) -> Self:
@@ -113,7 +113,7 @@ class Pipeline(Settings):
 
 
 def _seconds_per_item(rules: Sequence[BaseRule]) -> float:
-    """What must be kept for the rules that run after the stages."""
+    """The time for each item to reserve for the rules that run after the stages."""
     return sum(
         rule.where.seconds_per_item
         for rule in rules

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from policies.conditions.predicates import When
+from policies.config.model_files import AS_DIGEST, from_path
 from policies.config.references import (
     Name,
     PipelineName,
@@ -19,7 +20,6 @@ from policies.config.references import (
 from policies.errors import BadRequest
 from policies.expansion.model import ExpansionModel
 from policies.expansion.query_map import QueryMap
-from policies.expansion.settings import ExpansionSettings
 from policies.experiments import Experiment
 from policies.items.values import DAY_S
 from policies.pipeline import Pipeline
@@ -56,6 +56,11 @@ class CompatSettings(Settings):
 
     on_failure: Literal["error", "input_order"] = "error"
     """When no provider scored anything: a 503, or the documents in their own order."""
+
+
+class ExpansionSettings(Settings):
+    model: Annotated[ExpansionModel | None, from_path("expansion", ExpansionModel), AS_DIGEST]
+    """The path of a file from `train expansion`. A new file there is loaded like any edit."""
 
 
 class RuleFile(Settings):

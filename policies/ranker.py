@@ -21,7 +21,6 @@ from policies.run.response import (
     Meta,
     RankedItem,
     RankResponse,
-    ResponseWarning,
 )
 from policies.run.state import RunState
 from providers.billing.limits import Budget, tenant_scope
@@ -114,7 +113,7 @@ class Run:
             provider=state.provider,
             model=state.model,
             degraded=state.degraded,
-            warnings=[ResponseWarning(*warning) for warning in state.warnings],
+            warnings=list(state.warnings),
             latency_ms=_milliseconds(self.latency_s),
             cost_usd=state.cost_usd,
             total=len(self.ranking),
@@ -165,7 +164,7 @@ def new_context(call: RankCall, pipeline: str, state: RunState) -> RunContext:
     state.explanation = Explanation() if request.explain else None
     return RunContext(
         search=request,
-        candidates=[item.unranked() for item in request.candidates],
+        candidates=list(map(msgspec.structs.replace, request.candidates)),  # Copies, to be scored.
         tenant=tenant.name,
         pipeline=pipeline,
         services=tenant.services,

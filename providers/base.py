@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import msgspec
+
 from providers.billing.pricing import Usage
 from providers.text.language import NO_TEXT, TextSample
 
@@ -21,7 +23,7 @@ NOISE_FLOOR = 1e-4
 """Below this score, a cross-encoder does not tell a better document from a worse one."""
 
 
-class RankWarning(NamedTuple):
+class RankWarning(msgspec.Struct, frozen=True):
     """A warning for the caller. It holds no key and no text from an upstream's reply."""
 
     code: str

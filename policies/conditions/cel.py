@@ -1,4 +1,4 @@
-"""The CEL runtime, with numbers that behave as they do on a calculator."""
+"""Compiles and runs CEL, extended so that integers and decimals mix freely."""
 
 import math
 import operator
@@ -100,7 +100,7 @@ class Failure(str):
 
 
 def parse(source: str, *, about_items: bool) -> tuple[Node, bool]:
-    """The syntax tree, and whether its value can be true or false. Raises ValueError."""
+    """Return the syntax tree, and whether its value can be a boolean. Raises `ValueError`."""
     try:
         expression = _compile(source, about_items)
         tree = syntax.decode(expression.serialize())
@@ -120,7 +120,7 @@ class Program:
         self._over_items = _load(_over_items(tree)) if about_items else None
 
     def run(self, variables: dict[str, Any]) -> Any:
-        """The value, or a `Failure`."""
+        """Return the value, or a `Failure`."""
         try:
             result = self._expression.eval(data=variables)
         except RuntimeError as error:
@@ -130,7 +130,7 @@ class Program:
         return Failure(value) if type(value) is str and result.type() == _Type.ERROR else value
 
     def run_on_each(self, items: list[Any], variables: dict[str, Any]) -> list[Any]:
-        """The value for each `item`, or nothing if any of them fails."""
+        """Evaluate for many items in one call. Returns an empty list if any of them fails."""
         if self._over_items is None:
             return []
         groups = [items[start : start + _GROUP_SIZE] for start in range(0, len(items), _GROUP_SIZE)]
@@ -142,7 +142,7 @@ class Program:
 
 
 def _load(tree: Node) -> cel.Expression | None:
-    """None if it is nested more deeply than protobuf allows."""
+    """Load a tree into the runtime. Returns None if it is nested too deeply for protobuf."""
     try:
         return _environment(True).deserialize(syntax.encode(tree))
     except RuntimeError:

@@ -70,7 +70,7 @@ def _text(value: Any) -> Any:
 
 
 def _date(value: Any) -> Any:
-    """ISO 8601 in UTC, whose order as text is the order in time."""
+    """Convert to ISO 8601 in UTC, which sorts as text in the order of time."""
     if type(value) is str and _UTC_SECONDS.fullmatch(value):
         return value[:19] + "+00:00"
     seconds = to_timestamp(value)
@@ -80,7 +80,7 @@ def _date(value: Any) -> Any:
 
 
 def _equatable(value: Any) -> Any:
-    """One text for 39, 39.0 and "39.00". Codes such as "01234" and long ids keep every digit."""
+    """Convert 39, 39.0 and "39.00" to one text. Codes like "01234" and long ids keep each digit."""
     if type(value) is not str:
         return _text(value)
     if "." in value and (number := _TRAILING_ZEROS.fullmatch(value)):
@@ -98,7 +98,7 @@ def _query(value: Any) -> Any:
 
 
 def _query_part(value: Any) -> Any:
-    """A space at either end is kept, as it marks the edge of a word."""
+    """Normalise a fragment of a query. A space at either end is kept, as it marks a word's edge."""
     if type(text := _text(value)) is not str or not (words := _query(text)):
         return text  # Emptied, it would be found in every query.
     return " " * text[0].isspace() + words + " " * text[-1].isspace()
@@ -109,7 +109,7 @@ def _locale(value: Any) -> Any:
 
 
 def fold_pattern(pattern: str, target: str) -> str:
-    """A regular expression for text in the normal form of a "query" or a "locale"."""
+    """Rewrite a regular expression to match the normal form of a "query" or a "locale"."""
 
     def fold(found: re.Match[str]) -> str:
         if not found["letter"] or (new := COERCIONS[target](found[0])) == found[0]:
@@ -140,7 +140,7 @@ normal_query = lru_cache(4)(_query)
 
 
 def coerce(value: Any, path: KeyPath, target: str | None) -> Any:
-    """Only the part of a value that the path leads to, still at that path, and converted."""
+    """Convert what the path leads to into the target type, and drop the rest of the value."""
     if path and path[0] is EACH:
         if type(value) is list:
             if len(path) == 1 and target and {list, dict}.isdisjoint(map(type, value)):
@@ -161,7 +161,7 @@ def coerce(value: Any, path: KeyPath, target: str | None) -> Any:
 
 
 def coerce_column(values: list[Any], path: KeyPath, target: str | None) -> list[Any]:
-    """`to_cel` and `coerce` of each. Most columns need neither, which is quicker to find out."""
+    """Apply `to_cel` and `coerce` to each value, with fast paths for the common columns."""
     if target == "present" and not path:
         return [None if value is None else True for value in values]
     kinds = set(map(type, values))
@@ -199,7 +199,7 @@ def _decoded(arguments: str) -> tuple[KeyPath, str]:
 
 
 def add(left: Any, right: Any) -> Any:
-    """`+` where nothing says whether it adds numbers or joins text."""
+    """Add numbers or join text, for a `+` whose types are known only at run time."""
     if list in (type(left), type(right)):  # The other may have been a list of one.
         return [one for side in (left, right) for one in (side if type(side) is list else [side])]
     numbers = _number(left), _number(right)

@@ -16,17 +16,17 @@ from policies.run.state import RunState
 
 T = TypeVar("T")
 
-ITEMS_A_TURN = 1000
+ITEMS_PER_YIELD = 1000
 ITEMS_PER_CALL = 100
 MAX_VALUES = 50_000
-"""In one call to the runtime, which holds the event loop for about a microsecond for each."""
+"""The most for one call to the runtime, which blocks for about a microsecond on each value."""
 MAX_IDS = 200_000
-"""In a request's list that is searched for `item.id`. Only the candidates' reach the runtime."""
+"""The longest list in a request to search for `item.id`. Only candidates' ids reach the runtime."""
 _TOO_MANY_VALUES = Failure(f": it reads more than {MAX_VALUES:,} values")
 
 
 class Expression(Generic[T]):
-    """Its value is None where it reads something that is missing, or fails."""
+    """A compiled CEL expression. Its value is None if it reads something missing, or fails."""
 
     target: ClassVar[str]
     """The coercion for its value."""
@@ -82,16 +82,16 @@ class Expression(Generic[T]):
         if variables is None:
             return [self._check_value(_TOO_MANY_VALUES, context.state, owner)] * len(items)
         values: list[T | None] = []
-        for start in range(0, len(items), ITEMS_A_TURN):
+        for start in range(0, len(items), ITEMS_PER_YIELD):
             await context.maybe_yield()
-            batch = items[start : start + ITEMS_A_TURN]
+            batch = items[start : start + ITEMS_PER_YIELD]
             values += await self._evaluate_distinct(batch, variables, context, owner)
         return values
 
     async def _evaluate_distinct(
         self, items: Sequence[Item], variables: dict[str, Any], context: RunContext, owner: str
     ) -> list[T | None]:
-        """Items often agree in the few fields that are read, and then one stands for all."""
+        """Evaluate once for each distinct combination of the fields read, as items often agree."""
         keys = self._keys(items)
         distinct = dict(zip(keys, items, strict=True))
         chosen = list(distinct.values())
@@ -104,7 +104,7 @@ class Expression(Generic[T]):
         return list(map(dict(zip(distinct, values, strict=True)).get, keys))
 
     def _keys(self, items: Sequence[Item]) -> Sequence[Hashable]:
-        """Equal only for items between which the expression cannot tell."""
+        """A key for each item, equal only where the expression cannot tell the items apart."""
         if ("item",) in self._columns:
             return items
         columns = [_comparable(_column(items, path)) for path in self._columns]
@@ -147,7 +147,7 @@ class Expression(Generic[T]):
     def _variables(
         self, search: SearchRequest, pipeline: str, items: Iterable[Item] = ()
     ) -> dict[str, Any] | None:
-        """What it reads of the request, or None if that is too much."""
+        """The request values that it reads, converted. None if there are more than `MAX_VALUES`."""
         read = {}
         for key, (path, target) in self._request_inputs:
             if (value := _request_value(path[0], search, pipeline)) is None:
@@ -164,7 +164,7 @@ class Expression(Generic[T]):
             return value
         failure = result if isinstance(result, Failure) else Failure(f": {self.wrong_value}")
         told = f"{owner} could not be evaluated"
-        # Once is enough: the reason can differ from item to item.
+        # Warn only once, although the reason can differ from item to item.
         if not (failure.is_missing_data or any(w.message.startswith(told) for w in state.warnings)):
             state.warn("condition_failed", f"{told}: {failure!s}")
         return None
@@ -211,7 +211,7 @@ def _column(items: Sequence[Item], path: KeyPath) -> list[Any]:
 
 
 def _comparable(values: list[Any]) -> list[Hashable]:
-    """Lists and objects cannot be keys, and to Python true is 1, so those go by identity."""
+    """Make values hashable. Containers go by identity, and so do booleans, as True equals 1."""
     kinds = set(map(type, values))
     return values if kinds <= {str, int, float, type(None)} else list(map(id, values))
 
@@ -234,7 +234,7 @@ def _request_value(name: str | None, search: SearchRequest, pipeline: str) -> An
 
 
 def _prune(value: Any, path: KeyPath, items: Iterable[Item] | None) -> Any:
-    """Only what lies along the path. With `items`, a list there keeps only their ids."""
+    """Keep only what lies along the path. With `items`, a list there keeps only their ids."""
     if path and path[0] is not EACH and type(value) is dict:
         return {path[0]: _prune(value.get(path[0]), path[1:], items)}
     if items is not None and path == (EACH,) and type(value) is list and len(value) <= MAX_IDS:

@@ -37,7 +37,7 @@ _SIGNATURES = {
 
 
 class Input(NamedTuple):
-    """One use of something that was sent."""
+    """A value that the expression reads from the request or the item, with its target type."""
 
     path: KeyPath
     """From a variable's name on."""
@@ -47,6 +47,8 @@ class Input(NamedTuple):
 
 @dataclass
 class Operand:
+    """A node of the tree, with what has been inferred about it."""
+
     node: Node
     depth: float
     type: str | None = None
@@ -55,7 +57,7 @@ class Operand:
     path: KeyPath = ()
     """Where it is read from, if it is a variable or a key below one."""
     head: Node = None
-    """The start of that path, which gives way to an input."""
+    """The node at the start of that path, which is replaced by a read of an `Input`."""
     uses: "list[tuple[Operand, str | None, KeyPath]] | None" = None
     """For a macro's variable and the keys below it, what the macro's body does with them."""
     parts: "list[Operand]" = field(default_factory=list)
@@ -69,7 +71,7 @@ class Inference:
         self.inputs: dict[Input, str] = {}
         """Each with its key in the rewritten `item` or request."""
         self.mistakes: list[str] = []
-        """The parts that can never match."""
+        """Messages about the parts that can never match."""
         self.names: list[tuple[str, str]] = []
         """Such as ("pipeline", "a") for `pipeline == "a"`."""
         self._wraps: list[tuple[Operand, Callable[[Node], Node]]] = []
@@ -82,7 +84,7 @@ class Inference:
             operand.node.CopyFrom(wrapper(operand.node))
 
     def _use(self, operand: Operand, target: str | None, below: KeyPath = ()) -> None:
-        """Have the operand, or what lies at a path below it, converted."""
+        """Arrange for the operand, or what lies at a path below it, to be coerced to `target`."""
         node = operand.node
         if operand.parts:
             self._use_parts(operand, target, below)
@@ -333,5 +335,5 @@ def _common_type(operands: list[Operand]) -> str | None:
 
 
 def _normal_form(operands: list[Operand]) -> str | None:
-    """Whether any of them is the query or the locale, or is made from it."""
+    """The type "query" or "locale", if any operand is one or is derived from one."""
     return next((one.type for one in operands if one.type in _FRAGMENT), None)

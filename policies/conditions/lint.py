@@ -19,7 +19,7 @@ _PARSED = {
 
 
 def literal(function: str, args: Sequence[Node]) -> Iterator[str]:
-    """A pattern, time or duration that cannot be read."""
+    """Report a literal pattern, time or duration that cannot be parsed."""
     if (
         function in _PARSED
         and len(args) == 1
@@ -31,7 +31,7 @@ def literal(function: str, args: Sequence[Node]) -> Iterator[str]:
 
 
 def comparison(function: str, left: Node, path: KeyPath, right: Node) -> Iterator[str]:
-    """`==`, `!=` or `in`, with the variable at `path` on its left."""
+    """Report an `==`, `!=` or `in` that can never match. `path` is the variable on its left."""
     if not path or syntax.form(left) == "call":
         return
     if function == "_==_" and right.const.HasField("null"):
@@ -43,7 +43,7 @@ def comparison(function: str, left: Node, path: KeyPath, right: Node) -> Iterato
 
 
 def names_compared(path: KeyPath, right: Node) -> Iterator[tuple[str, str]]:
-    """The names of providers and pipelines, which only the policy's scope can check."""
+    """Yield the provider and pipeline names that it compares with, for the policy to check."""
     if path in (("provider",), ("pipeline",)):
         names = [syntax.literal_text(one) for one in right.list.elements or [right]]
         if None not in names:

@@ -33,7 +33,7 @@ class FileVersion:
         self.lock = threading.RLock()
         self.content: bytes | None = None
         self.entries: list[str] = []
-        """For a folder."""
+        """A folder's file names."""
         self._error: str | None = None
         self._large: Stamp | None = None
         try:
@@ -89,7 +89,10 @@ class _State:
 
 
 class FileCache:
-    """Any thread may use it, and one at a time may `refresh`. Times are monotonic."""
+    """Polls files for changes. Any thread may read it, and one at a time may `refresh`.
+
+    Times are on the monotonic clock.
+    """
 
     def __init__(self) -> None:
         self._states: dict[Path, _State] = {}

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from policies.config.references import Place
 
 TAGS = ("type", "action")
+"""The keys by which a stage, a provider or a rule says what kind it is."""
 
 
 def keys_at(model: type[BaseModel], place: Place) -> list[str]:

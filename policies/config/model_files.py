@@ -6,12 +6,18 @@ from contextvars import ContextVar
 from typing import Literal, TypeVar
 
 import msgspec
+from pydantic import PlainSerializer, PlainValidator
+
+from policies.config.references import current_scope
 
 ModelKind = Literal["ltr", "expansion"]
 """As `train` calls it."""
 T = TypeVar("T")
 
 _unread: ContextVar[tuple[ModelKind, ...]] = ContextVar("unread_models", default=())
+
+AS_DIGEST = PlainSerializer(lambda model: model and model.digest)
+"""Serialises a model as its digest, so that a policy's version changes with the file."""
 
 
 class Versioned(msgspec.Struct):
@@ -20,7 +26,7 @@ class Versioned(msgspec.Struct):
 
 @contextmanager
 def models_unread(*kinds: ModelKind) -> Iterator[None]:
-    """Policies that are loaded meanwhile may name such models before they are trained."""
+    """Skip reading these kinds of model, so that a policy can name one before it is trained."""
     token = _unread.set(kinds)
     try:
         yield
@@ -28,8 +34,12 @@ def models_unread(*kinds: ModelKind) -> Iterator[None]:
         _unread.reset(token)
 
 
-def is_unread(kind: ModelKind) -> bool:
-    return kind in _unread.get()
+def from_path(kind: ModelKind, load: Callable[[bytes], object]) -> PlainValidator:
+    """Validate a setting that is written as a path and held as the model in that file."""
+    return PlainValidator(
+        lambda name, info: None if kind in _unread.get() else current_scope(info).load(name, load),
+        json_schema_input_type=str,
+    )
 
 
 def retrain_advice(kind: ModelKind) -> str:
@@ -41,13 +51,13 @@ def read_model(
     kind: ModelKind,
     known_format: int,
     decode: Callable[..., Versioned],
-    checked: Callable[[bytes], T],
+    parse: Callable[[bytes], T],
 ) -> T:
-    """What `checked` makes of a file in the known format. Raises `ValueError`."""
+    """Check the format version of a model file, and parse it. Raises `ValueError`."""
     try:
         version = decode(saved, type=Versioned).format
         if version == known_format:
-            return checked(saved)
+            return parse(saved)
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"the file is damaged or is no model ({error}); {retrain_advice(kind)}"

@@ -40,7 +40,7 @@ class Scope:
         return self._open(name, FileVersion.read)
 
     def load(self, name: object, parser: Callable[[bytes], T]) -> T:
-        """For models: each version of the file is parsed once, whichever policies name it."""
+        """Parse a model file, once for each version of it, however many policies name it."""
         return self._open(name, lambda file: file.parse(lambda _: parser(file.read()), key=parser))
 
     def _open(self, name: object, use: Callable[[FileVersion], T]) -> T:

@@ -70,7 +70,7 @@ class _File(Versioned):
 
 class Found(NamedTuple):
     spelling: str
-    """The query, normalised, with any slips corrected."""
+    """The query, normalised, with any typos corrected."""
     frequency: int
     expansions: list[Expansion]
 
@@ -87,7 +87,7 @@ class ExpansionModel:
         self._bits = {name: 1 << at for at, name in enumerate(self._contents.languages)}
 
     def expand(self, query: str, locale: str | None = None) -> list[Expansion]:
-        """The best first."""
+        """The query's expansions, best first."""
         return self.find(query, locale).expansions
 
     def find(self, query: str, locale: str | None = None) -> Found:

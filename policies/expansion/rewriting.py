@@ -16,9 +16,9 @@ MAX_CHARACTERS_READ = 200
 def expand_query(
     search: SearchRequest, model: ExpansionModel, most: int, documents: Sequence[Document]
 ) -> str:
-    """The query, then up to `most` expansions, if it is in other words than the documents are.
+    """Append up to `most` expansions to a query that has words which the documents lack.
 
-    A query whose words the documents have is left alone: its neighbours would only blur it.
+    A query whose words the documents have is left alone, as expansions would only blur it.
     """
     found = model.find(search.query, search.locale)
     if not found.expansions:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 MAX_QUERY_LENGTH = 200
 """In characters. Longer ones are neither learned nor expanded."""
 MIN_CORRECTED_LENGTH = 5
-"""Between shorter words, one letter is usually another word: sofa, soda."""
+"""The shortest word to correct. Below it, one letter usually makes another word: sofa, soda."""
 MIN_WITH_NEW_INITIAL_LENGTH = 8
 MAX_CORRECTED_LENGTH = 30
 
@@ -41,7 +41,7 @@ def sorted_words(query: str) -> str:
 
 
 def lookup_keys(query: str, locale: str) -> list[str]:
-    """For a query in its stored form, from the most exact key to the loosest."""
+    """The index keys of a query in its stored form, from the most exact to the loosest."""
     places = dict.fromkeys([locale, locale_language(locale), ""])
     # Without accents and spacing, except between digits: "t-shirt" is "tshirt", "1 2" is not "12".
     bare = _JOINS.sub("", _ACCENTS.sub("", unicodedata.normalize("NFD", query)))
@@ -49,7 +49,7 @@ def lookup_keys(query: str, locale: str) -> list[str]:
 
 
 class Index(Struct):
-    """Numbers, found by texts that it holds only as hashes."""
+    """A multimap from texts to numbers, which stores only the hashes of the texts."""
 
     hashes: bytes
     numbers: bytes
@@ -71,7 +71,7 @@ class Index(Struct):
 
 
 class Speller(Struct):
-    """Finds words by symmetric deletion: two are near if each, less a letter, is the same."""
+    """Finds near words by symmetric deletion (SymSpell): both match once each loses a letter."""
 
     words: list[str]
     """The commonest first."""
@@ -93,7 +93,7 @@ class Speller(Struct):
         return [word] if word in near else near
 
     def near(self, word: str) -> list[str]:
-        """The known words within a slip of it, the commonest first, or else itself."""
+        """The known words within one typo of it, the commonest first, or else the word itself."""
         if not _correctable(word):
             return [word]
         found = [self.words[at] for at in sorted(set(self.index.find(_deletions(word))))]

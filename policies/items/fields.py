@@ -1,9 +1,8 @@
 """Reading candidates' fields, and choosing the text that a provider gets to see."""
 
 import gc
-import operator
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, compress, count, islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any
 
 from policies.errors import BadRequest
@@ -21,8 +20,6 @@ MAX_EMBEDDED_LENGTH = 400
 
 ABSENT: Any = object()
 _CONTAINERS = {list, dict}
-_FIELDS = operator.attrgetter("fields")
-_PLAIN = operator.attrgetter("plain")
 
 
 def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
@@ -41,7 +38,7 @@ def lookup(fields: Mapping[str, Any], name: str, default: Any = None) -> Any:
 
 
 def field_values(items: Iterable[Item], name: str) -> list[Any]:
-    """`lookup` in each item. A plain name is spared the calls."""
+    """Each item's value of a field. An undotted name skips `lookup`, which is slower."""
     if "." in name:
         return [lookup(item.fields, name) for item in items]
     return [item.fields.get(name) for item in items]
@@ -59,7 +56,7 @@ def as_text(value: object) -> str:
 
 
 def _values_in(value: list[Any] | dict[str, Any]) -> Iterator[object]:
-    """At any depth, in the order in which they are written."""
+    """Yield the nested values, depth first."""
     for one in value.values() if isinstance(value, dict) else value:
         yield one
         if isinstance(one, list | dict):
@@ -67,14 +64,14 @@ def _values_in(value: list[Any] | dict[str, Any]) -> Iterator[object]:
 
 
 def levels_in(values: Iterable[object]) -> Iterator[list[Any]]:
-    """The lists and objects among these values of JSON, then those that they hold, and so on."""
+    """Walk JSON values breadth first, yielding each level's lists and objects."""
     while level := [value for value in values if type(value) in _CONTAINERS]:
         yield level
-        values = gc.get_referents(*level)  # All that they hold, with no loop in Python.
+        values = gc.get_referents(*level)  # Their contents, twice as fast as a Python loop.
 
 
 def holds_more_than(values: Iterable[object], most: int) -> bool:
-    """Looks at no more than that many."""
+    """Whether the values hold more than `most` nested values. It stops as soon as it knows."""
     sizes = (sum(map(len, level)) for level in levels_in(values))
     return any(total > most for total in accumulate(sizes))
 
@@ -92,23 +89,23 @@ def as_labels(value: object) -> set[str]:
 
 
 def present_fields(items: Sequence[Item], names: Sequence[str]) -> list[str]:
-    """Those of the names that at least one item has."""
+    """The names of the fields that at least one item has."""
     return [name for name in names if _any_has(items, name)]
 
 
 def _any_has(items: Sequence[Item], name: str) -> bool:
     if "." in name:
         return any(lookup(item.fields, name, ABSENT) is not ABSENT for item in items)
-    return any(map(operator.contains, map(_FIELDS, items), repeat(name)))
+    return any(name in item.fields for item in items)
 
 
 def any_plain(items: Iterable[Item]) -> bool:
-    return any(map(_PLAIN, items))
+    return any(item.plain for item in items)
 
 
 def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None:
-    """A request that gives a stage nothing to read is a bad one."""
-    # The first item nearly always tells.
+    """Raise `BadRequest` if no item has any of the fields that a stage reads."""
+    # Checking the first item nearly always settles it.
     if present_fields(items[:1], names) or any_plain(items) or present_fields(items, names):
         return
     sent = list(dict.fromkeys(name[:40] for item in items[:20] for name in item.fields))[:12]
@@ -119,42 +116,23 @@ def require_any(items: Sequence[Item], names: Sequence[str], stage: str) -> None
     )
 
 
-class Documents(Sequence[Document]):
-    """Held field by field, and made as they are read. Keeping them took a tenth of the time."""
-
-    def __init__(self, columns: Mapping[str, Sequence[str]], count: int) -> None:
-        self._columns = columns
-        self._count = count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Document]:
-        columns = self._columns
-        if columns and all(map(all, columns.values())):
-            return zip(*(zip(repeat(name), texts) for name, texts in columns.items()), strict=True)
-        return map(self.__getitem__, range(self._count))
-
-    def __getitem__(self, at: Any) -> Any:
-        if isinstance(at, slice):
-            return [self[position] for position in range(self._count)[at]]
-        return tuple([(name, texts[at]) for name, texts in self._columns.items() if texts[at]])
-
-
 async def build_documents(
     items: Sequence[Item], names: Sequence[str], maybe_yield: Callable[[], Awaitable[None]]
-) -> Documents:
+) -> list[Document]:
     """Each item's text in these fields, or its plain text. With neither, its document is empty."""
     columns = {}
     for name in names:
-        # Nearly always a plain string under a plain name, which is spared the calls.
+        # The fast path, for a string under an undotted name. The loop below reads the rest.
         texts = columns[name] = [
             value if type(value := item.fields.get(name)) is str and not value.isspace() else ""
             for item in items
         ]
-        for position in () if all(texts) else compress(count(), map(operator.not_, texts)):
+        for position in [at for at, text in enumerate(texts) if not text]:
             texts[position] = as_text(lookup(items[position].fields, name))
             await maybe_yield()
     if "text" not in columns and any_plain(items):
         columns["text"] = [as_text(item.fields["text"]) if item.plain else "" for item in items]
-    return Documents(columns, len(items))
+    rows = zip(*(zip(repeat(name), texts) for name, texts in columns.items()), strict=True)
+    if all(map(all, columns.values())):
+        return list(rows) or [()] * len(items)
+    return [tuple([(name, text) for name, text in row if text]) for row in rows]

@@ -28,7 +28,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
     index: int
     """Its position in the request."""
     fields: dict[str, Any]
-    """Read them with `policies.fields.lookup`."""
+    """Read them with `policies.items.fields.lookup`."""
     first_score: float | None = None
     ranks: dict[str, float] | None = None
     embedding: "array[float] | None" = None
@@ -46,19 +46,6 @@ class Item(msgspec.Struct, eq=False, gc=False):
     """The provider that gave `relevance`."""
     exact_match: bool = False
     """Whether the query is one of its identifiers, such as its SKU. Its relevance is then 1."""
-
-    def unranked(self) -> "Item":
-        """The item as it was sent, for another run."""
-        return Item(
-            self.id,
-            self.index,
-            self.fields,
-            self.first_score,
-            self.ranks,
-            self.embedding,
-            self.plain,
-            self.has_id,
-        )
 
 
 Ranking = list[Item]
@@ -80,7 +67,7 @@ def without(ranking: Ranking, part: Collection[Item]) -> Ranking:
 
 
 def reorder_keeping_scores(before: Ranking, after: Ranking) -> Ranking:
-    """Take on a new order that comes with no scores: each position keeps the score it had."""
+    """Apply a new order that has no scores of its own: each position keeps the score it had."""
     for item, score in zip(after, [item.score for item in before], strict=True):
         item.score = score
     return after
@@ -102,19 +89,8 @@ def filled_scores(ranking: Ranking) -> list[float]:
     given = list(map(SCORE, ranking))
     if None not in given:
         return given
-    scores: list[float] = []
-    gap = 0
-    for score in [*given, 0.0]:
-        if score is None:
-            gap += 1
-            continue
-        if gap:
-            above = scores[-1] if scores else 1.0
-            step = (above - score) / (gap + 1)
-            scores += [above - step * place for place in range(1, gap + 1)]
-            gap = 0
-        scores.append(score)
-    return scores[:-1]
+    known = {at: score for at, score in enumerate([1.0, *given, 0.0], -1) if score is not None}
+    return list(np.interp(np.arange(len(given)), list(known), list(known.values())).tolist())
 
 
 def midranks(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], int]:
@@ -162,7 +138,7 @@ def make_monotonic(ranking: Ranking) -> None:
 
 
 def _separate_zeros(ranking: Ranking) -> None:
-    """There is no room beneath 0, so scores that tie there are raised by a negligible amount."""
+    """Raise scores that tie at 0 by a negligible amount, since none can be lowered."""
     for lower, item in pairwise(reversed(ranking)):
         score, below = item.score or 0.0, lower.score or 0.0
         is_true_tie = score == below == item.relevance == lower.relevance

@@ -33,7 +33,7 @@ def read_yaml(file: FileVersion) -> Source:
 
 
 def load_policy(file: FileVersion, scope: Scope) -> Policy:
-    """Raises `ConfigError`, with all that there are in the file and in those it includes."""
+    """Load a policy. Raises `ConfigError` with every mistake in it and in the files it includes."""
     source = read_yaml(file)
     source.require_content("{} for the default policy")
 
@@ -61,7 +61,7 @@ def load_policy(file: FileVersion, scope: Scope) -> Policy:
 
 
 def with_rules(policy: Policy, rules: list[BaseRule]) -> Policy:
-    """Unlike `model_copy`, this leaves cached properties behind, such as the version."""
+    """Copy a policy with other rules. `model_copy` would keep cached properties, like `version`."""
     fields: dict[str, Any] = {name: getattr(policy, name) for name in Policy.model_fields}
     fields["rules"] = tuple(rules)
     return Policy.model_construct(policy.model_fields_set, **fields)
@@ -73,7 +73,7 @@ def includes_in(written: object) -> list[str]:
 
 
 class _UsedProviders(Mapping[str, ProviderSettings | None]):
-    """Notes what validation asks about providers, so that other changes need not repeat it."""
+    """Records which providers validation asks about, so that changes to others cost nothing."""
 
     def __init__(self, providers: Mapping[str, ProviderSettings | None]) -> None:
         self._providers = providers
@@ -106,7 +106,7 @@ class _UsedProviders(Mapping[str, ProviderSettings | None]):
 
 
 def _validate_cached(file: FileVersion, scope: Scope, validate: Callable[[Source, Scope], T]) -> T:
-    """The last result, while the providers and the files that it read are unchanged."""
+    """Validate a file, or reuse the last result if the providers and files it read are the same."""
     with file.lock:
         used, files, result = file.parsed.get(validate, (None, {}, None))
         if used is None or not (

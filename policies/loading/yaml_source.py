@@ -17,7 +17,6 @@ from policies.errors import ConfigError, ConfigIssue
 
 Model = TypeVar("Model", bound=BaseModel)
 
-# The keys by which a stage, a provider or a rule says what kind it is.
 _LAST_RESORT = "save it as UTF-8 text, and put odd values in 'single quotes'"
 
 
@@ -28,7 +27,7 @@ class _Constructor(SafeConstructor):
         return int(node.value) if re.fullmatch(r"0|-?[1-9]\d*", node.value) else node.value
 
     def text(self, node: ScalarNode) -> str:
-        """JSON writers escape an emoji in two halves, which YAML would keep apart."""
+        """Join surrogate pairs: JSON escapes an emoji in two halves, which YAML keeps apart."""
         written: str = self.construct_yaml_str(node)
         return written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -65,7 +64,7 @@ class Source:
             raise ConfigError(lost)
 
     def require_content(self, emptiest: str) -> None:
-        """A file is also empty while it is being saved, or after a failed copy."""
+        """Refuse an empty file, which may be half saved or the result of a failed copy."""
         if self.data is None:
             raise ConfigError([self.mistake((), f"the file is empty; write {emptiest}")])
 

@@ -1,4 +1,4 @@
-"""A scene as numbers: a row for each item and a column for each feature."""
+"""Feature extraction: a matrix with a row for each item and a column for each feature."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -46,7 +46,7 @@ ASPECTS: Mapping[FeatureKind, tuple[str, ...]] = {
     "query": ("length",),
     "shared": ("equal",),
 }
-"""A label's aspect is the label itself."""
+"""The features that each kind of source gives. For a label, the aspect is the label itself."""
 
 
 class Feature(NamedTuple):
@@ -91,7 +91,7 @@ class Extractor:
         return whole
 
     def steps(self, inputs: FeatureInputs) -> Iterator[Matrix]:
-        """The matrix, again after each field so that a caller can pause. The last is whole."""
+        """Yield the matrix after each field, so that a caller can pause. The last is complete."""
         reader = _Reader(inputs, self._match, self._leading_text)
         table = np.full((self._width, len(inputs.items)), np.nan)
         matrix = np.empty(table.shape, np.float32).T
@@ -152,7 +152,7 @@ class _Reader:
         ]
 
     def _order(self, source: str) -> Columns:
-        """What the search engine thought, with higher meaning better."""
+        """Features of the search engine's own order, in which higher is better."""
         items = self._inputs.items
         if source == "position":
             return {"value": [-item.index for item in items]}

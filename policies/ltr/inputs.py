@@ -1,4 +1,4 @@
-"""All that a model may know of one search. Serving and training describe it in the same way."""
+"""The inputs to feature extraction for one search, alike in serving and in training."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class FeatureInputs(NamedTuple):
 def feature_inputs(
     ranking: Ranking, stage_scores: Mapping[str, Mapping[int, float]], context: RunContext
 ) -> FeatureInputs:
-    """It holds the items that every earlier stage has scored, so a stage's `depth` carries on."""
+    """Gather the inputs for the items that every earlier stage scored, so `depth` carries on."""
     for scores in stage_scores.values():
         ranking = [item for item in ranking if item.index in scores]
     items, statistics = ranking[:MAX_RANKED], context.services.clicks

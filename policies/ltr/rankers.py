@@ -31,10 +31,10 @@ class Trees(msgspec.Struct, tag="lambdamart", dict=True):
             raise ValueError("a tree tests a feature that it does not list")
 
     def score(self, matrix: Matrix) -> Floats:
-        """Every test of every tree is made at once, which beats walking down them in numpy.
+        """Score by QuickScorer (Lucchese et al., SIGIR 2015), which suits numpy.
 
-        A test that sends an item high rules out the leaves on its low side, and the first leaf
-        that none rules out is the one reached (QuickScorer: Lucchese et al., SIGIR 2015).
+        Every test of every tree is made at once. A test that sends an item high rules out the
+        leaves on its low side, and the first leaf that none rules out is the one reached.
         """
         tested, thresholds, low_leaves, leaves = self._tables
         goes_high = np.ascontiguousarray(matrix.T)[tested] > thresholds
@@ -84,7 +84,7 @@ class Network(msgspec.Struct, tag="neural", dict=True):
     embeddings: Embeddings
     centres: list[float]
     spreads: list[float]
-    """With `centres`, for each feature once it is `signed_log`."""
+    """With `centres`, these standardise each feature's `signed_log`."""
     hidden: list[list[float]]
     biases: list[float]
     output: list[float]
@@ -114,7 +114,7 @@ class Network(msgspec.Struct, tag="neural", dict=True):
 
 
 def signed_log(matrix: Matrix) -> Matrix:
-    """On a logarithmic scale, since counts and prices span many orders. NaN where missing."""
+    """Compress to a logarithmic scale, as counts and prices vary widely. NaN where missing."""
     return np.where(matrix == MISSING, np.nan, np.sign(matrix) * np.log1p(abs(matrix)))
 
 

@@ -103,7 +103,7 @@ def id_in(fields: dict[str, Any], id_field: str, place: str) -> ItemId | None:
 
 
 def _vector(sent: Any) -> "array[float]":
-    """Packing checks the numbers, and leaves them a quarter of the size and ready for numpy."""
+    """Pack an embedding. That checks its numbers, and leaves them smaller and ready for numpy."""
     if len(sent) > MAX_DIMENSIONS:
         raise OverflowError
     return array("d", struct.pack(f"{len(sent)}d", *sent))

@@ -105,7 +105,7 @@ def _read_response(response: object) -> list[Item]:
 
 
 def _merge_responses(responses: object, id_field: str | None) -> list[Item]:
-    """Each document once, in order of first appearance, with its place in each list."""
+    """Merge the hits: each document once, in order of first appearance, with its rank in each."""
     if not isinstance(responses, dict) or not responses:
         raise BadRequest('search_responses: name each response, like {"bm25": …, "knn": …}')
     if len(responses) > MAX_RANKS:
@@ -143,7 +143,10 @@ def _merge_responses(responses: object, id_field: str | None) -> list[Item]:
 
 
 def _if_agreeing(item: Item | None, fields: dict[str, Any]) -> Item | None:
-    """Another index may hold the same document's vector, or use its id for something else."""
+    """Return the item if the fields agree with its own, and so describe the same document.
+
+    Another index may hold the same document's vector, or use its id for something else.
+    """
     if item and all(
         (known := item.fields.get(name, value)) in (value, [value]) or [known] == value
         for name, value in fields.items()
@@ -188,28 +191,23 @@ def _read_hits(raw: _RawHits) -> list[_Hit]:
 
 
 def _solr_hits(raw: _RawHits) -> list[_Hit]:
-    """Solr writes its score as a decimal, but JavaScript passes `1.0` on as `1`.
+    """Read Solr's documents, telling its own `score` from a field of that name.
 
-    Whole numbers with no other sign of being Solr's may be a field, such as a rating. They stay
-    among the fields, and count as scores only if the list is sorted by them.
+    Solr writes its score as a decimal, but JavaScript passes `1.0` on as `1`. Whole numbers with no
+    other sign of being Solr's may be a field, such as a rating. They stay among the fields, and
+    count as scores only if the list is sorted by them.
     """
     keys = msgspec.convert(raw.hits, list[_SolrKeys])
     numbers: list[Any] = [key.score if type(key.score) in (int, float) else None for key in keys]
     scores = msgspec.convert(numbers, list[float | None])
     certain = raw.has_max_score or float in map(type, numbers)
     usable = certain or (None not in numbers and numbers == sorted(numbers, reverse=True))
-    return [
-        _Hit(
-            key.id,
-            score if usable else None,
-            source=_without_score(doc) if certain and score is not None else doc,
-        )
-        for key, score, doc in zip(keys, scores, raw.hits, strict=True)
-    ]
-
-
-def _without_score(doc: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in doc.items() if name != "score"}
+    hits = []
+    for key, score, doc in zip(keys, scores, raw.hits, strict=True):
+        if certain and score is not None:
+            doc = {name: value for name, value in doc.items() if name != "score"}
+        hits.append(_Hit(key.id, score if usable else None, source=doc))
+    return hits
 
 
 def _hit_fields(hit: _Hit) -> dict[str, Any]:

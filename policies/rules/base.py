@@ -20,7 +20,7 @@ class BaseRule(Scheduled):
     where: Where | None = None
     """The items that it applies to."""
     on_unknown: Literal["match", "no_match"] = "no_match"
-    """What a condition on something missing does."""
+    """Whether a condition that reads something missing counts as a match."""
 
     @classmethod
     async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:

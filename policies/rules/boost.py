@@ -46,7 +46,7 @@ def apply_boosts(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
     targets = [_target(place, factors.get(item, 1.0)) for place, item in enumerate(ranking)]
 
     if min(factors.values()) < 1:
-        below = _MaxAbove()  # Negated, it finds the first target among the limits under a value.
+        below = _MaxAbove()  # Negated, it finds the least target whose limit is below a value.
         for place in reversed(range(len(ranking))):
             if targets[place] > place:
                 targets[place] = min(targets[place], -below.get(-relevances[place]))

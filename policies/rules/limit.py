@@ -42,6 +42,12 @@ class Limit(BaseRule):
         placed: Ranking = []
         deferred: dict[Item, Limit] = {}
         waiting = ranking
+
+        def place(item: Item) -> None:
+            placed.append(item)
+            for quota in quotas:
+                quota.placed.update(quota.labels(item))
+
         # A refused item stays refused until a limit's window ends, so each window takes one pass.
         for end in sorted({rule.within for rule in rules}):
             queue, passed_over = iter(waiting), []
@@ -49,16 +55,12 @@ class Limit(BaseRule):
                 if full := next((one for one in quotas if one.refuses(item, len(placed))), None):
                     passed_over.append(item)
                     deferred.setdefault(item, full.rule)
-                    continue
-                placed.append(item)
-                for quota in quotas:
-                    quota.place(item)
+                else:
+                    place(item)
             # With too few other items to fill the window, the best of those refused do.
             room = max(end - len(placed), 0)
             for item in passed_over[:room]:
-                placed.append(item)
-                for quota in quotas:
-                    quota.place(item)
+                place(item)
             waiting = [*passed_over[room:], *queue]
             await context.maybe_yield()
         limited = placed + waiting
@@ -75,15 +77,12 @@ class _Quota:
     def __init__(self, rule: Limit, subjects: list[Item]) -> None:
         self.rule = rule
         self._subjects = set(subjects)
-        self._placed: Counter[str] = Counter()
+        self.placed: Counter[str] = Counter()
 
-    def _labels(self, item: Item) -> set[str]:
+    def labels(self, item: Item) -> set[str]:
         return as_labels(lookup(item.fields, self.rule.field)) if item in self._subjects else set()
 
     def refuses(self, item: Item, position: int) -> bool:
         return position < self.rule.within and any(
-            self._placed[label] >= self.rule.at_most for label in self._labels(item)
+            self.placed[label] >= self.rule.at_most for label in self.labels(item)
         )
-
-    def place(self, item: Item) -> None:
-        self._placed.update(self._labels(item))

@@ -1,4 +1,4 @@
-"""What stages may know of a tenant's clicks. The gateway keeps it in step with the feedback."""
+"""The interface through which stages read a tenant's click statistics. The gateway fills it."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
@@ -10,14 +10,14 @@ from policies.items.ranking import Item, ItemId
 from policies.request.search import SearchRequest
 
 ClickScope = tuple[str, ...] | None
-"""The request attributes that keep evidence apart, as `attributes.NAME`. None is the default."""
+"""The request attributes by which clicks are counted separately. None is the default scope."""
 
 FIRST_PAGE = 10
 BLANK_QUERY_SCOPE = ("attributes.category", "attributes.page")
 
 
 def scope_names(scope: ClickScope, query: str) -> list[str]:
-    """The names, within `attributes`, that keep this query's evidence apart."""
+    """The keys of `attributes` by which this query's clicks are counted separately."""
     if scope is None:
         scope = () if query.strip() else BLANK_QUERY_SCOPE
     return [path.removeprefix("attributes.") for path in scope]
@@ -37,13 +37,13 @@ def click_id(item: Item) -> ItemId:
 
 
 class ClickCounts(NamedTuple):
-    """About one item under one query, locale and scope.
+    """The feedback on one item under one query, locale and scope.
 
-    Each shopper counts once, and old counts fade. Captures store it, so new fields go last.
+    Each shopper counts once, and old counts decay. Captures store it, so new fields go last.
     """
 
     looks: float = 0.0
-    """Impressions, each weighted by how often its rank is looked at, compared with the first."""
+    """Impressions, each weighted by its rank's examination propensity, where the first has 1."""
     clicks: float = 0.0
     """Carts and purchases count as several, and short clicks as none."""
     short_clicks: float = 0.0
@@ -56,15 +56,15 @@ class ClickCounts(NamedTuple):
 
 
 class ClickStatistics(Protocol):
-    """One tenant's. Nothing here waits or fails: while there is no feedback, all is zero."""
+    """One tenant's click counts. No method waits or fails; without feedback, all counts are 0."""
 
     @property
     def scopes(self) -> Collection[ClickScope]:
-        """Those under which evidence is kept. Empty if the tenant keeps none."""
+        """The scopes under which clicks are counted. Empty if the tenant counts none."""
 
     @property
     def click_rate(self) -> float:
-        """`clicks` for each of the `looks`, over all of the tenant's queries."""
+        """`clicks` divided by `looks`, over all of the tenant's queries."""
 
     @property
     def has_recent_feedback(self) -> bool:
@@ -73,11 +73,11 @@ class ClickStatistics(Protocol):
     def evidence(
         self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
     ) -> list[ClickCounts]:
-        """For each `click_id`, in order."""
+        """The counts for each `click_id`, in order."""
 
 
 class NoClicks:
-    """The statistics of a tenant that has no use for any."""
+    """Stands in for the statistics of a tenant whose policy reads none."""
 
     scopes = ()
     click_rate = 0.0

@@ -39,7 +39,7 @@ class RunOptions(msgspec.Struct, frozen=True):
     background: bool = False
     """True for work that nobody waits on, such as a shadow run."""
     budgets: Sequence[Budget] = ()
-    """Beside the tenant's own."""
+    """Budgets to charge in addition to the tenant's own."""
     fields: Sequence[str] | None = None
     """The caller's own choice of fields, which `score` stages follow."""
     max_tokens_per_doc: int | None = None
@@ -55,14 +55,14 @@ class RunContext(msgspec.Struct, frozen=True, eq=False):
 
     search: SearchRequest
     candidates: Sequence[Item]
-    """All that were sent, in their order."""
+    """Every candidate that was sent, in the order of the request."""
     tenant: str
     pipeline: str
     services: Services
     options: RunOptions = msgspec.field(default_factory=RunOptions)
     state: RunState = msgspec.field(default_factory=RunState)
     budgets: Sequence[Budget] = ()
-    """All that the run's calls are charged to."""
+    """Every budget that the run's calls are charged to."""
     cache_ttl_s: float = 0
     expansion: ExpansionModel | None = None
     maybe_yield: Callable[[], Awaitable[None]] = msgspec.field(

@@ -1,4 +1,4 @@
-"""How each item came by its place, gathered only when a request asks."""
+"""Records which stages and rules moved each item, for a request with `explain`."""
 
 from collections import defaultdict
 

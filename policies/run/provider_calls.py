@@ -39,9 +39,9 @@ async def wait_for_model(context: RunContext, managed: ManagedProvider, sample: 
 async def embed(
     context: RunContext, stage: str, provider: str, texts: Sequence[str], model: str | None = None
 ) -> NDArray[np.float32] | None:
-    """A unit vector for each text, or None, marked as degraded, if they cannot be had.
+    """Embed each text as a unit vector. On failure, mark the run degraded and return None.
 
-    Given `model`, the vectors are that model's or none.
+    If `model` is given, no other model's vectors will do.
     """
     managed, state = context.services.providers[provider], context.state
     sample = sample_text("".join(texts[:1]), texts[1:], context.search.locale)

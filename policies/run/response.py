@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from policies.items.ranking import ItemId
 from policies.run.explanation import ItemExplanation
+from providers.base import RankWarning
 from providers.errors import Outcome
 
 
@@ -40,11 +41,6 @@ class AttemptSummary(Struct, omit_defaults=True):
     detail: str | None = None
 
 
-class ResponseWarning(Struct):
-    code: str
-    message: str
-
-
 class CacheUse(Struct):
     hits: int
     misses: int
@@ -65,7 +61,7 @@ class Meta(Struct):
     degraded: Annotated[
         bool, Described(description="Whether a stage did less than its first choice in full.")
     ]
-    warnings: list[ResponseWarning]
+    warnings: list[RankWarning]
     latency_ms: float
     cost_usd: Annotated[
         float | None, Described(description="Null when a paid call has no known price.")

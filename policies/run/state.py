@@ -52,7 +52,7 @@ class RunState:
     cache_hits: int = 0
     cache_misses: int = 0
     loading_s: float = 0.0
-    """Spent waiting for models to load, which is no part of the latency."""
+    """Time spent waiting for models to load, which does not count as latency."""
 
     def warn(self, code: str, message: str) -> None:
         self.warnings[RankWarning(code, message)] = None

@@ -86,7 +86,7 @@ class Blend(Reordering):
         self, signal: str, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> list[float]:
         if given := context.state.stage_scores.get(signal):
-            if max(given.values()) < NOISE_FLOOR:  # Stretching noise would make a signal of it.
+            if max(given.values()) < NOISE_FLOOR:  # Scaling would turn noise into a signal.
                 return current_scores(ranking)
             worst = min(given.values())
             return min_max_scale(
@@ -137,7 +137,7 @@ class Blend(Reordering):
 
 
 def _explain(signal: str, named: Collection[str]) -> str:
-    """Why it is no signal."""
+    """Say why this is not a valid signal, and how to write one."""
     if "recency(item." in signal:
         return "recency(item.FIELD) is a signal by itself; give it a weight of its own"
     if re.search(r"\bitem\b|[*+]", signal):

@@ -1,8 +1,9 @@
 """The `clicks` stage: rank by what shoppers chose, starting from the earlier stages' order.
 
-An item's appeal is its clicks as a multiple of those that the tenant's average item would have
-had in the same positions. It has a gamma prior, which clicks and looks update. Clicks cannot
-lift an item of low relevance above that prior until many shoppers have seen or chosen it.
+An item's appeal is its clicks over expected clicks (COEC), the expected being those of the
+tenant's average item in the same positions. It has a gamma prior, which clicks and looks update.
+Clicks cannot lift an item of low relevance above that prior until many shoppers have seen or
+chosen it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -31,7 +32,7 @@ from providers.schema import Several
 
 # The prior weighs as much as this many clicks. Counted in clicks, it suits any click rate.
 PRIOR_CLICKS = 1.5
-# The same, for the belief that this query is clicked as often as the tenant's others.
+# The weight, in clicks, of the prior that this query is clicked as often as the tenant's others.
 QUERY_PRIOR_CLICKS = 15
 # Models err, and shoppers click on poor results too: a score of 0 keeps this much of the prior.
 PRIOR_FLOOR = 0.4
@@ -42,12 +43,12 @@ RANK_DECAY = 0.2
 # numbers of shoppers, and in full from the second.
 FEW_SHOPPERS = 5
 MANY_SHOPPERS = 20
-# A shopper gives at most one look, and most give a fraction, so this many also take a crowd.
+# A shopper gives at most one look, and most a fraction, so this many looks need many shoppers.
 MANY_LOOKS = 10
 LOW_RELEVANCE = 0.01
 SHOPPERS_FOR_FIRST_PAGE = 10
 
-# What exploring teaches pays off on later searches, so a query earns it: half at this many clicks.
+# Exploration pays off only on later searches, so it grows with a query's clicks: half at this many.
 HALF_EXPLORING_CLICKS = 500
 WILSON_DEVIATIONS = 1.5
 MAX_DEVIATIONS = 2.0
@@ -131,7 +132,10 @@ class Clicks(Stage):
 
 
 def _priors(scores: Sequence[float]) -> list[float]:
-    """They average 1 on the first page, and only fall, so that no evidence means no change."""
+    """Each item's prior appeal. They average 1 on the first page and fall with the rank.
+
+    So without any clicks, the order stays as it is.
+    """
     best = scores[0] or 1.0
     priors = [
         (PRIOR_FLOOR + (1 - PRIOR_FLOOR) * sqrt(score / best)) * rank**-RANK_DECAY
@@ -143,7 +147,10 @@ def _priors(scores: Sequence[float]) -> list[float]:
 
 
 def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
-    """From 0 to 1. It rises slowly at first, so that one more than a few is no switch."""
+    """The weight, from 0 to 1, of evidence from this many shoppers.
+
+    It rises slowly at first, so that one shopper past `FEW_SHOPPERS` changes little.
+    """
     if count <= FEW_SHOPPERS:
         return 0.0
     return min((count - FEW_SHOPPERS) / (many - FEW_SHOPPERS), 1.0) ** 2
@@ -152,10 +159,11 @@ def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
 def _credible_counts(
     evidence: ClickCounts, prior: float, doubtful: bool, click_rate: float
 ) -> ClickCounts:
-    """The evidence, less what a few shoppers could have made up.
+    """Discount the counts that a few shoppers could have faked.
 
-    So few people look below the first page that one click there would outweigh the prior. Those
-    clicks wait until many have come, or were due; so do the looks, or good items would sink.
+    So few people look below the first page that one click there would outweigh the prior. Such
+    clicks count only once many have come or were expected. So do the looks, or good items would
+    sink.
     """
     looks, clicks, short, shoppers, deep_looks, deep_clicks = evidence
     if not (deep_looks or deep_clicks or short or doubtful):
@@ -170,8 +178,10 @@ def _credible_counts(
 
 
 def _unproven_places(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
-    """The places, below the first page, of the items of low relevance that few have chosen and
-    that a whole page of others outweighs."""
+    """The places of the items that clicks must not lift onto the first page.
+
+    They have low relevance, few shoppers chose them, and a page of others is far more relevant.
+    """
     relevances = [item.relevance or 0.0 for item in items]
     tenth_best = sorted(relevances, reverse=True)[:FIRST_PAGE][-1]
     return {
@@ -200,7 +210,7 @@ def _appeal(evidence: ClickCounts, prior: float, click_rate: float, deviations: 
 
 
 def _seed(context: RunContext) -> int:
-    """One for all of a session's pages. Without a session, it lasts for a while."""
+    """Seed the draws alike for all of a session's pages, or else for `ANONYMOUS_DRAW_S`."""
     user = context.search.user
     session = user.session_id or (user.id, int(context.options.now.timestamp() // ANONYMOUS_DRAW_S))
     return xxh3_64_intdigest(_bytes((session, normalised(context.search.query))))

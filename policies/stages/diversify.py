@@ -76,7 +76,10 @@ class Diversify(Reordering):
         return reorder_keeping_scores(ranking, [ranking[position] for position in top] + rest)
 
     def _relevance_of_contenders(self, ranking: Ranking) -> list[float]:
-        """Leaves out the items that would lose even if each of the top ones were a copy."""
+        """The relevance of the items that could be chosen.
+
+        It omits those that would lose even if all of the top items were duplicates.
+        """
         scores = current_scores(ranking)[: self.depth]
         relevance = [
             score / (1 + place / HALF_RELEVANCE_RANK) for place, score in enumerate(scores)

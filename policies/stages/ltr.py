@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Literal
 
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, ValidationInfo
 
-from policies.config.model_files import is_unread
+from policies.config.model_files import AS_DIGEST, from_path
 from policies.config.references import Place, current_scope
 from policies.items.ranking import Ranking, append_below, sort_by_score, without
 from policies.ltr.features import Floats, embedded_texts
@@ -20,15 +20,12 @@ from policies.stages.reordering import Reordering, StageDeadline
 from providers.settings import ProviderSettings, is_same_model
 
 
-def _model(name: object, info: ValidationInfo) -> LtrModel | None:
-    if is_unread("ltr"):
-        return None
-    scope = current_scope(info)
-    model = scope.load(name, LtrModel)
-    if isinstance(model.ranker, Network):
-        wanted = model.ranker.embeddings
-        settings = scope.providers.get(wanted.provider)
-        if wanted.provider not in scope.providers or (
+def _check_embedder(model: LtrModel | None, info: ValidationInfo) -> LtrModel | None:
+    """A neural ranker needs the embedding model that it was trained with."""
+    if model and isinstance(model.ranker, Network):
+        wanted, providers = model.ranker.embeddings, current_scope(info).providers
+        settings = providers.get(wanted.provider)
+        if wanted.provider not in providers or (
             settings and not _has_model(settings, wanted.model)
         ):
             raise ValueError(
@@ -43,9 +40,7 @@ def _has_model(provider: ProviderSettings, model: str) -> bool:
 
 
 ModelPath = Annotated[
-    LtrModel | None,
-    PlainValidator(_model, json_schema_input_type=str),
-    PlainSerializer(lambda model: model and model.digest),
+    LtrModel | None, from_path("ltr", LtrModel), AfterValidator(_check_embedder), AS_DIGEST
 ]
 
 
@@ -93,7 +88,7 @@ class Ltr(Reordering):
     ) -> Ranking | None:
         model = self.model
         if model is None or set(model.stages) - context.state.stage_scores.keys():
-            return None  # It would rank on what little is left.
+            return None  # A stage whose scores it reads gave none.
         if not _scores_match_training(model, context):
             message = f'stage "{self.label}" was trained on another model\'s scores; left out'
             context.state.warn("other_model", message)
@@ -122,7 +117,10 @@ class Ltr(Reordering):
 
 
 def _scores_match_training(model: LtrModel, context: RunContext) -> bool:
-    """Scores on another model's scale would be misread, also by way of a `blend`."""
+    """Whether the earlier stages scored with the same models as in training.
+
+    Scores on another model's scale would be misread, also by way of a `blend`.
+    """
     if not model.scorers:
         return not (model.stages and context.state.fell_back)
     given = context.state.stage_models

@@ -18,7 +18,7 @@ from providers.schema import OneOrMore
 MAX_PROFILE_TEXT_LENGTH = 1000
 MAX_LIKED_READ = 10
 LIKE_DECAY = 0.95
-"""What a liked item counts beside the one that was liked after it."""
+"""A liked item's weight, relative to the one that was liked after it."""
 CLEAR_PREFERENCE = 0.1
 """A gap between cosines that earns the whole weight. Smaller gaps may be noise, and earn less."""
 
@@ -59,7 +59,7 @@ class Personalize(Reordering):
         places = [place for place, text in zip(places, texts, strict=True) if text]
         if len(places) < 2:
             return None
-        # With no provider's word on relevance, the model judges that too.
+        # If no provider scored relevance, the embedding model judges that too.
         unjudged = ranking[places[0]].relevance is None
         query = _non_blank([context.search.query]) if unjudged else []
 
@@ -82,7 +82,7 @@ class Personalize(Reordering):
         return [place for place in places if fits[place] >= self.threshold]
 
     def _swap_by_taste(self, ranking: Ranking, tastes: dict[int, float]) -> Ranking:
-        """The items at these places swap among themselves, so no other item moves."""
+        """Reorder the items at these places among themselves, so that no other item moves."""
         so_far = current_scores(ranking)
         span = max(max(tastes.values()) - min(tastes.values()), CLEAR_PREFERENCE)
         best_first = sorted(
@@ -99,7 +99,7 @@ class Personalize(Reordering):
 
 
 def _profile(user: User) -> tuple[list[str], list[str]]:
-    """The context, and the liked items."""
+    """The user's context and liked items, as texts to embed."""
     return _non_blank([user.context]), _non_blank(user.liked[:MAX_LIKED_READ])
 
 

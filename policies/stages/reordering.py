@@ -1,4 +1,4 @@
-"""What the stages that rework an existing order have in common."""
+"""The base class and helpers of the stages that rework an existing order."""
 
 import time
 from abc import abstractmethod
@@ -13,7 +13,7 @@ from policies.stages.base import Stage
 T = TypeVar("T")
 
 GRACE_S = 0.003
-"""What a stage gets even when a provider has used up the deadline. It is enough for most lists."""
+"""The time that a stage gets even if a provider used up the deadline. Enough for most lists."""
 MAX_STRETCH = 4
 HALF_SCORE_RANK = 20
 """With no scores to go by, the item this many places down counts half as much as the first."""
@@ -24,7 +24,7 @@ class OutOfTime(Exception):
 
 
 class StageDeadline:
-    """Keeps one run of a stage to the deadline, and from holding up other requests."""
+    """Raises `OutOfTime` when a stage passes the deadline, and yields to other requests."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
@@ -48,13 +48,16 @@ class StageDeadline:
 
 
 class Reordering(Stage):
-    """Items that the latest provider did not reach stay beneath the others, in their order."""
+    """A stage that reorders the items that the latest provider scored. The rest stay below them."""
 
     @abstractmethod
     async def reorder(
         self, ranking: Ranking, context: RunContext, deadline: StageDeadline
     ) -> Ranking | None:
-        """Like `run`, or None if there is nothing to go by. Change no item before the last step."""
+        """Return the new order, or None if there is nothing to go by.
+
+        Change no item until the last `deadline.step()`, which may abandon the stage.
+        """
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         reach = _scored_depth(ranking)
@@ -80,7 +83,7 @@ def _scored_depth(ranking: Ranking) -> int:
 
 
 def min_max_scale(scores: Sequence[float]) -> list[float]:
-    """Scores on 0 to 1, spread so that the best is 1 and the worst 0, unless all are close.
+    """Scale scores so that the best is 1 and the worst 0, stretching by at most `MAX_STRETCH`.
 
     Providers use different parts of the scale, and a weight should mean the same after each.
     """
@@ -90,7 +93,7 @@ def min_max_scale(scores: Sequence[float]) -> list[float]:
 
 
 def current_scores(ranking: Ranking) -> list[float]:
-    """How good the stages so far take each item to be, from 1 down."""
+    """The scores so far, scaled so that the best is 1. Without any, they follow from the ranks."""
     if ranking[0].score is None:
         return [HALF_SCORE_RANK / (HALF_SCORE_RANK + place) for place in range(len(ranking))]
     return min_max_scale(filled_scores(ranking))

@@ -1,4 +1,4 @@
-"""How alike items are, and an order that avoids likeness."""
+"""Similarity between items, and selection by maximal marginal relevance (MMR)."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ class Similarity(Protocol):
     """Which items have anything to be compared by."""
 
     def to(self, position: int) -> Vectors:
-        """How like this item each item is, up to 1."""
+        """Every item's similarity, up to 1, to the item at this position."""
 
 
 class VectorSimilarity:
@@ -81,7 +81,7 @@ class _Labels:
 
 
 class FieldSimilarity:
-    """The mean over some fields of how far their values overlap: words for text, else labels."""
+    """The cosine between items' sets of words or labels, averaged over some fields."""
 
     def __init__(self, fields: Sequence[_Labels]) -> None:
         self._fields = fields

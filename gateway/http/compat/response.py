@@ -10,7 +10,8 @@ from msgspec import Struct
 from gateway.http.compat.request import Document, Rerank
 from gateway.serving.service import Served
 from policies.items.fields import as_text
-from policies.run.response import Meta, RankResponse, ResponseWarning
+from policies.run.response import Meta, RankResponse
+from providers.base import RankWarning
 
 # Elasticsearch adds 1 to a score and keeps 32 bits of it. Millionths survive that.
 SCORE_STEPS = 1_000_000
@@ -93,12 +94,12 @@ def build_body(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked 
     )
 
 
-def _warnings(meta: Meta) -> list[ResponseWarning]:
+def _warnings(meta: Meta) -> list[RankWarning]:
     """The gateway's warnings, and one in place of `meta.truncated`, which these formats lack."""
     if not meta.truncated:
         return meta.warnings
     message = f"{meta.truncated} of the documents had to be truncated, so some text went unread"
-    return [*meta.warnings, ResponseWarning("truncated", message)]
+    return [*meta.warnings, RankWarning("truncated", message)]
 
 
 def rounded_scores(scores: list[float], total: int) -> list[float]:
