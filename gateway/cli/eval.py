@@ -11,12 +11,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import (
-    AsJson,
-    Encoding,
-    MaxCost,
-    Yes,
-)
+from gateway.cli.options import AsJson, Encoding, MaxCost, Yes
 from gateway.cli.output.evaluation import show_comparison, show_grades
 from gateway.cli.output.files import check_output
 from gateway.datasets.files import DataFile
@@ -61,7 +56,7 @@ def command(
     k
         How many results count.
     relevant_from
-        The fail_under label that precision, recall and MRR count. Default: any above 0.
+        The least label that precision, recall and MRR count. Default: any above 0.
     fail_under
         Exit with 1 if a pipeline's nDCG is below this, or if any query was degraded.
     runs

@@ -22,9 +22,13 @@ COMMANDS = {
     "train": "Train a model from judgments or from shoppers' clicks.",
     "report": "Show experiments' verdicts and search quality.",
 }
+TRAIN_COMMANDS = {
+    "ltr": "Train a ranking model for the ltr stage.",
+    "expansion": "Learn query expansions from search sessions.",
+}
 
 
-def _explained(error: CycloptsError) -> object:
+def _format_error(error: CycloptsError) -> object:
     if isinstance(error, UnusedCliTokensError):  # Usually `check DIR`, typed after `init DIR`.
         stray = " ".join(error.unused_tokens or ())
         return CycloptsPanel(f'"{stray}" needs an option before it, such as --config; see --help.')
@@ -36,10 +40,15 @@ app = App(
     help="A reranking gateway for search: any reranker, your business rules, one deadline.",
     version=lambda: version("rerank-gateway"),
     default_parameter=Parameter(negative=()),
-    error_formatter=_explained,
+    error_formatter=_format_error,
 )
 for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"gateway.cli.{name}:command", name=name, help=summary, sort_key=position)
+    if name == "train":
+        app.command(App(name=name, help=summary, sort_key=position))
+    else:
+        app.command(f"gateway.cli.{name}:command", name=name, help=summary, sort_key=position)
+for name, summary in TRAIN_COMMANDS.items():
+    app["train"].command(f"gateway.cli.train_{name}:command", name=name, help=summary)
 
 
 def main() -> None:

@@ -10,11 +10,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import (
-    AsJson,
-    MaxCost,
-    Yes,
-)
+from gateway.cli.options import AsJson, MaxCost, Yes
 from gateway.cli.output.experiments import show_replay
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress

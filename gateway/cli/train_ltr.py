@@ -8,12 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import (
-    AsJson,
-    Encoding,
-    MaxCost,
-    Yes,
-)
+from gateway.cli.options import AsJson, Encoding, MaxCost, Yes
 from gateway.cli.output.files import check_output, replace_file
 from gateway.datasets.files import DataFile
 from gateway.datasets.judgments import read_judgments

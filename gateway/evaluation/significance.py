@@ -1,4 +1,4 @@
-"""Whether one ranking beats another on the same queries by more than rng."""
+"""Whether one ranking beats another on the same queries by more than chance."""
 
 import math
 from collections.abc import Sequence

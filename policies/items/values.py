@@ -32,6 +32,7 @@ _WELL_FORMED = {
     for mark, groups in _GROUP_MARKS.items()
 }
 _TO_PLAIN = {mark: str.maketrans(mark, ".", groups) for mark, groups in _GROUP_MARKS.items()}
+_TO_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 
 NUMERIC_DATE = re.compile(r"(?<![\d/.-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d+)")
 """A date that opens with a day or a month: first number, separator, second number and year."""
@@ -64,7 +65,7 @@ def to_number(value: object) -> float | None:
 
 def parse_number(text: str, decimal_mark: str) -> float | None:
     """Read a table's cell with a known decimal mark. It is strict: "007" and "1e3" may be ids."""
-    text = text.strip("$€£¥ \u00a0").replace("−", "-")
+    text = text.strip("$€£¥ \u00a0").translate(_TO_ASCII)
     if not _WELL_FORMED[decimal_mark].fullmatch(text):
         return None
     return to_number(float(text.translate(_TO_PLAIN[decimal_mark])))
@@ -98,7 +99,7 @@ def _parse_written_date(text: str) -> float | None:
     if not re.search(r"\d{4}", text):
         return None
     date = NUMERIC_DATE.match(text)
-    if not date or " " in date[0]:
+    if not date or " " in date[0]:  # Stored models never had "5. 3. 2027" read day first.
         return parse_datetime(text, "mdy")
     if not infer_date_order(date) and int(date[1]) != int(date[3]):
         return None

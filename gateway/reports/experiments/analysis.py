@@ -32,9 +32,8 @@ _read_result = msgspec.json.Decoder(ShadowResult).decode
 def experiment_report(connection: Connection, version: ExperimentVersion) -> ExperimentReport:
     """Report on one version of an experiment. It takes seconds for a million requests."""
     totals = _Totals(version)
-    report = (_shadow_report if version.mode == "shadow" else _live_report)(
-        connection, version, totals
-    )
+    read = _shadow_report if version.mode == "shadow" else _live_report
+    report = read(connection, totals)
     report.warnings = list(report_warnings(report, version, totals.stand_ins))
     report.summary = summary(report)
     return report
@@ -44,7 +43,7 @@ class _Totals:
     """Counts what all modes report: samples, latency, cost, and the requests left out."""
 
     def __init__(self, version: ExperimentVersion) -> None:
-        self._version = version
+        self.version = version
         self.control, self.variant = PipelineTotals(), PipelineTotals()
         self.left_out: Counter[Reason] = Counter()
         self.dropped_cost_usd = 0.0
@@ -67,11 +66,9 @@ class _Totals:
         return True
 
     def report(self) -> ExperimentReport:
-        version, now = self._version, time.time()
-        ended, scheduled = (
-            version.ends and version.ends <= now,
-            version.starts and now < version.starts,
-        )
+        version, now = self.version, time.time()
+        ended = version.ends and version.ends <= now
+        scheduled = version.starts and now < version.starts
         return ExperimentReport(
             name=version.name,
             mode=version.mode,
@@ -90,11 +87,9 @@ class _Totals:
         )
 
 
-def _shadow_report(
-    connection: Connection, version: ExperimentVersion, totals: _Totals
-) -> ExperimentReport:
+def _shadow_report(connection: Connection, totals: _Totals) -> ExperimentReport:
     pairs, pending, overdue = PagePairs(), 0, time.time() - LOST_AFTER_S
-    for at, query, ids, detail, stored in with_shadows(connection, version.key):
+    for at, query, ids, detail, stored in with_shadows(connection, totals.version.key):
         exposure = _read_exposure(detail)
         if stored is not None:
             result = _read_result(stored)
@@ -122,9 +117,8 @@ class _Checkpoint(NamedTuple):
     searches: int
 
 
-def _live_report(
-    connection: Connection, version: ExperimentVersion, totals: _Totals
-) -> ExperimentReport:
+def _live_report(connection: Connection, totals: _Totals) -> ExperimentReport:
+    version = totals.version
     metrics = UserMetrics(interleaved=version.mode == "interleave")
     checkpoints: list[_Checkpoint] = []
     spacing, latest = 1, 0.0

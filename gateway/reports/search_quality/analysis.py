@@ -119,9 +119,8 @@ def _gaps(rows: Rows, queries: list[str]) -> list[ContentGap]:
         _sums(rows, values, queries) for values in (None, rows["empty"], rows["ndcg"] > 0)
     )
     usual = searches * clicked.sum() / max(searches.sum() - empty.sum(), 1)
-    rarely_clicked = (clicked <= MAX_GAP_CLICK_SHARE * usual) & (
-        usual - clicked > MIN_GAP_Z_SCORE * np.sqrt(usual)
-    )
+    is_significant = usual - clicked > MIN_GAP_Z_SCORE * np.sqrt(usual)
+    rarely_clicked = is_significant & (clicked <= MAX_GAP_CLICK_SHARE * usual)
     has_nothing = empty >= (1 - MAX_GAP_CLICK_SHARE) * searches
     found = np.flatnonzero((searches >= MIN_SEARCHES) & (rarely_clicked | has_nothing))
     return [

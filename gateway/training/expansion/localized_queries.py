@@ -20,7 +20,7 @@ class LocalizedQuery:
     query: str
     """With its words sorted, if that was asked for."""
     locale: str
-    """The one that it is commonest in."""
+    """The locale that it is commonest in."""
     frequency: int = 0
     """Of the query, over all locales."""
     shown_as: str | None = None
@@ -31,11 +31,12 @@ class LocalizedQuery:
 def localize_queries(sessions: Sessions, sort_words: bool) -> tuple[list[LocalizedQuery], Ints]:
     """Return those with clicks, a query's main one first, and each search's number or -1."""
     forms = list(map(sorted_words, sessions.queries)) if sort_words else sessions.queries
+    # A use is one wording in one locale.
     width = len(sessions.locales)
-    uses, use_of, searches = np.unique(
+    uses, use_numbers, searches = np.unique(
         sessions.query * width + sessions.locale, return_inverse=True, return_counts=True
     )
-    pairs = np.bincount(use_of[sessions.search], minlength=len(uses))
+    pairs = np.bincount(use_numbers[sessions.search], minlength=len(uses))
     wordings, locales = (part.tolist() for part in np.divmod(uses, width))
     by_form: dict[str, list[int]] = defaultdict(list)
     for use in np.argsort(-searches, kind="stable").tolist():
@@ -62,10 +63,9 @@ def localize_queries(sessions: Sessions, sort_words: bool) -> tuple[list[Localiz
         ]
         for use in its_uses:
             localized_numbers[use] = number = numbers.get(locales[use], numbers[main])
-            localized[number].languages[locale_language(sessions.locales[locales[use]])] += int(
-                searches[use]
-            )
-    return localized, localized_numbers[use_of]
+            language = locale_language(sessions.locales[locales[use]])
+            localized[number].languages[language] += int(searches[use])
+    return localized, localized_numbers[use_numbers]
 
 
 def index_entries(localized: list[LocalizedQuery]) -> Iterator[tuple[str, int]]:

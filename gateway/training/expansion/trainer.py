@@ -58,8 +58,8 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
     frequencies = [localized[at].frequency for at in leading]
 
     speller, clicks = Speller.of(suggestions, frequencies), np.bincount(pairs.query)
-    blend_misspellings(vectors, localized, clicks, speller, sort_words)
-    rows = _rows(vectors, clicks, shared, suggestion_numbers)
+    _blend_misspellings(vectors, localized, clicks, speller, sort_words)
+    rows = _expansion_rows(vectors, clicks, shared, suggestion_numbers)
     rows["frequency"] = [entry.frequency for entry in localized]
     contents = Contents(
         sort_words,
@@ -90,7 +90,7 @@ def _pairs(sessions: Sessions, localized_numbers: Ints) -> Pairs:
     return Pairs(entry[kept], sessions.product[kept], sessions.direct[kept])
 
 
-def blend_misspellings(
+def _blend_misspellings(
     vectors: Vectors,
     localized: list[LocalizedQuery],
     clicks: Ints,
@@ -110,7 +110,9 @@ def blend_misspellings(
             vectors[at] = unit(clicks[at] * vectors[[at]] + SPELLING_WEIGHT * vectors[meant])[0]
 
 
-def _rows(vectors: Vectors, clicks: Ints, shared: Ints, suggestion_numbers: Ints) -> NDArray[Any]:
+def _expansion_rows(
+    vectors: Vectors, clicks: Ints, shared: Ints, suggestion_numbers: Ints
+) -> NDArray[Any]:
     # Of queries that are as close, the common one is the better guess, and the better spelt.
     trust = (1 - 0.3 / np.log2(2 + clicks[shared])).astype(np.float32)
     places, scores = nearest(
@@ -130,7 +132,7 @@ def _rows(vectors: Vectors, clicks: Ints, shared: Ints, suggestion_numbers: Ints
 def _languages(
     localized: list[LocalizedQuery], suggestion_numbers: Ints
 ) -> tuple[list[str], bytes]:
-    """The commonest languages, and the bits of those that each suggestion is typed in."""
+    """Return the commonest languages, and each suggestion's bit mask of those it is typed in."""
     searches: Counter[str] = Counter()
     for entry in localized:
         searches.update(entry.languages)

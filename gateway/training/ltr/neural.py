@@ -113,9 +113,8 @@ def _pairwise_batches(
         margins = np.maximum(data.gains[better] - data.gains[other], 0)
 
         def loss_gradient(scores: Floats) -> Floats:
-            pull = (
-                margins / (margins.sum() or 1) * sigmoid(scores[BATCH_SIZE:] - scores[:BATCH_SIZE])
-            )
+            wrong_order = sigmoid(scores[BATCH_SIZE:] - scores[:BATCH_SIZE])
+            pull = margins / (margins.sum() or 1) * wrong_order
             return np.concatenate([-pull, pull])
 
         return np.concatenate([better, other]), loss_gradient

@@ -55,11 +55,8 @@ class Trainer:
     def __post_init__(self) -> None:
         if self.embedder is None:
             return
-        embedders = {
-            name: settings
-            for name, settings in self.tenant.config.settings.providers.items()
-            if settings.embeds and settings.enabled
-        }
+        providers = self.tenant.config.settings.providers
+        embedders = {name: one for name, one in providers.items() if one.embeds and one.enabled}
         if self.embedder not in embedders:
             raise UsageError(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
         self._embeddings = Embeddings(self.embedder, embedders[self.embedder].models()[0], [])
@@ -103,10 +100,8 @@ class Trainer:
     ) -> Dataset | None:
         if not sample:
             return None
-        commonest = Counter(tuple(self._scoring_models(one).items()) for one in sample).most_common(
-            1
-        )
-        self._scorers = dict(commonest[0][0])
+        scorers = Counter(tuple(self._scoring_models(one).items()) for one in sample)
+        self._scorers = dict(scorers.most_common(1)[0][0])
         all_inputs = [one.inputs for one in sample if self._scoring_models(one) == self._scorers]
         fields: list[str] = []
         if self._embeddings:
@@ -182,9 +177,8 @@ class Trainer:
     async def _embed(self, embeddings: Embeddings, texts: list[str]) -> Matrix:
         """Embed the texts, and record in `embeddings` which of the provider's models did."""
         provider, sample = embeddings.provider, sample_text("", texts, None)
-        async with self._running(
-            [Score.model_construct(type="score", providers=(provider,))]
-        ) as tenant:
+        stage = Score.model_construct(type="score", providers=(provider,))
+        async with self._running([stage]) as tenant:
             managed = tenant.services.providers[provider]
             if managed.start_failure:
                 raise UsageError(f'provider "{provider}" could not start: {managed.start_failure}')
