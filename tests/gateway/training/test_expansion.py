@@ -183,7 +183,7 @@ def test_too_little_to_learn_from(events, cause):
 
 
 def test_cells_find_nearly_what_comparing_everything_finds(monkeypatch):
-    monkeypatch.setattr(neighbours, "CELL", 100)
+    monkeypatch.setattr(neighbours, "CELL_SIZE", 100)
     chance = np.random.default_rng(0)
     vectors = unit(chance.normal(size=(200, 64)).repeat(10, 0) + chance.normal(0, 0.4, (2000, 64)))
     places, _ = neighbours.nearest(vectors, vectors, 5)
