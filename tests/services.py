@@ -69,7 +69,6 @@ class Server:
 
     def pause(self):
         """Connections stay open, and nothing is answered."""
-        self.process.send_signal(signal.SIGSTOP)  # First, so that it forks no unlisted child.
         self._paused = self.process_ids()
         self._signal_paused(signal.SIGSTOP)
 

@@ -1,6 +1,7 @@
 """Writes the request log, and the results of shadow runs. `log_reader` reads them."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from gateway.storage.batch_writer import BatchWriter
 from gateway.storage.clock import DAY_S
 from gateway.storage.database import Database
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.log_entries import LogEntry, pack, to_row
 from gateway.storage.periodic import PeriodicTask
 from gateway.storage.pseudonyms import Pseudonyms
@@ -35,6 +37,9 @@ class RequestLog(BatchWriter[bytes]):
         """Entries that were kept without their capture, because the queue was half full."""
 
     async def start(self) -> None:
+        if self._database.available:
+            with suppress(StorageUnavailable):
+                await self.flush()  # Loads the pseudonyms' key before any traffic.
         await super().start()
         self._purger.start()
         self._purger.wake()

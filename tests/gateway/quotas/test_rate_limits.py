@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 from structlog.testing import capture_logs
 
-from gateway.quotas import rate_windows
+from gateway.quotas import rate_limits
 from gateway.quotas.rate_limits import RateLimits
 from gateway.storage.errors import StorageMisconfigured
 from gateway.storage.redis_link import RedisLink
@@ -48,9 +48,9 @@ async def test_workers_divide_the_rate():
 
 
 async def test_memory_forgets_what_has_left_the_window(monkeypatch):
-    monkeypatch.setattr(rate_windows, "SWEEP_INTERVAL_S", 0)
-    windows, start = rate_windows.MemoryWindows(1), time.time()
-    monkeypatch.setattr(rate_windows, "time", clock := SimpleNamespace())
+    monkeypatch.setattr(rate_limits, "SWEEP_INTERVAL_S", 0)
+    windows, start = rate_limits.MemoryWindows(1), time.time()
+    monkeypatch.setattr(rate_limits, "time", clock := SimpleNamespace())
     for second in range(200):
         clock.time = clock.monotonic = lambda now=start + second: now
         monkeypatch.setattr(time, "time", clock.time)
