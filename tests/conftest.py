@@ -1,6 +1,4 @@
 import os
-from contextlib import AsyncExitStack
-from itertools import count
 
 import pytest
 import structlog
@@ -12,18 +10,6 @@ pytest_plugins = ["tests.services"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture
-async def open_shop(tmp_path):
-    """`await open_shop(policy, providers)` gives a `Shop` that is closed after the test."""
-    from tests.shop import opened  # Only the tests that use it import the gateway.
-
-    numbers = count()
-    async with AsyncExitStack() as stack:
-        yield lambda *args, **tenants: stack.enter_async_context(
-            opened(tmp_path / f"shop-{next(numbers)}", *args, **tenants)
-        )
 
 
 @pytest.fixture

@@ -101,3 +101,11 @@ async def test_a_cached_score_does_not_pass_items_that_the_deadline_left_unscore
     answer = await shop.rank("red backpack", [*titles, "Garden hose"], deadline_ms=400)
     assert answer["meta"]["degraded"]
     assert ids(answer)[-2:] == [899, 900]
+
+
+async def test_a_match_keeps_its_relevance_through_a_stage_that_looks_for_none(open_shop):
+    first = {"type": "score", "providers": ["lexical"]}
+    shop = await open_shop(policy(first, first | {"name": "again", "identifier_fields": []}))
+    sent = [{"id": "a", "title": "x200 case"}, {"id": "b", "title": "camera", "sku": "X200"}]
+    best = (await shop.rank("x200", sent))["results"][0]
+    assert (best["id"], best["relevance"], best["score"]) == ("b", 1, 1)
