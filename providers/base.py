@@ -173,11 +173,19 @@ class Provider(ABC):
         raise NotImplementedError
 
 
-def join_fields(document: Document, max_chars: int, separator: str = "\n") -> str:
-    """Write a document as `name: text` for each field, or as plain text if it has only one."""
-    if len(document) == 1:
-        return document[0][1].lstrip()[:max_chars]
-    return separator.join([f"{name}: {text[:max_chars]}" for name, text in document])
+def as_texts(
+    documents: Iterable[Document],
+    max_chars: int,
+    joiner: str = "\n",
+    quote: Callable[[str], str] = str,
+) -> list[str]:
+    """Write each document as `name: text` for each field, or as plain text if it has only one."""
+    return [
+        document[0][1].lstrip()[:max_chars]
+        if len(document) == 1
+        else joiner.join([f"{name}: {quote(text[:max_chars])}" for name, text in document])
+        for document in documents
+    ]
 
 
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from providers.base import Document, Job, Scores, join_fields
+from providers.base import Document, Job, Scores, as_texts
 from providers.text.tokens import estimate_tokens, overflow_length, overlong
 from providers.text.words import words
 
@@ -138,7 +138,7 @@ async def with_windows(
         if time.monotonic() >= job.deadline:
             break
         batch = job.documents[first : first + MEASURED_AT_ONCE]
-        heads = [join_fields(document, max_chars) for document in batch]
+        heads = as_texts(batch, max_chars)
         for at in overlong(heads, room):
             if time.monotonic() < job.deadline:
                 density = len(heads[at]) / estimate_tokens(heads[at])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import msgspec
 
-from providers.base import Document, Job, RankWarning, Scores, join_fields
+from providers.base import Document, Job, RankWarning, Scores, as_texts
 from providers.billing.pricing import Usage
 from providers.errors import InvalidProviderResponse
 from providers.http import replies
@@ -61,7 +61,8 @@ class Reranker(HttpProvider[S]):
     """The most bytes in one call, counting the query once for each document."""
     chunks_documents: bool = False
     """Whether the vendor splits a document that is too long, and scores it by its best chunk."""
-    render = staticmethod(join_fields)
+    gives_probabilities: bool = False
+    """Whether its scores must lie on 0 to 1, so that any other makes the reply invalid."""
     reply_shape: type[replies.Results] = replies.Results
 
     @abstractmethod
@@ -76,6 +77,9 @@ class Reranker(HttpProvider[S]):
         """Put the vendor's scores on 0 to 1, each without regard to the others."""
         return replies.soft_clamp(scores)
 
+    def render(self, job: Job, max_chars: int) -> list[str]:
+        return as_texts(job.documents, max_chars)
+
     def document_tokens(self, job: Job, room: int) -> int:
         """How long a document may be, given the room that the query leaves in the window."""
         return min(job.max_tokens_per_doc or room, room)
@@ -89,8 +93,10 @@ class Reranker(HttpProvider[S]):
     def to_scores(self, reply: "Reply", call: Call) -> Scores:
         """Validate a reply, and put its scores in input order."""
         results, usage = self.read(reply, call)
-        values = self.relevance(replies.in_input_order(results, len(call.texts), usage))
-        if min(values) < 0 or max(values) > 1:
+        values = replies.in_input_order(results, len(call.texts), usage)
+        if not self.gives_probabilities:
+            values = self.relevance(values)
+        elif min(values) < 0 or max(values) > 1:
             raise InvalidProviderResponse("a score lies outside 0 to 1", billed=True, usage=usage)
         return Scores([*values], usage, call.truncated, call.warnings)
 
@@ -102,7 +108,7 @@ class Reranker(HttpProvider[S]):
         room = self.room_beside(query)
         limit = self.document_tokens(job, room)
         max_chars = tokens.overflow_length(limit)
-        fitted = tokens.fit([self.render(one, max_chars) for one in job.documents], limit)
+        fitted = tokens.fit(self.render(job, max_chars), limit)
         warnings = () if query is job.query else (QUERY_TRUNCATED,)
         chunk_tokens = room if self.chunks_documents else None
         call = job.prepared[self] = Call(query, *fitted, warnings, limit, chunk_tokens)

@@ -97,10 +97,8 @@ class Lexical(Provider):
     ) -> _TermCounts:
         counts: dict[str, float] = {}
         length = 0.0
-        characters_left, words_left = (
-            MAX_DOCUMENT_CHARACTERS,
-            max_words or MAX_DOCUMENT_CHARACTERS * 2,
-        )
+        characters_left = MAX_DOCUMENT_CHARACTERS
+        words_left = max_words or MAX_DOCUMENT_CHARACTERS * 2
         for name, text in document:
             found = tokens(text[:characters_left])
             kept = found[:words_left] if len(found) > words_left else found

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from prompts import answers, templates
-from providers.base import BatchResult, Job, RankWarning, Scores, join_fields
+from providers.base import BatchResult, Job, RankWarning, Scores, as_texts
 from providers.billing.pricing import Price, Usage
 from providers.errors import RequestRejected
 from providers.http.provider import HttpProvider
@@ -178,9 +178,7 @@ class Llm(HttpProvider[LlmSettings]):
                 raise ValueError("it leaves the documents no room; raise context_tokens")
             limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)
             max_chars = tokens.overflow_length(limit)
-            fitted = tokens.fit(
-                [join_fields(one, max_chars, " | ") for one in job.documents], limit
-            )
+            fitted = tokens.fit(as_texts(job.documents, max_chars, " | "), limit)
             text = templates.render(job.prompt, query, context, fitted.texts)
         except ValueError as error:
             raise RequestRejected(f"the prompt cannot be written: {error}") from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from providers.base import Document, Job, Scores, join_fields
+from providers.base import Job, Scores, as_texts
 from providers.billing.pricing import Price, Usage
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.http import replies
@@ -75,7 +75,7 @@ class _CohereReply(replies.Results):
 class Cohere(Reranker[CohereSettings]):
     path = "/v2/rerank"
     max_documents = MAX_DOCUMENTS
-    chunks_documents = True
+    chunks_documents = gives_probabilities = True
     error_rules = (
         ErrorRule((498,), RequestRejected, "the text holds a token that Cohere forbids"),
         ErrorRule((499,), ProviderUnavailable, "Cohere cancelled the call"),
@@ -120,14 +120,8 @@ class Cohere(Reranker[CohereSettings]):
         tokens = token_usage(call, answer.usage, "billed_units", "input_tokens").input_tokens
         return answer.results, Usage(searches, tokens)
 
-    def relevance(self, scores: list[float]) -> list[float]:
-        return scores
-
-    @staticmethod
-    def render(document: Document, max_chars: int, separator: str = "\n") -> str:
-        if len(document) == 1:
-            return join_fields(document, max_chars)
-        return separator.join([f"{name}: {_yaml(text[:max_chars])}" for name, text in document])
+    def render(self, job: Job, max_chars: int) -> list[str]:
+        return as_texts(job.documents, max_chars, quote=_yaml)
 
     def document_tokens(self, job: Job, room: int) -> int:
         longest = room * (MAX_CHUNKS_PER_CALL // DOCUMENTS_PER_SEARCH)

@@ -43,7 +43,7 @@ class _Result(IndexedScore):
 
 
 class Tei(Reranker[TeiSettings]):
-    takes_windows = True
+    takes_windows = gives_probabilities = True
     max_call_bytes = 1_000_000  # Half of the server's default limit, as JSON escapes add to it.
     error_rules = (
         ErrorRule(
@@ -68,6 +68,3 @@ class Tei(Reranker[TeiSettings]):
         counted = reply.headers.get("x-compute-tokens", "")[:20]
         usage = token_usage(call, int(counted) if counted.isdecimal() else None)
         return replies.decode(reply.body, list[_Result]), usage
-
-    def relevance(self, scores: list[float]) -> list[float]:
-        return scores
