@@ -33,3 +33,10 @@ class Latency(Figures):
     def from_samples(cls, ms: ArrayLike) -> Self:
         ordered = np.sort(ms)
         return cls.from_cdf(float(ordered.mean()), np.linspace(0, 1, len(ordered)), ordered)
+
+    @classmethod
+    def by_nearest_rank(cls, ms: ArrayLike) -> Self:
+        """Do not interpolate. Running experiments keep their figures from release to release."""
+        ordered = np.sort(ms).tolist()
+        p50, p95, p99 = (ordered[int(share * len(ordered))] for share in (0.5, 0.95, 0.99))
+        return cls(mean=round(sum(ordered) / len(ordered), 2), p50=p50, p95=p95, p99=p99)

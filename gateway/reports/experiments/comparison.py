@@ -48,11 +48,11 @@ class PipelineTotals:
         return PipelineFigures(
             pipeline=pipeline,
             samples=samples,
-            latency_ms=Latency.from_samples(latencies) if samples else None,
+            latency_ms=Latency.by_nearest_rank(latencies) if samples else None,
             failure_rate=self._failures / samples if samples else None,
             cost_per_1k_usd=_per_thousand(costs),
             cache_hit_rate=self._hits / documents if documents else None,
-            uncached_latency_ms=Latency.from_samples(latencies[uncached])
+            uncached_latency_ms=Latency.by_nearest_rank(latencies[uncached])
             if uncached.any()
             else None,
             uncached_cost_per_1k_usd=_per_thousand(costs[uncached]),
