@@ -2,7 +2,7 @@
 
 import random
 import time
-from functools import partial
+from collections.abc import Awaitable
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
@@ -21,30 +21,30 @@ class Retried:
         self._retries = retries
         self._latency = latency
 
-    async def score(self, job: Job, call: CallState) -> Scores:
-        # The first try is made without tenacity, whose set-up takes 8% of a call's processor time.
+    def score(self, job: Job, call: CallState) -> Awaitable[Scores]:
+        if self._is_too_slow(call, pause_s=BACKOFF_S / 2):
+            return self._inner.score(job, call)
+        return self._retry(job, call)
+
+    async def _retry(self, job: Job, call: CallState) -> Scores:
+        def stop(state: RetryCallState) -> bool:
+            used_up = state.attempt_number > self._retries
+            return used_up or self._is_too_slow(call, state.upcoming_sleep)
+
+        retrying = AsyncRetrying(retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True)
         try:
-            return await self._inner.score(job, call)
-        except ProviderError as first_failure:
-            stop = partial(self._should_stop, call)
-            retrying = AsyncRetrying(retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True)
-            try:
-                async for attempt in retrying:
-                    with attempt:
-                        if attempt.retry_state.attempt_number == 1:
-                            raise first_failure
-                        return await self._inner.score(job, call)
-            finally:
-                # Breaks tenacity's reference cycles. Collecting them would pause a busy worker.
-                vars(retrying).clear()
+            async for attempt in retrying:
+                with attempt:
+                    return await self._inner.score(job, call)
+        finally:
+            # Breaks tenacity's reference cycles. Collecting them would pause a busy worker.
+            vars(retrying).clear()
         raise AssertionError("tenacity raises the last failure")
 
-    def _should_stop(self, call: CallState, state: RetryCallState) -> bool:
-        """Whether the retries are used up, or one would be too late or slower than the fallback."""
-        if state.attempt_number > self._retries:
-            return True
+    def _is_too_slow(self, call: CallState, pause_s: float) -> bool:
+        """Whether a retry after this pause would be too late, or slower than the fallback."""
         usual_s = self._latency.seconds
-        needed_s = state.upcoming_sleep + (usual_s or 0)
+        needed_s = pause_s + (usual_s or 0)
         if call.fallback_s is not None and (usual_s is None or call.fallback_s <= needed_s):
             return True
         return time.monotonic() + needed_s >= call.deadline
