@@ -25,7 +25,7 @@ from gateway.storage.log_entries import pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.tables import feedback, requests
 from gateway.tenants.config.loading import load_config
-from policies.ltr.features import Extractor
+from policies.ltr.features import FeatureExtractor
 from policies.ltr.inputs import feature_inputs
 from policies.ranker import RankCall, run_pipeline
 from policies.request.rank_request import RankRequest
@@ -127,7 +127,7 @@ async def time_stage(folder):
     """In processor time, which other programs on the machine do not add to."""
     async with shop(folder / "trial", *_with_model_in(folder, [SCORE, LTR])) as (_, tenant):
         stage = tenant.policy.pipelines["default"].stages[-1]
-        matching = Extractor([one for one in stage.model.features if one.kind == "text"])
+        matching = FeatureExtractor([one for one in stage.model.features if one.kind == "text"])
         print(f"{len(stage.model.features)} features")
         for size in (10, 100, 1000):
             chance, whole, text, capture = random.Random(2), [], [], []

@@ -145,7 +145,7 @@ async def run_pipeline(call: RankCall, pipeline: str, state: RunState | None = N
 
 
 def new_context(call: RankCall, pipeline: str, state: RunState) -> RunContext:
-    """Also starts `state`, with the deadline and the warnings about the request itself."""
+    """Build a run's context, and put the deadline and the request's own warnings in `state`."""
     tenant, request, options = call.tenant, call.request, call.options
     policy = tenant.policy
     if policy.id_field:

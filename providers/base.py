@@ -47,6 +47,8 @@ class Scores:
 
 @dataclass(slots=True)
 class Job:
+    """A query and the documents for one provider to score, with the deadline."""
+
     query: str
     documents: Sequence[Document]
     """At least one, and none of them empty."""
@@ -189,8 +191,10 @@ def as_texts(
 
 
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:
-    """Build `Scores` from (score, truncated) pairs up to the first gap, so that no scored document
-    lies below an unscored one."""
+    """Build `Scores` from (score, truncated) pairs, up to the first gap.
+
+    So no scored document lies below an unscored one.
+    """
     values: list[float | None] = []
     truncated = []
     for position, result in enumerate(results):

@@ -1,4 +1,8 @@
-"""Every type of provider. Parsing and the JSON Schema both follow from this one union."""
+"""Every type of provider. Parsing and the JSON Schema both follow from this one union.
+
+To add one, subclass `ProviderSettings`, whose `build` returns a `Provider`, and list it here.
+vendors/voyage.py is a short example of a rerank API, and lexical/provider.py of any other kind.
+"""
 
 from typing import Annotated
 

@@ -13,7 +13,7 @@ INPUT_ORDER = "input order"
 
 
 async def run_playground(tenant: Tenant, sent: dict[str, Any]) -> RankResponse:
-    """With no `pipeline`, the candidates come back as they were sent, untouched by rules."""
+    """Rank for the console. With no `pipeline`, the candidates come back as sent, without rules."""
     request = read_request(sent | {"explain": True}, tenant.policy.id_field)
     if request.pipeline is None:
         bare = {"pipelines": {INPUT_ORDER: Pipeline()}, "rules": ()}

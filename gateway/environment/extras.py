@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 
 class MissingExtra(RuntimeError):
-    """Its message names the command that installs what is missing."""
+    """An optional dependency is not installed. The message names the command that installs it."""
 
 
 def require(module: str, *, extra: str, purpose: str) -> None:

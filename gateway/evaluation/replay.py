@@ -9,7 +9,7 @@ from gateway.experiments.exposure import TOP_DEPTH, RunCost
 from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
 from gateway.reports.experiments.report import Agreement, PipelineFigures, ReportWarning
 from gateway.reports.models import Figures
-from gateway.storage.captures import Volume, read_capture
+from gateway.storage.captures import TrafficVolume, read_capture
 from gateway.storage.clock import DAY_S
 from gateway.storage.log_reader import LoggedRequest
 from policies.errors import BadRequest
@@ -99,7 +99,7 @@ class Replay:
         self._risers.update(item for item in now if now[item] < was.get(item, TOP_DEPTH))
         self._fallers.update(item for item in was if was[item] < now.get(item, TOP_DEPTH))
 
-    def report(self, traffic: Volume) -> ReplayReport:
+    def report(self, traffic: TrafficVolume) -> ReplayReport:
         before = self._before.figures(", ".join(sorted(self._pipelines[0])))
         after = self._after.figures(", ".join(sorted(self._pipelines[1])))
         return ReplayReport(
@@ -143,7 +143,9 @@ def _movers(counts: Counter[str]) -> list[Mover]:
     return [Mover(id=item, pages=pages) for item, pages in counts.most_common(MAX_MOVERS)]
 
 
-def _projection(before: PipelineFigures, after: PipelineFigures, traffic: Volume) -> Projection:
+def _projection(
+    before: PipelineFigures, after: PipelineFigures, traffic: TrafficVolume
+) -> Projection:
     days = ((traffic.last or 0) - (traffic.first or 0)) / DAY_S
     monthly = 30 * traffic.requests / days if days >= 1 else None
 

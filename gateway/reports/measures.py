@@ -9,7 +9,7 @@ SEGMENTS = ("head", "middle", "tail")
 
 
 class Measures(NamedTuple):
-    """Each at the same depth."""
+    """A ranking's quality measures, all at the same depth."""
 
     ndcg: float
     precision: float

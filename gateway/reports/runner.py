@@ -9,7 +9,7 @@ from gateway.reports.experiments.analysis import experiment_report
 from gateway.reports.experiments.report import ExperimentReport
 from gateway.reports.subprocess import ReportProcesses
 from gateway.storage.database import Database, SqlTask
-from gateway.storage.experiment_reader import Key, has_more_than
+from gateway.storage.experiment_reader import ExperimentKey, has_more_than
 from gateway.storage.request_log import RequestLog
 from policies.ranker import Tenant
 
@@ -31,7 +31,7 @@ class ReportRunner:
         self._request_log = request_log
         self._experiments = experiments
 
-    async def run(self, report: SqlTask[T], experiment: Key | None = None) -> T:
+    async def run(self, report: SqlTask[T], experiment: ExperimentKey | None = None) -> T:
         """Run a report in a thread, or in a subprocess if it has many requests to read.
 
         Pass `experiment` if it reads only that experiment's requests.

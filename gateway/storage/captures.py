@@ -14,7 +14,7 @@ from policies.request.rank_request import RankRequest
 from policies.run.context import RunOptions
 
 
-class Volume(NamedTuple):
+class TrafficVolume(NamedTuple):
     requests: int
     first: float | None
     last: float | None
@@ -33,11 +33,11 @@ def latest_captures(
     return list(found)[-limit:]
 
 
-def volume(connection: Connection, tenant: str, since: float) -> Volume:
+def volume(connection: Connection, tenant: str, since: float) -> TrafficVolume:
     """Count the logged requests, captured or not, and find the times of the first and last."""
     figures = select(func.count(), func.min(requests.c.time), func.max(requests.c.time))
     logged = figures.where(requests.c.tenant == tenant, requests.c.time >= since)
-    return Volume(*connection.execute(logged).one())
+    return TrafficVolume(*connection.execute(logged).one())
 
 
 def read_capture(capture: bytes | None) -> tuple[RankRequest, RunOptions]:

@@ -11,17 +11,17 @@ from gateway.storage.tables import feedback, requests, shadows
 
 STREAMED_ROWS = 2000
 
-Key = tuple[str, str, str]
+ExperimentKey = tuple[str, str, str]
 """The tenant, the experiment's name and its version."""
 
 
-def has_more_than(connection: Connection, count: int, key: Key | None) -> bool:
+def has_more_than(connection: Connection, count: int, key: ExperimentKey | None) -> bool:
     """Whether the experiment, or with no key the whole log, has more than `count` requests."""
     counted = select(requests.c.seq).where(*_enrolled(key) if key else ())
     return connection.scalar(counted.offset(count).limit(1)) is not None
 
 
-def with_feedback(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
+def with_feedback(connection: Connection, key: ExperimentKey) -> Iterable[Sequence[Any]]:
     """Read a row for each event. A request with none gets one row, without `item_id` or `ids`."""
     wanted = select(
         requests.c.seq,
@@ -38,7 +38,7 @@ def with_feedback(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
     return _stream(connection, wanted, key)
 
 
-def with_shadows(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
+def with_shadows(connection: Connection, key: ExperimentKey) -> Iterable[Sequence[Any]]:
     its_shadow = and_(
         shadows.c.request_id == requests.c.request_id, shadows.c.tenant == requests.c.tenant
     )
@@ -52,13 +52,13 @@ def with_shadows(connection: Connection, key: Key) -> Iterable[Sequence[Any]]:
     return _stream(connection, wanted, key)
 
 
-def _enrolled(key: Key) -> list[ColumnElement[bool]]:
+def _enrolled(key: ExperimentKey) -> list[ColumnElement[bool]]:
     columns = requests.c.tenant, requests.c.experiment, requests.c.experiment_version
     return [column == value for column, value in zip(columns, key, strict=True)]
 
 
 def _stream(
-    connection: Connection, wanted: Select[*tuple[Any, ...]], key: Key
+    connection: Connection, wanted: Select[*tuple[Any, ...]], key: ExperimentKey
 ) -> Iterable[Sequence[Any]]:
     # `+ 0` keeps the query planner from choosing the index on expiry.
     kept = wanted.where(*_enrolled(key), requests.c.expires + 0 > time.time())

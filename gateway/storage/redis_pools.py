@@ -20,7 +20,7 @@ class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ig
 
 
 def pool_for(url: str, connections: int) -> BlockingConnectionPool:
-    """Raises `ValueError` or `TypeError` if the URL is wrong. Nothing is connected yet."""
+    """Build a pool, without connecting. Raises `ValueError` or `TypeError` if the URL is wrong."""
     url = re.sub(r"^valkey", "redis", url.strip())
     pool: BlockingConnectionPool
     if found := _SENTINEL_URL.fullmatch(url):

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from gateway.tenants.config.settings import Keys, secret
+from gateway.tenants.config.settings import KeyVariables, secret
 from policies.ranker import Tenant
 
 
@@ -13,7 +13,7 @@ class TenantDirectory:
     def __init__(self, tenants: Iterable[Tenant], admin_key_env: str | None) -> None:
         self.by_name = {tenant.name: tenant for tenant in tenants}
         """Replaced at each change, so that it is safe to iterate across an `await`."""
-        self.keys_env: dict[str, Keys] = {}
+        self.keys_env: dict[str, KeyVariables] = {}
         """By tenant. They can be newer than its policy, since a change of keys does not wait."""
         self.keyless: Tenant | None = None
         """The tenant that needs no key, if there is one."""
@@ -37,7 +37,7 @@ class TenantDirectory:
         key = secret(variable)
         self._admin = _digest(key) if key else None
 
-    def put(self, tenant: Tenant, keys_env: Keys) -> None:
+    def put(self, tenant: Tenant, keys_env: KeyVariables) -> None:
         self.by_name = self.by_name | {tenant.name: tenant}
         self._set_keys(tenant.name, keys_env)
 
@@ -47,7 +47,7 @@ class TenantDirectory:
         self._set_keys(name, ())
         del self.keys_env[name]
 
-    def _set_keys(self, name: str, keys_env: Keys) -> None:
+    def _set_keys(self, name: str, keys_env: KeyVariables) -> None:
         for digest in map(_digest, keys_in(self.keys_env.get(name, ()))):
             if self._owners.get(digest) == name:  # Otherwise it has passed to another tenant.
                 del self._owners[digest]
@@ -57,7 +57,7 @@ class TenantDirectory:
         self.keyless = only if only and not self.keys_env[only.name] else None
 
 
-def keys_in(variables: Keys) -> dict[str, str]:
+def keys_in(variables: KeyVariables) -> dict[str, str]:
     """The keys that are set, each with its variable."""
     return {key: variable for variable in variables if (key := secret(variable))}
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
-from gateway.tenants.config.settings import Keys
+from gateway.tenants.config.settings import KeyVariables
 from gateway.tenants.directory import TenantDirectory, keys_in
 
 
 def refused_keys(
-    wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
+    wanted: Mapping[str, KeyVariables], leaving: set[str], tenants: TenantDirectory
 ) -> dict[str, str]:
     """The tenants whose new keys are refused, each with the reason.
 
@@ -25,14 +25,14 @@ def refused_keys(
     return refused
 
 
-def keys_left(held: Keys, wanted: Keys) -> Keys:
-    """For a tenant whose new keys are refused: removals still apply, unless none would be left."""
+def keys_left(held: KeyVariables, wanted: KeyVariables) -> KeyVariables:
+    """The keys kept when new ones are refused. Removals still apply, unless none would be left."""
     left = tuple(variable for variable in held if variable in wanted)
     return left if keys_in(left) else held
 
 
 def _lack_of_keys(
-    name: str, wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
+    name: str, wanted: Mapping[str, KeyVariables], leaving: set[str], tenants: TenantDirectory
 ) -> str | None:
     keys, keyless = wanted[name], tenants.keyless
     if keys and not keys_in(keys):
@@ -54,7 +54,7 @@ def _lack_of_keys(
 
 
 def _shared(
-    wanted: Mapping[str, Keys], leaving: set[str], tenants: TenantDirectory
+    wanted: Mapping[str, KeyVariables], leaving: set[str], tenants: TenantDirectory
 ) -> dict[str, str]:
     refused, claimed = {}, dict[str, str]()
     for name, variables in wanted.items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gateway.tenants.config.loading import Config
-from gateway.tenants.config.settings import Keys
+from gateway.tenants.config.settings import KeyVariables
 from gateway.tenants.directory import TenantDirectory
 from policies.policy import Policy
 from policies.ranker import Tenant
@@ -75,7 +75,7 @@ class TenantRegistry:
     def build(self, name: str, policy: Policy) -> Tenant:
         return Tenant(name, policy, self._make_services(name, policy, self.providers_for(policy)))
 
-    def put(self, tenant: Tenant, keys_env: Keys) -> None:
+    def put(self, tenant: Tenant, keys_env: KeyVariables) -> None:
         self._release(tenant.name)
         self._hold(tenant)
         self.tenants.put(tenant, keys_env)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import structlog
 
-from gateway.tenants.config.checks import KEYS, shared_key
+from gateway.tenants.config.checks import KEYS_PLACE, shared_key
 from gateway.tenants.config.loading import Owner, no_tenants
-from gateway.tenants.config.settings import GatewaySettings, Keys, secret
+from gateway.tenants.config.settings import GatewaySettings, KeyVariables, secret
 from gateway.tenants.config.watch import ConfigWatcher, Edit
 from gateway.tenants.keys import keys_left, refused_keys
 from gateway.tenants.registry import TenantRegistry, lacks_a_provider
@@ -113,7 +113,7 @@ class Reloader:
             return False
         return True
 
-    def _keys_wanted(self, name: str, edit: Edit) -> Keys:
+    def _keys_wanted(self, name: str, edit: Edit) -> KeyVariables:
         held = self._tenants.keys_env.get(name)
         if held is not None and (
             (edit.parsed.mistakes and not edit.keys_env)
@@ -125,11 +125,13 @@ class Reloader:
     def _may_join(self, name: str) -> bool:
         return name not in self._tenants.by_name and not self._watcher.edits[name].parsed.mistakes
 
-    def _apply_policy(self, name: str, edit: Edit, keys: Keys, keys_refused: str | None) -> None:
+    def _apply_policy(
+        self, name: str, edit: Edit, keys: KeyVariables, keys_refused: str | None
+    ) -> None:
         old, policy = self._tenants.by_name.get(name), edit.parsed.policy
         mistakes = list(edit.parsed.mistakes)
         if keys_refused:
-            mistakes.append(edit.parsed.locate(KEYS, keys_refused))
+            mistakes.append(edit.parsed.locate(KEYS_PLACE, keys_refused))
             keys = keys_left(self._tenants.keys_env.get(name, ()), keys)
         is_whole = not (edit.may_be_truncated or edit.keys_may_be_truncated)
         wait_s = SETTLE_S if policy and not is_whole else 0 if old else QUIET_S
@@ -154,7 +156,7 @@ class Reloader:
             self._registry.put(old, keys)
             self._watcher.news.set()  # Another tenant may be waiting for a key that this gave up.
 
-    def _accept(self, name: str, edit: Edit, policy: Policy, keys: Keys) -> None:
+    def _accept(self, name: str, edit: Edit, policy: Policy, keys: KeyVariables) -> None:
         old = self._config.policies.get(name)
         self._registry.put(self._registry.build(name, policy), keys)
         self._config.policies[name] = policy

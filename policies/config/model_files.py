@@ -20,7 +20,7 @@ AS_DIGEST = PlainSerializer(lambda model: model and model.digest)
 """Serialises a model as its digest, so that a policy's version changes with the file."""
 
 
-class Versioned(msgspec.Struct):
+class FormatHeader(msgspec.Struct):
     format: int
 
 
@@ -50,12 +50,12 @@ def read_model(
     saved: bytes,
     kind: ModelKind,
     known_format: int,
-    decode: Callable[..., Versioned],
+    decode: Callable[..., FormatHeader],
     parse: Callable[[bytes], T],
 ) -> T:
     """Check the format version of a model file, and parse it. Raises `ValueError`."""
     try:
-        version = decode(saved, type=Versioned).format
+        version = decode(saved, type=FormatHeader).format
         if version == known_format:
             return parse(saved)
     except (ValueError, RecursionError) as error:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from policies.config.model_files import Versioned, read_model
+from policies.config.model_files import FormatHeader, read_model
 from policies.expansion.query_map import QueryMap
 from policies.expansion.spelling import (
     MAX_QUERY_LENGTH,
@@ -44,7 +44,7 @@ class Expansion(msgspec.Struct):
     score: float
 
 
-class Contents(msgspec.Struct):
+class ExpansionFile(msgspec.Struct):
     sort_words: bool
     index: Index
     """From `lookup_keys` a query to its row."""
@@ -63,12 +63,12 @@ class Contents(msgspec.Struct):
         return msgspec.msgpack.encode(_File(FORMAT, xxh3_64_intdigest(packed), memoryview(packed)))
 
 
-class _File(Versioned):
+class _File(FormatHeader):
     checksum: int
     contents: memoryview
 
 
-class Found(NamedTuple):
+class QueryExpansions(NamedTuple):
     spelling: str
     """The query, normalised, with any typos corrected."""
     frequency: int
@@ -90,11 +90,11 @@ class ExpansionModel:
         """The query's expansions, best first."""
         return self.find(query, locale).expansions
 
-    def find(self, query: str, locale: str | None = None) -> Found:
+    def find(self, query: str, locale: str | None = None) -> QueryExpansions:
         """What is known of the query, or else of its nearest known spelling."""
         query, locale = stored_form(query), normalised_locale(locale)
         if len(query) > MAX_QUERY_LENGTH:
-            return Found(query, 0, [])
+            return QueryExpansions(query, 0, [])
         for form in dict.fromkeys([query, normalised(query)]):
             if found := self._known(form, locale):
                 return found
@@ -103,9 +103,9 @@ class ExpansionModel:
             for spelling in islice(spellings, MAX_SPELLINGS_TRIED):
                 if found := self._known(" ".join(spelling), locale):
                     return found
-        return Found(query, 0, [])
+        return QueryExpansions(query, 0, [])
 
-    def _known(self, query: str, locale: str) -> Found | None:
+    def _known(self, query: str, locale: str) -> QueryExpansions | None:
         contents = self._contents
         keys = lookup_keys(sorted_words(query) if contents.sort_words else query, locale)
         if (at := next(contents.index.find(keys), None)) is None:
@@ -120,11 +120,11 @@ class ExpansionModel:
             if percent
             for weight in [1 if languages & own else OTHER_LANGUAGE_WEIGHT]
         ]
-        return Found(query, frequency, sorted(expansions, key=lambda one: -one.score))
+        return QueryExpansions(query, frequency, sorted(expansions, key=lambda one: -one.score))
 
 
-def _decode(saved: bytes) -> Contents:
+def _decode(saved: bytes) -> ExpansionFile:
     file = msgspec.msgpack.decode(saved, type=_File)
     if xxh3_64_intdigest(file.contents) != file.checksum:
         raise ValueError("its checksum is wrong")
-    return msgspec.msgpack.decode(file.contents, type=Contents)
+    return msgspec.msgpack.decode(file.contents, type=ExpansionFile)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 MAX_QUERIES = 500
 MAX_CLUSTERS_LISTED = 10
-MAX_QUERIES_LISTED = 5
+MAX_LISTED_PER_CLUSTER = 5
 
 
 class MappedQuery(Struct):
@@ -42,5 +42,5 @@ def describe_clusters(query_map: QueryMap) -> list[str]:
     for number, cluster in enumerate(query_map.clusters):
         if cluster.size > 1:
             members = [repr(one.query[:40]) for one in query_map.queries if one.cluster == number]
-            lines.append(f"{cluster.frequency:>11,}  {', '.join(members[:MAX_QUERIES_LISTED])}")
+            lines.append(f"{cluster.frequency:>11,}  {', '.join(members[:MAX_LISTED_PER_CLUSTER])}")
     return ["Query clusters, by searches:", *lines[:MAX_CLUSTERS_LISTED]] if lines else []

@@ -73,7 +73,7 @@ def request_values(inputs: FeatureInputs) -> dict[str, Any]:
     return {"locale": search.locale, "attributes": search.attributes, "user": user}
 
 
-class Extractor:
+class FeatureExtractor:
     def __init__(self, features: Sequence[Feature], remembered_matches: int = 0) -> None:
         self._width = len(features)
         self._match = lru_cache(remembered_matches)(match) if remembered_matches else match

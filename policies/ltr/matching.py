@@ -18,7 +18,7 @@ Parts = tuple[str, ...]
 """A field's text, or each of its values if it is a list."""
 
 
-class Match(NamedTuple):
+class FieldMatch(NamedTuple):
     found: frozenset[str]
     """The query's words that the field has."""
     begun: int
@@ -40,17 +40,17 @@ def text_parts(value: object) -> Parts:
     return (as_text(value)[:MAX_TEXT_LENGTH],)
 
 
-def match(terms: tuple[str, ...], parts: Parts) -> Match:
+def match(terms: tuple[str, ...], parts: Parts) -> FieldMatch:
     own = words(" ".join(parts)[:MAX_TEXT_LENGTH])
     asked, spaced = frozenset(terms), f" {' '.join(own)} "
     found = asked.intersection(own)
     begun = sum(f" {term}" in spaced for term in asked - found if len(term) >= MIN_PREFIX_LENGTH)
     if not found:
-        return Match(found, begun, 0, 0.0, len(own))
+        return FieldMatch(found, begun, 0, 0.0, len(own))
     pairs = sum(f" {first} {second} " in spaced for first, second in pairwise(terms))
     values = filter(None, map(words, parts)) if len(parts) > 1 else [own]
     coverage = max((len(found.intersection(one)) / len(set(one)) for one in values), default=0.0)
-    return Match(found, begun + len(found), pairs, coverage, len(own))
+    return FieldMatch(found, begun + len(found), pairs, coverage, len(own))
 
 
 def rare_shares(terms: Sequence[str], found: Sequence[frozenset[str]]) -> list[float]:

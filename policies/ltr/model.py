@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from policies.config.model_files import Versioned, read_model, retrain_advice
-from policies.ltr.features import ANY_TEXT, ITEM, Extractor, Feature, feature_aspects
+from policies.config.model_files import FormatHeader, read_model, retrain_advice
+from policies.ltr.features import ANY_TEXT, ITEM, Feature, FeatureExtractor, feature_aspects
 from policies.ltr.rankers import Network, Trees
 
 FORMAT = 1
 RETRAIN = retrain_advice("ltr")
 
 
-class ModelFile(Versioned):
+class ModelFile(FormatHeader):
     about: dict[str, Any]
     """How it was trained, for people."""
     features: list[Feature]
@@ -29,7 +29,7 @@ class LtrModel:
         self.digest = hashlib.sha256(saved).hexdigest()
         stored = read_model(saved, "ltr", FORMAT, msgspec.json.decode, _decode)
         self.features, self.ranker = stored.features, stored.ranker
-        self.extractor = Extractor(self.features)
+        self.extractor = FeatureExtractor(self.features)
         self.stages = sorted({one.source for one in self.features if one.kind == "stage"})
         """The earlier stages whose scores it reads."""
         self.scorers = stored.scorers if self.stages else {}

@@ -72,7 +72,7 @@ class Trees(msgspec.Struct, tag="lambdamart", dict=True):
         return tested, single[..., None], low_leaves[..., None], leaves
 
 
-class Embeddings(msgspec.Struct):
+class EmbeddingSource(msgspec.Struct):
     provider: str
     model: str
     fields: list[str]
@@ -81,7 +81,7 @@ class Embeddings(msgspec.Struct):
 class Network(msgspec.Struct, tag="neural", dict=True):
     """One hidden layer over the features and the product of the query's and the item's vectors."""
 
-    embeddings: Embeddings
+    embeddings: EmbeddingSource
     centres: list[float]
     spreads: list[float]
     """With `centres`, these standardise each feature's `signed_log`."""

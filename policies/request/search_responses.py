@@ -23,7 +23,7 @@ MISSING_ID = RankWarning(
 
 
 class _Hit(msgspec.Struct, gc=False):
-    """As Elasticsearch and OpenSearch write it."""
+    """A search hit, as Elasticsearch and OpenSearch write it."""
 
     id: ItemId | None = msgspec.field(default=None, name="_id")
     score: float | None = msgspec.field(default=None, name="_score")

@@ -1,1 +1,1 @@
-"""Business rules, which run after whichever pipeline did."""
+"""Business rules, which apply to every pipeline. actions.py lists them."""

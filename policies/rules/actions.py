@@ -1,6 +1,7 @@
 """Every rule action, and the order in which they apply.
 
 To add one, subclass `BaseRule` in a file of its own, and list the class in both places here.
+bury.py is the shortest example. One that removes items belongs in `Filter`, which runs earlier.
 """
 
 from collections.abc import Sequence

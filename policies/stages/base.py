@@ -13,7 +13,7 @@ from policies.items.fields import present_fields
 from policies.items.ranking import Ranking
 from policies.run.click_stats import ClickScope
 from policies.run.context import RunContext
-from providers.resilience.fallback import Order
+from providers.resilience.fallback import FallbackOrder
 from providers.schema import Settings
 from providers.settings import ProviderSettings
 
@@ -66,7 +66,7 @@ class Stage(Settings, ABC):
         """Its first choice of provider, if it scores relevance."""
         return None
 
-    async def planned_jobs(self, ranking: Ranking, context: RunContext) -> Order:
+    async def planned_jobs(self, ranking: Ranking, context: RunContext) -> FallbackOrder:
         """The jobs that `run` could pay for, in fallback order. Nothing is sent."""
         return ()
 

@@ -24,7 +24,7 @@ from policies.stages.base import Stage
 from policies.stages.score_inputs import ScoringInput, build_inputs
 from prompts.templates import check_template
 from providers.base import Scores
-from providers.resilience.fallback import FallbackResult, Order
+from providers.resilience.fallback import FallbackOrder, FallbackResult
 from providers.schema import OneOrMore, Several
 
 
@@ -72,7 +72,7 @@ class Score(Stage):
     def relevance_provider(self) -> str:
         return self.providers[0]
 
-    async def planned_jobs(self, ranking: Ranking, context: RunContext) -> Order:
+    async def planned_jobs(self, ranking: Ranking, context: RunContext) -> FallbackOrder:
         return [(one.managed, one.job) for one in await self._inputs(ranking, context)]
 
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:

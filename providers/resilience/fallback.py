@@ -17,7 +17,7 @@ from providers.resilience.timing import LoopLag
 RESERVE_FACTOR = 2.0
 RESERVE_MARGIN_S = 0.02
 
-Order = Sequence[tuple[ManagedProvider, Job]]
+FallbackOrder = Sequence[tuple[ManagedProvider, Job]]
 """Providers in fallback order. Each has its own job, since it may read other fields."""
 
 
@@ -42,7 +42,7 @@ class FallbackChain:
         self._cache = cache
         self._lag = LoopLag()
 
-    async def score(self, order: Order, options: CallOptions) -> FallbackResult:
+    async def score(self, order: FallbackOrder, options: CallOptions) -> FallbackResult:
         result = FallbackResult()
         for choice, (managed, job) in enumerate(order):
             overall = Attempt(managed.name)
@@ -69,7 +69,9 @@ class FallbackChain:
         return result
 
 
-def _reserve_time_for(later: Order, job: Job, options: CallOptions) -> tuple[Job, float | None]:
+def _reserve_time_for(
+    later: FallbackOrder, job: Job, options: CallOptions
+) -> tuple[Job, float | None]:
     """The job with an earlier deadline, and how quickly the next provider should answer."""
     expected = [
         managed.expected_seconds(its_job)

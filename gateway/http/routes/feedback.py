@@ -40,13 +40,19 @@ class Erased(Struct):
     requests: int
 
 
-CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
-EVENTS = {"A click": {"events": [CLICK | {"event_id": "e-1"}]}}
+EXAMPLE_CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
+EXAMPLES = {"A click": {"events": [EXAMPLE_CLICK | {"event_id": "e-1"}]}}
 ERASURES = {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}
 
 
 def feedback_route(store: FeedbackStore, rate_limits: RateLimits) -> HTTPRouteHandler:
-    @json_post("/v1/feedback", "Report clicks, carts and purchases", Feedback, EVENTS, status=202)
+    @json_post(
+        "/v1/feedback",
+        "Report clicks, carts and purchases",
+        Feedback,
+        EXAMPLES,
+        status=202,
+    )
     async def feedback(request: AnyRequest) -> Accepted:
         """Answers once the events are stored. Those with an `event_id` are safe to send again."""
         tenant = require_tenant(request)

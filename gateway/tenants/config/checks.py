@@ -8,7 +8,7 @@ from gateway.tenants.config.settings import secret
 from policies.config.references import Place
 from policies.errors import ConfigIssue
 
-KEYS = ("api_keys_env",)
+KEYS_PLACE = ("api_keys_env",)
 ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
 
 
@@ -44,7 +44,7 @@ def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
             for key, needed in provider.secret_variables():
                 named.append((None, ("providers", name, key), needed))
     for tenant, policy in config.policies.items():
-        named += [(tenant, KEYS, variable) for variable in policy.api_keys_env]
+        named += [(tenant, KEYS_PLACE, variable) for variable in policy.api_keys_env]
     for owner, place, variable in named:
         if variable and not secret(variable):
             yield config.locate(owner, place, f"the environment variable {variable} is not set")
@@ -89,7 +89,7 @@ def key_mistakes(config: Config) -> Iterator[ConfigIssue]:
     """Keys that are missing, or that more than one owner has."""
     for tenant, policy in config.policies.items():
         if policy.api_keys_env and not any(map(secret, policy.api_keys_env)):
-            yield config.locate(tenant, KEYS, unset_key(policy.api_keys_env[0]))
+            yield config.locate(tenant, KEYS_PLACE, unset_key(policy.api_keys_env[0]))
     yield from _shared_keys(config, secret)
 
 
@@ -101,7 +101,7 @@ def _shared_keys(
         keys = {key: variable for variable in policy.api_keys_env if (key := key_in(variable))}
         for key, variable in keys.items():
             if key in owners:
-                yield config.locate(tenant, KEYS, shared_key(variable, owners[key]))
+                yield config.locate(tenant, KEYS_PLACE, shared_key(variable, owners[key]))
             owners[key] = tenant
 
 

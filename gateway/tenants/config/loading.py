@@ -60,7 +60,7 @@ class Config:
 
 
 def load_config(folder: Path | None) -> Config:
-    """With no folder, one tenant that scores with the local model."""
+    """Read the folder. Without one, there is a single tenant that scores with the local model."""
     config = Config(GatewaySettings())
     if folder is None:
         scope = Scope(config.settings.providers, Path())
@@ -83,7 +83,7 @@ def load_config(folder: Path | None) -> Config:
 
 
 def tenant_files(folder: FileVersion) -> dict[str, list[Path]]:
-    """By tenant. More than one file is a mistake."""
+    """Each tenant's policy files in this folder. More than one is a mistake."""
     found = defaultdict(list)
     for entry in folder.entries:
         name, _, suffix = entry.rpartition(".")
@@ -143,7 +143,7 @@ class _AnyName(dict[str, None]):
 
 
 def _provider_names(gateway: ParsedFile) -> Providers:
-    """Those in a gateway.yaml with mistakes still serve to find the mistakes in the policies."""
+    """The providers' names in a gateway.yaml that has mistakes, to check the policies against."""
     written = gateway.source and gateway.source.data
     names = written.get("providers") if isinstance(written, dict) else None
     return dict.fromkeys([*BUILT_IN, *map(str, names)]) if isinstance(names, dict) else _AnyName()

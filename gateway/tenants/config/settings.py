@@ -10,7 +10,7 @@ from providers.registry import BUILT_IN, AnyProvider
 from providers.schema import EnvName, Settings
 from providers.settings import ProviderSettings
 
-Keys = tuple[str, ...]
+KeyVariables = tuple[str, ...]
 """The names of the variables that hold a tenant's keys."""
 
 

@@ -19,7 +19,7 @@ FILTER_ACTIONS = ("hide", "keep")
 
 
 def may_be_truncated(old: ParsedFile, new: ParsedFile) -> bool:
-    """For a reading without mistakes."""
+    """Whether any of its files lost what a half-written one would. `new` has no mistakes."""
     pairs = [(old.files[path], file) for path, file in new.files.items() if path in old.files]
     # The first of each is the owner's own file, which may have gone from .yml to .yaml.
     pairs.append((next(iter(old.files.values())), next(iter(new.files.values()))))

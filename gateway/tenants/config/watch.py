@@ -21,7 +21,7 @@ from gateway.tenants.config.loading import (
     read_tenant,
     tenant_files,
 )
-from gateway.tenants.config.settings import Keys
+from gateway.tenants.config.settings import KeyVariables
 from gateway.tenants.config.truncation import ends_in_its_keys, may_be_truncated, with_new_filters
 from policies.config.files import Files
 from policies.errors import ConfigIssue
@@ -36,7 +36,7 @@ MAX_URGENT_READS = 10
 QUEUEING_S = 25e-6
 """About what it takes to queue one read."""
 
-_KEYS: TypeAdapter[Keys] = TypeAdapter(Several[EnvName])
+_KEYS: TypeAdapter[KeyVariables] = TypeAdapter(Several[EnvName])
 
 log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class Edit:
     providers: Providers
     """What it was validated against."""
     noticed_after: float
-    keys_env: Keys = ()
+    keys_env: KeyVariables = ()
     """As far as they can be read, whatever mistakes the rest has."""
     keys_may_be_truncated: bool = False
     may_be_truncated: bool = False
@@ -60,8 +60,11 @@ class Edit:
 
 
 class ConfigWatcher:
-    """It polls, because file events miss swapped symlinks and network mounts, and included files
-    can be anywhere. Files are touched only in its threads."""
+    """Turns changed files into `edits`. Files are touched only in its threads.
+
+    It polls, because file events miss swapped symlinks and network mounts, and included files can
+    be anywhere.
+    """
 
     def __init__(self, config: Config, folder: Path) -> None:
         self._config = config
@@ -194,7 +197,7 @@ class ConfigWatcher:
                 edit.parsed = read_gateway(self._folder, self._cache)
             elif paths:
                 edit.parsed = read_tenant(paths, providers, self._cache)
-                edit.keys_env = _keys_in(edit.parsed)
+                edit.keys_env = _key_variables(edit.parsed)
             if old := self._config.parsed_files.get(owner):
                 _compare(old, edit)
             for policy in filter(None, [edit.parsed.policy, edit.interim]):
@@ -208,7 +211,7 @@ class ConfigWatcher:
         return edit
 
 
-def _keys_in(parsed: ParsedFile) -> Keys:
+def _key_variables(parsed: ParsedFile) -> KeyVariables:
     written = parsed.source and parsed.source.data
     with suppress(ValidationError):
         return _KEYS.validate_python(isinstance(written, dict) and written.get("api_keys_env"))

@@ -14,7 +14,7 @@ from policies.items.values import (
     to_timestamp,
 )
 
-SERIAL_DAYS = range(32_874, 73_051)
+PLAUSIBLE_SERIAL_DAYS = range(32_874, 73_051)
 """The years 1990 to 2099, as spreadsheets number their days."""
 SERIAL_DAY_OF_1970 = 25_569
 MIN_UNIX_TIME = 10**8
@@ -66,7 +66,7 @@ def _date_order(sheet: Sheet, lines: Mapping[str, int], given: DateOrder | None)
 
 
 def _from_number(number: float) -> float | None:
-    if int(number) in SERIAL_DAYS:
+    if int(number) in PLAUSIBLE_SERIAL_DAYS:
         return round((number - SERIAL_DAY_OF_1970) * DAY_S)
     return to_timestamp(int(number)) if number >= MIN_UNIX_TIME else None
 

@@ -19,7 +19,7 @@ from gateway.training.expansion.neighbours import nearest
 from gateway.training.expansion.sessions import Ints, Sessions
 from gateway.training.expansion.tsne import draw_map
 from gateway.training.expansion.vectors import Pairs, Vectors, train_vectors, unit
-from policies.expansion.model import MAX_EXPANSIONS, MAX_LANGUAGES, ROW, Contents
+from policies.expansion.model import MAX_EXPANSIONS, MAX_LANGUAGES, ROW, ExpansionFile
 from policies.expansion.spelling import Index, Speller, sorted_words
 
 MIN_SCORE = 0.6
@@ -32,7 +32,7 @@ SPELLING_WEIGHT = 2
 MIN_FREQUENCY_RATIO = 10
 
 
-def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[str, int]]:
+def train(sessions: Sessions, sort_words: bool = False) -> tuple[ExpansionFile, dict[str, int]]:
     """Return the model, and counts of what went into it."""
     localized, localized_numbers = localize_queries(sessions, sort_words)
     if not localized:
@@ -61,7 +61,7 @@ def train(sessions: Sessions, sort_words: bool = False) -> tuple[Contents, dict[
     _blend_misspellings(vectors, localized, clicks, speller, sort_words)
     rows = _expansion_rows(vectors, clicks, shared, suggestion_numbers)
     rows["frequency"] = [entry.frequency for entry in localized]
-    contents = Contents(
+    contents = ExpansionFile(
         sort_words,
         Index.of(index_entries(localized)),
         rows.tobytes(),

@@ -30,7 +30,9 @@ MIN_MATCH_SHARE = 0.005
 MIN_TYPED_SHARE = 0.9
 
 
-def discover(all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True) -> list[Feature]:
+def discover_features(
+    all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True
+) -> list[Feature]:
     sources: list[tuple[FeatureKind, str]] = [("query", "query")]
     sources += [
         ("stage", name) for name in sorted({n for s in all_inputs for n in s.observed.scores})

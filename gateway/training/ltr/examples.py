@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.ltr.features import Extractor, Feature, Floats, Matrix, embedded_texts
+from policies.ltr.features import Feature, FeatureExtractor, Floats, Matrix, embedded_texts
 from policies.ltr.inputs import FeatureInputs
 from policies.request.search import normalised
 
@@ -57,7 +57,7 @@ class Dataset:
 def build_dataset(
     examples: Iterable[Example], features: list[Feature], embedded_fields: Sequence[str] = ()
 ) -> Dataset:
-    extractor = Extractor(features, MATCH_CACHE_SIZE)
+    extractor = FeatureExtractor(features, MATCH_CACHE_SIZE)
     blocks, outcomes, queries, pairs = [], [], [], []
     query_numbers: dict[str, int] = {}
     texts: dict[str, int] = {}

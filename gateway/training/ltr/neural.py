@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from gateway.training.ltr.examples import Dataset, Indices
 from policies.ltr.features import Floats, Matrix
 from policies.ltr.rankers import (
-    Embeddings,
+    EmbeddingSource,
     Network,
     network_inputs,
     sigmoid,
@@ -37,7 +37,7 @@ VECTOR_DROPOUT = 0.5
 # BLAS threads spin while they wait for each other, which on a busy machine is most of the time.
 @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def fit_network(
-    data: Dataset, searches: NDArray[np.bool_], embeddings: Embeddings, loss: Loss
+    data: Dataset, searches: NDArray[np.bool_], embeddings: EmbeddingSource, loss: Loss
 ) -> Network:
     rng, rows = np.random.default_rng(0), data.select_rows(searches)
     with warnings.catch_warnings(action="ignore"):  # A feature may be missing from every row.

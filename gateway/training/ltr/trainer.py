@@ -17,7 +17,7 @@ from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
 from gateway.evaluation.cost import CostCap
 from gateway.evaluation.offline import OfflineTenant
-from gateway.training.ltr.discovery import discover
+from gateway.training.ltr.discovery import discover_features
 from gateway.training.ltr.examples import Dataset, Example, build_dataset
 from gateway.training.ltr.from_clicks import clicked_examples
 from gateway.training.ltr.from_judgments import judged_examples, shuffle_candidates
@@ -27,7 +27,7 @@ from policies.config.references import unknown
 from policies.items.fields import TEXT_FIELDS, present_fields
 from policies.ltr.features import Matrix
 from policies.ltr.model import FORMAT, ModelFile
-from policies.ltr.rankers import Embeddings, Trees
+from policies.ltr.rankers import EmbeddingSource, Trees
 from policies.pipeline import Pipeline
 from policies.policy import LogSettings
 from policies.ranker import RankCall, Tenant
@@ -49,7 +49,7 @@ class Trainer:
     """The provider of a neural ranker's vectors. None means LambdaMART."""
     loss: Loss = "pairwise"
     _left_out: Counter[str] = field(default_factory=Counter)
-    _embeddings: Embeddings | None = None
+    _embeddings: EmbeddingSource | None = None
     _scorers: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class Trainer:
         embedders = {name: one for name, one in providers.items() if one.embeds and one.enabled}
         if self.embedder not in embedders:
             raise UsageError(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
-        self._embeddings = Embeddings(self.embedder, embedders[self.embedder].models()[0], [])
+        self._embeddings = EmbeddingSource(self.embedder, embedders[self.embedder].models()[0], [])
 
     @property
     def stages(self) -> Sequence[Stage]:
@@ -116,7 +116,7 @@ class Trainer:
                     "name yours under `fields` in the pipeline's score stage."
                 )
             self._embeddings.fields = fields
-        features = discover(all_inputs, trust_order=trust_order)
+        features = discover_features(all_inputs, trust_order=trust_order)
         return build_dataset(filter(self._has_usual_scorers, examples), features, fields)
 
     def _scoring_models(self, example: Example) -> dict[str, str]:
@@ -174,7 +174,7 @@ class Trainer:
             ranker, features = prune_features(ranker, features)
         return ModelFile(FORMAT, about, features, ranker, self._scorers)
 
-    async def _embed(self, embeddings: Embeddings, texts: list[str]) -> Matrix:
+    async def _embed(self, embeddings: EmbeddingSource, texts: list[str]) -> Matrix:
         """Embed the texts, and record in `embeddings` which of the provider's models did."""
         provider, sample = embeddings.provider, sample_text("", texts, None)
         stage = Score.model_construct(type="score", providers=(provider,))

@@ -26,7 +26,7 @@ EMBEDDINGS = "embeddings"
 
 
 @dataclass
-class HeldOut:
+class CrossValidation:
     folds: int
     queries: int
     before: dict[str, float]
@@ -35,7 +35,7 @@ class HeldOut:
     """In nDCG@10."""
 
 
-def cross_validate(data: Dataset, fit: Fit) -> HeldOut:
+def cross_validate(data: Dataset, fit: Fit) -> CrossValidation:
     """Cross-validate, with all searches for one query in the same fold."""
     fold = np.random.default_rng(0).permutation(data.queries.max() + 1)[data.queries] % FOLDS
     folds = FOLDS if len(data.gains) <= MAX_ROWS_FOR_EVERY_FOLD else 1
@@ -46,7 +46,7 @@ def cross_validate(data: Dataset, fit: Fit) -> HeldOut:
 
     tested = np.flatnonzero(fold < folds)
     (before, old), (after, new) = (_measure(data, tested, one) for one in (scores * 0, scores))
-    return HeldOut(folds, len(old), before, after, paired_test(new.tolist(), old.tolist()))
+    return CrossValidation(folds, len(old), before, after, paired_test(new.tolist(), old.tolist()))
 
 
 def _measure(data: Dataset, searches: Indices, scores: Floats) -> tuple[dict[str, float], Floats]:

@@ -5,7 +5,7 @@ import pytest
 from gateway.http.compat.request import Rerank
 from gateway.serving.request_logging import log_entry
 from gateway.storage.captures import read_capture
-from policies.ltr.features import Extractor, Feature, embedded_texts
+from policies.ltr.features import Feature, FeatureExtractor, embedded_texts
 from policies.ltr.inputs import feature_inputs
 from policies.ranker import RankCall, run_pipeline
 from policies.run.context import RunOptions
@@ -59,7 +59,7 @@ async def test_ltr_reads_the_text_as_its_leading_text_field_only(rerank):
     run = (await rerank(policy(SCORE))).run
     inputs = feature_inputs(run.ranking, {}, run.context)
     features = [Feature("text", f"item.{name}", "words") for name in ("brand", "title")]
-    assert Extractor(features).matrix(inputs).T.tolist() == [[0, 0, 0, 0], [1, 1, 1, 0]]
+    assert FeatureExtractor(features).matrix(inputs).T.tolist() == [[0, 0, 0, 0], [1, 1, 1, 0]]
     assert embedded_texts(inputs, ["title"]) == ["red school", *TEXTS]
 
 

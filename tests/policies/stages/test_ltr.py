@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.items.ranking import Item
-from policies.ltr.features import ASPECTS, MISSING, Extractor, Feature, feature_aspects
+from policies.ltr.features import ASPECTS, MISSING, Feature, FeatureExtractor, feature_aspects
 from policies.ltr.inputs import FeatureInputs, LoggedSignals
 from policies.request.search import SearchRequest
 from policies.run.click_stats import ClickCounts
@@ -102,7 +102,7 @@ def columns(features, *fields, query="", **search):
     clicks = [ClickCounts(10, 4 * at) for at in range(len(items))]
     observed = LoggedSignals(list(range(len(items))), {}, clicks, 0.2, time=86_400 * 10)
     inputs = FeatureInputs(SearchRequest(query=query, **search), items, observed)
-    return Extractor([Feature(*one) for one in features]).matrix(inputs).T
+    return FeatureExtractor([Feature(*one) for one in features]).matrix(inputs).T
 
 
 @pytest.mark.parametrize(
