@@ -108,6 +108,7 @@ class Account:
         """Build the next request for a lease, and stop using whatever it gives back."""
         used = self.spent + self.held
         per_second = (self.spent - self._spent_at_request) / max(now - self._requested_at, 0.05)
+        # Lease five seconds of spending or 32 calls ahead, within 1% of the cap.
         ahead = min(max(int(5 * per_second), 32 * self.call), self.cap // 100)
         spare = max(ahead, 2 * self.call) + self._peak - self.held
         request = LeaseRequest(

@@ -1,4 +1,7 @@
-"""The schema. Times are seconds since 1970 UTC, and money is in nano-dollars."""
+"""The schema. Times are seconds since 1970 UTC, and money is in nano-dollars.
+
+A change here needs an Alembic revision in `migrations/versions/`. A test fails until they agree.
+"""
 
 from sqlalchemy import (
     BigInteger,
