@@ -25,6 +25,7 @@ MAX_EVENTS = 10_000
 """The most events that one call should carry."""
 
 BATCH_EVENTS = 2000
+EVENTS_BETWEEN_YIELDS = 100
 WAITING_EVENTS = 50_000
 """Divided equally between the tenants that have events waiting."""
 MAX_PAUSE_S = 1.0
@@ -96,9 +97,10 @@ class FeedbackStore:
         if not events or retention_days <= 0:
             return
         now, yielder, rows = time.time(), Yielder(), []
-        for event in events:
+        for number, event in enumerate(events, 1):
             rows.append(_row(tenant, event, now, retention_days))
-            await yielder.maybe_yield()
+            if number % EVENTS_BETWEEN_YIELDS == 0:
+                await yielder.maybe_yield()
         share = WAITING_EVENTS / max(len(self._waiting), 1)
         if self._writer.closing or self._waiting_events[tenant] >= share:
             raise StorageUnavailable("feedback cannot be stored just now")
