@@ -14,13 +14,15 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DAY_S = 86_400
 MAX_VALUE_LENGTH = 64
 MAX_UNIX_SECONDS = 1e11
-# The codes are listed, because any three capitals would read the article ABC1234 as a number.
-_CURRENCY = (
+# They are listed, because any three capitals would read the article ABC1234 as a number.
+_CURRENCY_CODES = (
     "AED|ARS|AUD|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|"
     "MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
-_AMOUNT = re.compile(rf"(?:[A-Z]{{0,3}}[$€£¥₹]|{_CURRENCY})?(-?[\d.,]+)(?:[$€£¥₹%]|{_CURRENCY})?")
-_COMMAS_GROUP = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
+_AMOUNT = re.compile(
+    rf"(?:[A-Z]{{0,3}}[$€£¥₹]|{_CURRENCY_CODES})?(-?[\d.,]+)(?:[$€£¥₹%]|{_CURRENCY_CODES})?"
+)
+_GROUPED_BY_COMMAS = re.compile(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _GROUP_MARKS = {".": ", '’\u00a0\u202f", ",": ". '’\u00a0\u202f"}
 """The thousands separators that go with each decimal mark."""
 _WELL_FORMED = {
@@ -50,7 +52,7 @@ def to_number(value: object) -> float | None:
         amount := _AMOUNT.fullmatch("".join(value[:MAX_VALUE_LENGTH].split()))
     ):
         value = amount[1]
-        if _COMMAS_GROUP.fullmatch(value):
+        if _GROUPED_BY_COMMAS.fullmatch(value):
             value = value.translate(_TO_PLAIN["."])
         elif value.rfind(",") > value.rfind("."):
             value = value.translate(_TO_PLAIN[","])

@@ -38,9 +38,9 @@ REGIONAL_HOSTS = ("eu.api.openai.com", "us.api.openai.com")
 REGIONAL_UPLIFT = 1.1
 OLLAMA_PORT = 11434
 DEFAULT_TOKENS_PER_DOC = 300
-QUERY_TOKENS = 512
-CONTEXT_TOKENS = 1024
-LINE_TOKENS = 6
+MAX_QUERY_TOKENS = 512
+MAX_USER_CONTEXT_TOKENS = 1024
+LINE_OVERHEAD_TOKENS = 6
 # What a server adds to the messages: its chat template, and perhaps the schema.
 WRAPPING_TOKENS = 500
 CONTEXT_TRUNCATED = RankWarning(
@@ -165,15 +165,17 @@ class Llm(HttpProvider[LlmSettings]):
     def _prompt(self, job: Job) -> _Prompt:
         if self in job.prepared:
             return cast(_Prompt, job.prepared[self])
-        query = tokens.cut(job.query, min(QUERY_TOKENS, self._room // 8))
-        context = tokens.cut(job.context, min(CONTEXT_TOKENS, self._room // 4))
+        query = tokens.cut(job.query, min(MAX_QUERY_TOKENS, self._room // 8))
+        context = tokens.cut(job.context, min(MAX_USER_CONTEXT_TOKENS, self._room // 4))
         cuts = {
             QUERY_TRUNCATED: query is not job.query,
             CONTEXT_TRUNCATED: context is not job.context,
         }
         try:
             frame = templates.INSTRUCTIONS + templates.render(job.prompt, query, context, [])
-            share = (self._room - tokens.estimate_tokens(frame)) // len(job.documents) - LINE_TOKENS
+            share = (self._room - tokens.estimate_tokens(frame)) // len(
+                job.documents
+            ) - LINE_OVERHEAD_TOKENS
             if share < 1:
                 raise ValueError("it leaves the documents no room; raise context_tokens")
             limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)

@@ -16,7 +16,7 @@ SKEW_ALPHA = 0.001
 MIN_USERS = 20
 """On each side. With fewer, one user can pass for a trend."""
 
-# The boundary is at its tightest after about eight times this many searches.
+# Tunes the sequential test's boundary: it is tightest after about eight times this many searches.
 MIXTURE_SEARCHES = 100
 SKEW_PRIOR_USERS = 20
 
