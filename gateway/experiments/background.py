@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from gateway.experiments.exposure import Reason
+from providers.resilience.calls import cancel_and_wait
 
 MAX_WAITING = 1000
 MAX_RUNNING = 64
@@ -69,10 +70,7 @@ class BackgroundQueue:
         await self.drain(DRAIN_S)
         while self._waiting:
             self._drop_first("shutdown")
-        tasks = self._tasks()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(self._tasks())
 
     def _tasks(self) -> list[asyncio.Task[None]]:
         return [*self._running, *filter(None, [self._dispatcher])]

@@ -10,6 +10,7 @@ import structlog
 
 from gateway.environment.extras import require
 from gateway.storage.errors import StorageMisconfigured
+from providers.resilience.calls import cancel_and_wait
 
 T = TypeVar("T")
 
@@ -85,10 +86,7 @@ class RedisLink:
     async def close(self) -> None:
         while self._calls and self.available:
             await asyncio.wait(self._calls)
-        left = [*self._calls, *filter(None, [self._recovery])]
-        for task in left:
-            task.cancel()
-        await asyncio.gather(*left, return_exceptions=True)
+        await cancel_and_wait([*self._calls, *filter(None, [self._recovery])])
         await self.pool.disconnect()
 
     async def check(self) -> bool:

@@ -49,8 +49,9 @@ class FileVersion:
         except (OSError, ValueError) as error:
             self._error = getattr(error, "strerror", "no file can have that name")
 
-    def same_as(self, other: "FileVersion") -> bool:
-        return self._identity() == other._identity()
+    def identity(self) -> object:
+        """Equal for two versions if nothing changed between them."""
+        return self.content, self.entries, self._error, self._large
 
     def read(self) -> bytes:
         """Raises `OSError`."""
@@ -71,9 +72,6 @@ class FileVersion:
                 self.parsed[key] = parser(self)
             result: T = self.parsed[key]
             return result
-
-    def _identity(self) -> object:
-        return self.content, self.entries, self._error, self._large
 
 
 Files = dict[Path, FileVersion]
@@ -135,7 +133,7 @@ class FileCache:
         now = time.monotonic()
         age = time.time() - stamp[1] / 1e9 if stamp else inf
         version = FileVersion(path, stamp)
-        if old and old.version.same_as(version):
+        if old and old.version.identity() == version.identity():
             version = old.version
         if old and old.stamp == stamp and old.version is version:
             written_at = old.written_at

@@ -132,8 +132,9 @@ class Score(Stage):
         state, (managed, _, job, _) = context.state, inputs[result.choice or 0]
         state.attempts += [(self.label, attempt) for attempt in result.attempts]
         state.warnings.update(dict.fromkeys(result.warnings))
-        state.cache_hits += result.cache_hits
-        state.cache_misses += len(job.documents) - result.cache_hits
+        hits = result.scores.cache_hits if result.scores else 0
+        state.cache_hits += hits
+        state.cache_misses += len(job.documents) - hits
         if result.scores is None:
             state.degraded = True
             # Text that no model reads is no outage: the engine's order is the right answer.

@@ -173,9 +173,8 @@ class Llm(HttpProvider[LlmSettings]):
         }
         try:
             frame = templates.INSTRUCTIONS + templates.render(job.prompt, query, context, [])
-            share = (self._room - tokens.estimate_tokens(frame)) // len(
-                job.documents
-            ) - LINE_OVERHEAD_TOKENS
+            room = self._room - tokens.estimate_tokens(frame)
+            share = room // len(job.documents) - LINE_OVERHEAD_TOKENS
             if share < 1:
                 raise ValueError("it leaves the documents no room; raise context_tokens")
             limit = min(job.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOC, share)

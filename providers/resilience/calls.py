@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Hashable, Sequence
+from collections.abc import Awaitable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -90,8 +90,8 @@ class Scorer(Protocol):
         """
 
 
-async def cancel_and_wait(tasks: Sequence[asyncio.Task[object]]) -> None:
-    """Cancel the calls that still run, and wait until each has been charged for."""
+async def cancel_and_wait(tasks: Collection[asyncio.Task[object]]) -> None:
+    """Cancel the tasks and wait until each has cleaned up, as a call does by being charged for."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

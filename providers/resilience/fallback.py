@@ -32,10 +32,6 @@ class FallbackResult:
     warnings: list[RankWarning] = field(default_factory=list)
     """Warnings about the providers that were passed over."""
 
-    @property
-    def cache_hits(self) -> int:
-        return self.scores.cache_hits if self.scores else 0
-
 
 class FallbackChain:
     def __init__(self, cache: Store) -> None:

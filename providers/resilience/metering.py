@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext
 
 import structlog
 
@@ -43,7 +42,7 @@ class Metered:
         attempt = Attempt(self._name)
         call.attempts.append(attempt)
         try:
-            async with self._timeout():
+            async with asyncio.timeout(self._timeout_s):
                 scores = await self._provider.score(job)
         except Exception as error:
             if not (isinstance(error, TimeoutError) and (progress := job.progress())):
@@ -51,9 +50,6 @@ class Metered:
             scores = progress
         attempt.end("partial" if scores.partial else "ok")
         return scores
-
-    def _timeout(self) -> AbstractAsyncContextManager[object]:
-        return asyncio.timeout(self._timeout_s) if self._timeout_s else nullcontext()
 
     def _fail(self, attempt: Attempt, error: Exception) -> ProviderError:
         failure = as_provider_error(self._name, error)
@@ -98,7 +94,7 @@ class RemoteMetered(Metered):
             # Assume the worst until a reply says otherwise: vendors bill abandoned calls too.
             self._bill(attempt, job, None)
             attempt.sent = sent = time.monotonic()
-            async with self._timeout():
+            async with asyncio.timeout(self._timeout_s):
                 scores = await self._provider.score(job)
             self._latency.observe(time.monotonic() - sent, call.lag.since(sent))
             self._bill(attempt, job, scores.usage)

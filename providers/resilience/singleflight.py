@@ -55,9 +55,7 @@ class SingleFlight:
         now, flight = time.monotonic(), self._flights.get(call.key)
         # An old remote call may have hung. If all joined it, it would hold a popular query forever.
         if flight is None or (self._remote and now - flight.began > allowance_s):
-            shared = CallState(
-                call.options, call.cache, call.lag, call.deadline, call.fallback_s, call.key
-            )
+            shared = replace(call, attempts=[])
             task = asyncio.ensure_future(self._inner.score(job, shared))
             flight = self._flights[call.key] = _Flight(job, shared, task, now)
         flight.job.deadline = flight.call.deadline = max(flight.job.deadline, job.deadline)

@@ -6,7 +6,7 @@ which the last good version had is gone.
 
 import json
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 from gateway.tenants.config.loading import ParsedFile
 from policies.config.files import FileVersion
@@ -15,7 +15,7 @@ from policies.loading.yaml_source import Source
 from policies.policy import Policy
 from policies.rules.filters import Filter
 
-FILTER_ACTIONS = ("hide", "keep")
+FILTER_ACTIONS = get_args(Filter.model_fields["action"].annotation)
 
 
 def may_be_truncated(old: ParsedFile, new: ParsedFile) -> bool:
