@@ -1,6 +1,7 @@
 """Orders remembered for a while, so that later pages neither repeat nor skip."""
 
-from collections import defaultdict, deque
+from collections import Counter
+from collections.abc import Sequence
 
 import msgspec
 from xxhash import xxh3_64_digest
@@ -11,14 +12,15 @@ from policies.ranker import RankCall, Run, Tenant, new_context
 from policies.request.rank_request import RankRequest
 from policies.rules.base import applicable_rules
 from policies.rules.filters import Filter, HiddenBy, apply_filters
+from policies.run.click_stats import click_id
 from policies.run.state import RunState
 from providers.resilience.store import Store
 
-FORMAT = 2
+FORMAT = 3
 TTL_S = 30 * 60
 
 Slot = tuple[str, float | None, float | None, str | None]
-"""An item's id, score, relevance and provider."""
+"""An item's key, score, relevance and provider."""
 
 
 class PageOrder(msgspec.Struct, array_like=True):
@@ -50,14 +52,15 @@ class PageOrders:
         is_full = request.top_n and request.top_n <= len(request.candidates)
         if not (run.call.options.pageable and (request.offset or is_full)):
             return
+        keys = _item_keys(request.candidates)
         order = PageOrder(
             _digest(request.query),
             run.context.pipeline,
             state.provider,
             state.model,
             state.degraded,
-            _slots(run.ranking),
-            _scored(run.hidden),
+            _slots(run.ranking, keys),
+            _scored(run.hidden, keys),
             _end(request, len(run.ranking)),
             exposure and exposure.inherited(),
         )
@@ -79,7 +82,8 @@ class PageOrders:
         state.provider, state.model, state.degraded = order.provider, order.model, order.degraded
         pipeline = order.pipeline if order.pipeline in tenant.policy.pipelines else "default"
         context = new_context(call, pipeline, state)
-        places = _places(order, list(context.candidates))
+        keys = _item_keys(request.candidates)
+        places = _places(order, list(context.candidates), keys)
         rules = (rule for rule in tenant.policy.rules if isinstance(rule, Filter))
         filters = await applicable_rules(rules, context)
         ranking, hidden = await apply_filters(
@@ -96,7 +100,7 @@ class PageOrders:
             if item in visible or position < order.served
         ]
         end = _end(request, len(places))
-        order.hidden = list(dict.fromkeys(order.hidden + _scored(hidden)))
+        order.hidden = list(dict.fromkeys(order.hidden + _scored(hidden, keys)))
         order.slots, order.served = [slot for slot, _ in places], max(order.served, end)
         packed = _pack(order)
         for its_key in (key, _key(tenant, request_id)):  # This page's id names the order too.
@@ -115,33 +119,47 @@ class PageOrders:
             return None
 
 
-def _places(order: PageOrder, candidates: Ranking) -> list[tuple[Slot, Item | None]]:
+def _item_keys(candidates: Sequence[Item]) -> list[str]:
+    """What each candidate is known by on a later page, by index: its id, or else its text.
+
+    Those that repeat are numbered in the order sent, so that each finds its own slot again.
+    """
+    keys = [str(click_id(item)) for item in candidates]
+    if len(set(keys)) < len(keys):
+        seen: Counter[str] = Counter()
+        for index, key in enumerate(keys):
+            if seen[key]:
+                keys[index] = f"{key}\0{seen[key]}"
+            seen[key] += 1
+    return keys
+
+
+def _places(
+    order: PageOrder, candidates: Ranking, keys: list[str]
+) -> list[tuple[Slot, Item | None]]:
     """Each slot with its candidate, if that was sent again; then the candidates that are new."""
-    by_id: defaultdict[str, deque[Item]] = defaultdict(deque)
-    for item in candidates:
-        by_id[str(item.id)].append(item)
+    by_key = dict(zip(keys, candidates, strict=True))
     places: list[tuple[Slot, Item | None]] = []
     for slot in order.slots:
-        sent = by_id[slot[0]].popleft() if by_id[slot[0]] else None
-        if sent:
+        if sent := by_key.pop(slot[0], None):
             _, sent.score, sent.relevance, sent.provider = slot
         places.append((slot, sent))
     placed = {item for _, item in places}
     new = [item for item in candidates if item not in placed]
     hidden = {slot[0]: slot for slot in order.hidden}
     for item in new:
-        if known := hidden.get(str(item.id)):
+        if known := hidden.get(keys[item.index]):
             _, _, item.relevance, item.provider = known
-    return [*places, *zip(_slots(new), new, strict=True)]
+    return [*places, *zip(_slots(new, keys), new, strict=True)]
 
 
-def _slots(items: Ranking) -> list[Slot]:
-    return [(str(item.id), item.score, item.relevance, item.provider) for item in items]
+def _slots(items: Ranking, keys: list[str]) -> list[Slot]:
+    return [(keys[item.index], item.score, item.relevance, item.provider) for item in items]
 
 
-def _scored(hidden: list[HiddenBy]) -> list[Slot]:
+def _scored(hidden: list[HiddenBy], keys: list[str]) -> list[Slot]:
     return [
-        (str(item.id), None, item.relevance, item.provider)
+        (keys[item.index], None, item.relevance, item.provider)
         for item, _ in hidden
         if item.relevance is not None
     ]

@@ -96,3 +96,18 @@ def test_any_worker_serves_the_next_page(tmp_path):
             eventually(pages_came_from_both_workers)
         for unknown in ("0" * 32, "../../x", ""):
             assert ids(server.rank("q", catalogue(), offset=7, page_of=unknown)) == [7, 8]
+
+
+async def test_candidates_that_share_an_id_each_come_once(open_shop):
+    shop = await open_shop(policy({"type": "score", "providers": ["lexical"]}))
+    chunks = [{"id": "manual", "text": text} for text in ["a", "b", "c", "q", "q", "q"]]
+    first = await shop.rank("q", chunks, top_n=3)
+    second = await page(shop, 2, first, chunks)
+    assert [one["index"] for one in first["results"] + second["results"]] == [3, 4, 5, 0, 1, 2]
+
+
+async def test_candidates_without_ids_are_recognised_by_their_text(shop):
+    texts = list("abcdefg")
+    first = await shop.rank("q", texts, top_n=3)
+    second = await page(shop, 2, first, texts[1:])
+    assert [texts[1:][one["index"]] for one in second["results"]] == ["d", "e", "f"]
