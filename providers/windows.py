@@ -24,6 +24,8 @@ OVERLAP = 0.2
 """The share of a window that the next repeats, so that a sentence at its edge is whole in one."""
 MAX_CHARACTERS = 200_000
 """How much of a document is searched for its best windows."""
+MAX_SENTENCES = 2000
+"""More than this, as in a table or a log, are matched in groups, which bounds the work."""
 MAX_QUERY_CHARACTERS = 2000
 MEASURED_AT_ONCE = 32
 
@@ -83,6 +85,7 @@ def _sliding_windows(text: str, size: int) -> Iterator[str]:
 def _passages(terms: set[str], text: str, size: int) -> Iterator[str]:
     """Yield passages that begin at the best-matching sentences, except the first sentence."""
     starts = [found.end() for found in _SENTENCE_END.finditer(text)]
+    starts = starts[:: len(starts) // MAX_SENTENCES + 1]
     matches = _match_scores(
         terms, [text[start:end] for start, end in pairwise([*starts, len(text)])]
     )

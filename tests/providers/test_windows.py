@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers.windows import MAX_PASSAGES, MAX_WINDOWS, cut_into_windows
+from providers.windows import MAX_PASSAGES, MAX_SENTENCES, MAX_WINDOWS, cut_into_windows
 
 ROOM = 100
 
@@ -39,3 +39,13 @@ def test_a_long_leading_field_is_cut_up_like_the_rest():
     windows = cut("lid", (("text", "word " * 150), ("title", "Jar with a lid")))
     assert windows.documents[-1][0][1].endswith("Jar with a lid")
     assert not windows.truncated
+
+
+def test_countless_short_lines_are_matched_in_groups(monkeypatch):
+    matched = []
+    monkeypatch.setattr(
+        "providers.windows.words", lambda text: matched.append(text) or text.split()
+    )
+    found = cut("answer", (("text", "1\n" * 50_000 + "answer\n" + "2\n" * 40_000),))
+    assert any("answer" in window[0][1] for window in found.documents)
+    assert len(matched) < 2 * MAX_SENTENCES
