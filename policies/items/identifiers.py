@@ -67,5 +67,7 @@ def _holds(value: object, wanted: str) -> bool:
 
 def _canonical(text: str) -> str:
     bare = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", text).casefold())
+    if not bare.isascii():  # Arabic, Persian and Indic keyboards have digits of their own.
+        bare = _DIGIT.sub(lambda digit: str(int(digit[0])), bare)
     # UPC, EAN and GTIN-14 write one barcode with different numbers of leading zeros.
     return bare.lstrip("0") if len(bare) >= MIN_BARCODE_DIGITS and bare.isdigit() else bare

@@ -33,6 +33,7 @@ async def test_an_identifier_comes_first_through_later_stages_and_rules(open_sho
         ("4006381333931", {"gtin": ["1", "04006381333931"]}, True),
         ("4006381333931", {"ean": 4006381333931.0}, True),
         ("978-3-16-148410-0", {"isbn": "9783161484100"}, True),
+        ("kx-٤٤٧١", {"sku": "KX4471"}, True),
         ("007", {"sku": "7"}, False),
         ("red", {"sku": "RED"}, False),
         ("1", {"sku": True}, False),
