@@ -37,14 +37,22 @@ async def wait_for_model(context: RunContext, managed: ManagedProvider, sample: 
 
 
 async def embed(
-    context: RunContext, stage: str, provider: str, texts: Sequence[str], model: str | None = None
+    context: RunContext,
+    stage: str,
+    provider: str,
+    texts: Sequence[str],
+    model: str | None = None,
+    *,
+    query_first: bool = True,
 ) -> NDArray[np.float32] | None:
     """Embed each text as a unit vector. On failure, mark the run degraded and return None.
 
-    If `model` is given, no other model's vectors will do.
+    If `model` is given, no other model's vectors will do. With `query_first`, the first text is
+    the shopper's own, and its language is judged apart from the documents'.
     """
     managed, state = context.services.providers[provider], context.state
-    sample = sample_text("".join(texts[:1]), texts[1:], context.search.locale)
+    query, documents = ("".join(texts[:1]), texts[1:]) if query_first else ("", texts)
+    sample = sample_text(query, documents, context.search.locale)
     await wait_for_model(context, managed, sample)
     job = Job("", (), state.deadline, context.tenant, context.options.background, sample=sample)
     vectors, attempt = await managed.embed(texts, job, context.search.private, model)

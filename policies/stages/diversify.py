@@ -108,7 +108,7 @@ class Diversify(Reordering):
         texts = await deadline.texts_to_embed(
             items[: self.depth or DEFAULT_EMBEDDED_DEPTH], TEXT_FIELDS
         )
-        vectors = await embed(context, self.label, self.provider, texts)
+        vectors = await embed(context, self.label, self.provider, texts, query_first=False)
         if vectors is None:
             return []
         vectors[[not text for text in texts]] = 0

@@ -1,5 +1,7 @@
 """A model's inputs: token ids, cut to its window and framed by its special tokens."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +12,9 @@ CHARACTERS_PER_TOKEN = (8, 64)
 """How far into a text to read for each token wanted: at first, and if that gave too few."""
 BOUNDARY_TOKENS = 16
 """The tokens before a cut that may differ from those of the whole text."""
+
+# Full-width and mathematical ("bold") letters and digits, for which BERT has no tokens.
+_STYLED = re.compile("[\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff]+")
 
 
 class TokenizedText(NamedTuple):
@@ -86,8 +91,13 @@ class InputEncoder:
         return ModelInput(ids, types, truncated)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        without_lone_surrogates = [text.encode(errors="replace").decode() for text in texts]
-        return self._tokenizer.encode(without_lone_surrogates)
+        return self._tokenizer.encode([text if text.isascii() else _plain(text) for text in texts])
+
+
+def _plain(text: str) -> str:
+    """Replace lone surrogates, and styled letters by plain ones."""
+    valid = text.encode(errors="replace").decode()
+    return _STYLED.sub(lambda found: unicodedata.normalize("NFKC", found[0]), valid)
 
 
 def _join_prefix(texts: Sequence[str], length: int) -> str:

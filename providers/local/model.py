@@ -64,8 +64,9 @@ class LocalModel(Provider):
         self.revision = self.engine.revision
 
     def for_text(self, sample: TextSample) -> Provider:
+        vocabulary = self.engine.tokens.vocabulary
         trusted = sample.language != ENGLISH and sample.language in self.spec.languages
-        if not (trusted or self.engine.tokens.vocabulary.reads(sample)):
+        if not ((trusted or vocabulary.reads(sample)) and vocabulary.spells(sample.query)):
             raise LanguageUnsupported(
                 f"the model {self.model} cannot read this text; add a provider that can"
             )

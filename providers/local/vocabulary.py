@@ -25,6 +25,8 @@ LETTERS_PER_IDEOGRAPH = 3
 SAMPLED_TOKENS = 4000
 
 _WORD = re.compile(r"[^\W\d_]+")
+# A part number or a measure, as "qn65q80c" or "10kω". It is in no language, and always fragments.
+_CODE = re.compile(r"(?<![a-z0-9µμω-])[a-zµμω-]*[0-9][a-z0-9µμω-]*")
 _LATIN, _CJK = "LATIN", "CJK"
 _WITH_CJK = ("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
 
@@ -47,17 +49,24 @@ class Vocabulary:
 
     def knows_words(self, text: str) -> bool:
         """Whether the words in the Latin script stay mostly whole."""
-        words = [word for word in _WORD.findall(text) if _script(word[0]) == _LATIN]
+        words = [word for word in _words(text) if _script(word[0]) == _LATIN]
         [tokens] = self._tokenizer.encode([" ".join(words)])
         # Short words, as in "red cap", are known though they have few letters.
         enough = max(sum(map(len, words)) / MIN_LETTERS_PER_TOKEN, len(words))
         return len(tokens) <= enough
 
+    def spells(self, query: str) -> bool:
+        """False for a query of nothing but symbols that it has no tokens for, such as emoji."""
+        if not query or any(map(str.isalnum, query)):
+            return True
+        [tokens] = self._tokenizer.encode([query])
+        return any(self._tokenizer.spell(tokens))
+
     def _unknown_share(self, text: str) -> float:
         """The share of the text's letters that are in scripts it does not know."""
         if text.isascii():
             return 0.0
-        letters = Counter(map(_script, "".join(_WORD.findall(unicodedata.normalize("NFKC", text)))))
+        letters = Counter(map(_script, "".join(_words(text))))
         letters[_CJK] *= LETTERS_PER_IDEOGRAPH
         total = letters.total()
         if total - letters[_LATIN] < 2:  # As the Greek letter of "5 µF".
@@ -73,6 +82,10 @@ class Vocabulary:
         counts = Counter(_script(word[0][-1]) for word in map(_WORD.search, tokens) if word)
         needed = min(MIN_TOKENS_OF_A_SCRIPT, size / 10)
         return {_LATIN} | {script for script, count in counts.items() if count * stride >= needed}
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(_CODE.sub(" ", unicodedata.normalize("NFKC", text)))
 
 
 @lru_cache(20_000)

@@ -57,6 +57,37 @@ async def test_the_built_in_providers_read_every_language(open_shop, name, setti
     assert (await shop.rank(*SHOES))["meta"]["model"] == settings.english_model
 
 
+@pytest.mark.parametrize(
+    ("query", "titles"),
+    [
+        ("samsung", ["LG OLED55C3PUA", "Sony XR65A80L", "Hisense 55U8K", "Samsung QN65Q80C"]),
+        ("10kΩ 5µF filter", ["Table fan", "Rice cooker", "Filter, 10kΩ and 5µF"]),
+        ("ｋｅｔｔｌｅ", ["Table fan", "Rice cooker", "Kettle"]),
+        ("kettle", ["Table fan", "Rice cooker", "𝐊𝐞𝐭𝐭𝐥𝐞"]),
+    ],
+)
+async def test_codes_units_and_styled_letters_are_read_as_english(open_shop, query, titles):
+    answer = await (await open_shop(policy(score("local")))).rank(query, titles)
+    assert (ids(answer)[0], answer["meta"]["model"]) == (len(titles) - 1, ENGLISH)
+    assert answer["results"][0]["relevance"] > 0.5
+
+
+@pytest.mark.parametrize("name", ["local", "embedding"])
+async def test_a_query_of_unknown_symbols_keeps_the_order(open_shop, name):
+    shop = await open_shop(policy(score(name)))
+    answer = await shop.rank("👟 🔥", ["Nike Pegasus", "Hoka Clifton", "Saucony Kinvara 13"])
+    assert (ids(answer), outcomes(answer)) == ([0, 1, 2], [(name, "skipped")])
+    assert "cannot read" in answer["meta"]["warnings"][0]["message"]
+    assert outcomes(await shop.rank("👟 shoes", SHOES[1])) == [(name, "ok")]
+
+
+@pytest.mark.parametrize("first", ["Drill ドリル", "🔥"])
+async def test_diversify_does_not_judge_a_list_by_its_first_title(open_shop, first):
+    shop = await open_shop(policy({"type": "diversify"}))
+    titles = [first, "Cordless drill with two batteries", "Hammer drill for concrete and brick"]
+    assert outcomes(await shop.rank("drill", titles)) == [("embedding", "ok")]
+
+
 async def test_languages_are_loaded_at_start_up(open_shop):
     local = {"local": {"type": "local", "languages": ["en", "zh-CN"]}}
     answer = await (await open_shop(policy(score("local")), local)).rank(*SEARCHES["zh"])
