@@ -15,7 +15,7 @@ def read_queries(path, limit=None):
             "ideal_labels": query.ideal_labels,
             "candidates": list(map(_candidate, query.request.candidates, query.labels)),
         }
-        for query in read_judgments(DataFile.read(Path)(path))[:limit]
+        for query in read_judgments(DataFile.read(Path(path)))[:limit]
     ]
 
 
