@@ -24,6 +24,8 @@ MAX_UNJUDGED_BURST = 256
 MIN_TARGET_WAIT_S = 0.01
 SHED_FOR_S = 1.0
 """Shedding ends this long after the last refusal."""
+CALM_S = 0.2
+"""It ends sooner if nothing has waited for this long, or an idle worker would refuse bursts."""
 
 
 class RequestQueue:
@@ -35,6 +37,8 @@ class RequestQueue:
         self._healthy, self._healthy_length = 0.0, 0
         """When waits were last short enough, or the queue was draining; and its length then."""
         self._shedding_until = 0.0
+        self._last_pressure = 0.0
+        """When a request was last refused, or seen to have waited."""
         self._target_wait_s = 0.0
         self._newest_first = False
         # A request's own deadline is in its unread body, so recent requests stand in for it.
@@ -54,8 +58,10 @@ class RequestQueue:
 
     def refuses(self, now: float, expected_wait_s: float) -> bool:
         """Whether a request that has just arrived is shed at once."""
+        if now - self._last_pressure > CALM_S:
+            self._shedding_until = 0.0
         if now < self._shedding_until and expected_wait_s > self._target_wait_s:
-            self._shedding_until = now + SHED_FOR_S
+            self._shedding_until, self._last_pressure = now + SHED_FOR_S, now
             return True
         return False
 
@@ -77,6 +83,7 @@ class RequestQueue:
         if not self.waiters or (waited_s := now - self.waiters[0][0]) < MIN_TARGET_WAIT_S:
             self._healthy, self._newest_first = now, False
             return 0
+        self._last_pressure = now
         self._forget_old_samples(now)
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)

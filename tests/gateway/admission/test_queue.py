@@ -67,9 +67,10 @@ async def test_a_backlog_that_shrank_a_little_and_then_stood_is_shed():
     assert sum(wait_s > 0.15 for wait_s in simulate(arrivals, service_s=0.15)[0]) < 300
 
 
-async def test_shedding_ends_with_the_overload():
-    overload = steady(3, seconds=1)
-    assert len(simulate(overload + Counter({2500: 200}))[1]) == len(simulate(overload)[1])
+@pytest.mark.parametrize("bursts_at", [[2500], [1400], range(1400, 5000, 500)])
+async def test_shedding_ends_with_the_overload(bursts_at):
+    overload, bursts = steady(3, seconds=1), Counter(dict.fromkeys(bursts_at, 200))
+    assert len(simulate(overload + bursts)[1]) == len(simulate(overload)[1])
 
 
 @pytest.mark.parametrize("times", [1.2, 2, 5])
