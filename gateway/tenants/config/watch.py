@@ -1,6 +1,7 @@
 """Notice edits to the configuration, and read again only the files that they concern."""
 
 import asyncio
+import re
 import time
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +25,8 @@ from gateway.tenants.config.loading import (
 from gateway.tenants.config.settings import KeyVariables
 from gateway.tenants.config.truncation import ends_in_its_keys, may_be_truncated, with_new_filters
 from policies.config.files import Files
-from policies.errors import ConfigIssue
+from policies.errors import ConfigError, ConfigIssue
+from policies.loading.yaml_source import Source
 from policies.policy import Policy
 from providers.schema import EnvName, Several
 
@@ -37,6 +39,8 @@ QUEUEING_S = 25e-6
 """About what it takes to queue one read."""
 
 _KEYS: TypeAdapter[KeyVariables] = TypeAdapter(Several[EnvName])
+# The key's line and those under it, up to the next top-level key or the end of the file.
+_KEYS_ENTRY = re.compile(rb"^api_keys_env:.*(?:\n(?!\w).*)*", re.MULTILINE)
 
 log = structlog.get_logger()
 
@@ -197,7 +201,7 @@ class ConfigWatcher:
                 edit.parsed = read_gateway(self._folder, self._cache)
             elif paths:
                 edit.parsed = read_tenant(paths, providers, self._cache)
-                edit.keys_env = _key_variables(edit.parsed)
+                edit.keys_env = _key_variables(edit.parsed, paths[0])
             if old := self._config.parsed_files.get(owner):
                 _compare(old, edit)
             for policy in filter(None, [edit.parsed.policy, edit.interim]):
@@ -211,11 +215,20 @@ class ConfigWatcher:
         return edit
 
 
-def _key_variables(parsed: ParsedFile) -> KeyVariables:
-    written = parsed.source and parsed.source.data
+def _key_variables(parsed: ParsedFile, path: Path) -> KeyVariables:
+    source = parsed.source or _keys_entry(path, parsed.files[path].content or b"")
+    written = source and source.data
     with suppress(ValidationError):
         return _KEYS.validate_python(isinstance(written, dict) and written.get("api_keys_env"))
     return ()
+
+
+def _keys_entry(path: Path, content: bytes) -> Source | None:
+    """Parse `api_keys_env` alone, so that a syntax error elsewhere keeps no revoked key alive."""
+    entries = _KEYS_ENTRY.findall(content)
+    with suppress(ConfigError):
+        return Source(path, lambda: entries[0]) if len(entries) == 1 else None
+    return None
 
 
 def _compare(old: ParsedFile, edit: Edit) -> None:

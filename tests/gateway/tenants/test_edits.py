@@ -219,6 +219,23 @@ async def test_no_mistake_blocks_a_revocation(serving, other):
         assert set(shop.mistakes) == {None, "shop", "other"}
 
 
+@pytest.mark.parametrize(
+    ("broken", "owners"),
+    [
+        (keyed("A_KEY", "rules: [\n"), ["shop", None, None]),
+        (keyed("C_KEY", NO_STAGES), [None, None, "shop"]),
+        ("a: b: c\r\napi_keys_env:\r\n# - A_KEY\r\n\r\n- B_KEY", [None, "shop", None]),
+        ("api_keys_env:\n  - A_KEY\n  - 'B_K", ["shop", "shop", None]),
+        ("api_keys_env: [A_KEY]\napi_keys_env: [B_KEY]\n", ["shop", "shop", None]),
+        ("api_keys_env: []\nrules: [\n", ["shop", "shop", None]),
+    ],
+)
+async def test_keys_are_read_despite_a_syntax_error_elsewhere(serving, broken, owners):
+    async with serving(shop=keyed("A_KEY, B_KEY")) as shop:
+        await shop.edit(shop=broken)
+        assert (shop.owners(), list(shop.mistakes)) == (owners, ["shop"])
+
+
 async def test_tenants_can_swap_keys_and_files_be_renamed(serving):
     async with serving(shop=keyed("A_KEY"), other=keyed("B_KEY")) as shop:
         await shop.edit(shop=keyed("B_KEY"))
