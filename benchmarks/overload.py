@@ -47,6 +47,8 @@ class Bench:
     def __init__(self, options, server, vendor):
         self.seconds, self.server, self.vendor = options.seconds, server, vendor
         self.load = Generator(server.port, keep_alive=not options.new_connections)
+        self.quiet = Generator(server.port, keep_alive=not options.new_connections)
+        """Tenants do not share their connections."""
         texts = made_up_texts(100, options.words)
         self.candidates = [{"id": f"sku-{n}", "title": text} for n, text in enumerate(texts)]
 
@@ -65,9 +67,9 @@ class Bench:
         click = Template("/v1/feedback", {"events": [CLICK]}, QUIET)
         noisy, searches, clicks, health, (opened, most_mb) = await asyncio.gather(
             noise,
-            self.load.at_rate(self.search(QUIET), per_second, self.seconds),
-            self.load.at_rate(click, 10, self.seconds),
-            self.load.at_rate(Template("/healthz"), 11, self.seconds),
+            self.quiet.at_rate(self.search(QUIET), per_second, self.seconds),
+            self.quiet.at_rate(click, 10, self.seconds),
+            self.quiet.at_rate(Template("/healthz"), 11, self.seconds),
             asyncio.to_thread(self._watch),
         )
         good = sum(is_good(one, deadline_ms) for one in searches)
@@ -120,6 +122,7 @@ async def bench(
                 yield made
             finally:
                 made.load.close()
+                made.quiet.close()
 
 
 async def closed_loop(it, clients, seconds):

@@ -53,6 +53,8 @@ class FallbackChain:
                 result.scores = await managed.scorer.score(job, call)
             except ProviderError as error:
                 result.warnings += overall.fail(error).warnings
+                # Its traceback is in a reference cycle, which would keep the whole request alive.
+                error.__traceback__ = None
             except Exception as error:  # A bug in the gateway also leads to the fallback.
                 call.attempts.append(overall.fail(as_provider_error(managed.name, error)))
             else:
