@@ -126,18 +126,26 @@ async def bench(
 
 
 async def closed_loop(it, clients, seconds):
-    """Whole and timely answers a second, when each client waits for its answer."""
-    began = time.perf_counter()
-    outcomes = await it.load.in_turn(it.search(NOISY), clients, seconds)
-    # The last answers come after the load has ended, which takes about half a request's time.
-    seconds = time.perf_counter() - began - median(one.ms for one in outcomes) / 2000
-    return sum(map(is_good, outcomes)) / seconds
+    """Whole and timely answers a second, when each client waits for its answer.
+
+    A try with refusals is made again: its clients retry at once, which is overload too.
+    """
+    for _ in range(3):
+        began = time.perf_counter()
+        outcomes = await it.load.in_turn(it.search(NOISY), clients, seconds)
+        # The last answers come after the load has ended, which takes about half a request's time.
+        took = time.perf_counter() - began - median(one.ms for one in outcomes) / 2000
+        if all(one.status == 200 for one in outcomes):
+            break
+        print(f"  ({clients} clients in turn were refused: {statuses(outcomes)})")
+        await asyncio.sleep(1.2)
+    return sum(map(is_good, outcomes)) / took
 
 
 async def overload(options):
     """Capacity is measured again around each load, since a shared machine's speed drifts."""
     async with bench(options, kind=options.vendor) as it:
-        rates = {clients: await closed_loop(it, clients, 2) for clients in (64, 96, 128, 160)}
+        rates = {clients: await closed_loop(it, clients, 2) for clients in (64, 96, 112, 128)}
         clients = max(rates, key=rates.get)
         before, shares = await closed_loop(it, clients, it.seconds / 2), defaultdict(list)
         for _, times in product(range(options.rounds), (1.2, 2, 5)):

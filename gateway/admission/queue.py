@@ -2,7 +2,7 @@
 
 Like CoDel, it tells a burst from overload by how the queue behaves. A queue that is draining may
 use the whole deadline. One that stays long is cut short, and kept short while the overload lasts.
-Until that is decided, a queue whose oldest request might not get a whole answer serves its
+Until that is decided, a queue that is too long for all to get whole answers serves its
 newest first (adaptive LIFO).
 """
 
@@ -88,14 +88,16 @@ class RequestQueue:
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
-        self._newest_first = waited_s > 2 * self._target_wait_s
+        # By length, not by age: in a short queue that never empties, the oldest would starve.
+        self._newest_first = self._backlog_s() > max(slack_s * 3 / 4, deadline_s / 3)
         is_draining = len(self.waiters) < DRAINING_BELOW * self._healthy_length
         if is_draining or waited_s <= max(slack_s * 3 / 4, deadline_s / 3):
             self._healthy, self._healthy_length = now, len(self.waiters)
         is_overloaded = (
             waited_s > deadline_s
             or now - self._healthy > OVERLOAD_AFTER_S
-            or self._is_too_long_for(deadline_s)
+            # A sudden flood shows in the queue's length, well before it does in the waits.
+            or (len(self.waiters) > MAX_UNJUDGED_BURST and self._backlog_s() > deadline_s)
         )
         if is_overloaded:
             self._shedding_until = now + SHED_FOR_S
@@ -105,12 +107,10 @@ class RequestQueue:
         self._shedding_until = now + SHED_FOR_S
         return sum(now - arrived > limit_s for arrived, _ in self.waiters)
 
-    def _is_too_long_for(self, deadline_s: float) -> bool:
-        """Notices a sudden flood well before its requests have waited too long."""
-        if len(self.waiters) <= MAX_UNJUDGED_BURST:
-            return False
+    def _backlog_s(self) -> float:
+        """How long it would take to start all that wait."""
         usual_s = sum(sorted(self.costs)[:-2]) / SAMPLES  # The largest may be pauses.
-        return len(self.waiters) * usual_s > deadline_s
+        return len(self.waiters) * usual_s
 
     def _forget_old_samples(self, now: float) -> None:
         if now - self._sampled > SAMPLES_EXPIRE_S:

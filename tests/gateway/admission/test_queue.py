@@ -77,3 +77,16 @@ async def test_shedding_ends_with_the_overload(bursts_at):
 async def test_no_turn_goes_to_a_request_that_is_too_late_as_overload_begins(times):
     served, _ = simulate(steady(times, seconds=2))
     assert max(served) < 0.2
+
+
+async def test_clients_that_each_wait_for_their_answer_are_not_shed_after_a_pause():
+    queue = RequestQueue()
+    queue.default_deadline_s = 0.3
+    for _ in range(60):
+        queue.add(0)
+    for ms in (*range(500), *range(580, 2000)):
+        assert not queue.overdue(now := ms / 1000)
+        queue.pop(admitted=True)
+        queue.costs.append(0.001)
+        queue.record(now, 0.3, 0.1)
+        queue.add(now)
