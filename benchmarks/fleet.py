@@ -76,9 +76,10 @@ async def outages():
     shop = tenant(default=["cohere", "lexical"])
     shop |= {"budget_usd": {"month": BUDGET_USD}, "rate_limit": "100000/second"}
     with VendorProcess() as vendor, running(Postgres) as postgres, running(Redis) as redis:
-        env = KEYS | {"DATABASE_URL": postgres.url, "REDIS_URL": redis.url}
+        env = KEYS | {"DATABASE_URL": postgres.url, "REDIS_URL": redis.url, "ADMIN": "admin"}
         gateway = {
             "providers": {"cohere": vendor.settings("cohere", price={"per_1k_searches": 2.0})},
+            "admin_key_env": "ADMIN",
             "database_url_env": "DATABASE_URL",
             "redis_url_env": "REDIS_URL",
         }
@@ -105,7 +106,7 @@ async def outages():
                     await asyncio.to_thread(step)
                     await asyncio.sleep(STEP_S)
                 stopped.set()
-            total = first.metrics()
+            total = first.metrics("admin")
         with psycopg.connect(postgres.url) as connection:
             stored = {row[0] for row in connection.execute("SELECT request_id FROM feedback")}
         invoice = vendor.state()["ledger"]["cohere"]["searches"] * CALL_USD

@@ -85,7 +85,8 @@ async def test_clients_that_each_wait_for_their_answer_are_not_shed_after_a_paus
     for _ in range(60):
         queue.add(0)
     for ms in (*range(500), *range(580, 2000)):
-        assert not queue.overdue(now := ms / 1000)
+        now = ms / 1000
+        assert not queue.overdue(now)
         queue.pop(admitted=True)
         queue.costs.append(0.001)
         queue.record(now, 0.3, 0.1)
