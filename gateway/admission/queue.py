@@ -88,16 +88,18 @@ class RequestQueue:
         deadline_s = max(_quantile(self._deadlines, 0.5, self.default_deadline_s), MIN_DEADLINE_S)
         slack_s = _quantile(self._slacks, 0.25, deadline_s / 2)
         self._target_wait_s = max(slack_s / 3, MIN_TARGET_WAIT_S)
+        acceptable_wait_s = max(slack_s * 3 / 4, deadline_s / 3)
+        backlog_s = self._backlog_s()
         # By length, not by age: in a short queue that never empties, the oldest would starve.
-        self._newest_first = self._backlog_s() > max(slack_s * 3 / 4, deadline_s / 3)
+        self._newest_first = backlog_s > acceptable_wait_s
         is_draining = len(self.waiters) < DRAINING_BELOW * self._healthy_length
-        if is_draining or waited_s <= max(slack_s * 3 / 4, deadline_s / 3):
+        if is_draining or waited_s <= acceptable_wait_s:
             self._healthy, self._healthy_length = now, len(self.waiters)
         is_overloaded = (
             waited_s > deadline_s
             or now - self._healthy > OVERLOAD_AFTER_S
             # A sudden flood shows in the queue's length, well before it does in the waits.
-            or (len(self.waiters) > MAX_UNJUDGED_BURST and self._backlog_s() > deadline_s)
+            or (len(self.waiters) > MAX_UNJUDGED_BURST and backlog_s > deadline_s)
         )
         if is_overloaded:
             self._shedding_until = now + SHED_FOR_S
