@@ -11,7 +11,7 @@ T = TypeVar("T")
 ENGLISH = "en"
 SAMPLED_DOCUMENTS = 8
 SAMPLED_CHARACTERS = 80
-"""How much of each document is sampled. More is slower and no more accurate."""
+"""How much of each document is sampled."""
 MAX_QUERY_CHARACTERS = 300
 MIN_WORDS_TO_DETECT = 6
 """A shorter query is not judged by itself: brands and typos make English pass for foreign."""
