@@ -62,26 +62,26 @@ class ModelFiles:
         return _read_json(self.folder / name)
 
 
-def find_model(model: str, revision: str | None) -> ModelFiles:
+def find_model(model: str, revision: str | None, onnx_file: str | None = None) -> ModelFiles:
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return _in_folder(folder)
+        return _in_folder(folder, onnx_file)
     if model.startswith((".", "~")) or folder.is_absolute():
         raise UnusableModel("is not a folder; give a folder of model files, or a hub name")
-    files = _from_hub(model, revision)
+    files = _from_hub(model, revision, onnx_file)
     if not files.weights.exists() or not (files.folder / "tokenizer.json").exists():
-        files = _from_hub(model, revision, again=True)  # The hub's cache has been cleared.
+        files = _from_hub(model, revision, onnx_file, again=True)  # The hub's cache was cleared.
     _refuse_generative(files.folder)  # A recorded download is not checked again otherwise.
     return files
 
 
-def _in_folder(folder: Path) -> ModelFiles:
+def _in_folder(folder: Path, onnx_file: str | None) -> ModelFiles:
     names = [
         path.relative_to(folder).as_posix()
-        for pattern in ("*", "onnx/*")
+        for pattern in {"*", "onnx/*", str(Path(onnx_file or "*").with_name("*"))}
         for path in folder.glob(pattern)
     ]
-    weights = [folder / name for name in _choose_weights(folder, names)]
+    weights = [folder / name for name in _choose_weights(folder, names, onnx_file)]
     digests = []
     for path in weights + [path for name in CONFIG_FILES for path in sorted(folder.glob(name))]:
         with path.open("rb") as file:
@@ -89,23 +89,26 @@ def _in_folder(folder: Path) -> ModelFiles:
     return ModelFiles(folder, weights[0], digest(*digests))
 
 
-def _from_hub(model: str, revision: str | None, *, again: bool = False) -> ModelFiles:
+def _from_hub(
+    model: str, revision: str | None, onnx_file: str | None, *, again: bool = False
+) -> ModelFiles:
     """Download a model once. Later starts read a record of it: no network, and the same commit."""
 
     def download(into: Path) -> None:
-        (into / "files.json").write_text(json.dumps(_download(model, revision)))
+        (into / "files.json").write_text(json.dumps(_download(model, revision, onnx_file)))
 
-    record = get_or_build("downloads", digest(model, revision), download)
+    chosen = [onnx_file] if onnx_file else []
+    record = get_or_build("downloads", digest(model, revision, *chosen), download)
     if again:
         shutil.rmtree(record, ignore_errors=True)
-        return _from_hub(model, revision)
+        return _from_hub(model, revision, onnx_file)
     snapshot, weights = _read_json(record / "files.json")
     folder = Path(snapshot)
     sentencepiece = model in WITH_SENTENCEPIECE and (folder / SENTENCEPIECE).exists()
-    return ModelFiles(folder, folder / weights, digest(model, folder.name), sentencepiece)
+    return ModelFiles(folder, folder / weights, digest(model, folder.name, *chosen), sentencepiece)
 
 
-def _download(model: str, revision: str | None) -> tuple[str, str]:
+def _download(model: str, revision: str | None, onnx_file: str | None) -> tuple[str, str]:
     from huggingface_hub import constants, hf_hub_download, list_repo_files, snapshot_download
 
     wanted = [*CONFIG_FILES, *[SENTENCEPIECE] * (model in WITH_SENTENCEPIECE)]
@@ -114,9 +117,9 @@ def _download(model: str, revision: str | None) -> tuple[str, str]:
         commit = snapshot.name
         names = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
         at_hand = SAFETENSORS in names and _can_build(_read_json(snapshot / "config.json"))
-        if not at_hand and not constants.HF_HUB_OFFLINE:
+        if (onnx_file or not at_hand) and not constants.HF_HUB_OFFLINE:
             names = list_repo_files(model, revision=revision)
-        weights = _choose_weights(snapshot, names)
+        weights = _choose_weights(snapshot, names, onnx_file)
         for name in weights:
             hf_hub_download(model, name, revision=commit)
     except (UnusableModel, PermissionError):
@@ -130,18 +133,25 @@ def _download(model: str, revision: str | None) -> tuple[str, str]:
     return str(snapshot), weights[0]
 
 
-def _choose_weights(folder: Path, names: Collection[str]) -> list[str]:
+def _choose_weights(folder: Path, names: Collection[str], onnx_file: str | None) -> list[str]:
     """The file to load, and then any that it refers to."""
     for name in ("config.json", "tokenizer.json"):
         if not (folder / name).is_file():
             raise UnusableModel(f"has no {name}; save the model with save_pretrained")
     _refuse_generative(folder)
     config = _read_json(folder / "config.json")
-    if _can_build(config) and SAFETENSORS in names:
+    if not onnx_file and _can_build(config) and SAFETENSORS in names:
         return [SAFETENSORS]
-    for graph in ONNX_FILES:
+    for graph in (onnx_file, f"onnx/{onnx_file}") if onnx_file else ONNX_FILES:
         if graph in names:
-            return sorted(name for name in names if name.startswith(graph))
+            return sorted({name for name in names if name.startswith(graph)})
+    exports = ", ".join(sorted({name for name in names if name.endswith(".onnx")}))
+    if exports:
+        raise UnusableModel(
+            f"has no {onnx_file or ONNX_FILES[0]}; set onnx_file to one of {exports}"
+        )
+    if onnx_file:
+        raise UnusableModel(f"has no {onnx_file}, nor any other ONNX file; leave onnx_file out")
     if _can_build(config):
         raise UnusableModel(f"has no {SAFETENSORS}; save the model with save_pretrained")
     raise UnusableModel(

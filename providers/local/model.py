@@ -24,6 +24,7 @@ class ModelSpec(NamedTuple):
     int8: bool
     languages: Collection[str]
     """Those that it is trusted to read, whatever its vocabulary suggests."""
+    onnx_file: str | None = None
 
 
 def public_name(source: str) -> str:
@@ -50,7 +51,7 @@ class LocalModel(Provider):
         model = self.spec.source
         try:
             self.engine = await asyncio.to_thread(
-                lambda: self.load(find_model(model, self.spec.revision))
+                lambda: self.load(find_model(model, self.spec.revision, self.spec.onnx_file))
             )
         except UnusableModel as error:
             raise ProviderError(f"the model {model} {error}") from error

@@ -1,9 +1,10 @@
 """The settings that both types of local provider share."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal
+from pathlib import PurePosixPath
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from providers.base import Provider
 from providers.local.by_language import ByLanguage
@@ -20,6 +21,13 @@ def _language(written: str) -> str:
     raise ValueError("write a language's code, such as en, de or pt-BR")
 
 
+def _onnx_file(written: str) -> str:
+    path = PurePosixPath(written.strip().replace("\\", "/"))
+    if path.suffix != ".onnx" or path.is_absolute() or ".." in path.parts:
+        raise ValueError("name an .onnx file among the model's own, such as onnx/model_int8.onnx")
+    return str(path)
+
+
 Language = Annotated[str, AfterValidator(_language)]
 
 
@@ -32,6 +40,8 @@ class ModelSettings(ProviderSettings):
     Default: what `main` was at the first download."""
     precision: Literal["int8", "float32"] = "int8"
     """int8 is several times faster. A model's own ONNX file runs as it is."""
+    onnx_file: Annotated[str, AfterValidator(_onnx_file)] | None = None
+    """One of `model`'s own exports to run, such as `onnx/model_int8.onnx`."""
     languages: Several[Language] = ()
     """Such as `[en, de]`. With no `model`, what they need loads at start-up. With one, it is
     trusted to read them, whatever its vocabulary suggests."""
@@ -40,13 +50,20 @@ class ModelSettings(ProviderSettings):
     multilingual_model: ClassVar[str]
     deployment_keys: ClassVar[set[str]] = {"languages", "cache_mb"}
 
+    @model_validator(mode="after")
+    def _export_has_a_model(self) -> Self:
+        if self.onnx_file and not self.model:
+            raise ValueError("onnx_file names a file of one model; give that `model` too")
+        return self
+
     @abstractmethod
     def build_one(self, spec: ModelSpec, scheduler: InferenceScheduler) -> LocalModel:
         """Create the provider for one model."""
 
     def build(self, resources: Resources) -> Provider:
         def one(source: str, revision: str | None) -> LocalModel:
-            spec = ModelSpec(source, revision, self.precision == "int8", self.languages)
+            int8 = self.precision == "int8"
+            spec = ModelSpec(source, revision, int8, self.languages, self.onnx_file)
             return self.build_one(spec, resources.cores)
 
         if self.model:
