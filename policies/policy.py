@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -26,6 +27,7 @@ from policies.pipeline import Pipeline
 from policies.request.search import SearchRequest
 from policies.rules.actions import Rule
 from policies.run.state import RunState
+from policies.source import Pictures, Source
 from policies.stages.base import Stage
 from providers.billing.limits import Caps, Rate
 from providers.schema import EnvName, Milliseconds, Settings, Several
@@ -96,6 +98,11 @@ class Policy(Settings):
     """Run after whichever pipeline did, degraded or not."""
     experiments: tuple[Experiment, ...] = ()
     """The first that enrols a request takes it."""
+    # Left out of `version` when unset, so that a policy without them keeps its version.
+    source: Source | None = Field(None, exclude_if=not_)
+    """The shop's own search, for previews and `judge`. Serving never calls it."""
+    pictures: Pictures | None = Field(None, exclude_if=not_)
+    """Where the console may load the products' pictures from."""
 
     @field_validator("pipelines")
     @classmethod
