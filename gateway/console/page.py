@@ -49,10 +49,11 @@ def console_router(access: ConsoleAccess, api: Router) -> Router:
 
 @cache
 def _assets() -> dict[str, Path]:
-    return {path.name: path for path in (FOLDER / "assets").iterdir() if path.suffix in MEDIA_TYPES}
+    paths = (path for path in (FOLDER / "assets").rglob("*") if path.suffix in MEDIA_TYPES)
+    return {f"/{path.relative_to(FOLDER / 'assets').as_posix()}": path for path in paths}
 
 
-@get("/assets/{name:str}", sync_to_thread=True)
+@get("/assets/{name:path}", sync_to_thread=True)
 def asset(name: Annotated[str, PathParameter()]) -> Response[bytes]:
     """Open to all, as the sign-in form needs them."""
     if not (path := _assets().get(name)):

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from litestar import Litestar
@@ -13,9 +12,9 @@ from litestar.handlers import HTTPRouteHandler
 from gateway.admission.scheduler import Scheduler
 from gateway.admission.task_timing import timing_tasks
 from gateway.console.access import ConsoleAccess
+from gateway.console.context import Console
 from gateway.console.page import console_router
 from gateway.console.routes import console_api
-from gateway.console.traffic import traffic_figures
 from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.http.compat.routes import rerank_route
 from gateway.http.database_calls import DatabaseCalls
@@ -76,10 +75,7 @@ def create_app(config: Config, options: ServeOptions) -> Litestar:
 
     api = _api(gateway, monitor, options.host)
     access = ConsoleAccess(gateway.tenants, options.host)
-    traffic = partial(traffic_figures, gateway.ledger, monitor)
-    console = console_api(
-        access, gateway.registry, gateway.reports, gateway.request_log, gateway.feedback, traffic
-    )
+    console = console_api(Console(gateway, monitor, access, options.folder, options.data))
     return Litestar(
         [*api, *docs_routes(api), console_router(access, console)],
         lifespan=[lifespan],
