@@ -99,6 +99,9 @@ class Policy(Settings):
     experiments: tuple[Experiment, ...] = ()
     """The first that enrols a request takes it."""
     # Left out of `version` when unset, so that a policy without them keeps its version.
+    editor_keys_env: dict[Name, EnvName] = Field({}, exclude_if=not_)
+    """Each editor's label, with the variable that holds its key. Such a key opens this tenant's
+    console and `/v1/merchandising`, and nothing else."""
     source: Source | None = Field(None, exclude_if=not_)
     """The shop's own search, for previews and `judge`. Serving never calls it."""
     pictures: Pictures | None = Field(None, exclude_if=not_)

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from gateway.tenants.directory import Editor
 from gateway.tenants.registry import TenantRegistry
 from policies.pipeline import Pipeline
 from policies.ranker import Tenant
 
 
-def build_overview(registry: TenantRegistry) -> dict[str, Any]:
+def build_overview(registry: TenantRegistry, editor: Editor | None) -> dict[str, Any]:
+    """An editor sees its own tenant alone, and nothing of the files."""
+    if editor:
+        own = registry.tenants.by_name.get(editor.tenant)
+        return {"tenants": [_describe(own)] if own else [], "mistakes": []}
     return {
         "tenants": [_describe(tenant) for tenant in registry.tenants.by_name.values()],
         "mistakes": list(map(str, registry.config.all_mistakes())),

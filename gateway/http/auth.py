@@ -14,7 +14,7 @@ from litestar.types import Scope
 
 from gateway.quotas.rate_limits import RateLimits
 from gateway.tenants.config.checks import is_loopback
-from gateway.tenants.directory import TenantDirectory
+from gateway.tenants.directory import Editor, TenantDirectory
 from policies.ranker import Tenant
 
 AnyRequest = Request[Any, Any, Any]
@@ -26,6 +26,7 @@ class Caller(NamedTuple):
     is_admin: bool
     keyless: bool
     """Whether `tenant` is one that needs no key."""
+    editor: Editor | None = None
 
 
 def authenticate(scope: Scope, tenants: TenantDirectory) -> Caller:
@@ -34,8 +35,10 @@ def authenticate(scope: Scope, tenants: TenantDirectory) -> Caller:
     # Some clients send the key with no `Bearer` before it.
     key = (header[7:] if header[:7].lower() == "bearer " else header).strip()
     tenant, keyless = tenants.with_key(key), tenants.keyless is not None
-    is_admin = (keyless or not tenant) and tenants.is_admin(key)
-    scope["user"] = caller = Caller(key, tenant, is_admin, keyless)
+    is_admin, editor = False, None
+    if keyless or not tenant:
+        is_admin, editor = tenants.is_admin(key), tenants.editor_with(key)
+    scope["user"] = caller = Caller(key, tenant, is_admin, keyless, editor)
     return caller
 
 
@@ -58,7 +61,15 @@ def require_tenant(request: AnyRequest) -> Tenant:
     if caller.tenant:
         return caller.tenant
     problem = "This key is no tenant's" if caller.key else "The key is missing"
+    if caller.editor:
+        problem = "An editor's key opens only the console and /v1/merchandising"
     raise unauthorized(f"{problem}; send a tenant's key as `Authorization: Bearer KEY`.")
+
+
+def has_no_keys(tenants: TenantDirectory, host: str) -> bool:
+    """Whether the gateway has no key of any kind, and only this machine can reach it."""
+    has_keys = tenants.admin_key_env or tenants.has_had_editors or not tenants.keyless
+    return not has_keys and is_loopback(host)
 
 
 async def check_rate_limit(rate_limits: RateLimits, tenant: Tenant, kind: str = "tenant") -> None:

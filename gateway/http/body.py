@@ -54,7 +54,8 @@ async def _read_whole(request: AnyRequest, missing: int) -> bytes:
 
 async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
     reader, yielder = JsonReader(), Yielder()
-    owner = tenant.name if (tenant := request.user.tenant) else ""  # The admin is no tenant.
+    tenant, editor = request.user.tenant, request.user.editor
+    owner = tenant.name if tenant else editor.tenant if editor else ""  # The admin is no tenant.
     while (chunk := await _next_chunk(request)) is not None:
         for start in range(0, len(chunk), PIECE_BYTES):
             reader.feed(chunk[start : start + PIECE_BYTES])

@@ -90,13 +90,15 @@ class GatewayMiddleware:
         """Choose the caller's queue for admission control.
 
         A tenant's searches queue apart from its other requests, so neither sheds the other. The
-        admin has one queue, and all callers without a valid key have one between them.
+        admin has one queue, a tenant's editors have one, and all callers without a valid key
+        have one between them.
         """
         if (tenant := caller.tenant) and path in SEARCH_PATHS:
             share = self.scheduler.share((tenant.name, "searches"))
             share.queue.default_deadline_s = tenant.policy.pipeline_deadline_ms(DEFAULT) / 1000
         else:
-            share = self.scheduler.share(tenant.name if tenant else caller.is_admin)
+            other = (caller.editor.tenant, "editors") if caller.editor else caller.is_admin
+            share = self.scheduler.share(tenant.name if tenant else other)
             share.queue.default_deadline_s = OTHER_DEADLINE_S
         return share
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gateway.tenants.config.checks import ADD_A_KEY, no_keys, shared_key, unset_key
+from gateway.tenants.config.checks import ADD_A_KEY, editors_key, no_keys, shared_key, unset_key
 from gateway.tenants.config.settings import KeyVariables
 from gateway.tenants.directory import TenantDirectory, keys_in
 
@@ -23,6 +23,26 @@ def refused_keys(
     ):
         refused |= found
     return refused
+
+
+def editor_keys_refusal(
+    name: str, wanted: Mapping[str, str], search_keys: KeyVariables, tenants: TenantDirectory
+) -> str | None:
+    """Why a tenant's editors cannot have these keys, if one of them is somebody else's."""
+    own, labels = keys_in(search_keys), dict[str, str]()
+    for label, variable in wanted.items():
+        for key in keys_in([variable]):
+            if tenants.is_admin(key):
+                return shared_key(variable, None)
+            if key in own:
+                return shared_key(variable, name)
+            if (owner := tenants.owner_of(key)) not in (None, name):
+                return shared_key(variable, owner)
+            if (editor := tenants.editor_with(key)) and editor.tenant != name:
+                return editors_key(variable, editor.tenant)
+            if labels.setdefault(key, label) != label:
+                return editors_key(variable, name)
+    return None
 
 
 def keys_left(held: KeyVariables, wanted: KeyVariables) -> KeyVariables:
@@ -64,6 +84,8 @@ def _shared(
                 holder = ""
             if tenants.is_admin(key):
                 refused[name] = shared_key(variable, None)
+            elif (editor := tenants.editor_with(key)) and editor.tenant != name:
+                refused[name] = editors_key(variable, editor.tenant)
             elif (owner := holder or claimed.setdefault(key, name)) != name:
                 refused[name] = shared_key(variable, owner)
     return refused

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import structlog
 
-from gateway.tenants.config.checks import KEYS_PLACE, shared_key
+from gateway.tenants.config.checks import EDITOR_KEYS_PLACE, KEYS_PLACE, editors_key, shared_key
 from gateway.tenants.config.loading import Owner, no_tenants
 from gateway.tenants.config.settings import GatewaySettings, KeyVariables, secret
 from gateway.tenants.config.watch import ConfigWatcher, Edit
-from gateway.tenants.keys import keys_left, refused_keys
+from gateway.tenants.keys import editor_keys_refusal, keys_left, refused_keys
 from gateway.tenants.registry import TenantRegistry, lacks_a_provider
 from gateway.tenants.starter import ProviderStarter
 from policies.errors import ConfigIssue
@@ -133,6 +133,10 @@ class Reloader:
         if keys_refused:
             mistakes.append(edit.parsed.locate(KEYS_PLACE, keys_refused))
             keys = keys_left(self._tenants.keys_env.get(name, ()), keys)
+        self._revoke_editors(name, edit)
+        editors = policy.editor_keys_env if policy else {}
+        if refusal := editor_keys_refusal(name, editors, keys, self._tenants):
+            mistakes.append(edit.parsed.locate(EDITOR_KEYS_PLACE, refusal))
         is_whole = not (edit.may_be_truncated or edit.keys_may_be_truncated)
         wait_s = SETTLE_S if policy and not is_whole else 0 if old else QUIET_S
         is_settled = not wait_s or self._has_been_unchanged(edit, wait_s)
@@ -156,9 +160,18 @@ class Reloader:
             self._registry.put(old, keys)
             self._watcher.news.set()  # Another tenant may be waiting for a key that this gave up.
 
+    def _revoke_editors(self, name: str, edit: Edit) -> None:
+        """Drop the editors whose variables the file has lost, whatever mistakes it has."""
+        held = self._tenants.editor_keys_env.get(name, {})
+        left = {label: variable for label, variable in held.items() if variable in edit.words}
+        if left != held and self._has_been_unchanged(edit, QUIET_S):
+            self._tenants.set_editors(name, left)
+            self._watcher.news.set()
+
     def _accept(self, name: str, edit: Edit, policy: Policy, keys: KeyVariables) -> None:
         old = self._config.policies.get(name)
         self._registry.put(self._registry.build(name, policy), keys)
+        self._tenants.set_editors(name, policy.editor_keys_env)
         self._config.policies[name] = policy
         self._finish(name, edit)
         if old is None or old.version != policy.version:
@@ -246,9 +259,11 @@ class Reloader:
         self._watcher.read_again(set(users) - waiting)
 
     def _admin_key_refusal(self, new: GatewaySettings) -> str | None:
-        variable = new.admin_key_env
-        if variable and (key := secret(variable)) and (owner := self._tenants.owner_of(key)):
+        variable, key = new.admin_key_env, secret(new.admin_key_env)
+        if variable and key and (owner := self._tenants.owner_of(key)):
             return shared_key(variable, owner)
+        if variable and key and (editor := self._tenants.editor_with(key)):
+            return editors_key(variable, editor.tenant)
         if self._config.settings.admin_key_env and not variable and self._tenants.keyless:
             return "a reload never removes the gateway's last key; put it back, or restart"
         return None

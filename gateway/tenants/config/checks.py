@@ -9,6 +9,7 @@ from policies.config.references import Place
 from policies.errors import ConfigIssue
 
 KEYS_PLACE = ("api_keys_env",)
+EDITOR_KEYS_PLACE = ("editor_keys_env",)
 ADD_A_KEY = "add `api_keys_env: [SHOP_API_KEY]` to its policy, and set that variable"
 
 
@@ -45,6 +46,10 @@ def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
                 named.append((None, ("providers", name, key), needed))
     for tenant, policy in config.policies.items():
         named += [(tenant, KEYS_PLACE, variable) for variable in policy.api_keys_env]
+        for label, held_in in policy.editor_keys_env.items():
+            named.append((tenant, (*EDITOR_KEYS_PLACE, label), held_in))
+        for held_in in policy.source.headers_env.values() if policy.source else ():
+            named.append((tenant, ("source", "headers_env"), held_in))
     for owner, place, variable in named:
         if variable and not secret(variable):
             yield config.locate(owner, place, f"the environment variable {variable} is not set")
@@ -80,6 +85,10 @@ def shared_key(variable: str, owner: Owner) -> str:
     return f"{variable} holds the key of {whose}; give each a key of its own"
 
 
+def editors_key(variable: str, tenant: str) -> str:
+    return f'{variable} holds the key of an editor of "{tenant}"; give each a key of its own'
+
+
 def shared_key_variables(config: Config) -> Iterator[ConfigIssue]:
     """Key variables that two owners name. This needs none of the keys themselves."""
     return _shared_keys(config, lambda variable: variable)
@@ -103,6 +112,17 @@ def _shared_keys(
             if key in owners:
                 yield config.locate(tenant, KEYS_PLACE, shared_key(variable, owners[key]))
             owners[key] = tenant
+    editors: dict[str, str] = {}
+    for tenant, policy in config.policies.items():
+        for label, variable in policy.editor_keys_env.items():
+            if not (held := key_in(variable)):
+                continue
+            place = (*EDITOR_KEYS_PLACE, label)
+            if held in owners:
+                yield config.locate(tenant, place, shared_key(variable, owners[held]))
+            elif held in editors:
+                yield config.locate(tenant, place, editors_key(variable, editors[held]))
+            editors[held] = tenant
 
 
 def unset_stores(config: Config) -> Iterator[ConfigIssue]:

@@ -57,6 +57,8 @@ class Edit:
     noticed_after: float
     keys_env: KeyVariables = ()
     """As far as they can be read, whatever mistakes the rest has."""
+    words: Collection[str] = ()
+    """The words of the tenant's file that could name a variable, outside its comments."""
     keys_may_be_truncated: bool = False
     may_be_truncated: bool = False
     interim: Policy | None = None
@@ -202,6 +204,7 @@ class ConfigWatcher:
             elif paths:
                 edit.parsed = read_tenant(paths, providers, self._cache)
                 edit.keys_env = _key_variables(edit.parsed, paths[0])
+                edit.words = _variable_names(edit.parsed.files[paths[0]].content or b"")
             if old := self._config.parsed_files.get(owner):
                 _compare(old, edit)
             for policy in filter(None, [edit.parsed.policy, edit.interim]):
@@ -221,6 +224,12 @@ def _key_variables(parsed: ParsedFile, path: Path) -> KeyVariables:
     with suppress(ValidationError):
         return _KEYS.validate_python(isinstance(written, dict) and written.get("api_keys_env"))
     return ()
+
+
+def _variable_names(content: bytes) -> set[str]:
+    """Found without parsing, so that a syntax error keeps no editor's revoked key alive."""
+    text = re.sub(r"(?<!\S)#.*", "", content.decode(errors="replace"))
+    return set(re.findall(r"\b[A-Z_][A-Z0-9_]*\b", text))
 
 
 def _keys_entry(path: Path, content: bytes) -> Source | None:

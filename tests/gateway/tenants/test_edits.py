@@ -324,3 +324,37 @@ def test_a_pipe_is_a_mistake_and_not_a_wait(tmp_path):
     write_config(tmp_path, shop="{}")
     os.mkfifo(tmp_path / "tenants/pipe.yaml")
     assert "not a regular file" in str(load_config(tmp_path).mistakes["pipe"])
+
+
+def editors(shop, keys="abc"):
+    return [shop.gateway.tenants.editor_with(f"key-{key}") for key in keys]
+
+
+@pytest.mark.parametrize("rest", ["", "rules: [{action: nonsense}]\n", "rules: [\n"])
+async def test_an_editor_is_revoked_whatever_else_the_file_says(serving, rest):
+    both = "editor_keys_env:\n  ann: B_KEY\n  bob: C_KEY\n"
+    async with serving(shop=keyed("A_KEY", both)) as shop:
+        await shop.edit(shop=keyed("A_KEY", both.replace("  ann", "  # ann") + rest))
+        assert editors(shop) == [None, None, ("shop", "bob")]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"other": keyed("C_KEY", "editor_keys_env: {eve: B_KEY}")},
+        {"other": keyed("C_KEY", "editor_keys_env: {eve: A_KEY}")},
+        {"other": keyed("C_KEY", "editor_keys_env: {eve: C_KEY}")},
+        {"other": keyed("C_KEY, B_KEY")},
+        {"gateway": {"admin_key_env": "B_KEY"}},
+    ],
+)
+async def test_an_editors_key_has_one_owner(serving, settle, edit):
+    settle(0)
+    own = keyed("A_KEY", "editor_keys_env: {ann: B_KEY}")
+    async with serving(shop=own, other=keyed("C_KEY")) as shop:
+        await shop.edit(**edit)
+        [[mistake]] = shop.mistakes.values()
+        assert "a key of its own" in mistake.message
+        assert editors(shop) == [None, ("shop", "ann"), None]
+        assert shop.owners() == ["shop", None, "other"]
+        assert not shop.gateway.tenants.is_admin("key-b")
