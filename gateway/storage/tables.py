@@ -168,3 +168,20 @@ watermarks = Table(
     Column("name", Text, primary_key=True),
     Column("time", Double, nullable=False),
 )
+
+# What editors have published. A row never changes, and a tenant's highest version is in force.
+publications = Table(
+    "publications",
+    metadata,
+    Column("seq", _Sequence, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("editor", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),  # Its curations and rules.
+    Column("changes", Text, nullable=False),  # JSON
+    Column("content", LargeBinary, nullable=False),  # JSON lines under zlib
+    Index("publications_by_version", "tenant", "version", unique=True),
+    sqlite_autoincrement=True,
+)
