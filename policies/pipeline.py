@@ -13,7 +13,8 @@ from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Ranking, finalize_scores
 from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.rules.actions import apply_rules
-from policies.rules.base import BaseRule, applicable_rules
+from policies.rules.base import ActiveRule, BaseRule
+from policies.rules.by_id import report_missing_pins
 from policies.rules.filters import Filter, HiddenBy, apply_filters
 from policies.run.context import RunContext
 from policies.run.state import StageTiming
@@ -84,18 +85,20 @@ class Pipeline(Settings):
             stage.check_request(context)
 
     async def rank(
-        self, rules: Sequence[BaseRule], context: RunContext
+        self, rules: Sequence[ActiveRule], context: RunContext
     ) -> tuple[Ranking, list[HiddenBy]]:
-        """Rank the context's candidates. Returns those that are shown, and those that are not."""
+        """Rank the context's candidates. Returns those that are shown, and those hidden."""
         self.check_request(context)
-        state, rules = context.state, await applicable_rules(rules, context)
-        filters = [rule for rule in rules if isinstance(rule, Filter)]
+        state = context.state
         # What is dropped whatever its score is never paid for, and takes no place in `depth`.
-        early = [rule for rule in filters if not rule.where.reads_only_scores]
-        late = [rule for rule in filters if rule.where.reads_scores]
+        early = [
+            one for one in rules if not (isinstance(one, Filter) and one.where.reads_only_scores)
+        ]
+        late = [one for one in rules if isinstance(one, Filter) and one.where.reads_scores]
 
         ranking, hidden = await apply_filters(list(context.candidates), early, context)
         if rules:
+            await report_missing_pins(rules, context)
             time_left = max(state.deadline - time.monotonic(), 0)
             state.deadline -= min(len(ranking) * _seconds_per_item(rules), time_left * 3 / 4)
         state.history = [(ranking, {})] if ranking else []
@@ -112,12 +115,14 @@ class Pipeline(Settings):
         return ranking, hidden + irrelevant
 
 
-def _seconds_per_item(rules: Sequence[BaseRule]) -> float:
+def _seconds_per_item(rules: Sequence[ActiveRule]) -> float:
     """The time for each item to reserve for the rules that run after the stages."""
     return sum(
         rule.where.seconds_per_item
         for rule in rules
-        if rule.where and (rule.where.reads_scores or not isinstance(rule, Filter))
+        if isinstance(rule, BaseRule)
+        and rule.where
+        and (rule.where.reads_scores or not isinstance(rule, Filter))
     )
 
 

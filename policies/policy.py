@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, tzinfo
 from functools import cached_property
 from operator import not_
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -18,6 +20,7 @@ from policies.config.references import (
     raise_mistakes,
     unknown,
 )
+from policies.curations.index import CurationIndex
 from policies.errors import BadRequest
 from policies.expansion.model import ExpansionModel
 from policies.expansion.query_map import QueryMap
@@ -26,6 +29,8 @@ from policies.items.values import DAY_S
 from policies.pipeline import Pipeline
 from policies.request.search import SearchRequest
 from policies.rules.actions import Rule
+from policies.rules.base import BaseRule
+from policies.rules.rule_set import RuleSet
 from policies.run.state import RunState
 from policies.source import Pictures, Source
 from policies.stages.base import Stage
@@ -96,8 +101,14 @@ class Policy(Settings):
     """Files of further rules, which come after the tenant's own."""
     rules: tuple[Rule, ...] = ()
     """Run after whichever pipeline did, degraded or not."""
+    curations: Several[str] = ()
+    """Sheets (CSV or .xlsx) whose rows each pin, hide, boost or bury an item for a query."""
+    time_zone: ZoneInfo | None = None
+    """For curations' dates and times that have no offset, such as `Europe/Berlin`. Default: UTC."""
     experiments: tuple[Experiment, ...] = ()
     """The first that enrols a request takes it."""
+
+    _sheets: Sequence[CurationIndex] = ()
     # Left out of `version` when unset, so that a policy without them keeps its version.
     editor_keys_env: dict[Name, EnvName] = Field({}, exclude_if=not_)
     """Each editor's label, with the variable that holds its key. Such a key opens this tenant's
@@ -144,7 +155,24 @@ class Policy(Settings):
     @cached_property
     def version(self) -> str:
         """Changes with the policy's meaning and the files it reads, not with its layout."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:6]
+        meaning = [self.model_dump_json(), *(sheet.digest() for sheet in self._sheets)]
+        return hashlib.sha256("".join(meaning).encode()).hexdigest()[:6]
+
+    @cached_property
+    def rule_set(self) -> RuleSet:
+        return RuleSet(self.rules, self._sheets)
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.time_zone or UTC
+
+    def with_rules(self, rules: Sequence[BaseRule], sheets: Sequence[CurationIndex]) -> "Policy":
+        """A copy with others. `model_copy` would keep cached properties, like `version`."""
+        fields: dict[str, Any] = {name: getattr(self, name) for name in Policy.model_fields}
+        policy = Policy.model_construct(self.model_fields_set, **fields | {"rules": tuple(rules)})
+        policy._sheets = sheets
+        _ = policy.rule_set  # Built here, and not on the event loop.
+        return policy
 
     def all_stages(self) -> list[Stage]:
         return [stage for pipeline in self.pipelines.values() for stage in pipeline.stages]
@@ -187,6 +215,7 @@ class Policy(Settings):
 
 
 def _repeated_names(kind: str, names: Sequence[str | None]) -> Iterator[tuple[Place, str]]:
+    first: dict[str, int] = {}
     for position, name in enumerate(names):
-        if name and name in names[:position]:
+        if name and first.setdefault(name, position) < position:
             yield (f"{kind}s", position, "name"), f"an earlier {kind} has this name; choose another"

@@ -2,15 +2,19 @@
 
 import random
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from policies.items.ranking import Ranking
+from policies.merchandising import NOTHING_PUBLISHED, Merchandising
 from policies.policy import Policy
 from policies.request.candidates import identify
 from policies.request.rank_request import RankRequest
+from policies.rules.base import ActiveRule
 from policies.rules.filters import HiddenBy
+from policies.rules.rule_set import active_rules
 from policies.run.context import RunContext, RunOptions, Services
 from policies.run.explanation import Explanation
 from policies.run.response import (
@@ -39,6 +43,17 @@ class Tenant:
     services: Services
     stale: bool = False
     """True if its file has since been edited and has mistakes."""
+    merchandising: Merchandising = NOTHING_PUBLISHED
+
+    async def active_rules(self, context: RunContext) -> list[ActiveRule]:
+        """The rules and curations for a request: those of its files, then those published."""
+        rule_sets = self.policy.rule_set, self.merchandising.rule_set
+        return await active_rules(rule_sets, self.policy.zone, context)
+
+    def fields_read(self) -> set[str]:
+        """The candidates' fields that its policy or its published rules name."""
+        published = (rule.fields_read() for rule in self.merchandising.rules)
+        return self.policy.fields_read().union(*published)
 
     @property
     def budgets(self) -> list[Budget]:
@@ -62,6 +77,8 @@ class Run:
     context: RunContext
     ranking: Ranking
     hidden: list[HiddenBy]
+    rules: Sequence[ActiveRule] = ()
+    """Those that were in force."""
 
     @property
     def state(self) -> RunState:
@@ -88,10 +105,14 @@ class Run:
         experiment: ExperimentArm | None = None,
     ) -> RankResponse:
         """By default for the page that the request names, under a new id."""
+        page = self.page if page is None else page
         results = [
-            RankedItem(item.id, item.index, item.score or 0.0, item.relevance)
-            for item in (self.page if page is None else page)
+            RankedItem(item.id, item.index, item.score or 0.0, item.relevance) for item in page
         ]
+        if variants := self.state.variants:
+            for result, item in zip(results, page, strict=True):
+                if item in variants:
+                    result.variants = [one.id for one in variants[item]]
         response = RankResponse(request_id or new_request_id(), results, self._meta(experiment))
         if explanation := self.state.explanation:
             by_index = explanation.by_index
@@ -141,7 +162,8 @@ async def run_pipeline(call: RankCall, pipeline: str, state: RunState | None = N
     Pass `state` to keep the warnings of routing, or to learn the cost of a run that raises.
     """
     policy, context = call.tenant.policy, new_context(call, pipeline, state or RunState())
-    return Run(call, context, *await policy.pipelines[pipeline].rank(policy.rules, context))
+    rules = await call.tenant.active_rules(context)
+    return Run(call, context, *await policy.pipelines[pipeline].rank(rules, context), rules)
 
 
 def new_context(call: RankCall, pipeline: str, state: RunState) -> RunContext:

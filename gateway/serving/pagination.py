@@ -10,8 +10,7 @@ from gateway.experiments.exposure import Exposure
 from policies.items.ranking import Item, Ranking, make_monotonic
 from policies.ranker import RankCall, Run, Tenant, new_context
 from policies.request.rank_request import RankRequest
-from policies.rules.base import applicable_rules
-from policies.rules.filters import Filter, HiddenBy, apply_filters
+from policies.rules.filters import HiddenBy, apply_filters
 from policies.run.click_stats import click_id
 from policies.run.state import RunState
 from providers.resilience.store import Store
@@ -84,8 +83,7 @@ class PageOrders:
         context = new_context(call, pipeline, state)
         keys = _item_keys(request.candidates)
         places = _places(order, list(context.candidates), keys)
-        rules = (rule for rule in tenant.policy.rules if isinstance(rule, Filter))
-        filters = await applicable_rules(rules, context)
+        filters = await tenant.active_rules(context)
         ranking, hidden = await apply_filters(
             [item for _, item in places if item], filters, context
         )

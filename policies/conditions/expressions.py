@@ -8,6 +8,7 @@ from policies.conditions import lint
 from policies.conditions.cel import ITEM_VARIABLES, REQUEST, Failure, Program, parse
 from policies.conditions.coercion import EACH, KeyPath, coerce, coerce_column, normal_query, to_cel
 from policies.conditions.inference import Inference, Input
+from policies.conditions.query_terms import query_terms
 from policies.items.fields import field_values, holds_more_than, present_fields
 from policies.items.ranking import Item
 from policies.request.search import SearchRequest, normalised_locale
@@ -39,6 +40,8 @@ class Expression(Generic[T]):
         tree, can_be_boolean = parse(source, about_items=about_items)
         if self.target == "boolean" and not can_be_boolean:
             raise ValueError("a condition must be true or false; compare this with something")
+        self.query_terms = None if about_items else query_terms(tree)
+        """Texts of which a query must have one for a `when` to hold, if there are any."""
         inferred = Inference(tree, self.target)
         paths = [one.path for one in inferred.inputs]
         if mistakes := [*inferred.mistakes, *lint.user_keys(paths)]:
@@ -60,6 +63,7 @@ class Expression(Generic[T]):
         self.fields = {name for path in self._columns for name in path[1:] if name} - {"id"}
         """The candidates' fields that it names."""
         self.reads_items = bool(self._columns)
+        self.reads_only_id = self._columns == [("item", "id")]
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
         self.reads_only_scores = self.reads_scores and {("relevance",), ("provider",)} >= set(paths)
 

@@ -37,13 +37,13 @@ class Scope:
         return self.files.setdefault(path, self.cache.get(path))
 
     def read(self, name: object) -> bytes:
-        return self._open(name, FileVersion.read)
+        return self.open(name, FileVersion.read)
 
     def load(self, name: object, parser: Callable[[bytes], T]) -> T:
         """Parse a model file, once for each version of it, however many policies name it."""
-        return self._open(name, lambda file: file.parse(lambda _: parser(file.read()), key=parser))
+        return self.open(name, lambda file: file.parse(lambda _: parser(file.read()), key=parser))
 
-    def _open(self, name: object, use: Callable[[FileVersion], T]) -> T:
+    def open(self, name: object, use: Callable[[FileVersion], T]) -> T:
         if not isinstance(name, str):
             raise ValueError("give the path of a file")
         try:

@@ -1,21 +1,26 @@
-"""Read a policy file, with the rule files that it includes."""
+"""Read a policy file, with the rule files and curation sheets that it names."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from policies.config.files import FileVersion
 from policies.config.references import Scope
+from policies.curations.index import CurationIndex
+from policies.curations.validation import MAX_CURATIONS, TOO_MANY
 from policies.errors import ConfigError, ConfigIssue
 from policies.loading.yaml_source import Source
 from policies.policy import DEFAULT, Policy, RuleFile
-from policies.rules.base import BaseRule
+from policies.rules.base import BaseRule, with_names
 from providers.schema import listed
 from providers.settings import ProviderSettings
 
 T = TypeVar("T")
+
+SheetReader = Callable[[bytes, Path], CurationIndex]
+"""Reads a file of curations. Raises `ConfigError`."""
 
 
 def read_yaml(file: FileVersion) -> Source:
@@ -32,14 +37,14 @@ def read_yaml(file: FileVersion) -> Source:
     return parsed
 
 
-def load_policy(file: FileVersion, scope: Scope) -> Policy:
-    """Load a policy. Raises `ConfigError` with every mistake in it and in the files it includes."""
+def load_policy(file: FileVersion, scope: Scope, read_sheet: SheetReader) -> Policy:
+    """Load a policy. Raises `ConfigError` with every mistake in it and in the files it names."""
     source = read_yaml(file)
     source.require_content("{} for the default policy")
 
-    mistakes: list[ConfigIssue] = []
+    sheets, mistakes = _sheets(source, scope, read_sheet)
     included: list[BaseRule] = []
-    for position, name in enumerate(includes_in(source.data)):
+    for position, name in enumerate(files_named(source.data, "include")):
         try:
             scope.read(name)
             included += _validate_cached(scope.file(name), scope, _rules)
@@ -53,23 +58,38 @@ def load_policy(file: FileVersion, scope: Scope) -> Policy:
         raise ConfigError(error.mistakes + mistakes) from None
     if mistakes:
         raise ConfigError(mistakes)
-    rules = [
-        rule if rule.name else rule.model_copy(update={"name": f"{rule.action}-{number}"})
-        for number, rule in enumerate([*policy.rules, *included], 1)
-    ]
-    return with_rules(policy, rules)
+    return policy.with_rules(with_names([*policy.rules, *included]), sheets)
 
 
-def with_rules(policy: Policy, rules: list[BaseRule]) -> Policy:
-    """Copy a policy with other rules. `model_copy` would keep cached properties, like `version`."""
-    fields: dict[str, Any] = {name: getattr(policy, name) for name in Policy.model_fields}
-    fields["rules"] = tuple(rules)
-    return Policy.model_construct(policy.model_fields_set, **fields)
-
-
-def includes_in(written: object) -> list[str]:
-    names = listed(written.get("include")) if isinstance(written, dict) else None
+def files_named(written: object, key: str) -> list[str]:
+    """The paths under `include` or `curations` in a policy that is yet to be validated."""
+    names = listed(written.get(key)) if isinstance(written, dict) else None
     return [name for name in names if type(name) is str] if isinstance(names, list) else []
+
+
+def _sheets(
+    source: Source, scope: Scope, read_sheet: SheetReader
+) -> tuple[list[CurationIndex], list[ConfigIssue]]:
+    def parse(file: FileVersion) -> CurationIndex | list[ConfigIssue]:
+        try:
+            return read_sheet(file.read(), Path(os.path.normpath(file.path)))
+        except ConfigError as error:
+            return error.mistakes
+
+    sheets: list[CurationIndex] = []
+    mistakes: list[ConfigIssue] = []
+    for position, name in enumerate(files_named(source.data, "curations")):
+        try:
+            found = scope.open(name, lambda file: file.parse(parse, key=CurationIndex))
+        except ValueError as error:
+            found = [source.mistake(("curations", position), str(error))]
+        if isinstance(found, list):
+            mistakes += found
+        else:
+            sheets.append(found)
+        if sum(len(sheet.curations) for sheet in sheets) > MAX_CURATIONS:
+            return [], [*mistakes, source.mistake(("curations", position), TOO_MANY)]
+    return sheets, mistakes
 
 
 class _UsedProviders(Mapping[str, ProviderSettings | None]):

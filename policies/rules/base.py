@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from policies.conditions.predicates import Verdict, Where
 from policies.conditions.schedule import Scheduled
-from policies.items.ranking import Item, Ranking
+from policies.curations.curation import DEFAULT_BOOST, Curation
+from policies.items.ranking import Item
 from policies.run.context import RunContext
 from policies.run.explanation import RuleMatch
-
-AnyRule = TypeVar("AnyRule", bound="BaseRule")
 
 
 class BaseRule(Scheduled):
@@ -21,11 +22,8 @@ class BaseRule(Scheduled):
     """The items that it applies to."""
     on_unknown: Literal["match", "no_match"] = "no_match"
     """Whether a condition that reads something missing counts as a match."""
-
-    @classmethod
-    async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
-        """Reorder the items by all of this action's rules together, as they may compete."""
-        return ranking
+    campaign: Annotated[str, Field(min_length=1, max_length=512)] | None = None
+    """Shown in explanations, and logged with the items that it acts on."""
 
     def fields_read(self) -> Iterable[str]:
         """The candidates' fields that it names."""
@@ -54,19 +52,59 @@ class BaseRule(Scheduled):
         return list(compress(items, verdicts))
 
     def record_match(self, items: Sequence[Item], context: RunContext) -> None:
-        """Name this rule in the items' explanations, if the request asked for those."""
-        if explanation := context.state.explanation:
-            for item in items:
-                explanation.by_index[item.index].rules.append(
-                    RuleMatch(str(self.name), self.action)
-                )
+        _record(self, items, context)
+
+    def record_displaced(self, item: Item, context: RunContext) -> None:
+        _explain(self, item, context, displaced=True)
 
 
-async def applicable_rules(rules: Iterable[AnyRule], context: RunContext) -> list[AnyRule]:
-    """The rules in force for this request. Other requests run between their conditions."""
-    found = []
-    for rule in rules:
-        if rule.applies(context):
-            found.append(rule)
+class CuratedRule:
+    """A curation that applies to a request. It acts as a rule of its action."""
+
+    __slots__ = ("action", "by", "campaign", "curation", "items", "name", "position")
+
+    def __init__(self, curation: Curation, name: str, items: list[Item]) -> None:
+        """`items` are the candidates with its id, whether or not they are still visible."""
+        self.curation, self.name, self.items = curation, name, items
+        self.action, self.campaign = curation.action, curation.campaign
+        self.position, self.by = curation.position, curation.by or DEFAULT_BOOST
+
+    @property
+    def label(self) -> str:
+        return f'curation "{self.name}"'
+
+    async def matching(self, items: Sequence[Item], context: RunContext) -> list[Item]:
         await context.maybe_yield()
-    return found
+        return [item for item in self.items if item in items]
+
+    def record_match(self, items: Sequence[Item], context: RunContext) -> None:
+        context.state.curated += [(self.curation, item) for item in items]
+        _record(self, items, context)
+
+    def record_displaced(self, item: Item, context: RunContext) -> None:
+        _explain(self, item, context, displaced=True)
+
+
+ActiveRule = BaseRule | CuratedRule
+
+
+def _record(rule: ActiveRule, items: Sequence[Item], context: RunContext) -> None:
+    """Note the rule's campaign on the items, and name it in their explanations if those are on."""
+    if rule.campaign:
+        context.state.campaigns.update(dict.fromkeys(items, rule.campaign))
+    for item in items if context.state.explanation else ():
+        _explain(rule, item, context, displaced=False)
+
+
+def _explain(rule: ActiveRule, item: Item, context: RunContext, *, displaced: bool) -> None:
+    if explanation := context.state.explanation:
+        match = RuleMatch(str(rule.name), rule.action, rule.campaign, displaced)
+        explanation.by_index[item.index].rules.append(match)
+
+
+def with_names(rules: Iterable[BaseRule], prefix: str = "") -> list[BaseRule]:
+    """Name those that have no name after their action and their number, such as `hide-2`."""
+    return [
+        rule if rule.name else rule.model_copy(update={"name": f"{prefix}{rule.action}-{number}"})
+        for number, rule in enumerate(rules, 1)
+    ]

@@ -1,16 +1,16 @@
 """The `boost` rule: move items by position, and never past a far more relevant one."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from policies.conditions.predicates import Where
 from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Item, Ranking, passing_limit
-from policies.rules.base import BaseRule
+from policies.rules.base import BaseRule, CuratedRule
 from policies.run.context import RunContext
 
 TIE_BREAK = 1e-9
@@ -24,15 +24,23 @@ class Boost(BaseRule):
     by: Annotated[float, Field(gt=0, le=1e6)]
     """Divides the position: with 2 the 20th becomes about the 10th. Below 1 it demotes."""
 
-    @classmethod
-    async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
-        factors: dict[Item, float] = {}
-        for rule in rules:
-            matched = await rule.matching(ranking, context)
-            rule.record_match(matched, context)
-            for item in matched:
-                factors[item] = factors.get(item, 1.0) * rule.by
-        return move_matches_first(apply_boosts(ranking, factors)) if factors else ranking
+
+async def boost(
+    rules: Sequence[Boost | CuratedRule], ranking: Ranking, context: RunContext
+) -> Ranking:
+    factors: dict[Item, float] = {}
+    curated = set()
+    for rule in rules:
+        if isinstance(rule, CuratedRule):
+            # Rows for "boot" and for "boots" both match, and mean one boost.
+            if (meaning := (rule.curation.id, rule.by)) in curated:
+                continue
+            curated.add(meaning)
+        matched = await rule.matching(ranking, context)
+        rule.record_match(matched, context)
+        for item in matched:
+            factors[item] = factors.get(item, 1.0) * rule.by
+    return move_matches_first(apply_boosts(ranking, factors)) if factors else ranking
 
 
 def apply_boosts(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:

@@ -1,10 +1,11 @@
 """The `bury` rule: move items to the end."""
 
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Literal
 
 from policies.conditions.predicates import Where
 from policies.items.ranking import Item, Ranking
-from policies.rules.base import BaseRule
+from policies.rules.base import BaseRule, CuratedRule
 from policies.run.context import RunContext
 
 
@@ -14,11 +15,13 @@ class Bury(BaseRule):
     action: Literal["bury"]
     where: Where
 
-    @classmethod
-    async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
-        buried: set[Item] = set()
-        for rule in rules:
-            matched = await rule.matching(ranking, context)
-            rule.record_match(matched, context)
-            buried.update(matched)
-        return sorted(ranking, key=buried.__contains__)
+
+async def bury(
+    rules: Sequence[Bury | CuratedRule], ranking: Ranking, context: RunContext
+) -> Ranking:
+    buried: set[Item] = set()
+    for rule in rules:
+        matched = await rule.matching(ranking, context)
+        rule.record_match(matched, context)
+        buried.update(matched)
+    return sorted(ranking, key=buried.__contains__)

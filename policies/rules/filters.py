@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from policies.conditions.predicates import Where
 from policies.items.ranking import Item, Ranking, without
-from policies.rules.base import BaseRule
+from policies.rules.base import ActiveRule, BaseRule, CuratedRule
 from policies.run.context import RunContext
 
 
@@ -18,15 +18,24 @@ class Filter(BaseRule):
 
 class HiddenBy(NamedTuple):
     item: Item
-    rule: Filter
+    rule: Filter | CuratedRule
 
 
 async def apply_filters(
-    ranking: Ranking, filters: Iterable[Filter], context: RunContext
+    ranking: Ranking, rules: Iterable[ActiveRule], context: RunContext
 ) -> tuple[Ranking, list[HiddenBy]]:
-    """The items that pass every filter, and each of the others with the first that it failed."""
+    """The items that pass every filter, and each of the others with the first that it failed.
+
+    Rules of other actions are passed over, and curations come after the rules.
+    """
     hidden: list[HiddenBy] = []
-    for rule in filters:
+    curated: dict[Item, CuratedRule] = {}
+    for rule in rules:
+        if not isinstance(rule, Filter):
+            if isinstance(rule, CuratedRule) and rule.action == "hide":
+                for item in rule.items:
+                    curated.setdefault(item, rule)
+            continue
         verdicts = await rule.where.evaluate_items(ranking, context, rule.label)
         keeps = rule.action == "keep"
         passes = {verdict: rule.holds(verdict) == keeps for verdict in (True, False, None)}
@@ -41,4 +50,9 @@ async def apply_filters(
             rule.record_match(failed, context)
             hidden += [HiddenBy(item, rule) for item in failed]
             ranking = without(ranking, failed)
+    if failed := [item for item in ranking if item in curated] if curated else []:
+        for item in failed:
+            curated[item].record_match([item], context)
+            hidden.append(HiddenBy(item, curated[item]))
+        ranking = without(ranking, failed)
     return ranking, hidden

@@ -1,57 +1,187 @@
-"""The `pin` rule: put one item at a fixed position."""
+"""The `pin` rule: put items at fixed positions, by their ids or by a condition."""
 
-from collections.abc import Sequence
-from itertools import chain, count
-from typing import Literal, Self
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from operator import itemgetter
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
+from policies.config.references import Place, raise_mistakes
 from policies.items.ranking import Item, Ranking
 from policies.request.search import TextId
-from policies.rules.base import BaseRule
+from policies.rules.base import ActiveRule, BaseRule, CuratedRule
 from policies.run.context import RunContext
+
+MAX_PINS = 1000
+MAX_NAMED = 10
+"""The most pins that are named as missing, or as having displaced one item."""
 
 
 class Pin(BaseRule):
-    """Moves an item that was sent to a position."""
+    """Moves items that were sent: `id` or `ids` to a `position`, or matches to `positions`."""
 
     action: Literal["pin"]
-    id: TextId
-    position: PositiveInt
+    id: TextId | None = None
+    ids: Annotated[tuple[TextId, ...], Field(max_length=MAX_PINS)] = ()
+    """In this order, from `position` on."""
+    position: PositiveInt | None = None
     """Counts from 1 over the whole list."""
+    positions: Annotated[tuple[PositiveInt, ...], Field(max_length=MAX_PINS)] = ()
+    """Slots, which the best items that match `where` fill."""
 
-    @classmethod
-    async def apply(cls, rules: list[Self], ranking: Ranking, context: RunContext) -> Ranking:
-        wanted = await pinned_places(ranking, rules, context)
-        # Every position goes to the first pin that wants it before any loser takes a later one.
-        size = len(ranking)
-        places: dict[int, Item] = {}
-        for item, position in wanted.items():
-            if position < size:
-                places.setdefault(position, item)
-        winners = set(places.values())
-        losers = [item for item in wanted if item not in winners]
-        overflow = []
-        for item in sorted(losers, key=wanted.__getitem__):
-            position = next(one for one in count(wanted[item]) if one not in places)
-            if position < size:
-                places[position] = item
-            else:
-                overflow.append(item)
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        raise_mistakes(self._mistakes())
+        return self
 
-        others = chain((item for item in ranking if item not in wanted), overflow)
-        return [places.get(position) or next(others) for position in range(size)]
+    def _mistakes(self) -> Iterator[tuple[Place, str]]:
+        if self.id is not None and self.ids:
+            yield ("ids",), "give `id` or `ids`, not both"
+        elif self.pinned_ids and self.positions:
+            yield ("positions",), "is for `where` alone; with ids, give the first one's `position`"
+        elif self.pinned_ids and not self.position:
+            yield ("position",), 'add "position", which is required'
+        elif not self.pinned_ids and not (self.where and self.positions and not self.position):
+            yield (), "a pin needs `id` or `ids` with a `position`, or `where` with `positions`"
+        for key, values in (("ids", self.ids), ("positions", self.positions)):
+            if len(set(values)) < len(values):
+                yield (key,), "an entry is there twice; keep one"
+
+    @property
+    def pinned_ids(self) -> Sequence[str]:
+        return self.ids if self.id is None else (self.id,)
 
 
-async def pinned_places(
-    ranking: Ranking, pins: Sequence[Pin], context: RunContext
-) -> dict[Item, int]:
-    """The items that are pinned, each with the place, from 0, that its first pin wants."""
-    by_id = {str(item.id): item for item in reversed(ranking)}
-    wanted: dict[Item, int] = {}
+AnyPin = Pin | CuratedRule
+
+
+class Pinned(NamedTuple):
+    place: int | None
+    """From 0. None asks for the first that is free."""
+    rule: AnyPin
+
+
+async def pins_by_id(
+    pins: Sequence[AnyPin], ranking: Ranking, context: RunContext
+) -> dict[Item, Pinned]:
+    """The items that are pinned by their ids, each with the place that its first pin wants."""
+    pinned: dict[Item, Pinned] = {}
+    visible = set(ranking)
+    by_id: dict[str, Item] = {}
     for rule in pins:
-        item = by_id.get(rule.id)
-        if item and item not in wanted and await rule.matching([item], context):
-            wanted[item] = rule.position - 1
-            rule.record_match([item], context)
-    return wanted
+        if isinstance(rule, CuratedRule):
+            items = [item for item in rule.items if item in visible][:1]
+        else:
+            by_id = by_id or {str(item.id): item for item in reversed(ranking)}
+            items = [by_id[one] for one in rule.pinned_ids if one in by_id]
+            items = await rule.matching(items, context) if items else []
+        for offset, item in enumerate([item for item in items if item not in pinned]):
+            pinned[item] = Pinned(rule.position - 1 + offset if rule.position else None, rule)
+    return pinned
+
+
+async def pin(
+    pins: Sequence[AnyPin], ranking: Ranking, pinned: Mapping[Item, Pinned], context: RunContext
+) -> Ranking:
+    """Put in their places the items that `pins_by_id` found, and those that fill slots."""
+    visible = set(ranking)
+    chosen = {item: one for item, one in pinned.items() if item in visible}
+    if slots := [rule for rule in pins if isinstance(rule, Pin) and rule.positions]:
+        for rule in slots:
+            matches = await rule.matching([item for item in ranking if item not in chosen], context)
+            # A slot past the end stays empty. Filling it would send the best match to the bottom.
+            places = sorted(one - 1 for one in rule.positions if one <= len(ranking))
+            chosen |= {item: Pinned(at, rule) for item, at in zip(matches, places, strict=False)}
+        precedence = {id(rule): number for number, rule in enumerate(pins)}
+        chosen = dict(sorted(chosen.items(), key=lambda pair: precedence[id(pair[1].rule)]))
+    if not chosen:
+        return ranking
+    places_wanted = pinned_places(chosen, len(ranking))
+    after = move_to_places(ranking, places_wanted)
+    context.state.before_pins, context.state.pinned = ranking, places_wanted
+    for item, one in chosen.items():
+        one.rule.record_match([item], context)
+    if context.state.explanation:
+        await _explain_displaced(ranking, after, chosen, context)
+    return after
+
+
+def pinned_places(pinned: Mapping[Item, Pinned], size: int) -> dict[Item, int]:
+    """Give each item a place of its own in a list of this size."""
+    # Every place goes to the first pin that wants it before any loser takes a later one.
+    holders: dict[int, Item] = {}
+    for item, (place, _) in pinned.items():
+        if place is not None and place < size:
+            holders.setdefault(place, item)
+    places = {item: place for place, item in holders.items()}
+    if len(places) == len(pinned):
+        return places
+    losers = [(one.place, item) for item, one in pinned.items() if item not in places]
+    free = [place for place in range(size) if place not in holders]
+    overflow = []
+    for place, item in sorted([one for one in losers if one[0] is not None], key=itemgetter(0)):
+        if (at := bisect_left(free, place or 0)) < len(free):
+            places[item] = free.pop(at)
+        else:
+            overflow.append(item)
+    places.update(zip(reversed(overflow), reversed(free), strict=False))
+    places.update(zip((item for place, item in losers if place is None), free, strict=False))
+    # The items of one rule keep their order, even if one of them lost its place.
+    of_rule: dict[int, list[Item]] = {}
+    for item, one in pinned.items():
+        of_rule.setdefault(id(one.rule), []).append(item)
+    for items in of_rule.values():
+        places.update(zip(items, sorted(places[item] for item in items), strict=True))
+    return places
+
+
+def move_to_places(ranking: Ranking, places: Mapping[Item, int]) -> Ranking:
+    """Put items at their distinct places. Those past the end come last, in their order."""
+    moved = [item for item in ranking if item not in places]
+    for item in sorted(places, key=places.__getitem__):
+        moved.insert(places[item], item)
+    return moved
+
+
+async def _explain_displaced(
+    before: Ranking, after: Ranking, pinned: Mapping[Item, Pinned], context: RunContext
+) -> None:
+    """For each other item that moved, name the pins that took an item past it."""
+    was, now = ({item: place for place, item in enumerate(one)} for one in (before, after))
+    for item in after:
+        if item not in pinned and was[item] != now[item]:
+            passed = {
+                id(one.rule): one.rule
+                for other, one in pinned.items()
+                if (was[other] < was[item]) != (now[other] < now[item])
+            }
+            for rule in islice(passed.values(), MAX_NAMED):
+                rule.record_displaced(item, context)
+            await context.maybe_yield()
+
+
+def missing_pins(rules: Sequence[ActiveRule], candidates: Sequence[Item]) -> dict[str, AnyPin]:
+    """The pinned ids that were not sent, each with its first pin."""
+    missing: dict[str, AnyPin] = {}
+    sent: Collection[str] = ()
+    for rule in rules:
+        if isinstance(rule, CuratedRule):
+            if rule.action == "pin" and not rule.items:
+                missing.setdefault(rule.curation.id, rule)
+        elif isinstance(rule, Pin) and rule.pinned_ids:
+            sent = sent or {str(item.id) for item in candidates}
+            for one in rule.pinned_ids:
+                if one not in sent:
+                    missing.setdefault(one, rule)
+    return missing
+
+
+def warn_of_missing_pins(missing: Mapping[str, AnyPin], context: RunContext) -> None:
+    context.state.missing_pins = list(missing)
+    for one, rule in islice(missing.items(), MAX_NAMED):
+        message = f'{rule.label} pins "{one}", which was not sent; POST /v1/prepare lists it'
+        context.state.warn("pin_missing", message)
+    if len(missing) > MAX_NAMED:
+        context.state.warn("pin_missing", f"{len(missing) - MAX_NAMED} more pins were not sent")

@@ -15,10 +15,14 @@ class StagePosition(msgspec.Struct):
     score: float
 
 
-class RuleMatch(msgspec.Struct):
+class RuleMatch(msgspec.Struct, omit_defaults=True):
     name: str
+    """A rule's name, or a curation's file and row, such as `winter.csv:12`."""
     action: str
     """As the policy writes it, such as `boost`."""
+    campaign: str | None = None
+    displaced: bool = False
+    """True if it pinned another item, and so moved this one."""
 
 
 class ItemExplanation(msgspec.Struct):

@@ -22,6 +22,10 @@ class RankedItem(Struct, omit_defaults=True, gc=False):
         float | None, Described(description="The last score that a provider gave it, if any did.")
     ]
     explanation: ItemExplanation | None = None
+    variants: Annotated[
+        list[ItemId] | None,
+        Described(description="The other ids of its collapsed group, in order."),
+    ] = None
 
 
 class HiddenItem(Struct):
@@ -66,7 +70,7 @@ class Meta(Struct):
     cost_usd: Annotated[
         float | None, Described(description="Null when a paid call has no known price.")
     ]
-    total: Annotated[int, Described(description="Results on all pages.")]
+    total: Annotated[int, Described(description="Results on all pages. A collapsed group is one.")]
     hidden: int
     truncated: int
     cache: CacheUse

@@ -1,10 +1,12 @@
 """What one run of a pipeline accumulates. Stages and rules write it, and the response reads it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from policies.items.ranking import Ranking
+from policies.curations.curation import Curation
+from policies.items.ranking import Item, Ranking
 from policies.run.explanation import Explanation
 from providers.base import RankWarning
 from providers.billing.pricing import total_cost
@@ -35,6 +37,20 @@ class RunState:
     """The stages whose scores are not those of their first provider's first model."""
     history: list[tuple[Ranking, StageScores]] = field(default_factory=list)
     """The ranking and `stage_scores` before each stage, and after the last."""
+
+    # What the rules did.
+    variants: dict[Item, Ranking] = field(default_factory=dict)
+    """For an item that stands for a collapsed group, the others in it."""
+    groups: dict[Item, list[str]] = field(default_factory=dict)
+    """The groups that each item stands for, even if it is alone in them."""
+    pinned: dict[Item, int] = field(default_factory=dict)
+    """Each one's place, from 0."""
+    before_pins: Ranking | None = None
+    """The order that pins then changed, if they did."""
+    curated: list[tuple[Curation, Item]] = field(default_factory=list)
+    campaigns: dict[Item, str] = field(default_factory=dict)
+    """For each item, the campaign of the last rule or curation with one that acted on it."""
+    missing_pins: Sequence[str] = ()
 
     # For the response, the metrics and the trace.
     attempts: list[tuple[str, Attempt]] = field(default_factory=list)

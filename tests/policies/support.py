@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
+from gateway.datasets.curation_sheets import index_sheet
 from policies.config.references import Scope
 from policies.errors import ConfigError
 from policies.loading.loader import load_policy
@@ -43,7 +44,7 @@ def loaded(folder, written, providers=None):
     if is_bytes:
         (tenants / "shop.yaml").write_bytes(written)
     scope = Scope(provider_settings(providers), tenants)
-    return load_policy(scope.file("shop.yaml"), scope)
+    return load_policy(scope.file("shop.yaml"), scope, index_sheet)
 
 
 def mistakes_in(folder, written, providers=None):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gateway.datasets.curation_sheets import index_sheet
 from gateway.tenants.config.settings import GatewaySettings
 from policies.config.files import FileCache, Files, FileVersion
 from policies.config.references import Place, Scope
@@ -122,7 +123,7 @@ def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -
     file = scope.file(path.name)
     try:
         parsed.source = read_yaml(file)
-        policy = load_policy(file, scope)
+        policy = load_policy(file, scope, index_sheet)
         parsed.mistakes = [parsed.locate(*found) for found in _unpriced(policy, scope)]
         parsed.policy = None if parsed.mistakes or others else policy
     except ConfigError as error:

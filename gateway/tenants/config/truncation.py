@@ -10,12 +10,13 @@ from typing import Any, get_args
 
 from gateway.tenants.config.loading import ParsedFile
 from policies.config.files import FileVersion
-from policies.loading.loader import includes_in, with_rules
+from policies.loading.loader import files_named
 from policies.loading.yaml_source import Source
 from policies.policy import Policy
 from policies.rules.filters import Filter
 
 FILTER_ACTIONS = get_args(Filter.model_fields["action"].annotation)
+FILE_KEYS = ("include", "curations")
 
 
 def may_be_truncated(old: ParsedFile, new: ParsedFile) -> bool:
@@ -43,7 +44,7 @@ def with_new_filters(old: Policy, new: Policy) -> Policy:
 
     known = filters(old)
     added = [rule for meaning, rule in filters(new).items() if meaning not in known]
-    return with_rules(old, [*old.rules, *added]) if added else old
+    return old.with_rules([*old.rules, *added], old.rule_set.sheets) if added else old
 
 
 def _loses(old: FileVersion, new: FileVersion) -> bool:
@@ -65,7 +66,7 @@ def _yaml_loses(before: Source, after: Source, in_brackets: bool) -> bool:
         return True
     rules_are_whole = in_brackets or (bool(new) and _last(new) != "rules")
     return (
-        not set(includes_in(old)) <= set(includes_in(new))
+        any(set(files_named(old, key)) - set(files_named(new, key)) for key in FILE_KEYS)
         or bool(old.get("admin_key_env") and not new.get("admin_key_env"))
         or _removes_rules(old.get("rules") or [], new.get("rules") or [], rules_are_whole)
         or (not in_brackets and _ends_early(old, new))
