@@ -77,7 +77,7 @@ def fill_log(folder, events):
             entry = LogEntry(
                 request_id=str(number), tenant="default", time=its[0].time, retention_days=1,
                 pipeline="default", policy_version="", query=its[0].query, ids=ids,
-                relevance=[0.5] * len(ids), locale=its[0].locale, user_id=its[0].user,
+                locale=its[0].locale, user_id=its[0].user,
             )  # fmt: skip
             searches.append(to_row(pack(entry), pseudonyms) | {"expires": ends})
             click = {"tenant": "default", "request_id": str(number), "type": "click"}

@@ -257,7 +257,6 @@ async def _fill(folder, policy, requests):
                     policy_version="1",
                     query="red backpack",
                     ids=page,
-                    relevance=[0.5] * PAGE,
                     user_id=user,
                     experiment=LoggedExposure("try", version, arm, ExposureDetail(**{arm: work})),
                 )

@@ -29,7 +29,6 @@ from providers.billing.limits import Budget, Caps, Charge
 from tests.services import Postgres, Redis, running
 
 IDS = [f"sku-{number:06}" for number in range(100)]
-RELEVANCE = [1 / rank for rank in range(1, 101)]
 
 
 class DurablePostgres(Postgres):
@@ -49,7 +48,6 @@ def entry(request_id):
         user_id=request_id[:4],
         session_id=request_id[:5],
         ids=IDS,
-        relevance=RELEVANCE,
     )
 
 

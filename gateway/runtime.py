@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Protocol, Self
 
+from gateway.aggregation.election import Aggregation
 from gateway.clicks.learning import ClickLearning
 from gateway.experiments.runner import ExperimentRunner
 from gateway.quotas.ledger import SqlLedger
@@ -75,6 +76,7 @@ class Gateway:
         self.rate_limits = RateLimits(workers, self.redis)
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
+        self.aggregation = Aggregation(self.database)
         self.clicks = ClickLearning(self.database)
         scores, orders = _build_stores(int(settings.cache_mb * 2**20), self.redis, shared)
         self._worker_store = orders if isinstance(orders, WorkerStore) else None
@@ -101,6 +103,7 @@ class Gateway:
             *filter(None, [self._worker_store]),
             self.request_log,
             self.feedback,
+            self.aggregation,
             self.clicks,
         ]
         async with AsyncExitStack() as stack:

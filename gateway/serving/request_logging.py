@@ -32,7 +32,6 @@ def log_entry(run: Run, response: RankResponse, exposure: Exposure | None = None
         policy_version=meta.policy_version,
         query=request.query,
         ids=_with_digests(run, response) if learns else ids,
-        relevance=[result.relevance for result in response.results],
         locale=request.locale,
         attributes=_scope_first(run) if learns else request.attributes,
         user_id=request.user.id,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import structlog
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, InternalError
 
 from gateway.storage.engines import (
@@ -41,8 +41,12 @@ class Database:
     A function may be run a second time, if its connection broke before anything was committed.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, data_dir: Path, url: str | None) -> None:
+        self.location = data_dir.absolute(), url
+        """What `at` takes, for another process to open the same database."""
+        self._engine = engine = (
+            postgresql_engine(url) if url else sqlite_engine(data_dir / FILE_NAME)
+        )
         self._is_sqlite = engine.dialect.name == "sqlite"
         self._file = SqliteFile(Path(str(engine.url.database))) if self._is_sqlite else None
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else 6, "database-write")
@@ -58,7 +62,7 @@ class Database:
     @classmethod
     def at(cls, data_dir: Path, url: str | None = None) -> Self:
         """PostgreSQL at `url`, or else SQLite in `data_dir`. Nothing is connected yet."""
-        return cls(postgresql_engine(url) if url else sqlite_engine(data_dir / FILE_NAME))
+        return cls(data_dir, url)
 
     async def start(self) -> None:
         """Migrate. If PostgreSQL cannot be reached, that is left for when it can."""

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, or_, select
 
+from gateway.storage.aggregates.changes import retract
 from gateway.storage.clock import DAY_S
 from gateway.storage.database import Database
 from gateway.storage.pseudonyms import Pseudonyms
@@ -120,6 +121,8 @@ def _delete_batch(connection: Connection, tenant: str, which: ColumnElement[bool
     """Delete some of the chosen requests, with their feedback, and say how many."""
     chosen = select(requests.c.seq, requests.c.request_id).where(which)
     rows = connection.execute(chosen.limit(BATCH_ROWS)).all()
+    if rows:
+        retract(connection, [row.seq for row in rows])
     _delete_dependents(connection, tenant, [row.request_id for row in rows])
     connection.execute(delete(requests).where(requests.c.seq.in_([row.seq for row in rows])))
     return len(rows)

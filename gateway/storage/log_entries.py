@@ -1,10 +1,8 @@
 """What the request log is given, and how that becomes a row."""
 
-import struct
 import zlib
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from math import nan
 from typing import Any
 
 import msgspec
@@ -30,6 +28,13 @@ class LoggedExposure(msgspec.Struct, array_like=True):
     """Anything that JSON can hold, such as interleaving teams or the shadow's result."""
 
 
+class LoggedMerchandising(msgspec.Struct, array_like=True):
+    campaigns: Mapping[str, str] = {}
+    """By id, the campaign that placed an item of the page."""
+    missing_pins: Sequence[str] = ()
+    """Pinned ids that were not among the candidates."""
+
+
 class LogEntry(msgspec.Struct, kw_only=True, array_like=True):
     request_id: str
     tenant: str
@@ -43,7 +48,6 @@ class LogEntry(msgspec.Struct, kw_only=True, array_like=True):
     """The page that was served, in order. They are read back as strings.
 
     An item that has no id of its own may be a pair: its index, and the digest of its text."""
-    relevance: Sequence[float | None]
     locale: str | None = None
     attributes: Mapping[str, Any] | None = None
     user_id: str | int | None = None
@@ -62,6 +66,9 @@ class LogEntry(msgspec.Struct, kw_only=True, array_like=True):
     """The whole request as JSON, without user and session ids."""
     features: bytes | None = None
     """JSON of the features as they were at serving time."""
+    campaigns: Mapping[str, str] | None = None
+    """By id, the campaign that placed an item of this page."""
+    missing_pins: Sequence[str] = ()
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -85,7 +92,7 @@ def pack(entry: LogEntry) -> bytes:
 def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
     entry = _decode(packed)
     experiment = entry.experiment
-    relevance = [nan if value is None else value for value in entry.relevance]
+    merchandising = LoggedMerchandising(entry.campaigns or {}, list(entry.missing_pins))
     return {
         "request_id": storable(entry.request_id),
         "tenant": entry.tenant,
@@ -111,9 +118,12 @@ def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:
         "experiment_detail": experiment and _json(experiment.detail).decode(),
         "attributes": _json(entry.attributes or {}).decode(),
         "ids": _ids_json(entry.ids),
-        "relevance": struct.pack(f"<{len(relevance)}f", *relevance),
+        "relevance": b"",
         "capture": entry.capture and zlib.compress(entry.capture, 1),
         "features": entry.features and zlib.compress(entry.features, 1),
+        "merchandising": _json(merchandising).decode()
+        if entry.campaigns or entry.missing_pins
+        else None,
     }
 
 

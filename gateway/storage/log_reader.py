@@ -8,12 +8,12 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, and_, null, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, and_, null, select, tuple_
 
-from gateway.storage.log_entries import LoggedExposure
+from gateway.storage.log_entries import LoggedExposure, LoggedMerchandising
 from gateway.storage.tables import feedback, requests
 
 PAGE_ROWS = 2000
@@ -27,6 +27,7 @@ class LoggedEvent(NamedTuple):
     time: float
     dwell_ms: float | None
     value: float | None
+    seq: int = 0
 
 
 class LoggedRequest(msgspec.Struct, gc=False):
@@ -51,14 +52,45 @@ class LoggedRequest(msgspec.Struct, gc=False):
     cache_hits: int
     cache_misses: int
     _experiment: str | None
-    _experiment_version: str
-    _arm: str
-    _experiment_detail: str
+    _experiment_version: Any
+    _arm: Any
+    _experiment_detail: Any
     _ids: str
+    _attributes: str
+    _merchandising: str | None
+    imported: bool
+    expires: float
     _capture: bytes | None
     _features: bytes | None
     events: Sequence[LoggedEvent] = ()
     """In the order of arrival."""
+    shadow: str | None = None
+    """The result of its shadow run, as JSON. Only aggregates are given it."""
+    shadow_seq: int = 0
+
+    @property
+    def shopper(self) -> str | None:
+        return self.user_hash or self.session_hash
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return msgspec.json.decode(self._attributes, type=dict)
+
+    @property
+    def merchandising(self) -> LoggedMerchandising | None:
+        if self._merchandising is None:
+            return None
+        return msgspec.json.decode(self._merchandising, type=LoggedMerchandising)
+
+    @property
+    def has_results(self) -> bool:
+        return self._ids != "[]"
+
+    @property
+    def shown_ids(self) -> list[tuple[str, str]]:
+        """For each item shown, the id that feedback names it by, and its `click_id`."""
+        shown = msgspec.json.decode(self._ids)[: self.shown]
+        return [(str(one[0]), one[1]) if type(one) is list else (str(one),) * 2 for one in shown]
 
     @property
     def ids(self) -> list[str]:
@@ -91,13 +123,20 @@ class Cursor(NamedTuple):
     event: int = 0
 
 
-_WHOLE = [requests.c[name.lstrip("_")] for name in LoggedRequest.__struct_fields__[:-1]]
-_UNCAPTURED = [*_WHOLE[:-2], null().label("capture"), null().label("features")]
-_EVENT = [feedback.c[name] for name in ("item_id", "type", "time", "dwell_ms", "value")]
+_COLUMN_FIELDS = LoggedRequest.__struct_fields__[: LoggedRequest.__struct_fields__.index("events")]
+_WHOLE = [requests.c[name.lstrip("_")] for name in _COLUMN_FIELDS]
+UNCAPTURED_COLUMNS = [*_WHOLE[:-2], null().label("capture"), null().label("features")]
+EVENT_COLUMNS = [
+    feedback.c[name] for name in ("item_id", "type", "time", "dwell_ms", "value", "seq")
+]
 
-ITS_REQUEST = and_(
-    feedback.c.request_id == requests.c.request_id, feedback.c.tenant == requests.c.tenant
-)
+
+def of_request(table: Table) -> ColumnElement[bool]:
+    """Joins feedback or shadows to their request."""
+    return and_(table.c.request_id == requests.c.request_id, table.c.tenant == requests.c.tenant)
+
+
+ITS_REQUEST = of_request(feedback)
 
 
 def read_ids(stored: str, most: int | None = None) -> list[str]:
@@ -123,7 +162,7 @@ def read_requests(
     page_rows = CAPTURE_PAGE_ROWS if captured else PAGE_ROWS
     now = time.time()
     wanted = (
-        select(*(_WHOLE if captured else _UNCAPTURED))
+        select(*(_WHOLE if captured else UNCAPTURED_COLUMNS))
         # `+ 0` keeps the query planner from choosing the index on expiry.
         .where(requests.c.tenant == tenant, requests.c.expires + 0 > now)
         .where(requests.c.time >= start if backwards else requests.c.time < end)
@@ -153,7 +192,7 @@ def _read_events(
     connection: Connection, tenant: str, page: list[LoggedRequest]
 ) -> dict[str, list[LoggedEvent]]:
     theirs = (
-        select(feedback.c.request_id, *_EVENT)
+        select(feedback.c.request_id, *EVENT_COLUMNS)
         .where(feedback.c.request_id.in_([request.request_id for request in page]))
         .where(feedback.c.tenant == tenant)
         .order_by(feedback.c.seq + 0)

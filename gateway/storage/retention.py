@@ -2,11 +2,11 @@
 
 import time
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, select, tuple_
 
 from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.sql import upsert
-from gateway.storage.tables import erasures, feedback, leases, requests, shadows, usage, watermarks
+from gateway.storage.tables import leases, metadata, usage, watermarks
 
 BATCH_ROWS = 500
 MAX_SPEED = 60
@@ -45,13 +45,14 @@ def purge_batch(connection: Connection, now: float) -> bool:
     """Delete one batch of expired rows from each table, and say whether more may be left."""
     connection.execute(delete(leases).where(leases.c.ends < int(now) - DAY_S))
     deleted = []
-    for table in (requests, feedback, shadows, erasures):
+    for table in (one for one in metadata.tables.values() if "expires" in one.c):
         expired = (
-            select(table.c.seq)
+            select(*table.primary_key)
             .where(table.c.expires <= now)
             .order_by(table.c.expires)
             .limit(BATCH_ROWS)
             .with_for_update(skip_locked=True)
         )
-        deleted.append(connection.execute(delete(table).where(table.c.seq.in_(expired))).rowcount)
+        chosen = tuple_(*table.primary_key).in_(expired)
+        deleted.append(connection.execute(delete(table).where(chosen)).rowcount)
     return BATCH_ROWS in deleted

@@ -1,11 +1,26 @@
 """The few statements that SQLite and PostgreSQL spell differently."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, LargeBinary, Select, Table, Text, cast, func, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    LargeBinary,
+    Select,
+    Table,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+)
 
 Row = TypeVar("Row")
 Rows = Sequence[Mapping[str, Any]]
@@ -28,9 +43,36 @@ def insert_new(connection: Connection, table: Table, rows: Rows) -> None:
 
 def upsert(connection: Connection, table: Table, rows: Rows) -> None:
     """Insert rows, replacing those that have the same primary key."""
-    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
     changes = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.c if not c.primary_key)
-    _insert(connection, table, rows, f"({key}) DO UPDATE SET {changes}")
+    _insert(connection, table, rows, f"({_key(table)}) DO UPDATE SET {changes}")
+
+
+def add_up(connection: Connection, table: Table, rows: Rows) -> None:
+    """Insert rows, or add their numbers to those of the row with the same primary key.
+
+    Of `expires` the later is kept, and other columns are replaced. Each key may come only once.
+    """
+    greatest = "GREATEST" if connection.dialect.name == "postgresql" else "MAX"
+    changes = []
+    for column in table.c:
+        if rows and column.name in rows[0] and not column.primary_key:
+            old, new = f'"{table.name}"."{column.name}"', f'excluded."{column.name}"'
+            if column.name == "expires":
+                new = f"{greatest}({old}, {new})"
+            elif isinstance(column.type, Integer | Double):
+                new = f"{old} + {new}"
+            changes.append(f'"{column.name}" = {new}')
+    _insert(connection, table, rows, f"({_key(table)}) DO UPDATE SET {', '.join(changes)}")
+
+
+def among(
+    connection: Connection, column: ColumnElement[Any], values: Collection[Any]
+) -> ColumnElement[bool]:
+    """`column IN values`, for any number of integers or texts, sent as one parameter."""
+    if connection.dialect.name == "postgresql":
+        return column == any_(literal(list(values), ARRAY(column.type)))
+    each = func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value")
+    return column.in_(select(each.c.value))
 
 
 def read_all(connection: Connection, query: Select[*tuple[Any, ...]], row: type[Row]) -> list[Row]:
@@ -53,6 +95,10 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
+def _key(table: Table) -> str:
+    return ", ".join(f'"{column.name}"' for column in table.primary_key)
+
+
 def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) -> None:
     """Insert many rows with each statement.
 
@@ -73,12 +119,13 @@ def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) 
         insert(f"SELECT {columns} FROM {records}", _as_json(table, names, rows))
         return
     marks = f"({', '.join('?' * len(names))})"
-    while rows:
+    done = 0
+    while left := len(rows) - done:
         # Powers of two, so that a few cached statements serve every size of batch.
-        count = min(1 << len(rows).bit_length() - 1, _SQLITE_ROWS)
-        values = [row[name] for row in rows[:count] for name in names]
+        count = min(1 << left.bit_length() - 1, _SQLITE_ROWS)
+        values = [row[name] for row in rows[done : done + count] for name in names]
         insert(f"VALUES {', '.join([marks] * count)}", *values)
-        rows = rows[count:]
+        done += count
 
 
 def _as_json(table: Table, names: Sequence[str], rows: Rows) -> str:

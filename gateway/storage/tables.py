@@ -1,5 +1,7 @@
 """The schema. Times are seconds since 1970 UTC, and money is in nano-dollars.
 
+Rows of any table with an `expires` column are deleted at that time.
+
 A change here needs an Alembic revision in `migrations/versions/`. A test fails until they agree.
 """
 
@@ -14,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -99,9 +102,13 @@ requests = Table(
     Column("experiment_detail", Text),  # JSON
     Column("attributes", Text, nullable=False),  # JSON
     Column("ids", Text, nullable=False),  # JSON
-    Column("relevance", LargeBinary, nullable=False),  # Little-endian float32; NaN is unscored.
+    # Empty in new rows. Dropping the column would make SQLite rewrite the whole log.
+    Column("relevance", LargeBinary, nullable=False),
     Column("capture", LargeBinary),  # JSON under zlib
     Column("features", LargeBinary),  # JSON under zlib
+    Column("merchandising", Text),  # JSON
+    Column("imported", Boolean, nullable=False, server_default=false()),
+    Index("requests_by_tenant", "tenant", "seq"),
     Index("requests_by_id", "request_id", "tenant", unique=True),
     Index("requests_by_time", "tenant", "time", "seq"),
     Index("requests_by_expiry", "expires"),
@@ -184,4 +191,59 @@ publications = Table(
     Column("content", LargeBinary, nullable=False),  # JSON lines under zlib
     Index("publications_by_version", "tenant", "version", unique=True),
     sqlite_autoincrement=True,
+)
+
+# One row: how far the log has been aggregated, and by whom.
+aggregation = Table(
+    "aggregation",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("request", "event", "shadow")),
+    Column("version", BigInteger, nullable=False),
+    Column("leader", BigInteger, nullable=False),
+    Column("unfinished", Boolean, nullable=False),
+)
+
+# Erased searches, until the aggregates have taken them back.
+retractions = Table(
+    "retractions",
+    metadata,
+    Column("seq", _Sequence, primary_key=True, autoincrement=False),
+    Column("search", LargeBinary, nullable=False),  # MessagePack
+    Column("expires", Double, nullable=False),
+)
+
+# What aggregates remember between batches, such as what one shopper has added to a count.
+keyed_state = Table(
+    "keyed_state",
+    metadata,
+    Column("key", _Sequence, primary_key=True, autoincrement=False),
+    Column("value", LargeBinary, nullable=False),
+    Column("expires", Double, nullable=False),
+    Index("keyed_state_by_expiry", "expires"),
+)
+
+# The tenants and scopes whose clicks are counted.
+click_scopes = Table(
+    "click_scopes",
+    metadata,
+    Column("key", _Sequence, primary_key=True, autoincrement=False),
+    Column("tenant", Text, nullable=False),
+    Column("scope", Text, nullable=False),  # JSON
+    Column("unread", BigInteger, nullable=False),  # Searches up to this one are yet to be counted.
+    Column("wanted_until", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Index("click_scopes_by_tenant", "tenant"),
+)
+
+# A row for each query of a scope, and one for the scope as a whole.
+click_counts = Table(
+    "click_counts",
+    metadata,
+    Column("key", _Sequence, primary_key=True, autoincrement=False),
+    Column("value", LargeBinary, nullable=False),  # MessagePack
+    Column("version", BigInteger, nullable=False),  # Of the batch that last wrote it.
+    Column("expires", Double, nullable=False),
+    Index("click_counts_by_version", "version"),
+    Index("click_counts_by_expiry", "expires"),
 )

@@ -66,7 +66,7 @@ async def test_declines_and_gaps_stand_out_from_noise_outages_and_one_shopper(re
         for day, chance in zip((0, 10), both, strict=True)
         for _ in range(40)
     ]
-    searches += [(10, "nothing", [], {"ids": [], "relevance": []})] * 25
+    searches += [(10, "nothing", [], {"ids": []})] * 25
     searches += [(10, "steady 1", [], {"user_id": "robot"})] * 200
     searches += [(11, "steady 2", [], {})] * 200  # No feedback came on this day.
     report = await report_on(searches)
@@ -77,7 +77,7 @@ async def test_declines_and_gaps_stand_out_from_noise_outages_and_one_shopper(re
 @pytest.mark.parametrize("url", [None])
 async def test_the_command_prints_users_text_as_text(report_on, tmp_path, capsys):
     text = "[red]x\x1b[2j"
-    await report_on([(0, text, [], {"ids": [], "relevance": [], "locale": text})] * 20)
+    await report_on([(0, text, [], {"ids": [], "locale": text})] * 20)
     report_command.command(options=TenantOptions(data=tmp_path), by="locale")
     assert capsys.readouterr().out.count(repr(text)) == 2
     report_command.command(options=TenantOptions(data=tmp_path), as_json=True)

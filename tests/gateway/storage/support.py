@@ -19,7 +19,6 @@ def entry(request_id, **changes):
         "policy_version": "9f2c1a",
         "query": "red backpack",
         "ids": ["a", 7],
-        "relevance": [0.5, None],
     }
     return LogEntry(request_id=request_id, **usual | changes)
 

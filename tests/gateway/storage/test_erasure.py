@@ -102,7 +102,10 @@ async def test_a_database_of_revision_1_opens_whole_and_its_sessions_can_go(tmp_
     before = contents()
     assert all(before.values())
     database = await started(Database.at(tmp_path))
-    assert contents() == before | {"erasures": [(*row, "user") for row in before["erasures"]]}
+    assert contents() == before | {
+        "erasures": [(*row, "user") for row in before["erasures"]],
+        "requests": [(*row, None, False) for row in before["requests"]],
+    }
     usage = await usage_report(SqlLedger(database), start=datetime.min, end=datetime.max)
     assert usage.cost_usd == 0.25
 

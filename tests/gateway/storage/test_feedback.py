@@ -68,7 +68,7 @@ async def test_concurrent_calls_share_commits(database, store, monkeypatch):
 async def test_an_early_event_is_joined_later_and_a_stray_one_counted(database, store, monkeypatch):
     log = RequestLog(database)
     await store.add("acme", [click("r1", id="a\0"), click("\0", event_id="\0")], 30)
-    log.add(entry("r1", ids=["a\0"], relevance=[1.0]))
+    log.add(entry("r1", ids=["a\0"]))
     await log.flush()
     (request,) = await logged(database)
     assert [event.id for event in request.events] == request.ids

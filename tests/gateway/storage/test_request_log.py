@@ -1,6 +1,4 @@
 import asyncio
-import math
-import struct
 import threading
 import time
 
@@ -52,7 +50,7 @@ async def test_an_entry_is_written_by_itself_and_reads_back(database, log):
     assert (row.locale, row.cost_usd) == ("en-GB", None)
     stored = await database.read(lambda c: c.execute(requests.select()).one())
     assert stored.attributes == '{"page":"search"}'
-    assert stored.relevance == struct.pack("<2f", 0.5, math.nan)
+    assert stored.relevance == b""
     assert (row.experiment, row.capture, row.features) == (experiment, b'{"query": "q"}', b"[1]")
     hashed = (await database.run(Pseudonyms.load)).of
     assert row.user_hash == hashed("acme", "shopper-1") != hashed("other", "shopper-1")
@@ -73,7 +71,7 @@ async def test_the_queue_is_bounded_and_gives_up_captures_first(database):
     for number in range(5):
         by_rows.add(entry(f"a{number}"))
         by_bytes.add(entry(f"b{number}", capture=b"0" * 3000))
-    by_bytes.add(entry("wide", ids=["x" * 9000], relevance=[None]))
+    by_bytes.add(entry("wide", ids=["x" * 9000]))
     assert (by_rows.queued, by_rows.dropped) == (3, 2)
     assert (by_bytes.queued, by_bytes.dropped, by_bytes.dropped_captures) == (5, 1, 4)
 

@@ -1,0 +1,91 @@
+"""Applies the log to the aggregates, one batch at a time and each row exactly once.
+
+A batch is worked out without a lock, and commits only if the cursor has not moved meanwhile
+(optimistic concurrency). So any number of aggregators may run, crash or freeze.
+"""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, delete
+
+from gateway.aggregation.aggregates import AGGREGATES
+from gateway.storage.aggregates.batch import Aggregate, Batch
+from gateway.storage.aggregates.changes import Change, advance, read_changes, read_retractions
+from gateway.storage.aggregates.cursor import Progress, compare_and_set
+from gateway.storage.database import Database
+from gateway.storage.errors import StorageUnavailable
+from gateway.storage.sql import among
+from gateway.storage.tables import retractions
+
+MIN_ROWS = 250
+MAX_ROWS = 16_000
+STEP_S = 0.7
+"""Batches are sized to take about this long, so that feedback and other writers never wait long."""
+COMMIT_TIMEOUT_S = 60
+
+log = structlog.get_logger()
+
+
+class Aggregator:
+    def __init__(self, database: Database, aggregates: Sequence[Aggregate] = AGGREGATES) -> None:
+        self._database = database
+        self._aggregates = aggregates
+        self.rows = MIN_ROWS
+        """The size of the next batch."""
+
+    async def step(self, progress: Progress, leader: int) -> bool:
+        """Aggregate one batch from where `progress` stands. False if another committed first."""
+        began = time.monotonic()
+        try:
+            committed = await self.apply(progress, leader, self.rows)
+        except StorageUnavailable:
+            raise
+        except Exception:
+            # One row that cannot be aggregated must not stop every tenant's: narrow down, and skip.
+            if self.rows > 1:
+                self.rows = max(min(self.rows, progress.backlog) // 4, 1)
+                return False
+            log.exception("aggregation_skipped", cursor=progress.cursor)
+            return await Aggregator(self._database, ()).apply(progress, leader, rows=1)
+        seconds = time.monotonic() - began
+        if not committed or seconds > STEP_S:
+            self.rows = max(self.rows // 2, min(self.rows, MIN_ROWS))
+        elif seconds < STEP_S / 2 and self.rows < max(progress.backlog, MIN_ROWS):
+            self.rows = min(self.rows * 2, MAX_ROWS)
+        return committed
+
+    async def apply(self, progress: Progress, leader: int, rows: int) -> bool:
+        """Like `step`, for a batch of a given size, and raising what an aggregate raises."""
+        work = partial(prepare, progress=progress, rows=rows, aggregates=self._aggregates)
+        batch = await self._database.report(work)
+        write = partial(commit, batch=batch, leader=leader)
+        return await self._database.run(write, timeout_s=COMMIT_TIMEOUT_S)
+
+
+def prepare(
+    connection: Connection, progress: Progress, rows: int, aggregates: Sequence[Aggregate]
+) -> Batch:
+    """Read the next changes, and have each aggregate queue its writes."""
+    cursor = advance(connection, progress.cursor, rows)
+    erased = read_retractions(connection, rows) if progress.has_other_work else []
+    changes = [Change(search, None) for search in erased]
+    changes += read_changes(connection, progress.cursor, cursor)
+    batch = Batch(connection, changes, cursor, progress.version + 1, rows)
+    for aggregate in aggregates:
+        aggregate(batch)
+    if erased:
+        done = among(connection, retractions.c.seq, [search.seq for search in erased])
+        batch.execute(delete(retractions).where(done))
+    return batch
+
+
+def commit(connection: Connection, batch: Batch, leader: int) -> bool:
+    values = batch.cursor._asdict() | {"leader": leader, "unfinished": batch.unfinished}
+    if not compare_and_set(connection, batch.version - 1, **values):
+        return False
+    for write in batch.writes:
+        write(connection)
+    return True

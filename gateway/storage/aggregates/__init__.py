@@ -1,0 +1,1 @@
+"""What an aggregate is built from: the log as a stream of changes, and a batch of writes."""

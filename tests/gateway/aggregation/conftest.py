@@ -1,0 +1,1 @@
+from tests.gateway.storage.conftest import database, patient, started, url  # noqa: F401
