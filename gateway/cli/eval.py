@@ -5,13 +5,14 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from gateway.cli.judgment_options import DEFAULT_JUDGMENTS, JudgmentOptions
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import AsJson, Encoding, MaxCost, Yes
+from gateway.cli.options import AsJson, MaxCost, Yes
 from gateway.cli.output.evaluation import show_comparison, show_grades
 from gateway.cli.output.files import check_output
 from gateway.datasets.files import DataFile
@@ -22,8 +23,11 @@ from gateway.evaluation.cost import CostCap
 from gateway.evaluation.expansions import grade_expansions
 from gateway.evaluation.exports import write_by_query, write_runs
 from gateway.evaluation.runner import QueryResult, run_queries
-from policies.policy import DEFAULT, Policy
+from policies.policy import Policy
 from policies.ranker import RankCall
+from policies.run.state import RunState
+
+ROUTED = "routed"
 
 
 def command(
@@ -32,10 +36,11 @@ def command(
     *,
     pipeline: list[str] | None = None,
     expansions: bool = False,
-    encoding: Encoding = "utf-8",
+    judgments: JudgmentOptions = DEFAULT_JUDGMENTS,
     options: TenantOptions = DEFAULT_TENANT,
     k: Annotated[int, Parameter(name=["--k", "-k"], validator=Number(gte=1))] = 10,
     relevant_from: Annotated[float | None, Parameter(validator=Number(gt=0))] = None,
+    unlabelled: Literal["unknown", "irrelevant"] = "unknown",
     fail_under: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None,
     runs: Path | None = None,
     by_query: Path | None = None,
@@ -48,15 +53,19 @@ def command(
     Parameters
     ----------
     file
-        Judgments: JSON Lines, or CSV, TSV or .xlsx with a row for each query and item.
+        Judgments: JSON Lines, a table with a row for each query and item, TREC qrels, or an
+        export of Quepid or OpenSearch's Search Relevance Workbench.
     pipeline
-        Repeat it to compare several; the first is the one to beat. Default: default.
+        Repeat it to compare several; the first is the one to beat. Default: routed, which
+        follows the policy's routes.
     expansions
         Grade the tenant's query expansions instead. The file has query, expansion and label.
     k
         How many results count.
     relevant_from
-        The least label that precision, recall and MRR count. Default: any above 0.
+        The least label that precision, recall and MRR count. Default: any above the lowest.
+    unlabelled
+        What a result with no label is. While it is unknown, no verdict may depend on it.
     fail_under
         Exit with 1 if a pipeline's nDCG is below this, or if any query was degraded.
     runs
@@ -70,26 +79,41 @@ def command(
             raise UsageError(
                 "--expansions takes no --pipeline, --runs, --by-query or --relevant-from"
             )
-        return _grade(DataFile.read(file, encoding), tenant.policy, k, fail_under, as_json)
-    names = list(dict.fromkeys(pipeline or [DEFAULT]))
-    tenant.check_pipelines(*names)
-    queries = read_judgments(DataFile.read(file, encoding), tenant.policy.fields_read())
+        return _grade(file, judgments, tenant.policy, k, fail_under, as_json)
+    # None stands for the routes.
+    asked = [
+        None if name == ROUTED and name not in tenant.policy.pipelines else name
+        for name in dict.fromkeys(pipeline or ())
+    ] or [None]
+    tenant.check_pipelines(*asked)
+    queries = judgments.read(file, tenant.policy)
+    if relevant_from and (relevant_from := round(relevant_from - queries[0].lowest_label, 9)) <= 0:
+        raise UsageError(
+            f"--relevant-from: {queries[0].lowest_label:g} means irrelevant here; "
+            "give a higher label, or add --lowest-label 0"
+        )
     if runs:
         runs.mkdir(parents=True, exist_ok=True)
     if by_query:
         check_output(by_query, file)
     cost_cap = CostCap(max_cost, yes)
 
-    async def run(name: str) -> list[QueryResult]:
+    async def run(name: str | None) -> list[QueryResult]:
         # A gateway for each, so that none finds another's vectors or connections ready.
         async with tenant.running() as running:
-            if name == names[0]:
-                calls = [RankCall(running, query.request) for query in queries]
-                await cost_cap.approve((call, each) for each in names for call in calls)
+            if name == asked[0]:
+                await cost_cap.approve(
+                    (RankCall(running, query.request), route(query.request, each, RunState()))
+                    for each in asked
+                    for query in queries
+                )
             return await run_queries(running, name, queries, cost_cap)
 
-    results = {name: asyncio.run(run(name)) for name in names}
-    comparison = Comparison(queries, results, k, relevant_from)
+    results, route = {}, tenant.policy.route
+    for name in asked:
+        served = asyncio.run(run(name))
+        results[name or (ROUTED if pipeline else _name_of(served))] = served
+    comparison = Comparison(queries, results, k, relevant_from, complete=unlabelled == "irrelevant")
     if as_json:
         print(json.dumps(comparison.summary(), indent=2))
     else:
@@ -98,16 +122,33 @@ def command(
         write_runs(comparison, runs)
     if by_query:
         write_by_query(comparison, by_query)
-    failures = list(_failures(comparison, names, fail_under))
+    failures = list(_failures(comparison, list(results), fail_under))
     for failure in failures:
         print(f"Failed: {failure}.", file=sys.stderr)
     return 1 if failures else 0
 
 
-def _grade(file: DataFile, policy: Policy, k: int, fail_under: float | None, as_json: bool) -> int:
+def _name_of(routed: list[QueryResult]) -> str:
+    used = {result.pipeline for result in routed}
+    return str(used.pop()) if len(used) == 1 else ROUTED
+
+
+def _grade(
+    file: Path,
+    judgments: JudgmentOptions,
+    policy: Policy,
+    k: int,
+    fail_under: float | None,
+    as_json: bool,
+) -> int:
     if not policy.expansion_model:
         raise UsageError("--expansions: the policy has no model; add `expansion: {model: PATH}`")
-    queries = read_judgments(file, ["expansion"], ordered=False)
+    queries = read_judgments(
+        DataFile.read(file, judgments.encoding),
+        ["expansion"],
+        ordered=False,
+        lowest_label=judgments.lowest_label or 0,
+    )
     summary = grade_expansions(policy.expansion_model, queries, k)
     if as_json:
         print(json.dumps(summary, indent=2))
@@ -123,7 +164,7 @@ def _failures(comparison: Comparison, names: list[str], fail_under: float | None
     for name in names:
         mean = comparison.mean(name)
         degraded = sum(bool(result.fault) for result in comparison.results[name])
-        if degraded and (mean is None or fail_under is not None):
+        if degraded and (degraded == len(comparison.queries) or fail_under is not None):
             yield f"{name} was degraded on {degraded:,} of {len(comparison.queries):,} queries"
         if mean and fail_under is not None and round(mean.ndcg, 9) < fail_under:
             yield f"{name} has nDCG@{comparison.k} {mean.ndcg:.6f}, under {fail_under:g}"

@@ -7,19 +7,23 @@ from typing import Any, Literal
 
 import msgspec
 
+from gateway.cli.judgment_options import DEFAULT_JUDGMENTS, JudgmentOptions
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import AsJson, Encoding, MaxCost, Yes
+from gateway.cli.options import AsJson, MaxCost, Yes
 from gateway.cli.output.files import check_output, replace_file
-from gateway.datasets.files import DataFile
-from gateway.datasets.judgments import read_judgments
+from gateway.datasets.judgments import JudgedQuery
+from gateway.datasets.sheet_fields import field_names
 from gateway.environment.errors import UsageError
 from gateway.environment.extras import require
-from gateway.environment.terminal import print_table
+from gateway.environment.terminal import print_table, quoted
 from gateway.evaluation.cost import CostCap
 from gateway.evaluation.significance import PairedTest
+from gateway.training.ltr.discovery import FieldChoice, flatten
+from gateway.training.ltr.leakage import leaking_fields
 from gateway.training.ltr.neural import Loss
 from gateway.training.ltr.trainer import Trainer
 from policies.config.model_files import models_unread
+from policies.config.references import unknown
 from policies.policy import DEFAULT
 
 FEATURES_SHOWN = 12
@@ -39,8 +43,10 @@ def command(
     ranker: Literal["lambdamart", "neural"] = "lambdamart",
     loss: Loss | None = None,
     embedder: str | None = None,
+    field: list[str] | None = None,
+    exclude_field: list[str] | None = None,
     force: bool = False,
-    encoding: Encoding = "utf-8",
+    judgments: JudgmentOptions = DEFAULT_JUDGMENTS,
     options: TenantOptions = DEFAULT_TENANT,
     max_cost: MaxCost = None,
     yes: Yes = False,
@@ -60,6 +66,11 @@ def command(
         For the neural ranker. Default: pairwise.
     embedder
         The provider of the neural ranker's vectors. Default: embedding.
+    field
+        Let the model read only this field of the items; repeat it for more. Default: all but
+        those that give the labels away.
+    exclude_field
+        Keep a field from the model; repeat it for more.
     force
         Replace an existing model file even with a model that showed no gain.
     """
@@ -74,12 +85,16 @@ def command(
     tenant.check_pipelines(pipeline)
     check_output(out, file)
 
-    trainer = Trainer(tenant, pipeline, embedder, loss or "pairwise")
-    if file:
-        queries = read_judgments(DataFile.read(file, encoding), tenant.policy.fields_read())
-        model = trainer.from_judgments(queries, CostCap(max_cost, yes))
-    else:
-        model = trainer.from_clicks()
+    queries = judgments.read(file, tenant.policy) if file else []
+    only, excluded = (_field_names(names or [], queries) for names in (field, exclude_field))
+    leaks = {} if only else leaking_fields(queries)
+    trainer = Trainer(
+        tenant, pipeline, embedder, loss or "pairwise", FieldChoice(only, [*excluded, *leaks])
+    )
+    model = (
+        trainer.from_judgments(queries, CostCap(max_cost, yes)) if file else trainer.from_clicks()
+    )
+    model.about["fields_left_out"] = leaks
 
     # A server may be following this file, so only a model that is fit to serve replaces it.
     written = force or not out.exists() or model.about["verdict"] == "better"
@@ -98,6 +113,19 @@ def command(
         print(f"Wrote {out}, but do not serve it on this evidence.")
 
 
+def _field_names(asked: list[str], queries: list[JudgedQuery]) -> list[str]:
+    """Spell the fields as the items do, which for a table may differ from its headings."""
+    if not (asked and queries):
+        return asked
+    items = [item for query in queries for item in query.request.candidates]
+    known = {name for item in items for name in (*item.fields, *dict(flatten(item.fields)))}
+    names = list(field_names([name or "_" for name in asked], known).values())
+    for name in names:
+        if name not in known:
+            raise UsageError(unknown("field", name, sorted(known)))
+    return names
+
+
 def _show(about: dict[str, Any]) -> None:
     tested = about["held_out"]
     print(
@@ -106,6 +134,8 @@ def _show(about: dict[str, Any]) -> None:
     )
     for reason, count in islice(about["left_out"].items(), 5):
         print(f"Left out {count:,}: {reason}")
+    for name, reason in about["fields_left_out"].items():
+        print(f"Left out the field {quoted(name)}: {reason}. --field chooses the fields.")
     print()
     sides = {"without the model": tested["before"], f"with {about['ranker']}": tested["after"]}
     print_table(

@@ -6,13 +6,14 @@ from contextlib import suppress
 
 import msgspec
 
+from gateway.datasets.date_columns import is_date_heading, serial_dates, written_dates
 from gateway.datasets.spreadsheets import Row, Sheet, heading_key, is_number
 from policies.items.fields import TEXT_FIELDS
 
 BLANKS = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 TOTALS = ("total", "totals", "grandtotal", "sum")
 ITEM_COLUMNS = {
-    "id": ("item_id", "product_id", "doc_id", "document_id", "docno", "sku", "asin"),
+    "id": ("item_id", "product_id", "product_uid", "doc_id", "document_id", "docno", "sku", "asin"),
     "score": (),
 }
 UNIT = re.compile(r"\D{0,7}")
@@ -48,14 +49,21 @@ def _are_totals(cells: Mapping[str, str], key: str) -> bool:
 
 
 def read_candidates(
-    sheet: Sheet, rows: list[Row], names: Mapping[str, str], text_column: str | None = None
+    sheet: Sheet,
+    rows: list[Row],
+    names: Mapping[str, str],
+    text_column: str | None = None,
+    dates: Collection[str] = (),
 ) -> list[dict[str, object]]:
-    """Make a candidate of each row, as `/v1/rank` takes it. `names` maps columns to fields."""
+    """Make a candidate of each row, as `/v1/rank` takes it. `names` maps columns to fields.
+
+    `dates` are the fields that are known to hold dates, whatever they are called.
+    """
     scores = read_numbers(sheet, rows, "score", {})
     typed = {
         column: {}
         if name in TEXT_FIELDS or column == text_column
-        else _typed_values(sheet, rows, column)
+        else _typed_values(sheet, rows, column, name in dates or is_date_heading(column))
         for column, name in names.items()
     }
     return [
@@ -104,14 +112,18 @@ def read_numbers(
     if len(numbers) < len(rest):
         for text, line in rest.items():
             if not is_number(text):
-                expected = "a number" + " or one of E, S, C and I" * bool(words)
+                expected = "a number" + " or a word such as exact, partial or irrelevant" * bool(
+                    words
+                )
                 raise sheet.error(f'"{text[:40]}" is not {expected}', line, column)
         raise sheet.error("it has both decimal points and commas; use one of them", column=column)
     return values | numbers
 
 
-def _typed_values(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, object]:
-    """Map a column's texts to numbers, booleans or lists, where they are. A blank is None."""
+def _typed_values(
+    sheet: Sheet, rows: list[Row], heading: str, is_date: bool
+) -> Mapping[str, object]:
+    """Map a column's texts to dates, numbers, booleans or lists, where they are. Blank is None."""
     texts = _first_lines(rows, heading)
     values: dict[str, object] = {}
     numeric = {text: line for text, line in texts.items() if is_number(text)}
@@ -119,7 +131,9 @@ def _typed_values(sheet: Sheet, rows: list[Row], heading: str) -> Mapping[str, o
     numbers = (
         sheet.numbers(heading, numeric) if len(numeric) >= MIN_NUMERIC_SHARE * len(texts) else None
     )
-    if numbers and all(abs(number) < MAX_EXACT_INTEGER for number in numbers.values()):
+    if dates := (serial_dates(numbers) if numbers and is_date else written_dates(texts)):
+        values |= dates
+    elif numbers and all(abs(number) < MAX_EXACT_INTEGER for number in numbers.values()):
         values |= {text: int(one) if one.is_integer() else one for text, one in numbers.items()}
     elif all(text.casefold() in BOOLEANS for text in texts):
         values |= {text: BOOLEANS[text.casefold()] for text in texts}

@@ -1,6 +1,7 @@
 """Expansions, graded by DCG for head, middle and tail queries."""
 
 from collections.abc import Sequence
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -22,7 +23,8 @@ def grade_expansions(
     grades, learned, unjudged = [], [], []
     for query in queries:
         request = query.request
-        labels = {_text(item, query): query.labels[item.index] for item in request.candidates}
+        judged = compress(request.candidates, query.judged)
+        labels = {_text(item, query): query.labels[item.index] for item in judged}
         found = model.find(request.query, request.locale)
         given = [one.query for one in found.expansions[:k]]
         gains = [labels.get(text, 0.0) for text in given]

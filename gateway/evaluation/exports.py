@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 from urllib.parse import quote
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.datasets.spreadsheets import save_csv
 from gateway.evaluation.comparison import Comparison
+from gateway.evaluation.coverage import judged_share
 from gateway.reports.measures import Measures
 
 QRELS = "qrels.txt"
@@ -16,8 +17,8 @@ MAX_DECIMALS = 6
 
 
 def write_runs(comparison: Comparison, folder: Path) -> None:
-    """NAME.run for each pipeline, and the judgments, over the queries that were counted."""
-    queries = {at: comparison.queries[at] for at in comparison.counted}
+    """NAME.run for each pipeline, and the judgments."""
+    queries = dict(enumerate(comparison.queries))
     names = {at: _document_names(query) for at, query in queries.items()}
     scale = _label_scale({label for query in queries.values() for label in query.ideal_labels})
     with (folder / QRELS).open("w", encoding="ascii") as qrels:
@@ -38,7 +39,7 @@ def write_runs(comparison: Comparison, folder: Path) -> None:
 def write_by_query(comparison: Comparison, path: Path) -> None:
     measured = [f"{name}@{comparison.k}" for name in Measures._fields]
     header = ["query_id", "query", "segment", "pipeline", *measured, "ndcg_change_from_input"]
-    save_csv(path, [*header, "latency_ms", "cost_usd", "degraded"], _rows(comparison))
+    save_csv(path, [*header, "latency_ms", "cost_usd", "degraded", "judged"], _rows(comparison))
 
 
 def _rows(comparison: Comparison) -> Iterator[list[object]]:
@@ -48,11 +49,13 @@ def _rows(comparison: Comparison) -> Iterator[list[object]]:
         for name, results in comparison.results.items():
             result = results[at]
             figures: Sequence[float | None] = [None] * (len(Measures._fields) + 1)
-            if not result.fault:
+            if name in comparison.measures:
                 measures = comparison.measures[name][at]
                 figures = [round(value, 6) for value in (*measures, measures.ndcg - before)]
             spent = [round(result.latency_ms, 2), result.cost_usd]
-            yield [query.id, query.request.query, segment, name, *figures, *spent, result.fault]
+            judged = judged_share([query], [result.ranking], comparison.k)
+            named = [query.id, query.request.query, segment, name]
+            yield [*named, *figures, *spent, result.fault, judged and round(judged, 6)]
 
 
 def _trec_name(text: object) -> str:
@@ -68,9 +71,13 @@ def _document_names(query: JudgedQuery) -> list[str]:
 
 
 def _qrels(query: JudgedQuery, names: list[str]) -> list[tuple[str, float]]:
-    elsewhere = (Counter(query.ideal_labels) - Counter(query.labels)).elements()
+    elsewhere = (
+        Counter(query.ideal_labels) - Counter(compress(query.labels, query.judged))
+    ).elements()
     unlisted = zip((f"#unlisted{number}" for number in count(1)), elsewhere, strict=False)
-    return [*zip(names, query.labels, strict=True), *unlisted] or [("#none", 0.0)]
+    return [*compress(zip(names, query.labels, strict=True), query.judged), *unlisted] or [
+        ("#none", 0.0)
+    ]
 
 
 def _label_scale(labels: set[float]) -> int:

@@ -46,6 +46,10 @@ class Stage(Settings, ABC):
         """The text fields that its settings choose for relevance scoring, most important first."""
         return ()
 
+    def date_fields(self) -> Iterable[str]:
+        """The fields that it reads as dates."""
+        return ()
+
     def click_scopes(self) -> Iterable[ClickScope]:
         """The scopes under which it reads click statistics."""
         return ()

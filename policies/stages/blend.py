@@ -58,6 +58,9 @@ class Blend(Reordering):
             elif formula := self._formulas.get(signal):
                 yield from formula.fields
 
+    def date_fields(self) -> Iterable[str]:
+        return (field[1] for field in map(RECENCY.fullmatch, self.weights) if field)
+
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         named = [FIRST_STAGE, *earlier]
         for signal in self.weights:

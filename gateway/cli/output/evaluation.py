@@ -1,5 +1,6 @@
 """Prints the results of `eval`."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -19,9 +20,9 @@ VERDICTS = {
 def show_comparison(comparison: Comparison) -> None:
     summary, k = comparison.summary(), comparison.k
     pipelines = summary["pipelines"]
-    print(f"Means over {summary['counted']:,} of {summary['queries']:,} queries.\n")
+    print(f"Means over {summary['queries']:,} queries.\n")
     measures = [f"{name}@{k}" for name in ("nDCG", "P", "R", "MRR")]
-    print_table(["", *measures, "p50 ms", "p95 ms", "per 1,000"], map(_row, pipelines))
+    print_table(["", *measures, "Judged", "p50 ms", "p95 ms", "per 1,000"], map(_row, pipelines))
 
     if segments := pipelines[0]["segments"]:
         print_table(
@@ -34,6 +35,13 @@ def show_comparison(comparison: Comparison) -> None:
         )
     for one in summary["comparisons"]:
         name, baseline = one["pipeline"], one["baseline"]
+        if one["needs_labels"]:
+            print(f"No verdict on {name} against {baseline}: unlabelled results could overturn it.")
+            print(
+                f"  nDCG@{k} changes by {one['mean']:+.4f} if they are irrelevant, "
+                f"and by {one['mean_on_labelled']:+.4f} without them."
+            )
+            continue
         print(f"{name} {VERDICTS[one['verdict']]} {baseline} on nDCG@{k}:")
         print(f"  {comparison.differences[name, baseline]}")
         for loss in one["worst_losses"]:
@@ -62,6 +70,7 @@ def _row(pipeline: dict[str, Any]) -> list[str]:
     return [
         pipeline["name"],
         *("-" if figure is None else f"{figure:.4f}" for figure in figures),
+        "-" if pipeline["judged"] is None else f"{math.floor(pipeline['judged'] * 100 + 1e-9)}%",
         *(f"{pipeline['latency_ms'][name]:,.1f}" for name in ("p50", "p95")),
         in_dollars(pipeline["cost_per_1k_usd"]),
     ]
@@ -70,16 +79,32 @@ def _row(pipeline: dict[str, Any]) -> list[str]:
 def _notes(summary: dict[str, Any]) -> Iterator[str]:
     if empty := summary["without_relevant"]:
         yield f"Queries with nothing relevant, which score 0 for every pipeline: {empty:,}."
+    if any(one["judged"] not in (None, 1) for one in summary["pipelines"]):
+        yield (
+            "Results with no label gain nothing. Label them with `judge`, "
+            "or add --unlabelled irrelevant if they are known to be."
+        )
+    if summary["all_relevant"]:
+        yield "All candidates are relevant, so P, R and MRR say nothing; see --relevant-from."
+    if sources := summary["label_sources"]:
+        yield f"Labels by source: {_listed(sources)}."
     for pipeline in summary["pipelines"]:
         name, degraded = pipeline["name"], pipeline["degraded"]
-        if degraded == summary["queries"]:
-            yield f"{name} was degraded on every query, so it has no figures:"
+        if pipeline["routes"].keys() - {name}:
+            yield f"Queries by the pipeline of their route: {_listed(pipeline['routes'])}."
+        if pipeline["refused"] == summary["queries"]:
+            yield f"{name} refused every query, so it has no figures:"
         elif degraded:
-            yield f"{name} was degraded on {degraded:,} of the queries; no mean includes them:"
+            which = "every query" if degraded == summary["queries"] else f"{degraded:,} queries"
+            yield f"{name} was degraded on {which}, and is graded on what it served:"
         yield from _commonest(pipeline["faults"])
         if pipeline["warnings"]:
             yield f"{name} gave warnings:"
             yield from _commonest(pipeline["warnings"])
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
 
 
 def _commonest(counts: dict[str, int]) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from gateway.datasets.date_columns import heading_words
 from policies.items.fields import as_labels, as_text, lookup
 from policies.items.values import to_number, to_timestamp
 from policies.ltr.features import (
@@ -30,8 +31,28 @@ MIN_MATCH_SHARE = 0.005
 MIN_TYPED_SHARE = 0.9
 
 
+class FieldChoice(NamedTuple):
+    """Which of the items' fields a model may read. An object's name covers what is in it."""
+
+    only: Collection[str] = ()
+    """Default: all."""
+    without: Collection[str] = ()
+
+    def allows(self, name: str) -> bool:
+        def among(names: Collection[str]) -> bool:
+            return any(f"{name}.".startswith(f"{one}.") for one in names)
+
+        return (not self.only or among(self.only)) and not among(self.without)
+
+
+ALL_FIELDS = FieldChoice()
+
+
 def discover_features(
-    all_inputs: Sequence[FeatureInputs], *, trust_order: bool = True
+    all_inputs: Sequence[FeatureInputs],
+    *,
+    trust_order: bool = True,
+    fields: FieldChoice = ALL_FIELDS,
 ) -> list[Feature]:
     sources: list[tuple[FeatureKind, str]] = [("query", "query")]
     sources += [
@@ -47,11 +68,11 @@ def discover_features(
         sources.append(("order", "score"))
 
     features = [Feature("order", "position", "value")] if trust_order else []
-    of_items = _values([item.fields for item in items])
+    of_items = _values([item.fields for item in items], fields.allows)
     of_requests = _values([request_values(inputs) for inputs in all_inputs])
     for prefix, total, found in ((ITEM, len(items), of_items), ("", len(all_inputs), of_requests)):
         for name, values in found.items():
-            if kind := _numeric_kind(prefix + name, values):
+            if not _is_id(name) and (kind := _numeric_kind(prefix + name, values)):
                 sources.append((kind, prefix + name))
                 continue
             features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
@@ -72,23 +93,30 @@ def _common(counts: Counter[str], total: int, limit: int = MAX_FIELDS) -> list[s
     return [name for name in ranked[:limit] if counts[name] >= MIN_COVERAGE * total]
 
 
-def _values(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+def _values(
+    objects: Sequence[Mapping[str, Any]], allows: Callable[[str], bool] = ALL_FIELDS.allows
+) -> dict[str, list[Any]]:
     """The values of each field that is common, by its dotted name."""
     found = defaultdict(list)
     for one in objects:
-        for name, value in _flatten(one):
+        for name, value in flatten(one):
             if as_text(value) and name != "*":
                 found[name].append(value)
-    counts = Counter({name: len(values) for name, values in found.items()})
+    counts = Counter({name: len(values) for name, values in found.items() if allows(name)})
     return {name: found[name] for name in sorted(_common(counts, len(objects)))}
 
 
-def _flatten(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, Any]]:
+def flatten(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         if isinstance(value, dict) and depth < MAX_FIELD_DEPTH:
-            yield from ((f"{name}.{rest}", inner) for rest, inner in _flatten(value, depth + 1))
+            yield from ((f"{name}.{rest}", inner) for rest, inner in flatten(value, depth + 1))
         else:
             yield name, value
+
+
+def _is_id(name: str) -> bool:
+    """An id such as `brand_id` can be a category, but its size means nothing."""
+    return heading_words(name)[-1:] in (["id"], ["uid"], ["sku"], ["gtin"], ["ean"], ["upc"])
 
 
 def _numeric_kind(name: str, values: list[Any]) -> FeatureKind | None:

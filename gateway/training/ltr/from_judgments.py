@@ -1,11 +1,8 @@
 """Examples from judged queries, run through the stages that come before the model."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-
-import msgspec
 
 from gateway.datasets.judgments import JudgedQuery
 from gateway.environment.terminal import with_progress
@@ -19,14 +16,6 @@ from policies.run.click_stats import NoClicks
 from policies.run.state import RunState
 
 
-def shuffle_candidates(query: JudgedQuery) -> JudgedQuery:
-    """Shuffle a query listed by label, as that order would break ties and choose who is scored."""
-    items = random.Random(query.line).sample(query.request.candidates, len(query.labels))
-    candidates = [msgspec.structs.replace(item, index=at) for at, item in enumerate(items)]
-    request = query.request.model_copy(update={"candidates": candidates})
-    return replace(query, request=request, labels=query.labels_for(items))
-
-
 async def judged_examples(
     tenant: Tenant,
     pipeline: str,
@@ -37,6 +26,8 @@ async def judged_examples(
     """Make an example of each usable query. `left_out` counts the others, by reason."""
     # Judgments are often made from clicks, and today's clicks would then give them away.
     tenant = replace(tenant, services=replace(tenant.services, clicks=NoClicks()))
+    # A file that labels nothing irrelevant says so by its blanks. In any other they are unknown.
+    blank_is_zero = all(all(query.ideal_labels) for query in queries)
     examples = []
     for query in with_progress(queries, "Scoring"):
         state = RunState()
@@ -52,8 +43,13 @@ async def judged_examples(
             left_out[describe_fault(state) or "it has no candidates to rank"] += 1
             continue
         below = without(run.state.history[-1][0], inputs.items)
-        outcome = Outcome(
-            query.labels_for(inputs.items), query.ideal_labels, query.labels_for(below)
-        )
-        examples.append(Example(inputs, range(len(inputs.items)), outcome))
+        rows = [
+            at for at, item in enumerate(inputs.items) if query.judged[item.index] or blank_is_zero
+        ]
+        if not rows:
+            left_out["none of the candidates that the model would rank has a label"] += 1
+            continue
+        gains = query.labels_for([inputs.items[at] for at in rows])
+        outcome = Outcome(gains, query.ideal_labels, query.labels_for(below))
+        examples.append(Example(inputs, rows, outcome))
     return examples

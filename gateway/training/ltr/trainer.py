@@ -12,15 +12,15 @@ from typing import Any, cast
 import numpy as np
 from sqlalchemy import Connection
 
-from gateway.datasets.judgments import JudgedQuery, is_sorted_by_label
+from gateway.datasets.judgments import JudgedQuery, is_sorted_by_label, shuffle_candidates
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
 from gateway.evaluation.cost import CostCap
 from gateway.evaluation.offline import OfflineTenant
-from gateway.training.ltr.discovery import discover_features
+from gateway.training.ltr.discovery import ALL_FIELDS, FieldChoice, discover_features
 from gateway.training.ltr.examples import Dataset, Example, build_dataset
 from gateway.training.ltr.from_clicks import clicked_examples
-from gateway.training.ltr.from_judgments import judged_examples, shuffle_candidates
+from gateway.training.ltr.from_judgments import judged_examples
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, cross_validate, importance
 from policies.config.references import unknown
@@ -48,6 +48,7 @@ class Trainer:
     embedder: str | None = None
     """The provider of a neural ranker's vectors. None means LambdaMART."""
     loss: Loss = "pairwise"
+    fields: FieldChoice = ALL_FIELDS
     _left_out: Counter[str] = field(default_factory=Counter)
     _embeddings: EmbeddingSource | None = None
     _scorers: dict[str, str] = field(default_factory=dict)
@@ -116,7 +117,7 @@ class Trainer:
                     "name yours under `fields` in the pipeline's score stage."
                 )
             self._embeddings.fields = fields
-        features = discover_features(all_inputs, trust_order=trust_order)
+        features = discover_features(all_inputs, trust_order=trust_order, fields=self.fields)
         return build_dataset(filter(self._has_usual_scorers, examples), features, fields)
 
     def _scoring_models(self, example: Example) -> dict[str, str]:

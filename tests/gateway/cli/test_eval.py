@@ -92,12 +92,12 @@ def test_the_gate(evaluate):
     assert "under" in printed
 
 
-def test_degraded_queries_are_left_out_and_fail_the_gate(evaluate, vendor):
+def test_degraded_queries_count_and_fail_the_gate(evaluate, vendor):
     providers = {"jina": vendor.settings("jina") | {"retries": 0}, **LEXICAL}
     vendor.behave("status", times=2)
     code, printed = evaluate("--json", "--fail-under", 0, providers=providers)
     summary = summary_in(printed)
-    assert (code, summary["counted"], summary["pipelines"][1]["degraded"]) == (1, 10, 2)
+    assert (code, summary["counted"], summary["pipelines"][1]["degraded"]) == (1, 12, 2)
 
     vendor.behave("status", status=401)
     code, printed = evaluate(providers=providers)
@@ -147,3 +147,65 @@ def test_a_formula_stays_text_in_the_rows_by_query(evaluate, tmp_path):
     assert len(rows) == 24
     assert {row["query"] for row in rows} == {"'=1+1"}
     assert "is being read" in evaluate("--by-query", "judged.jsonl")[1]
+
+
+def write_rows(path, labels, count=12, extra=("", "")):
+    """For each query, a blue shoe comes before the red bag that was asked for."""
+    rows = [
+        f"{number},red bag,{title},{label}{extra[1 + number % (len(extra) - 1)]}"
+        for number in range(count)
+        for title, label in zip(["blue shoe", "red bag"], labels, strict=True)
+    ]
+    path.write_text("\n".join([f"qid,query,title,label{extra[0]}", *rows]))
+
+
+def test_a_degraded_query_is_graded_on_what_was_served(evaluate, vendor, tmp_path):
+    write_rows(tmp_path / "judged.jsonl", [0, 1])
+    vendor.behave("status", times=3)
+    providers = {"jina": vendor.settings("jina") | {"retries": 0}}
+    summary = summary_in(evaluate("--json", providers=providers)[1])
+    before, after = summary["pipelines"]
+    assert (before["mrr"], after["mrr"]) == (0.5, (3 * 0.5 + 9) / 12)
+    assert (summary["comparisons"][0]["wins"], summary["comparisons"][0]["ties"]) == (9, 3)
+
+
+@pytest.mark.parametrize(("labels", "if_irrelevant"), [(["", 1], "better"), ([1, ""], "worse")])
+def test_no_verdict_rests_on_results_without_a_label(evaluate, tmp_path, labels, if_irrelevant):
+    write_rows(tmp_path / "judged.jsonl", labels)
+    summary = summary_in(evaluate("--json")[1])
+    assert [one["judged"] for one in summary["pipelines"]] == [0.5, 0.5]
+    assert summary["comparisons"][0]["verdict"] == "undecided"
+    assert "No verdict on default against input" in evaluate()[1]
+    summary = summary_in(evaluate("--json", "--unlabelled", "irrelevant")[1])
+    assert summary["comparisons"][0]["verdict"] == if_irrelevant
+
+
+def test_a_verdict_stands_if_the_missing_labels_could_not_change_it(evaluate, tmp_path):
+    write_rows(tmp_path / "judged.jsonl", [0, 1])
+    with (tmp_path / "judged.jsonl").open("a") as file:
+        file.write("".join(f"\n{number},red bag,lamp," for number in range(12)))
+    assert "default is better than input" in evaluate()[1]
+
+
+@pytest.mark.parametrize(
+    ("column", "when"),
+    [("locale", 'locale == "de-DE"'), ("attributes.site", 'attributes.site == "de-DE"')],
+)
+def test_queries_follow_the_routes(evaluate, tmp_path, column, when):
+    write_rows(tmp_path / "judged.jsonl", [0, 1], extra=(f",{column}", ",de-DE", ",en", ",en"))
+    shop = policy(routes=[{"when": when, "pipeline": "german"}])
+    shop["pipelines"]["german"] = {"stages": [score("words")]}
+    routed = summary_in(evaluate("--json", shop=shop)[1])["pipelines"][1]
+    assert (routed["name"], routed["routes"]) == ("routed", {"default": 8, "german": 4})
+    assert routed["mrr"] == pytest.approx((8 * 0.5 + 4) / 12)
+    _, printed = evaluate("--pipeline", "routed", "--pipeline", "german", shop=shop)
+    assert "german is better than routed" in printed
+
+
+def test_on_a_scale_from_one_the_lowest_label_is_irrelevant(evaluate, tmp_path):
+    write_rows(tmp_path / "judged.jsonl", [1, 3])
+    for options in ((), ("--relevant-from", 3)):
+        _, printed = evaluate("--json", *options)
+        assert [one["mrr"] for one in summary_in(printed)["pipelines"]] == [0.5, 1]
+    assert "1 counts as irrelevant" in printed
+    assert "MRR say nothing" in evaluate("--lowest-label", 0)[1]

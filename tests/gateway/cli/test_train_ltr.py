@@ -109,12 +109,16 @@ def test_a_gain_that_may_be_luck_replaces_no_model(run, tmp_path):
     assert (tmp_path / "model.json").read_text() == "in service"
 
 
-def test_dates_that_serving_could_not_read_are_called_out(run, tmp_path):
-    rows = "".join(f"q{n // 2},Bag {n},{n + 1}/03/2027,{n % 3}\n" for n in range(28))
+@pytest.mark.parametrize(("days", "is_ambiguous"), [(12, True), (28, False)])
+def test_dates_are_called_out_unless_their_column_tells_day_from_month(
+    run, tmp_path, days, is_ambiguous
+):
+    dates = [f"{n % days + 1}/{n % 4 + 1}/2027" for n in range(28)]
+    rows = "".join(f"q{n // 2},Bag {n},{date},{n % 3}\n" for n, date in enumerate(dates))
     (tmp_path / "judged.csv").write_text(f"query,title,added,label\n{rows}")
     write_config(tmp_path, shop=policy(SCORE))
     printed = run("train", "ltr", "judged.csv", "--config", ".", "--out", "model.json")[1]
-    assert 'item.added is not used as a date, as it has "1/03/2027"' in printed
+    assert ("item.added is not used as a date" in printed) == is_ambiguous
 
 
 def test_too_little_to_learn_from_is_explained(run, tmp_path):
@@ -211,3 +215,45 @@ def test_a_ranker_learns_and_names_the_one_model_that_scored_most_searches(run, 
     )
     [(reason, count)] = model["about"]["left_out"].items()
     assert ("mmarco" in reason, count) == (True, 1)
+
+
+def test_columns_that_give_the_labels_away_are_left_out(run, tmp_path):
+    chance = random.Random(0)
+    rows = ["query,id,title,label,purchase,Engagement,orders_30d,Unit Price,brand_id"]
+    for query in range(40):
+        for item in chance.sample(range(30), 8):
+            label = int(chance.random() < item / 30)
+            outcomes = f"{int(label and chance.random() < 0.8)},{label + chance.random() / 2:.2f}"
+            rows.append(f"q{query},{item},bag,{label},{outcomes},{item + 1},{item % 7},{item % 3}")
+    (tmp_path / "judged.csv").write_text("\n".join(rows))
+    write_config(tmp_path, shop=policy(SCORE))
+    train = ("train", "ltr", "judged.csv", "--config", ".", "--out", "model.json", "--force")
+
+    def fields_read(*options):
+        assert run(*train, *options)[0] == 0
+        text = (tmp_path / "model.json").read_text()
+        names = ("purchase", "engagement", "orders_30d", "unit_price")
+        assert "item.brand_id (number)" not in text
+        return [name for name in names if f"item.{name}" in text]
+
+    assert fields_read() == ["orders_30d", "unit_price"]
+    assert "Left out the field 'purchase'" in run(*train)[1]
+    assert fields_read("--exclude-field", "Unit Price") == ["orders_30d"]
+    assert fields_read("--field", "purchase") == ["purchase"]
+    assert 'did you mean "purchase"' in run(*train, "--field", "purchse")[1]
+
+
+def test_a_candidate_with_no_label_is_not_learned_as_irrelevant(run, tmp_path):
+    def hide_most_relevant(one, chance):
+        return None if one["label"] and chance.random() < 0.3 else one["label"]
+
+    write_judgments(tmp_path / "judged.jsonl", hide_most_relevant)
+    queries = read_judgments(DataFile.read(tmp_path / "judged.jsonl"))
+
+    async def examples():
+        async with opened(tmp_path, policy(SCORE)) as shop:
+            tenant = shop.gateway.tenants.by_name["shop"]
+            return await judged_examples(tenant, "default", queries, CostCap(None), Counter())
+
+    learned = sum(len(one.rows) for one in asyncio.run(examples()))
+    assert learned == sum(sum(query.judged) for query in queries) < 120 * 8

@@ -1,0 +1,49 @@
+"""The options of a command that reads judgments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from gateway.cli.options import Encoding
+from gateway.datasets.files import DataFile
+from gateway.datasets.judgment_files import Companions
+from gateway.datasets.judgments import JudgedQuery, read_judgments
+from policies.policy import Policy
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class JudgmentOptions:
+    topics: Annotated[
+        Path | None, Parameter(help="Each query's text by its id, for judgments such as qrels.")
+    ] = None
+    run: Annotated[
+        Path | None, Parameter(help="A TREC run: the candidates in the search engine's order.")
+    ] = None
+    candidates: Annotated[
+        Path | None,
+        Parameter(help="The items' fields, if the judgments lack them: a catalogue, or results."),
+    ] = None
+    lowest_label: Annotated[
+        float | None,
+        Parameter(
+            validator=validators.Number(gte=0),
+            help="The label that means irrelevant. Default: 1 if the labels start there, or 0.",
+        ),
+    ] = None
+    encoding: Encoding = "utf-8"
+
+    def read(self, file: Path, policy: Policy) -> list[JudgedQuery]:
+        paths = (self.topics, self.run, self.candidates)
+        return read_judgments(
+            DataFile.read(file, self.encoding),
+            policy.fields_read(),
+            companions=Companions(*(path and DataFile.read(path, self.encoding) for path in paths)),
+            lowest_label=self.lowest_label,
+            dates={name for stage in policy.all_stages() for name in stage.date_fields()},
+        )
+
+
+DEFAULT_JUDGMENTS = JudgmentOptions()

@@ -1,0 +1,230 @@
+"""Tells the layout of judgments, and joins them with the files of their queries and items."""
+
+import re
+import sys
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gateway.datasets.files import DataFile
+from gateway.datasets.judgment_exports import read_export
+from gateway.datasets.judgment_sheets import QUERY_HEADINGS, read_catalogue, read_sheet
+from gateway.datasets.spreadsheets import MissingColumns, heading_key, open_sheet
+from gateway.datasets.trec import (
+    Records,
+    filled_lines,
+    is_qrels,
+    read_qrels,
+    read_run,
+    tagged_topics,
+)
+from policies.errors import BadRequest
+from policies.request.json_body import read_object
+
+ID_KEYS = ("id", "_id", "doc_id", "docid", "docId", "docno", "product_id", "item_id")
+TOPIC_ID_KEYS = ("query_id", "qid", "id", "_id", "topic")
+TOPIC_KEYS = ("query", *QUERY_HEADINGS, "text", "title")
+LABEL_KEYS = ("label", "source", "judged")
+
+
+class Companions(NamedTuple):
+    """The files that give what a file of bare labels lacks."""
+
+    topics: DataFile | None = None
+    """Each query's text, by its id."""
+    run: DataFile | None = None
+    """Each query's candidates, in the search engine's order."""
+    candidates: DataFile | None = None
+    """The items' fields: by id, or for each query in the search engine's order."""
+
+
+NO_COMPANIONS = Companions()
+
+
+def read_records(
+    file: DataFile, fields: Collection[str], dates: Collection[str], companions: Companions
+) -> Records:
+    records = read_qrels(file) if is_qrels(file) else _read_queries(file, fields, dates)
+    if companions.topics:
+        topics = _read_topics(companions.topics)
+        for _, record in records:
+            if text := topics.get(str(record.get("id"))):
+                record["query"] = text
+    if companions.run:
+        records = _with_results(records, read_run(companions.run), companions.run)
+    if companions.candidates:
+        records = _with_candidates(records, companions, fields, dates)
+    for line, record in records:
+        if "query" not in record and record.get("id") is not None:
+            advice = "--topics lacks it" if companions.topics else "name the --topics file"
+            raise file.error(f'query "{record["id"]}" has no text; {advice}', line)
+    return records
+
+
+def _read_queries(file: DataFile, fields: Collection[str], dates: Collection[str]) -> Records:
+    if not _is_json(file):
+        try:
+            return list(read_sheet(file, fields, dates))
+        except MissingColumns:
+            if file.is_workbook or not re.search(r"\.(nd)?jsonl?\b", str(file.path).lower()[-12:]):
+                raise
+    records = list(_json_objects(file))
+    try:
+        return (len(records) == 1 and read_export(records[0][1])) or records
+    except BadRequest as error:
+        raise file.error(str(error)) from None
+
+
+def _is_json(file: DataFile) -> bool:
+    start = "" if file.is_workbook else "".join(text for _, text in islice(filled_lines(file), 2))
+    return bool(re.match(r"\[?\s*\{", start))
+
+
+def _json_objects(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Read JSON Lines, or one document that is an object or a list of them."""
+    for count, (line, text) in enumerate(filled_lines(file)):
+        try:
+            yield line, read_object(text.encode(errors="replace"))
+        except BadRequest as error:
+            if not count and (whole := _whole_document(file)):
+                yield from ((0, one) for one in whole)
+                return
+            cause = str(error).replace("The body", "The line").rstrip(".")
+            raise file.error(f"{cause}. Write one JSON object on each line.", line) from None
+
+
+def _whole_document(file: DataFile) -> list[dict[str, Any]]:
+    try:
+        found = msgspec.json.decode("".join(file.lines()))
+    except (msgspec.DecodeError, RecursionError):
+        return []
+    objects = found if isinstance(found, list) else [found]
+    return objects if all(isinstance(one, dict) for one in objects) else []
+
+
+def _first(record: dict[str, Any], keys: Collection[str]) -> str | None:
+    return next((str(record[key]) for key in keys if record.get(key) is not None), None)
+
+
+def _read_topics(file: DataFile) -> dict[str | None, str | None]:
+    if _is_json(file):
+        objects = (one for _, one in _json_objects(file))
+        return {_first(one, TOPIC_ID_KEYS): _first(one, TOPIC_KEYS) for one in objects}
+    try:
+        sheet = open_sheet(file, {"query_id": TOPIC_ID_KEYS, "query": TOPIC_KEYS}, {})
+    except MissingColumns:
+        if file.is_workbook:
+            raise
+        return {**(tagged_topics("".join(file.lines())) or dict(_ids_and_texts(file, r"[\s:,]")))}
+    return {cells["query_id"]: cells["query"] for _, cells in sheet}
+
+
+def _ids_and_texts(file: DataFile, separator: str) -> Iterator[tuple[str, str]]:
+    """Read lines of an id and a text with no header, as MS MARCO's files have."""
+    for line, text in filled_lines(file):
+        key, *rest = re.split("\t" if "\t" in text else separator, text, maxsplit=1)
+        if not rest:
+            raise file.error("give a header with an id column, or an id, a tab and a text", line)
+        yield key.strip(), rest[0].strip()
+
+
+def _candidates(record: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = record.get("candidates")
+    return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+
+
+def _with_results(judged: Records, results: Records, file: DataFile) -> Records:
+    """Make each query's results its candidates. What else was judged goes to the ideal ranking."""
+    by_id = {str(one["id"]): one for _, one in results if one.get("id") is not None}
+    by_text = {heading_key(str(one["query"])): one for _, one in results if "query" in one}
+    by_text |= {str(one["query"]): one for _, one in results if "query" in one}
+    joined: Records = []
+    for line, record in judged:
+        # By text where both have it, as two tools may number the same queries differently.
+        if by_text and "query" in record:
+            text = str(record["query"])
+            same = by_id.get(str(record.get("id")), {})
+            found = same if same.get("query") == text else by_text.get(text)
+            found = found or by_text.get(heading_key(text))
+        else:
+            found = by_id.get(str(record.get("id")))
+        if found:
+            known = {str(one.get("id")): one for one in _candidates(record)}
+            ideal = [one["label"] for one in known.values() if one.get("label") is not None]
+            candidates = [
+                known.get(str(one.get("id")), {})
+                | {key: value for key, value in one.items() if value and key not in LABEL_KEYS}
+                | {"score": one.get("score")}
+                for one in _candidates(found)
+            ]
+            given = {key: value for key, value in record.items() if value is not None}
+            joined.append(
+                (line, found | {"ideal_labels": ideal} | given | {"candidates": candidates})
+            )
+    _check_matches(file, len(joined), len(judged), "judged queries", "are left out")
+    return joined
+
+
+def _with_candidates(
+    records: Records, companions: Companions, fields: Collection[str], dates: Collection[str]
+) -> Records:
+    file = companions.candidates
+    assert file
+    wanted = {str(one.get("id")) for _, record in records for one in _candidates(record)}
+    if results := _results_in(file, fields, dates):
+        if not companions.run:
+            return _with_results(records, results, file)
+        items = {str(one.get("id")): one for _, record in results for one in _candidates(record)}
+    else:
+        items = _read_items(file, wanted, fields, dates)
+    for _, record in records:
+        for one in _candidates(record):
+            for key, value in items.get(str(one.get("id")), {}).items():
+                if key not in (*LABEL_KEYS, "score"):
+                    one[key] = one.get(key) or value
+    _check_matches(file, len(wanted & items.keys()), len(wanted), "items", "have no fields")
+    return records
+
+
+def _results_in(file: DataFile, fields: Collection[str], dates: Collection[str]) -> Records:
+    """The file's queries with their candidates. Empty if it is a plain list of items."""
+    if _is_json(file):
+        return list(_json_objects(file)) if "candidates" in next(_json_objects(file))[1] else []
+    try:
+        return list(read_sheet(file, fields, dates, labelled=False))
+    except MissingColumns:
+        return []
+
+
+def _read_items(
+    file: DataFile, wanted: Collection[str], fields: Collection[str], dates: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    if _is_json(file):
+        objects = ((_first(one, ID_KEYS), one) for _, one in _json_objects(file))
+        return {key: {"fields": _fields_of(one)} for key, one in objects if key and key in wanted}
+    try:
+        return read_catalogue(file, wanted, fields, dates)
+    except MissingColumns:
+        if file.is_workbook:
+            raise
+        texts = _ids_and_texts(file, "\t")
+        return {key: {"fields": {"text": text}} for key, text in texts if key in wanted}
+
+
+def _fields_of(item: dict[str, Any]) -> dict[str, Any]:
+    """An item's fields, be it flat, a candidate, a search hit or a document for Anserini."""
+    for key in ("_source", "fields"):
+        if isinstance(item.get(key), dict):
+            return dict(item[key])
+    names = {"contents": "text"}
+    return {names.get(key, key): value for key, value in item.items() if key not in ID_KEYS}
+
+
+def _check_matches(file: DataFile, found: int, wanted: int, kind: str, fate: str) -> None:
+    if not found:
+        raise file.error(f"it has none of the {wanted:,} {kind}; both files need the same ids")
+    if found < wanted:
+        lack = f"lacks {wanted - found:,} of the {wanted:,} {kind}, which {fate}"
+        print(f"warning: {file.path} {lack}", file=sys.stderr)
