@@ -247,3 +247,103 @@ click_counts = Table(
     Index("click_counts_by_version", "version"),
     Index("click_counts_by_expiry", "expires"),
 )
+
+
+def _counters(*names: str) -> list[Column[int]]:
+    return [Column(name, BigInteger, nullable=False) for name in names]
+
+
+# In the tables of reports, `day`, `hour` and `minute` count from 1970.
+# The values that each day's searches are broken down by.
+breakdown_values = Table(
+    "breakdown_values",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("dimension", Text, primary_key=True),
+    Column("value", Text, primary_key=True),
+    *_counters("first_seq", "searches"),
+    Column("expires", Double, nullable=False),
+    Index("breakdown_values_by_expiry", "expires"),
+)
+
+quality_hours = Table(
+    "quality_hours",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    *_counters("searches", "answered", "clicked", "ndcg"),  # nDCG is a sum, in millionths.
+)
+
+# A row for each query and day. The day comes first, so that a batch's writes lie close together.
+quality_queries = Table(
+    "quality_queries",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("key", BigInteger, primary_key=True),  # A hash of the tenant and the query.
+    Column("tenant", Text, nullable=False),
+    Column("query", Text),  # Null in the rows that sum all of a day's queries.
+    Column("searches", BigInteger, nullable=False),
+    Column("has_clicks", Boolean, nullable=False),
+    Column("sums", LargeBinary, nullable=False),  # See reports/search_quality/sums.py.
+    Column("latest", LargeBinary, nullable=False),  # Little-endian int64: `seq` in `requests`.
+    Column("expires", Double, nullable=False),
+    Index("quality_queries_by_searches", "tenant", "day", "has_clicks", "searches"),
+    Index("quality_queries_by_expiry", "expires"),
+)
+
+unmatched_feedback = Table(
+    "unmatched_feedback",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("minute", Integer, primary_key=True),
+    *_counters("events"),
+    Column("expires", Double, nullable=False),
+    Index("unmatched_feedback_by_expiry", "expires"),
+)
+
+campaign_days = Table(
+    "campaign_days",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("campaign", Text, primary_key=True),
+    *_counters("searches", "impressions", "clicks", "carts", "purchases"),
+)
+
+missing_pins = Table(
+    "missing_pins",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("item_id", Text, primary_key=True),
+    *_counters("searches"),
+    Column("expires", Double, nullable=False),
+    Index("missing_pins_by_expiry", "expires"),
+)
+
+# How often each thing happened in a period. As in `usage`, a row has one writer.
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("tenant", Text, nullable=False),
+    Column("period_s", Integer, nullable=False),
+    Column("starts", BigInteger, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("kind", "subject", "outcome")),
+    *_counters("times", "latency_us"),
+    Column("last", Double, nullable=False),
+    Column("cause", Text),  # The latest.
+    Column("expires", Double, nullable=False),
+    Index("outcomes_by_tenant", "tenant", "period_s", "starts"),
+    Index("outcomes_by_expiry", "expires"),
+)
+
+# A row for each time that a version of a tenant's policy went live.
+policy_versions = Table(
+    "policy_versions",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("time", Double, primary_key=True),
+    Column("version", Text, nullable=False),
+)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, delete, select
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, select
 from xxhash import xxh3_64_intdigest
 
 from gateway.storage.aggregates.changes import Change
@@ -35,6 +36,8 @@ class Batch:
     unfinished: bool = False
     """Set it to be called again even if the log has not grown."""
     writes: list[Write] = field(default_factory=list)
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What several aggregates need, worked out by the first."""
 
     def add(self, table: Table, rows: Rows) -> None:
         """Add to the rows' counters, from 0 if they are new. Of `expires`, the later is kept."""
@@ -42,6 +45,12 @@ class Batch:
 
     def upsert(self, table: Table, rows: Rows) -> None:
         self.writes.append(partial(upsert, table=table, rows=rows))
+
+    def delete(self, table: Table, rows: Rows) -> None:
+        """Delete the rows that have these primary keys."""
+        if keys := [{c.name: row[c.name] for c in table.primary_key} for row in rows]:
+            each = delete(table).where(*(c == bindparam(c.name) for c in table.primary_key))
+            self.writes.append(lambda connection: connection.execute(each, keys))
 
     def execute(self, statement: Executable) -> None:
         self.writes.append(lambda connection: connection.execute(statement))

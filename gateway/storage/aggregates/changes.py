@@ -30,6 +30,13 @@ class Change(NamedTuple):
     before: LoggedRequest | None
     after: LoggedRequest | None
 
+    @property
+    def search(self) -> LoggedRequest:
+        """Either side, for what never changes."""
+        search = self.after or self.before
+        assert search
+        return search
+
 
 def advance(connection: Connection, old: Cursor, rows: int) -> Cursor:
     """Move on by at most `rows` in each table."""
