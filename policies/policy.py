@@ -169,7 +169,8 @@ class Policy(Settings):
     def with_rules(self, rules: Sequence[BaseRule], sheets: Sequence[CurationIndex]) -> "Policy":
         """A copy with others. `model_copy` would keep cached properties, like `version`."""
         fields: dict[str, Any] = {name: getattr(self, name) for name in Policy.model_fields}
-        policy = Policy.model_construct(self.model_fields_set, **fields | {"rules": tuple(rules)})
+        fields["rules"] = tuple(rules)
+        policy = Policy.model_construct(self.model_fields_set, **fields)
         policy._sheets = sheets
         _ = policy.rule_set  # Built here, and not on the event loop.
         return policy

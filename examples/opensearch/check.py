@@ -18,6 +18,8 @@ from tests.server import Server, eventually, free_port
 
 PACKAGE = "opensearch=3.5.0"
 CONFIG = Path(__file__).with_name("config")
+PINNED, HIDDEN = "yoga-mat", "wine-red"
+"""As in config/curations.csv."""
 
 
 def installed():
@@ -88,8 +90,14 @@ def main():
         hits, reranked = show(shop)
         in_stock = [hit for hit in hits if hit["_source"]["stock"]]
         assert len(in_stock) < len(hits), "the search should find something that is sold out"
-        assert sorted(reranked, key=hits.index) == in_stock, "only what is sold out should go"
-        assert reranked != in_stock, "the order should change"
+        pinned, *others = [hit["_id"] for hit in reranked]
+        found = [hit["_id"] for hit in in_stock]
+        assert pinned == PINNED, "the pinned item should be first"
+        assert pinned not in [hit["_id"] for hit in hits], "the search alone should miss it"
+        assert HIDDEN in found, "the search alone should find what is hidden"
+        found.remove(HIDDEN)
+        assert sorted(others) == sorted(found), "only what is sold out or hidden should go"
+        assert others != found, "the order should change"
         if labelled:
             before, after = measure(shop, labelled)
             assert after > before, "reranking should raise nDCG@10"

@@ -22,16 +22,23 @@ SHOWN = 8
 
 
 class Shop:
-    """A shop's search backend. `rerank` is all that it takes to add the gateway."""
+    """A shop's search backend. `rerank` adds the gateway, and `prepare` brings in pinned items."""
 
     def __init__(self, opensearch_url, gateway_url):
         self._http = httpx.Client(timeout=120, trust_env=False)
         self._index = f"{opensearch_url}/rerank-example-{uuid.uuid4().hex[:8]}"
         self._gateway_url = gateway_url
 
-    def search(self, query):
-        match = {"query": query, "fields": SEARCHED, "type": "cross_fields"}
-        body = {"size": HITS, "query": {"multi_match": match}}
+    def prepare(self, query):
+        return self._send("POST", f"{self._gateway_url}/v1/prepare", json={"query": query})
+
+    def search(self, query, pinned_ids=(), hidden_ids=()):
+        """Find what matches the query, and what is pinned even if it does not."""
+        match = {"multi_match": {"query": query, "fields": SEARCHED, "type": "cross_fields"}}
+        # The boost keeps pinned items among the hits, and within the reranker's `depth`.
+        pinned = {"constant_score": {"filter": {"ids": {"values": pinned_ids}}, "boost": 1000}}
+        wanted = {"should": [match, pinned], "must_not": {"ids": {"values": hidden_ids}}}
+        body = {"size": HITS, "query": {"bool": wanted}}
         return self._send("POST", f"{self._index}/_search", json=body)
 
     def rerank(self, query, response):
@@ -39,6 +46,8 @@ class Shop:
         answer = self._send("POST", f"{self._gateway_url}/v1/rank", json=body)
         if answer["meta"]["degraded"]:
             raise RuntimeError(f"The gateway could not score every hit: {answer['meta']}")
+        for warning in answer["meta"]["warnings"]:
+            print(f"{warning['code']}: {warning['message']}")
         return [response["hits"]["hits"][result["index"]] for result in answer["results"]]
 
     @contextmanager
@@ -60,8 +69,10 @@ class Shop:
             self._send("DELETE", self._index)
 
     def both_orders(self, query):
-        response = self.search(query)
-        return response["hits"]["hits"], self.rerank(query, response)
+        """The hits of OpenSearch alone, and those of the whole round trip."""
+        prepared = self.prepare(query)
+        response = self.search(query, prepared["pinned_ids"], prepared["hidden_ids"])
+        return self.search(query)["hits"]["hits"], self.rerank(query, response)
 
     def _send(self, method, url, **body):
         response = self._http.request(method, url, **body)
@@ -96,7 +107,8 @@ def measure(shop, path):
             ideal = query.get("ideal_labels", list(labels.values()))
             judged.append({"candidates": found, "ideal_labels": ideal})
             before.append(range(len(hits)))
-            after.append(list(map(hits.index, reranked)))
+            ids = [hit["_id"] for hit in hits]
+            after.append([ids.index(hit["_id"]) for hit in reranked])
     figures = mean_ndcg(judged, before), mean_ndcg(judged, after)
     print(f"{len(queries)} queries, {len(products):,} products, the top {HITS} hits reranked")
     print("nDCG@10: OpenSearch {:.4f}, reranked {:.4f}".format(*figures))

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from gateway.cli.options import AsJson, ConfigFolder
 from gateway.tenants.config.checks import (
+    doubtful_curations,
     open_tenants,
     shared_key_variables,
     unreachable_timeouts,
@@ -25,7 +26,7 @@ def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
         *shared_key_variables(loaded),
         *unreachable_timeouts(loaded),
     ]
-    warnings = list(unset_secrets(loaded))
+    warnings = [*unset_secrets(loaded), *dict.fromkeys(doubtful_curations(loaded))]
     if as_json:
         found = {"mistakes": list(map(asdict, mistakes)), "warnings": list(map(asdict, warnings))}
         print(json.dumps(found, default=str, indent=2))

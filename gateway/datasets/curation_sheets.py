@@ -82,7 +82,7 @@ class CurationSheet(NamedTuple):
 
 def index_sheet(content: bytes, path: Path) -> CurationIndex:
     curations, lines = read_curations(DataFile(content, path))
-    return CurationIndex(curations, path.name, lines)
+    return CurationIndex(curations, path, lines)
 
 
 def read_curations(file: DataFile) -> CurationSheet:

@@ -94,8 +94,7 @@ def _shared_items(control: Run, variant: Run) -> tuple[Ranking, Ranking]:
 
 def _unpinned(run: Run) -> Ranking:
     """Its order before pins, and then the items that were collapsed."""
-    heads = run.state.before_pins or run.ranking
-    return [*heads, *(item for head in heads for item in run.state.variants.get(head, ()))]
+    return [*(run.state.before_pins or run.ranking), *run.state.collapsed]
 
 
 def _rules_of_either(control: Run, variant: Run) -> list[ActiveRule]:

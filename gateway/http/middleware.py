@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # OpenTelemetry is an extra.
     from gateway.telemetry.spans import Spans
 
 HEALTH_PATHS = frozenset({"/healthz", "/readyz"})
-SEARCH_PATHS = frozenset({"/v1/rank", "/v1/expand", *RERANK_PATHS})
+SEARCH_PATHS = frozenset({"/v1/rank", "/v1/prepare", "/v1/expand", *RERANK_PATHS})
 OTHER_DEADLINE_S = 3.0
 """How long requests that are not searches may wait to start."""
 

@@ -26,6 +26,7 @@ from gateway.http.routes.experiments import experiment_route
 from gateway.http.routes.feedback import erase_route, feedback_route
 from gateway.http.routes.health import liveness, readiness_route
 from gateway.http.routes.metrics import metrics_route
+from gateway.http.routes.prepare import prepare_route
 from gateway.http.routes.rank import rank_route
 from gateway.http.routes.usage import usage_route
 from gateway.runtime import Gateway
@@ -92,6 +93,7 @@ def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler
     return [
         rank_route(gateway.service, rate_limits),
         rerank_route(gateway.service, rate_limits),
+        prepare_route(rate_limits),
         expand_route(rate_limits),
         feedback_route(gateway.feedback, rate_limits),
         erase_route(gateway.database, DatabaseCalls("erasures", rate_limits)),

@@ -47,7 +47,15 @@ def log_entry(run: Run, response: RankResponse, exposure: Exposure | None = None
         experiment=exposure.logged(ids, shown=request.shown != 0) if exposure else None,
         capture=write_capture(request, run.call.options) if captured else None,
         features=_features(run) if captured else None,
+        campaigns=_campaigns(run, response) if run.state.campaigns else None,
+        missing_pins=run.state.missing_pins,
     )
+
+
+def _campaigns(run: Run, response: RankResponse) -> dict[str, str]:
+    campaigns = run.state.campaigns
+    page = (run.context.candidates[result.index] for result in response.results)
+    return {str(item.id): campaigns[item] for item in page if item in campaigns}
 
 
 def _with_digests(run: Run, response: RankResponse) -> list[Any]:

@@ -8,7 +8,7 @@ from policies.conditions import lint
 from policies.conditions.cel import ITEM_VARIABLES, REQUEST, Failure, Program, parse
 from policies.conditions.coercion import EACH, KeyPath, coerce, coerce_column, normal_query, to_cel
 from policies.conditions.inference import Inference, Input
-from policies.conditions.query_terms import query_terms
+from policies.conditions.query_terms import compared_ids, query_terms
 from policies.items.fields import field_values, holds_more_than, present_fields
 from policies.items.ranking import Item
 from policies.request.search import SearchRequest, normalised_locale
@@ -42,6 +42,7 @@ class Expression(Generic[T]):
             raise ValueError("a condition must be true or false; compare this with something")
         self.query_terms = None if about_items else query_terms(tree)
         """Texts of which a query must have one for a `when` to hold, if there are any."""
+        self.ids = compared_ids(tree)
         inferred = Inference(tree, self.target)
         paths = [one.path for one in inferred.inputs]
         if mistakes := [*inferred.mistakes, *lint.user_keys(paths)]:

@@ -1,4 +1,4 @@
-"""Works out from a condition which text a query must have for it to hold, for an index."""
+"""Reads off a condition the texts that it looks for, in the query or among the ids."""
 
 import re
 from collections.abc import Iterable
@@ -49,6 +49,20 @@ def query_terms(node: Node, bound: dict[str, list[str]] | None = None) -> Terms:
         patterns = _texts(args[0], bound)
         return _any_of(map(_pattern_terms, patterns)) if patterns else None
     return None
+
+
+def compared_ids(node: Node) -> list[str]:
+    """The texts in `item.id == "a"` and `item.id in ["b", "c"]`, alone or as alternatives."""
+    function, args = node.call.function, list(node.call.args)
+    if function in ("_||_", "_&&_"):
+        return [text for one in args for text in compared_ids(one)]
+    if function in ("_==_", "@in") and any(map(_is_id, args)):
+        return [text for one in args for text in _texts(one, {}) or _list(one) or ()]
+    return []
+
+
+def _is_id(node: Node) -> bool:
+    return (node.select.operand.ident.name, node.select.field) == ("item", "id")
 
 
 def _exists(loop: Node, bound: dict[str, list[str]]) -> Terms:

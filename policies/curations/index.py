@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import cache, lru_cache
+from pathlib import Path
 
 import msgspec
 
@@ -25,11 +26,12 @@ class CurationIndex:
     def __init__(
         self,
         curations: Sequence[Curation],
-        source: str = "published",
+        path: Path | None = None,
         lines: Sequence[int] | None = None,
     ) -> None:
-        """`lines` has each one's row in its file. By default they count from 1."""
-        self.curations, self.source = curations, source
+        """Published ones have no `path`. `lines` has each one's row, by default from 1 on."""
+        self.curations, self.path = curations, path
+        self._source = path.name if path else "published"
         self.lines = lines or range(1, len(curations) + 1)
         self._exact: dict[str, list[int]] = {}
         self._contained: dict[str, list[int]] = {}
@@ -49,7 +51,7 @@ class CurationIndex:
 
     def name(self, place: int) -> str:
         """What explanations and warnings call a curation, such as `winter.csv:12`."""
-        return f"{self.source}:{self.lines[place]}"
+        return f"{self._source}:{self.lines[place]}"
 
     def digest(self) -> str:
         digest = hashlib.sha256()

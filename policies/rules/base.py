@@ -70,6 +70,10 @@ class CuratedRule:
         self.position, self.by = curation.position, curation.by or DEFAULT_BOOST
 
     @property
+    def pinned_ids(self) -> Sequence[str]:
+        return (self.curation.id,) if self.action == "pin" else ()
+
+    @property
     def label(self) -> str:
         return f'curation "{self.name}"'
 

@@ -1,25 +1,27 @@
 """What the rules say of ids alone, for items that the search engine has not returned."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 import msgspec
 
 from policies.items.ranking import Item
 from policies.rules.base import ActiveRule, CuratedRule
 from policies.rules.filters import Filter, apply_filters
-from policies.rules.pin import missing_pins, warn_of_missing_pins
+from policies.rules.pin import AnyPin, Pin
 from policies.run.context import RunContext
 from policies.run.state import RunState
 
-
-def stand_ins(ids: Collection[str], context: RunContext) -> RunContext:
-    """A context whose candidates have these ids and no fields, and whose warnings go nowhere."""
-    items = [Item(one, index, {}) for index, one in enumerate(ids)]
-    return msgspec.structs.replace(context, candidates=items, state=RunState())
+MAX_WARNINGS = 10
 
 
-def id_filters(rules: Sequence[ActiveRule]) -> list[Filter]:
-    return [rule for rule in rules if isinstance(rule, Filter) and rule.where.reads_only_id]
+def named_by_hides(rules: Sequence[ActiveRule]) -> Iterator[str]:
+    """The ids that `hide` curations name, and those that filters compare `item.id` with."""
+    for rule in rules:
+        if isinstance(rule, Filter):
+            yield from rule.where.ids
+        elif isinstance(rule, CuratedRule) and rule.action == "hide":
+            yield rule.curation.id
 
 
 async def hidden_among(
@@ -28,15 +30,38 @@ async def hidden_among(
     """Those of the ids that would be hidden whatever their items' fields."""
     curated = (rule for rule in rules if isinstance(rule, CuratedRule))
     hidden = {rule.curation.id for rule in curated if rule.action == "hide"}
-    if filters := id_filters(rules):
-        context = stand_ins(ids, context)
-        _, failed = await apply_filters(list(context.candidates), filters, context)
+    if filters := [rule for rule in rules if isinstance(rule, Filter) and rule.where.reads_only_id]:
+        items = [Item(one, index, {}) for index, one in enumerate(ids)]
+        apart = msgspec.structs.replace(context, candidates=items, state=RunState())
+        _, failed = await apply_filters(items, filters, apart)
         hidden.update(str(item.id) for item, _ in failed)
     return hidden.intersection(ids)
 
 
 async def report_missing_pins(rules: Sequence[ActiveRule], context: RunContext) -> None:
     """Warn of the pinned ids that were not sent, unless they would have been hidden."""
-    if missing := missing_pins(rules, context.candidates):
-        hidden = await hidden_among(missing, rules, context)
-        warn_of_missing_pins({one: missing[one] for one in missing if one not in hidden}, context)
+    if not (missing := _missing_pins(rules, context.candidates)):
+        return
+    for one in await hidden_among(missing, rules, context):
+        del missing[one]
+    context.state.missing_pins = list(missing)
+    for one, rule in islice(missing.items(), MAX_WARNINGS):
+        message = f'{rule.label} pins "{one}", which was not sent; POST /v1/prepare lists it'
+        context.state.warn("pin_missing", message)
+    if len(missing) > MAX_WARNINGS:
+        context.state.warn("pin_missing", f"{len(missing) - MAX_WARNINGS} more pins were not sent")
+
+
+def _missing_pins(rules: Sequence[ActiveRule], candidates: Sequence[Item]) -> dict[str, AnyPin]:
+    missing: dict[str, AnyPin] = {}
+    sent: Collection[str] = ()
+    for rule in rules:
+        if isinstance(rule, CuratedRule):
+            if rule.action == "pin" and not rule.items:
+                missing.setdefault(rule.curation.id, rule)
+        elif isinstance(rule, Pin) and rule.pinned_ids:
+            sent = sent or {str(item.id) for item in candidates}
+            for one in rule.pinned_ids:
+                if one not in sent:
+                    missing.setdefault(one, rule)
+    return missing

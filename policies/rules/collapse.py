@@ -1,7 +1,6 @@
 """The `collapse` rule: show one item of each group, such as a product's colours."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import inf
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -53,7 +52,7 @@ async def collapse(
     """
     state = context.state
     order = {item: place for place, item in enumerate(ranking)}
-    preferred = sorted(pinned, key=lambda item: pinned[item].place or _unplaced(pinned[item]))
+    preferred = sorted(pinned, key=lambda item: pinned[item].rank)
     for rule in rules:
         groups = await rule.groups(ranking, context)
         heads = dict(served or {})
@@ -75,7 +74,3 @@ async def collapse(
     for variants in state.variants.values():
         variants.sort(key=order.__getitem__)
     return ranking
-
-
-def _unplaced(pinned: Pinned) -> float:
-    return inf if pinned.place is None else 0

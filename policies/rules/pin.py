@@ -1,8 +1,9 @@
 """The `pin` rule: put items at fixed positions, by their ids or by a condition."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from math import inf
 from operator import itemgetter
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -11,12 +12,12 @@ from pydantic import Field, PositiveInt, model_validator
 from policies.config.references import Place, raise_mistakes
 from policies.items.ranking import Item, Ranking
 from policies.request.search import TextId
-from policies.rules.base import ActiveRule, BaseRule, CuratedRule
+from policies.rules.base import BaseRule, CuratedRule
 from policies.run.context import RunContext
 
 MAX_PINS = 1000
 MAX_NAMED = 10
-"""The most pins that are named as missing, or as having displaced one item."""
+"""The most pins that are named as having displaced one item."""
 
 
 class Pin(BaseRule):
@@ -61,6 +62,11 @@ class Pinned(NamedTuple):
     place: int | None
     """From 0. None asks for the first that is free."""
     rule: AnyPin
+
+    @property
+    def rank(self) -> float:
+        """Sorts pins by position, with those that have none last."""
+        return inf if self.place is None else self.place
 
 
 async def pins_by_id(
@@ -160,28 +166,3 @@ async def _explain_displaced(
             for rule in islice(passed.values(), MAX_NAMED):
                 rule.record_displaced(item, context)
             await context.maybe_yield()
-
-
-def missing_pins(rules: Sequence[ActiveRule], candidates: Sequence[Item]) -> dict[str, AnyPin]:
-    """The pinned ids that were not sent, each with its first pin."""
-    missing: dict[str, AnyPin] = {}
-    sent: Collection[str] = ()
-    for rule in rules:
-        if isinstance(rule, CuratedRule):
-            if rule.action == "pin" and not rule.items:
-                missing.setdefault(rule.curation.id, rule)
-        elif isinstance(rule, Pin) and rule.pinned_ids:
-            sent = sent or {str(item.id) for item in candidates}
-            for one in rule.pinned_ids:
-                if one not in sent:
-                    missing.setdefault(one, rule)
-    return missing
-
-
-def warn_of_missing_pins(missing: Mapping[str, AnyPin], context: RunContext) -> None:
-    context.state.missing_pins = list(missing)
-    for one, rule in islice(missing.items(), MAX_NAMED):
-        message = f'{rule.label} pins "{one}", which was not sent; POST /v1/prepare lists it'
-        context.state.warn("pin_missing", message)
-    if len(missing) > MAX_NAMED:
-        context.state.warn("pin_missing", f"{len(missing) - MAX_NAMED} more pins were not sent")

@@ -77,5 +77,9 @@ class RunState:
         self.warn("missing_field", f'{reader} reads "{field_name}", which no candidate has')
 
     @property
+    def collapsed(self) -> Ranking:
+        return [item for variants in self.variants.values() for item in variants]
+
+    @property
     def cost_usd(self) -> float | None:
         return total_cost([attempt.cost_usd for _, attempt in self.attempts])

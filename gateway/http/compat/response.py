@@ -77,7 +77,7 @@ def build_body(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked 
     indices = [result.index for result in answer.results]
     # TEI's clients expect a score for every text.
     if (hidden_last or asked.texts is not None) and run.call.request.top_n is None:
-        indices += [one.index for item in run.ranking for one in run.state.variants.get(item, ())]
+        indices += [item.index for item in run.state.collapsed]
         indices += sorted(item.index for item, _ in run.hidden)
         scores += [0.0] * (len(indices) - len(scores))
 

@@ -2,10 +2,12 @@
 
 import ipaddress
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 
 from gateway.tenants.config.loading import Config, Owner
 from gateway.tenants.config.settings import secret
 from policies.config.references import Place
+from policies.curations.review import review
 from policies.errors import ConfigIssue
 
 KEYS_PLACE = ("api_keys_env",)
@@ -53,6 +55,18 @@ def unset_secrets(config: Config) -> Iterator[ConfigIssue]:
     for owner, place, variable in named:
         if variable and not secret(variable):
             yield config.locate(owner, place, f"the environment variable {variable} is not set")
+
+
+def doubtful_curations(config: Config) -> Iterator[ConfigIssue]:
+    """Rows that have expired, or that repeat or conflict with another of their tenant's."""
+    for policy in config.policies.values():
+        sheets = policy.rule_set.sheets
+        rows = [(sheet, place) for sheet in sheets for place in range(len(sheet.curations))]
+        names = [sheet.name(place) for sheet, place in rows]
+        curations = [row for sheet in sheets for row in sheet.curations]
+        for flag in review(curations, datetime.now(UTC), policy.zone, names.__getitem__):
+            sheet, place = rows[flag.place]
+            yield ConfigIssue(sheet.path, sheet.lines[place], flag.kind, flag.message)
 
 
 def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[ConfigIssue]:

@@ -1,7 +1,7 @@
 """Tell an edit that may be a half-written file from one that is safe to apply at once.
 
-YAML that is cut at the end of a line is usually still valid, so the only sign is that something
-which the last good version had is gone.
+YAML or CSV that is cut at the end of a line is usually still valid, so the only sign is that
+something which the last good version had is gone.
 """
 
 import json
@@ -10,6 +10,8 @@ from typing import Any, get_args
 
 from gateway.tenants.config.loading import ParsedFile
 from policies.config.files import FileVersion
+from policies.curations.curation import Curation
+from policies.curations.index import CurationIndex
 from policies.loading.loader import files_named
 from policies.loading.yaml_source import Source
 from policies.policy import Policy
@@ -44,7 +46,28 @@ def with_new_filters(old: Policy, new: Policy) -> Policy:
 
     known = filters(old)
     added = [rule for meaning, rule in filters(new).items() if meaning not in known]
-    return old.with_rules([*old.rules, *added], old.rule_set.sheets) if added else old
+    hidden = {row for sheet in old.rule_set.sheets for row in _hides(sheet)}
+    sheets = [_further_hides(sheet, hidden) for sheet in new.rule_set.sheets]
+    if not (added or any(sheet.curations for sheet in sheets)):
+        return old
+    return old.with_rules([*old.rules, *added], [*old.rule_set.sheets, *sheets])
+
+
+def _hides(sheet: CurationIndex) -> dict[Curation, int]:
+    """Its `hide` rows, each with its line."""
+    rows = zip(sheet.curations, sheet.lines, strict=True)
+    return {row: line for row, line in rows if row.action == "hide"}
+
+
+def _further_hides(sheet: CurationIndex, known: set[Curation]) -> CurationIndex:
+    further = {row: line for row, line in _hides(sheet).items() if row not in known}
+    return CurationIndex(list(further), sheet.path, list(further.values()))
+
+
+def _sheet_loses(before: CurationIndex, after: CurationIndex) -> bool:
+    kept = _hides(after)
+    is_shorter = len(after.curations) < len(before.curations)
+    return is_shorter or not all(row in kept for row in _hides(before))
 
 
 def _loses(old: FileVersion, new: FileVersion) -> bool:
@@ -52,6 +75,9 @@ def _loses(old: FileVersion, new: FileVersion) -> bool:
     if isinstance(before, Source) and isinstance(after, Source):
         in_brackets = (new.content or b"").lstrip().startswith((b"{", b"["))
         return _yaml_loses(before, after, in_brackets)
+    before, after = old.parsed.get(CurationIndex), new.parsed.get(CurationIndex)
+    if isinstance(before, CurationIndex) and isinstance(after, CurationIndex):
+        return _sheet_loses(before, after)
     if new.parsed or old.content is None or new.content is None:
         return False  # A model that is cut short cannot be loaded at all.
     was, now = (text.decode(errors="replace").strip() for text in (old.content, new.content))

@@ -14,7 +14,8 @@ pipelines:
       # `fields: [category, brand]` to compare those in place of the text.
       - {type: diversify, relevance_weight: 0.85, positions: 10}
 
-# Whatever their order here, rules run as hide and keep, then boost, bury, limit and pin.
+# Whatever their order here, rules run as hide and keep, then boost, bury, collapse,
+# limit and pin.
 # `when` chooses requests, and `where` chooses items.
 rules:
   - {name: sold-out, action: hide, where: 'has(item.stock) && item.stock == 0'}
@@ -38,3 +39,6 @@ rules:
   - {name: clearance-last, action: bury, where: 'item.clearance'}
   - {name: variety, action: limit, field: brand, at_most: 3, within: 10}
   - {name: gift-card, action: pin, id: gift-card, position: 2, when: 'query.contains("gift")'}
+
+# A sheet with a row for each query and item, which a merchandiser can keep.
+curations: [../curations.csv]
