@@ -2,16 +2,18 @@
 
 import difflib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import compress
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_dates import date_order, iso_date
 from gateway.datasets.sheet_fields import TOTALS
-from gateway.datasets.spreadsheets import Row, Sheet, heading_key, open_sheet
+from gateway.datasets.spreadsheets import Sheet, heading_key, open_sheet
 from policies.curations.curation import Curation
 from policies.curations.index import CurationIndex
 from policies.curations.validation import (
@@ -70,6 +72,8 @@ MANGLED_IDS = {
     r"[^,;\n]*[,;\n](?s:.*)": "several ids, which need a row each",
 }
 _MANGLED = re.compile("|".join(f"(?:{pattern})" for pattern in MANGLED_IDS))
+_STAND_INS = {"query": "unread", "id": "unread"}
+"""For cells that could not be read, so that their rows are not also told that these are missing."""
 EXACT_DIGITS = 15
 """Excel replaces a number's further digits by zeros."""
 
@@ -88,29 +92,27 @@ def index_sheet(content: bytes, path: Path) -> CurationIndex:
 def read_curations(file: DataFile) -> CurationSheet:
     """Raises `ConfigError` with every mistake. A long sheet takes seconds, so use a thread."""
     sheet = open_sheet(file, REQUIRED, OPTIONAL)
-    rows = list(islice(filter(_is_curation, sheet), MAX_CURATIONS + 1))
-    if len(rows) > MAX_CURATIONS:
-        raise sheet.error(TOO_MANY)
-    mistakes = list(_unread_columns(sheet, rows))
-    readers = _cell_readers(sheet, rows)
-    records: list[dict[str, object]] = []
-    for line, cells in rows:
-        records.append(record := {})
-        for key, read in readers:
-            try:
-                if text := cells[key]:
-                    record[key] = read(text)
-            except ValueError as error:
-                mistakes.append(_issue(sheet, str(error), line, key))
-    curations, found = parse_curations(records)
-    lines = [row.line for row in rows]
-    told = {mistake.line for mistake in mistakes}
-    for row, key, message in found:
-        # A cell that could not be read is left out, which is no second mistake.
-        if not (row and lines[row - 1] in told and key not in records[row - 1]):
-            mistakes.append(_issue(sheet, message, lines[row - 1] if row else 0, key))
+    lines, columns = _read_columns(sheet)
+    mistakes = list(_unread_columns(sheet, lines, columns))
+    readers = _cell_readers(sheet, columns)
+
+    def records() -> Iterator[dict[str, object]]:
+        for line, *texts in zip(lines, *(columns[key] for key in readers), strict=True):
+            record = {}
+            for (key, read), text in zip(readers.items(), texts, strict=True):
+                try:
+                    if text:
+                        record[key] = read(text)
+                except ValueError as error:
+                    if len(mistakes) < MAX_MISTAKES:
+                        mistakes.append(_issue(sheet, str(error), line, key))
+                    record[key] = _STAND_INS.get(key)
+            yield record
+
+    curations, found = parse_curations(records())
+    mistakes += [_issue(sheet, text, row and lines[row - 1], key) for row, key, text in found]
     if mistakes:
-        raise ConfigError(sorted(mistakes, key=lambda one: one.line)[:MAX_MISTAKES])
+        raise ConfigError(sorted(mistakes, key=lambda one: one.line or inf))
     return CurationSheet(curations, lines)
 
 
@@ -127,33 +129,48 @@ def _issue(sheet: Sheet, message: str, line: int, column: str) -> ConfigIssue:
     return sheet.error(message, line, column).mistakes[0]
 
 
-def _is_curation(row: Row) -> bool:
-    """False for a comment, and for a row of totals."""
-    first, *rest = row.cells.values()
-    if first.startswith(("# ", "//")) and not any(rest):
-        return False
-    return not (heading_key(first) in TOTALS and not row.cells["id"])
+def _read_columns(sheet: Sheet) -> tuple[list[int], dict[str, list[str]]]:
+    """Each row's line, and each column's texts. Comments and a row of totals are left out."""
+    lines: list[int] = []
+    columns: defaultdict[str, list[str]] = defaultdict(list)
+    shared: dict[str, str] = {}  # Most cells repeat another.
+    for line, cells in sheet:
+        if not cells["id"] and _is_comment_or_total(*cells.values()):
+            continue
+        lines.append(line)
+        if len(lines) > MAX_CURATIONS:
+            raise sheet.error(TOO_MANY)
+        for key, text in cells.items():
+            columns[key].append(shared.setdefault(text, text))
+    return lines, columns
 
 
-def _unread_columns(sheet: Sheet, rows: list[Row]) -> Iterator[ConfigIssue]:
+def _is_comment_or_total(first: str, *rest: str) -> bool:
+    return (first.startswith(("#", "//")) and not any(rest)) or heading_key(first) in TOTALS
+
+
+def _unread_columns(
+    sheet: Sheet, lines: list[int], columns: dict[str, list[str]]
+) -> Iterator[ConfigIssue]:
     """A column that is passed over could be a misspelt `until`, or a `status` that says "off"."""
     for heading in [*sheet.others, ""]:
-        if not NOTES.search(heading_key(heading)) and (
-            first := next((row for row in rows if row.cells.get(heading)), None)
-        ):
+        line = next(compress(lines, columns[heading]), None)
+        if line and not NOTES.search(heading_key(heading)):
             close = difflib.get_close_matches(heading.lower(), KEYS, n=1)
             advice = f'did you mean "{close[0]}"? ' if close else ""
             message = (
                 f"this column is not understood; {advice}The headings are {', '.join(KEYS)}. "
                 'If it is only for people, put "note" in its heading'
             )
-            yield _issue(sheet, message, first.line, heading or "a column with no heading")
+            yield _issue(sheet, message, line, heading or "a column with no heading")
 
 
-def _cell_readers(sheet: Sheet, rows: list[Row]) -> list[tuple[str, Callable[[str], object]]]:
+def _cell_readers(
+    sheet: Sheet, columns: dict[str, list[str]]
+) -> dict[str, Callable[[str], object]]:
     """For each column that is there, a function from a cell's text to its value in JSON."""
-    order = date_order({row.cells.get(key, "") for row in rows for key in ("from", "until")})
-    long_ids = [row.cells["id"] for row in rows if _is_long_number(row.cells["id"])]
+    order = date_order({*columns["from"], *columns["until"]})
+    long_ids = filter(_is_long_number, columns["id"])
     are_rounded = all(map(_may_be_rounded, long_ids))
 
     def read(key: str, text: str) -> object:
@@ -170,7 +187,7 @@ def _cell_readers(sheet: Sheet, rows: list[Row]) -> list[tuple[str, Callable[[st
             return iso_date(text, order)
         return WORDS.get(key, {}).get(lower, _unescaped(text))
 
-    return [(key, cache(partial(read, key))) for key in sheet.headings]
+    return {key: cache(partial(read, key)) for key in sheet.headings}
 
 
 def _unescaped(text: str) -> str:

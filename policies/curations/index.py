@@ -33,16 +33,16 @@ class CurationIndex:
         self.curations, self.path = curations, path
         self._source = path.name if path else "published"
         self.lines = lines or range(1, len(curations) + 1)
-        self._exact: dict[str, list[int]] = {}
-        self._contained: dict[str, list[int]] = {}
-        self._by_category: dict[str, list[int]] = {}
+        tables: dict[str, dict[str, list[int]]] = {"exact": {}, "contains": {}, "category": {}}
         key_of = cache(query_key)
         for place, one in enumerate(curations):
-            if key := key_of(one.query):
-                table = self._exact if one.match == "exact" else self._contained
-            else:
-                table, key = self._by_category, category_key(one.category or "")
-            table.setdefault(key, []).append(place)
+            key = key_of(one.query)
+            table = tables[one.match if key else "category"]
+            table.setdefault(key or category_key(one.category or ""), []).append(place)
+        # The garbage collector does not walk tuples of numbers, as it would lists.
+        self._exact, self._contained, self._by_category = (
+            {key: tuple(places) for key, places in table.items()} for table in tables.values()
+        )
         self._longest: dict[str, int] = {}
         """For the start of each `contains` key, the length of the longest that starts so."""
         for key in self._contained:
@@ -62,7 +62,7 @@ class CurationIndex:
     def find(self, search: SearchRequest, now: datetime, zone: tzinfo) -> list[int]:
         """The places in `curations` of those that apply to the request, in order."""
         if key := query_key(search.query):
-            places = self._exact.get(key, [])
+            places = list(self._exact.get(key, ()))
             if self._contained:
                 parts = set(self._parts(query_words(search.query)))
                 places = sorted([*places, *(at for one in parts for at in self._contained[one])])

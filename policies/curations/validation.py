@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sized
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cache, partial
@@ -39,12 +39,12 @@ class RowMistake(NamedTuple):
         return ": ".join(filter(None, [f"row {self.row}" * (self.row > 0), self.key, self.message]))
 
 
-def parse_curations(rows: Sequence[object]) -> tuple[list[Curation], list[RowMistake]]:
+def parse_curations(rows: Iterable[object]) -> tuple[list[Curation], list[RowMistake]]:
     """A curation for each row, or else the mistakes, of which it finds about `MAX_MISTAKES`.
 
     A long list takes seconds, so call it in a thread.
     """
-    if len(rows) > MAX_CURATIONS:
+    if isinstance(rows, Sized) and len(rows) > MAX_CURATIONS:
         return [], [RowMistake(0, "", TOO_MANY)]
     curations: list[Curation] = []
     mistakes: list[RowMistake] = []

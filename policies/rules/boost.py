@@ -50,20 +50,26 @@ def apply_boosts(ranking: Ranking, factors: Mapping[Item, float]) -> Ranking:
     item stops beneath such an item, and a demoted one stops above an item that it so outweighs.
     """
     relevances = [item.relevance or 0.0 for item in ranking]
-    limits = list(map(passing_limit, relevances))
-    targets = [_target(place, factors.get(item, 1.0)) for place, item in enumerate(ranking)]
+    targets: list[float] = list(range(len(ranking)))
+    moving = [place for place, item in enumerate(ranking) if item in factors]
+    for place in moving:
+        targets[place] = _target(place, factors[ranking[place]])
 
+    first = 0
     if min(factors.values()) < 1:
         below = _MaxAbove()  # Negated, it finds the least target whose limit is below a value.
-        for place in reversed(range(len(ranking))):
+        for place in reversed(range(moving[0], len(ranking))):
             if targets[place] > place:
                 targets[place] = min(targets[place], -below.get(-relevances[place]))
-            below.add(-limits[place], -max(targets[place], place))
+            below.add(-passing_limit(relevances[place]), -max(targets[place], place))
+    else:  # No item above the highest target is passed.
+        first = max(int(min(targets[place] for place in moving)), 0)
     if max(factors.values()) > 1:
         above = _MaxAbove()
-        for place in range(len(ranking)):
+        for place in range(first, moving[-1] + 1):
             if targets[place] < place:
-                targets[place] = max(targets[place], above.get(limits[place]))
+                limit = passing_limit(relevances[place])
+                targets[place] = max(targets[place], above.get(limit))
             above.add(relevances[place], targets[place])
     return [ranking[place] for place in sorted(range(len(ranking)), key=targets.__getitem__)]
 
