@@ -3,37 +3,34 @@
 python -m benchmarks.clicks learn esci.jsonl     # The stage and its statistics, in process.
 python -m benchmarks.clicks served esci.jsonl    # A real server, with POST /v1/feedback.
 python -m benchmarks.clicks speed                # The stage's time.
-python -m benchmarks.clicks log                  # Reading a long log.
 """
 
 import asyncio
 import itertools
-import json
 import random
 import tempfile
 import time
 from collections import Counter
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean, median
 
+import msgspec
+import numpy as np
 from cyclopts import App
 
 from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.shoppers import MODELS, Shoppers, chances_for
-from gateway.clicks.impressions import ShownPage
-from gateway.clicks.learning import ClickLearning
-from gateway.clicks.reactions import Reaction
-from gateway.clicks.statistics import ClickStore
-from gateway.environment.gc_tuning import freeze_start_up_objects
-from gateway.reports.search_quality.analysis import search_quality
+from gateway.clicks.cache import RowKey
+from gateway.clicks.counts import ScopeSummary
+from gateway.clicks.keys import scope_key
+from gateway.clicks.position_bias import PositionBias
 from gateway.storage.database import Database
-from gateway.storage.feedback import FeedbackStore
-from gateway.storage.request_log import RequestLog
 from policies.items.ranking import Item
-from policies.policy import Policy
 from policies.request.search import SearchRequest, User
 from policies.run.context import RunContext, Services
 from policies.stages.clicks import Clicks
+from tests.gateway.clicks.support import working
 from tests.gateway.storage.support import click, entry
 from tests.server import Server
 from tests.shop import opened, policy
@@ -66,33 +63,43 @@ async def run_stage(stage, statistics, search, ranking):
 
 
 class InProcess:
-    """The real stage and statistics, given what the log would have held."""
+    """The real stage, log and counts, with no HTTP and no scoring."""
 
-    def __init__(self, **settings):
-        self.stage = Clicks(type="clicks", **settings)
-        self.statistics = ClickStore()
-        self._numbers = itertools.count(1)
-        self._pages, self._responses = [], []
+    def __init__(self, worker, **settings):
+        self.worker, self.stage = worker, Clicks(type="clicks", **settings)
+        self._events = []
 
     async def rank(self, query, session):
         ranking = [
             Item(index, index, {}, score=score, relevance=score) for index, score in query["scored"]
         ]
         search = SearchRequest(query=query["query"], user=User(session_id=session))
-        return [item.id for item in await run_stage(self.stage, self.statistics, search, ranking)]
+        ranked = await run_stage(self.stage, self.worker.statistics, search, ranking)
+        return [item.id for item in ranked]
 
     def report(self, query, session, shown, clicked):
-        who = None, None, session
-        where = 0, len(shown), "{}", json.dumps(shown)
-        page = ShownPage(next(self._numbers), time.time(), query["query"], *who, *where)
-        self._pages.append(page)
-        self._responses += [page.match(str(shown[at]), Reaction.CLICK) for at in clicked]
+        self.worker.log.add(entry(session, query=query["query"], ids=shown, session_id=session))
+        self._events += [click(session, id=shown[place]) for place in clicked]
 
     async def learn(self):
-        if self._responses:
-            self.statistics.count_pages(self._pages)
-            self.statistics.count_reactions(self._responses)
-            self._pages, self._responses = [], []
+        await self.worker.log.flush()
+        await self.worker.feedback.add("acme", self._events, 30)
+        self._events = []
+        await self.worker.catch_up()
+
+    async def position_bias(self):
+        (row,) = await self.worker.learning.cache.get([RowKey("acme", scope_key("acme", None))], 30)
+        return PositionBias(np.array(msgspec.msgpack.decode(row, type=ScopeSummary).bias))
+
+
+@asynccontextmanager
+async def in_process(**settings):
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database.at(Path(folder))
+        async with working(database, serving=True) as worker:
+            await worker.catch_up()
+            yield InProcess(worker, **settings)
+        await database.close()
 
 
 class RawClickRate:
@@ -133,7 +140,7 @@ class OverHttp:
     async def learn(self):
         self._server.post("/v1/feedback", {"events": self._events}).raise_for_status()
         self._events = []
-        await asyncio.sleep(self._learned_at + 0.5 - time.monotonic())  # The server lags a round.
+        await asyncio.sleep(self._learned_at + 0.8 - time.monotonic())  # The server lags a round.
         self._learned_at = time.monotonic()
 
 
@@ -176,9 +183,9 @@ def print_row(model, name, histories, start, ideal):
 
 
 RANKERS = {
-    "thompson": InProcess,
-    "wilson": lambda: InProcess(method="wilson"),
-    "raw": RawClickRate,
+    "thompson": in_process,
+    "wilson": lambda: in_process(method="wilson"),
+    "raw": lambda: nullcontext(RawClickRate()),
 }
 
 
@@ -197,10 +204,12 @@ async def learn(
     scored = await with_scores(read_queries(file, queries))
     bounds = print_heading(scored)
     for model, name in itertools.product(MODELS, rankers):
-        histories = [
-            await simulate(RANKERS[name](), scored, model, searches, seed, rate, spread)
-            for seed in range(seeds)
-        ]
+        histories = []
+        for seed in range(seeds):
+            async with RANKERS[name]() as ranker:
+                histories.append(
+                    await simulate(ranker, scored, model, searches, seed, rate, spread)
+                )
         print_row(model, name, histories, *bounds)
 
 
@@ -210,63 +219,28 @@ async def served(file: Path, *, queries: int = 100, searches: int = 200, model: 
     scored = await with_scores(read_queries(file, queries))
     bounds = print_heading(scored)
     with Server(None, {"shop": policy(SCORE, {"type": "clicks"})}) as server:
-        for name, ranker in {"server": OverHttp(server), "thompson": InProcess()}.items():
-            history = await simulate(ranker, scored, model, searches, seed=0)
-            print_row(model, name, [history], *bounds)
+        async with in_process() as learner:
+            for name, ranker in {"server": OverHttp(server), "thompson": learner}.items():
+                history = await simulate(ranker, scored, model, searches, seed=0)
+                print_row(model, name, [history], *bounds)
 
 
 @app.command
 async def speed():
-    """The stage's time with evidence on every item, and a full table."""
-    learner = InProcess()
-    for number in range(16_000):
-        learner.report({"query": f"query {number}"}, str(number), list(range(50)), [number % 50])
-        if number % 1000 == 999:
-            await learner.learn()
-    search = SearchRequest(query="query 15999", user=User(session_id="s"))
-    for size in (10, 100, 1000):
-        times = []
-        for _ in range(500):
-            ranking = [Item(index, index, {}, score=1 - index / size) for index in range(size)]
-            began = time.perf_counter()
-            await run_stage(learner.stage, learner.statistics, search, ranking)
-            times.append(time.perf_counter() - began)
-        print(f"{size} candidates: median {median(times) * 1000:.2f} ms")
-
-
-@app.command
-async def log(*, searches: int = 100_000):
-    """Rebuilding the statistics, and the report, on an SQLite log with a click on every search."""
-    with tempfile.TemporaryDirectory() as folder:
-        database = Database.at(Path(folder))
-        requests, feedback = RequestLog(database), FeedbackStore(database)
-        await feedback.start()
-        for first in range(0, searches, 5000):
-            numbers = range(first, min(first + 5000, searches))
-            for n in numbers:
-                page = {"ids": list("abcdefghij"), "query": f"query {n % 5000}", "user_id": n // 3}
-                requests.add(entry(str(n), **page))
-            await requests.flush()
-            await feedback.add("acme", [click(str(n)) for n in numbers], 30)
-        await feedback.close()
-
-        learning = ClickLearning(database)
-        statistics = learning.statistics_for("acme", Policy(**policy({"type": "clicks"})))
-        freeze_start_up_objects()
-        began, rebuild, pause = time.perf_counter(), asyncio.create_task(learning.catch_up()), 0
-        while not rebuild.done():
-            due = time.perf_counter() + 0.002
-            await asyncio.sleep(0.002)
-            pause = max(pause, time.perf_counter() - due)
-        await rebuild
-        clicks = statistics.evidence(SearchRequest(query="query 0"), ["a"])[0].clicks
-        took = time.perf_counter() - began
-        print(f"rebuild: {took:.1f} s; {clicks:.0f} of {searches // 5000} clicks on one item")
-        print(f"the event loop's longest pause meanwhile: {pause * 1000:.0f} ms")
-        began = time.perf_counter()
-        await database.report(lambda connection: search_quality(connection, "acme", by="locale"))
-        print(f"report: {time.perf_counter() - began:.1f} s")
-        await database.close()
+    """The stage's time with evidence on the first 50 items."""
+    async with in_process() as learner:
+        for number in range(1000):
+            learner.report({"query": "lamp"}, str(number), list(range(50)), [number % 50])
+        await learner.learn()
+        search = SearchRequest(query="lamp", user=User(session_id="s"))
+        for size in (10, 100, 1000):
+            times = []
+            for _ in range(500):
+                ranking = [Item(index, index, {}, score=1 - index / size) for index in range(size)]
+                began = time.perf_counter()
+                await run_stage(learner.stage, learner.worker.statistics, search, ranking)
+                times.append(time.perf_counter() - began)
+            print(f"{size} candidates: median {median(times) * 1000:.2f} ms")
 
 
 if __name__ == "__main__":

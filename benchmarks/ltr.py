@@ -76,7 +76,7 @@ async def write_log(folder, events):
         for _ in range(QUERIES):
             request, labels = search(chance, CANDIDATES)
             run = await run_pipeline(RankCall(tenant, request), "default")
-            row = to_row(pack(log_entry(run, run.response())), pseudonyms)
+            row = to_row(pack(await log_entry(run, run.response())), pseudonyms)
             pages.append((row, run.page, [labels[item.index] for item in run.page]))
     database, searches, began = Database.at(folder / "data"), 0, time.time() - 86_400
     while events > 0:
@@ -138,7 +138,7 @@ async def time_stage(folder):
                 times = [time.thread_time()]
                 await stage.run(ranking, run.context)
                 times.append(time.thread_time())
-                inputs = feature_inputs(ranking, scores, run.context)
+                inputs = await feature_inputs(ranking, scores, run.context)
                 times.append(time.thread_time())
                 matching.matrix(inputs)
                 times.append(time.thread_time())

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Protocol, Self
 
 from gateway.aggregation.election import Aggregation
-from gateway.clicks.learning import ClickLearning
+from gateway.clicks.statistics import ClickLearning
 from gateway.experiments.runner import ExperimentRunner
 from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
@@ -16,6 +16,7 @@ from gateway.reports.subprocess import ReportProcesses
 from gateway.serving.pagination import PageOrders
 from gateway.serving.service import RankService
 from gateway.storage.database import Database
+from gateway.storage.errors import StorageUnavailable
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
@@ -34,6 +35,7 @@ from providers.scheduling.inference import InferenceScheduler
 from providers.settings import ProviderSettings, Resources
 
 PAGE_ORDERS_BYTES = 24 * 2**20
+COMMAND_WAIT_S = 20
 
 
 class Component(Protocol):
@@ -77,7 +79,9 @@ class Gateway:
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
         self.aggregation = Aggregation(self.database)
-        self.clicks = ClickLearning(self.database)
+        self.clicks = ClickLearning(
+            self.database, int(settings.clicks_cache_mb * 2**20), serving=not offline
+        )
         scores, orders = _build_stores(int(settings.cache_mb * 2**20), self.redis, shared)
         self._worker_store = orders if isinstance(orders, WorkerStore) else None
         self._scorer = FallbackChain(scores)
@@ -103,13 +107,15 @@ class Gateway:
             *filter(None, [self._worker_store]),
             self.request_log,
             self.feedback,
-            self.aggregation,
             self.clicks,
         ]
         async with AsyncExitStack() as stack:
             for part in parts:
                 await part.start()
                 stack.push_async_callback(part.close)
+            if not self._offline:
+                await self.aggregation.start()
+            stack.push_async_callback(self.aggregation.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.registry.close)
             stack.push_async_callback(self._report_processes.close)
@@ -121,6 +127,14 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
+
+    async def load_clicks(self) -> None:
+        """Bring the click counts that the tenants use up to date, as far as a short wait allows."""
+        if any(tenant.services.clicks.scopes for tenant in self.tenants.by_name.values()):
+            with suppress(StorageUnavailable):
+                await self.clicks.ask_for_counts()
+                await self.aggregation.fill(wait_s=COMMAND_WAIT_S)
+                await self.clicks.cache.refresh()
 
     def _build_provider(self, name: str, settings: ProviderSettings) -> ManagedProvider:
         return ManagedProvider(
@@ -146,6 +160,6 @@ async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gat
     """
     async with Gateway(config, data, offline=True) as gateway:
         await gateway.registry.start()
-        await gateway.clicks.catch_up()
+        await gateway.load_clicks()
         [tenant] = gateway.tenants.by_name.values()
         yield gateway, tenant

@@ -73,12 +73,14 @@ class Pipeline(Settings):
         stages = self.stages_before_ltr()
         return [":".join([stage.label, *stage.providers_used()][:2]) for stage in stages]
 
-    def ltr_inputs(self, context: RunContext) -> FeatureInputs | None:
+    async def ltr_inputs(self, context: RunContext) -> FeatureInputs | None:
         """What an `ltr` model saw, or would have seen, in a run that has just ended."""
         if not context.state.history:
             return None
-        inputs = feature_inputs(*context.state.history[len(self.stages_before_ltr())], context)
-        return inputs if inputs.items else None
+        inputs = await feature_inputs(
+            *context.state.history[len(self.stages_before_ltr())], context
+        )
+        return inputs if inputs and inputs.items else None
 
     def check_request(self, context: RunContext) -> None:
         for stage in self.stages if context.candidates else ():

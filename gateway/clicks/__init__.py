@@ -1,1 +1,1 @@
-"""Click statistics: what shoppers saw and chose, kept in memory and rebuilt from the log."""
+"""Click counts: `counting` adds the log up into rows, and workers read those through `cache`."""

@@ -2,25 +2,23 @@
 
 from bisect import bisect_left, bisect_right
 
-MAX_INTERVALS = 10_000
+import msgspec
+
+MAX_INTERVALS = 2000
 
 
-class IntervalSet:
+class IntervalSet(msgspec.Struct, array_like=True):
     """A set of whole numbers above 0, kept as intervals."""
 
-    def __init__(self) -> None:
-        self._firsts = [0]
-        self._lasts = [0]
+    _firsts: list[int] = msgspec.field(default_factory=lambda: [0])
+    _lasts: list[int] = msgspec.field(default_factory=lambda: [0])
 
-    def gap_up_to(self, number: int) -> tuple[int, int]:
-        """The first and last of the highest run of missing numbers that are at most `number`.
+    def __contains__(self, number: int) -> bool:
+        return number <= self._lasts[bisect_right(self._firsts, number) - 1]
 
-        If none is missing, the last is below the first.
-        """
-        interval = bisect_right(self._firsts, number) - 1
-        if number > self._lasts[interval]:
-            return self._lasts[interval] + 1, number
-        return (self._lasts[interval - 1] + 1, self._firsts[interval] - 1) if interval else (1, 0)
+    @property
+    def first_missing(self) -> int:
+        return self._lasts[0] + 1
 
     def add(self, first: int, last: int) -> None:
         touched = slice(bisect_left(self._lasts, first - 1), bisect_right(self._firsts, last + 1))

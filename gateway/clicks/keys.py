@@ -1,29 +1,45 @@
-"""The hashes under which evidence is kept, so that it holds no text and has a fixed size."""
+"""The hashes under which click counts are kept, so that their rows hold no query."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
-from xxhash import xxh3_64_intdigest
+import msgspec
+from xxhash import xxh3_64_hexdigest
 
+from gateway.storage.aggregates.batch import state_key
+from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.sql import storable
 from policies.items.fields import as_labels, lookup
 from policies.items.ranking import ItemId
 from policies.request.search import normalised, normalised_locale
+from policies.run.click_stats import ClickScope, scope_names
+
+MAX_ID_LENGTH = 64
 
 
-def search_key(
-    locale: str | None, query: str, attributes: Mapping[str, Any] = {}, names: Sequence[str] = ()
+@lru_cache(2**14)
+def scope_key(tenant: str, scope: ClickScope) -> int:
+    return state_key(f"clicks {msgspec.json.encode([tenant, scope]).decode()}")
+
+
+def query_key(
+    tenant: str, scope: ClickScope, locale: str | None, query: str, attributes: Mapping[str, Any]
 ) -> int:
-    """Hash a search, with the same result when it is served and when it is read from the log.
-
-    Of the attributes, only those that are named and were sent count.
-    """
-    parts = [normalised_locale(locale), normalised(query)]
-    for name in names:
+    """Hash a search. Of the attributes, only those that the scope names and were sent count."""
+    parts = [str(scope_key(tenant, scope)), normalised_locale(locale), normalised(query)]
+    for name in scope_names(scope, query):
         parts += sorted(f"{name}={label}" for label in as_labels(lookup(attributes, name)))
-    return xxh3_64_intdigest(storable("\n".join(parts)).encode())
+    return state_key(storable("\n".join(parts)))
 
 
-def pair_keys(search: int, ids: Iterable[ItemId]) -> list[int]:
-    """A key for each item under that search."""
-    return [xxh3_64_intdigest(str(item).encode(errors="replace"), search) for item in ids]
+def logged_query_key(search: LoggedRequest, scope: ClickScope) -> int:
+    """The key that the search had when it was served."""
+    attributes = search.attributes if scope_names(scope, search.query) else {}
+    return query_key(search.tenant, scope, search.locale, search.query, attributes)
+
+
+def item_key(click_id: ItemId) -> str:
+    """An item's id as text, or its digest if that is long."""
+    text = str(click_id)
+    return text if len(text) <= MAX_ID_LENGTH else xxh3_64_hexdigest(text.encode(errors="replace"))

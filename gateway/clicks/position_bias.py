@@ -8,6 +8,7 @@ compared with those that have just moved from B to A. Where the log is silent, t
 stands.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -15,18 +16,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gateway.clicks.hash_table import Keys
-from gateway.clicks.keys import pair_keys, search_key
-from gateway.clicks.reactions import shown_with_worth
+from gateway.clicks.keys import logged_query_key
+from gateway.clicks.reactions import worth_by_item
 from gateway.storage.log_reader import LoggedRequest
+from policies.run.click_stats import ClickScope
 
 Floats = NDArray[np.float64]
 
 # Ranks are counted in bands, which widen as neighbours come to differ less.
 # One band starts right below the first page.
-_FIRST_RANKS = np.array([1, 2, 3, 4, 5, 7, 9, 11, 21, 41])
+_FIRST_RANKS = [1, 2, 3, 4, 5, 7, 9, 11, 21, 41]
 _LOG_MIDDLES = np.log([1, 2, 3, 4, 5.5, 7.5, 9.5, 15, 29, 55])
 BANDS = len(_FIRST_RANKS)
+MAX_PAGE_ITEMS = 50
+"""Of a longer page, the rest is taken as unseen."""
 
 # The starting curve is rank ** -0.7: between a grid that is taken in at a glance and a list.
 STARTING_SLOPE = 0.7
@@ -36,9 +39,9 @@ BEND_SPREAD = 0.3
 NEWTON_STEPS = 12
 
 
-def rank_bands(ranks: ArrayLike) -> NDArray[np.intp]:
-    """Find each rank's band. Ranks count from 1 over the whole list, not the page."""
-    return np.searchsorted(_FIRST_RANKS, np.asarray(ranks), side="right") - 1
+def rank_band(rank: int) -> int:
+    """Ranks count from 1 over the whole list, not the page."""
+    return bisect_right(_FIRST_RANKS, rank) - 1
 
 
 @dataclass(frozen=True)
@@ -54,20 +57,26 @@ class PositionBias:
         return cls(np.exp(-STARTING_SLOPE * _LOG_MIDDLES))
 
     @classmethod
-    def from_log(cls, requests: Iterable[LoggedRequest]) -> Self:
-        """Estimate it from requests with their events, as `read_requests` gives them."""
+    def from_log(cls, requests: Iterable[LoggedRequest], scope: ClickScope = None) -> Self:
+        """Estimate it from requests with their events, oldest first."""
         pairs: list[int] = []
         ranks: list[int] = []
         clicked: list[bool] = []
         for request in requests:
-            page = shown_with_worth(request)
-            pairs += pair_keys(search_key(request.locale, request.query), (one for one, _ in page))
+            page = request.shown_ids[:MAX_PAGE_ITEMS]
+            query, worth = logged_query_key(request, scope), worth_by_item(request.events)
+            pairs += [hash((query, click_id)) for _, click_id in page]
             ranks += range(request.page_offset + 1, request.page_offset + len(page) + 1)
-            clicked += (worth > 0 for _, worth in page)
-        return cls.fit(np.array(pairs, np.uint64), rank_bands(ranks), np.array(clicked, np.bool_))
+            clicked += (
+                [worth.get(item, 0) > 0 for item, _ in page] if worth else [False] * len(page)
+            )
+        bands = np.searchsorted(_FIRST_RANKS, np.array(ranks, np.int64), side="right") - 1
+        return cls.fit(np.array(pairs, np.int64), bands, np.array(clicked, np.bool_))
 
     @classmethod
-    def fit(cls, pairs: Keys, bands: NDArray[np.intp], clicked: NDArray[np.bool_]) -> Self:
+    def fit(
+        cls, pairs: NDArray[np.int64], bands: NDArray[np.intp], clicked: NDArray[np.bool_]
+    ) -> Self:
         """Estimate it from impressions, oldest first. `pairs` has each one's query and item."""
         order = np.argsort(pairs, kind="stable")
         earlier, later = order[:-1], order[1:]

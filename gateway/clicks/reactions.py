@@ -39,10 +39,14 @@ def reaction_to(kind: str, dwell_ms: float | None) -> Reaction:
     return Reaction.SHORT_CLICK if dwell_ms < SHORT_CLICK_MS else Reaction.LONG_CLICK
 
 
+def strongest_reactions(events: Iterable[LoggedEvent]) -> dict[str, Reaction]:
+    reactions = sorted((reaction_to(event.type, event.dwell_ms), event.id) for event in events)
+    return {item: reaction for reaction, item in reactions}
+
+
 def worth_by_item(events: Iterable[LoggedEvent]) -> dict[str, float]:
     """What one request's events are worth, in clicks."""
-    reactions = sorted((reaction_to(event.type, event.dwell_ms), event.id) for event in events)
-    return {item: WORTH[reaction] for reaction, item in reactions}
+    return {item: WORTH[reaction] for item, reaction in strongest_reactions(events).items()}
 
 
 def shown_with_worth(request: LoggedRequest) -> list[tuple[str, float]]:

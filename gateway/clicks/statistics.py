@@ -1,185 +1,102 @@
-"""One tenant's evidence on each locale, query and item, in bounded memory."""
+"""Gives each tenant's stages their click counts, and asks for those to be counted."""
 
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from weakref import WeakSet
 
-import numpy as np
-from numpy.typing import NDArray
+import msgspec
 
-from gateway.clicks.bias_sample import BiasSample
-from gateway.clicks.dedupe import EVENT, UserEventDeduper
-from gateway.clicks.hash_table import HashTable, Rows
-from gateway.clicks.impressions import ItemReaction, ShownPage, user_key
-from gateway.clicks.keys import pair_keys, search_key
-from gateway.clicks.position_bias import BANDS, PositionBias, rank_bands
-from gateway.clicks.reactions import WORTH, Reaction
-from gateway.storage.clock import DAY_S
+from gateway.clicks.cache import CountsCache, RowKey
+from gateway.clicks.counts import ScopeSummary, projection, read_counts
+from gateway.clicks.keys import query_key, scope_key
+from gateway.clicks.scopes import want_scopes
+from gateway.storage.clock import DAY_S, HOUR_S
+from gateway.storage.database import Database
+from gateway.storage.periodic import PeriodicTask
 from policies.items.ranking import ItemId
+from policies.policy import Policy
 from policies.request.search import SearchRequest
-from policies.run.click_stats import FIRST_PAGE, ClickCounts, ClickScope, scope_names
+from policies.run.click_stats import ClickScope, ClickStatistics, Evidence, NoClicks
 
-HALF_LIFE_S = 14 * DAY_S
 # Long enough for a shop that uploads its feedback every night.
 SILENT_AFTER_S = 1.5 * DAY_S
-MAX_PAGE_ITEMS = 50
-"""Of a longer page, the rest is taken as unseen."""
+MAX_WAIT_S = 0.25
+"""For a row that is not cached. A command waits for as long as its deadline allows."""
+RENEW_S = HOUR_S
 
-MAX_PAIRS = 2**19
-MAX_USER_EVENTS = 2**18
-# The position bias is fitted anew when the clicks have grown by this share, or this many have come.
-REFIT_GROWTH = 0.1
-REFIT_CLICKS = 20_000
-
-# Impressions are kept by band of rank, so that a better estimate of the bias corrects the past too.
-SHOWN, DEEP_SHOWN = slice(0, BANDS), slice(int(rank_bands(FIRST_PAGE + 1)), BANDS)
-CLICKED, SHORT, SHOPPERS, DEEP_CLICKED = range(BANDS, BANDS + 4)
-COUNTS = BANDS + 4
-PAIR = np.dtype([("key", "u8"), ("priority", "f4"), ("counts", "f4", COUNTS)])
-# When room runs out, a pair with a click is kept before one with this many impressions.
-CLICK_PRIORITY = 20
+_decode_summary = msgspec.msgpack.Decoder(ScopeSummary).decode
+_projection = lru_cache(2**12)(projection)
+_NO_SUMMARY = ScopeSummary()
 
 
-class ClickStore:
-    """Holds counts that decay exponentially. One thread writes, while the event loop reads.
+@dataclass(eq=False)
+class TenantClicks:
+    tenant: str
+    scopes: Collection[ClickScope]
+    retention_s: float
+    cache: CountsCache
+    serving: bool
+    """False in a command, whose rankings no shopper answers."""
 
-    It uses forward decay: later counts weigh more, and a reader scales them back.
-    """
-
-    def __init__(
-        self,
-        scopes: Collection[ClickScope] = (None,),
-        max_pairs: int = MAX_PAIRS,
-        max_user_events: int = MAX_USER_EVENTS,
-    ) -> None:
-        self.scopes = scopes
-        self._pairs = HashTable(PAIR, max_pairs)
-        self._views = UserEventDeduper(max_user_events)
-        self._reactions = UserEventDeduper(max_user_events)
-        self._bias_sample = BiasSample()
-        self._totals = np.zeros(COUNTS)
-        self._epoch = time.time()
-        self._last_feedback_at = 0.0
-        self._clicks = self._clicks_fitted = 0
-        self.bias = PositionBias.starting()
-        self.click_rate = 0.0
-        self.serving = True
-        """False in a command, whose rankings no shopper answers."""
-
-    @property
-    def has_recent_feedback(self) -> bool:
-        return self.serving and time.time() - self._last_feedback_at < SILENT_AFTER_S
-
-    def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
-    ) -> list[ClickCounts]:
-        names = scope_names(scope, search.query)
-        keys = pair_keys(search_key(search.locale, search.query, search.attributes, names), ids)
-        counts = self._pairs.get(np.array(keys, np.uint64))["counts"] * self._decay()
-        looks = counts[:, SHOWN] * self.bias.by_band
-        columns = (
-            looks.sum(axis=1),
-            counts[:, CLICKED],
-            counts[:, SHORT],
-            counts[:, SHOPPERS],
-            looks[:, DEEP_SHOWN].sum(axis=1),
-            counts[:, DEEP_CLICKED],
+    async def evidence(
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
+    ) -> Evidence | None:
+        query = query_key(self.tenant, scope, search.locale, search.query, search.attributes)
+        keys = RowKey(self.tenant, scope_key(self.tenant, scope)), RowKey(self.tenant, query)
+        wait_s = deadline - time.monotonic()
+        rows = await self.cache.get(keys, min(wait_s, MAX_WAIT_S) if self.serving else wait_s)
+        if rows is None:
+            return None
+        summary, now = _decode_summary(rows[0]) if rows[0] else _NO_SUMMARY, time.time()
+        return Evidence(
+            read_counts(rows[1], ids, _projection(tuple(summary.bias)), now),
+            summary.click_rate,
+            self.serving and now - summary.last_feedback_at < SILENT_AFTER_S,
         )
-        return list(map(ClickCounts, *(column.tolist() for column in columns)))
-
-    def count_pages(self, pages: Sequence[ShownPage]) -> None:
-        """Count the pages' impressions. Give each page only once."""
-        searches = [(page, key) for page in pages for key in page.search_keys(self.scopes)]
-        pages = [page for page, _ in searches]
-        keys: list[int] = []
-        sizes = []
-        for page, search in searches:
-            ids = page.click_ids()[:MAX_PAGE_ITEMS]
-            keys += pair_keys(search, ids)
-            sizes.append(len(ids))
-        first_ranks = np.array([page.page_offset + 1 for page in pages]) - np.cumsum(sizes) + sizes
-        bands = rank_bands(np.repeat(first_ranks, sizes) + np.arange(len(keys)))
-        views = np.zeros(len(keys), EVENT)
-        views["pair"] = np.array(keys, np.uint64)
-        users = [user_key(page.shopper) if page.shopper else 0 for page in pages]
-        views["user"] = np.repeat(np.array(users, np.uint64), sizes)
-        views["priority"] = np.repeat([page.time for page in pages], sizes)
-        views["grade"], views["column"], views["worth"] = -bands, bands, 1
-        seqs = np.repeat([page.seq for page in pages], sizes)
-        self._bias_sample.add_impressions(seqs, views["pair"], bands)
-        counted, replaced = self._views.add(views[views["user"] != 0])
-        self._tally(np.concatenate([views[views["user"] == 0], counted]), replaced)
-
-    def count_reactions(self, reactions: Sequence[ItemReaction]) -> None:
-        """Count reactions. It does no harm to give one twice."""
-        searches = [(one, key) for one in reactions for key in one.page.search_keys(self.scopes)]
-        events = np.array([_to_event(one, key) for one, key in searches], EVENT)
-        self._tally(*self._reactions.add(events))
-        self._last_feedback_at = float(events["priority"].max(initial=self._last_feedback_at))
-        seqs = [one.page.seq for one, _ in searches]
-        self._clicks += self._bias_sample.add_clicks(seqs, events["pair"])
-        unfitted = self._clicks - self._clicks_fitted
-        if unfitted > min(REFIT_GROWTH * self._clicks_fitted, REFIT_CLICKS):
-            self._refit()
-
-    def erase(self, shoppers: Collection[str], until: float) -> None:
-        """Subtract the events that these shoppers are remembered to have added."""
-        users = np.array(list(map(user_key, shoppers)), np.uint64)
-        for deduper in (self._views, self._reactions):
-            self._tally(np.zeros(0, EVENT), deduper.remove_users(users, until))
-
-    def forget_shoppers(self, before: float) -> None:
-        """Forget who added the older events, which stay in the sums."""
-        self._views.forget(before)
-        self._reactions.forget(before)
-
-    def _weight(self, times: NDArray[np.float64] | float) -> NDArray[np.float64]:
-        return np.asarray(np.exp2((times - self._epoch) / HALF_LIFE_S))
-
-    def _decay(self) -> float:
-        return 1 / float(self._weight(time.time()))
-
-    def _tally(self, added: Rows, removed: Rows) -> None:
-        events = np.concatenate([added, removed])
-        weights = self._weight(events["priority"])
-        weights[len(added) :] *= -1
-        amounts = events["worth"] * weights
-        keys, owner = np.unique(events["pair"], return_inverse=True)
-        cells = np.bincount(owner * COUNTS + events["column"], amounts, len(keys) * COUNTS)
-        changes = cells.reshape(len(keys), COUNTS)
-        changes[:, CLICKED] += changes[:, DEEP_CLICKED]
-        clicked = np.isin(events["column"], (CLICKED, DEEP_CLICKED))
-        changes[:, SHOPPERS] = np.bincount(owner, weights * clicked)
-
-        rows = self._pairs.get(keys)
-        rows["key"] = keys
-        rows["counts"] = counts = _apply_changes(rows["counts"], changes)
-        reactions = counts[:, CLICKED] + counts[:, SHORT]
-        rows["priority"] = counts[:, SHOWN].sum(axis=1) + CLICK_PRIORITY * reactions
-        self._pairs.put(rows)
-        self._totals = _apply_changes(self._totals, changes.sum(axis=0))
-        self._calibrate()
-
-    def _refit(self) -> None:
-        self.bias = self._bias_sample.position_bias()
-        self._clicks_fitted = self._clicks
-        self._calibrate()
-
-    def _calibrate(self) -> None:
-        looks = self._totals[SHOWN] @ self.bias.by_band
-        self.click_rate = float(self._totals[CLICKED] / looks) if looks else 0.0
 
 
-def _apply_changes(counts: Rows, changes: Rows) -> Rows:
-    """Add the changes, and zero what rounding leaves of a count that was subtracted."""
-    changed = counts + changes
-    return np.where(changed > 1e-5 * counts, changed, 0)
+class ClickLearning:
+    def __init__(self, database: Database, cache_bytes: int, *, serving: bool = True) -> None:
+        self._database = database
+        self._serving = serving
+        self.cache = CountsCache(database, cache_bytes)
+        self._in_use: WeakSet[TenantClicks] = WeakSet()
+        self._new: list[TenantClicks] = []
+        self._renewed_at = time.monotonic()
+        self._task = PeriodicTask(self.ask_for_counts, interval_s=5)
 
+    async def start(self) -> None:
+        await self.cache.start()
+        self._task.start()
+        self._task.wake()
 
-def _to_event(reacted: ItemReaction, search: int) -> tuple[float, ...]:
-    page, item, reaction, rank = reacted
-    (pair,) = pair_keys(search, [item])
-    user = user_key(page.shopper or f"request {page.seq}")
-    if reaction is Reaction.SHORT_CLICK:
-        return 0, user, pair, page.time, reaction, SHORT, 1
-    column = CLICKED if rank <= FIRST_PAGE else DEEP_CLICKED
-    return 0, user, pair, page.time, reaction, column, WORTH[reaction]
+    async def close(self) -> None:
+        await self._task.close()
+        await self.cache.close()
+
+    def statistics_for(self, tenant: str, policy: Policy) -> ClickStatistics:
+        scopes = {scope for stage in policy.all_stages() for scope in stage.click_scopes()}
+        if policy.log.capture:
+            scopes.add(None)
+        if not scopes:
+            return NoClicks()
+        retention_s = policy.log.retention_days * DAY_S
+        statistics = TenantClicks(tenant, scopes, retention_s, self.cache, self._serving)
+        self._in_use.add(statistics)
+        self._new.append(statistics)
+        self._task.wake()
+        return statistics
+
+    async def ask_for_counts(self) -> None:
+        """Have the scopes of new policies counted, and now and then renew all that are in use."""
+        now, new = time.monotonic(), list(self._new)
+        renewing = now - self._renewed_at > RENEW_S
+        if asking := list(self._in_use) if renewing else new:
+            wanted = {
+                (one.tenant, scope): one.retention_s for one in asking for scope in one.scopes
+            }
+            await self._database.run(partial(want_scopes, wanted=wanted))
+        self._new = [one for one in self._new if one not in new]
+        self._renewed_at = now if renewing else self._renewed_at

@@ -7,17 +7,14 @@ import msgspec
 
 from gateway.experiments.exposure import Exposure
 from gateway.storage.captures import write_capture
-from gateway.storage.log_entries import LogEntry
+from gateway.storage.log_entries import MAX_IDS, LogEntry
 from policies.ltr.inputs import FORMAT, FeatureLog
 from policies.ranker import Run
 from policies.run.click_stats import click_id, scope_names
 from policies.run.response import RankResponse
 
-MAX_DIGESTS = 400
-"""More than click learning reads of one page."""
 
-
-def log_entry(run: Run, response: RankResponse, exposure: Exposure | None = None) -> LogEntry:
+async def log_entry(run: Run, response: RankResponse, exposure: Exposure | None = None) -> LogEntry:
     request, meta, settings = run.call.request, response.meta, run.call.tenant.policy.log
     ids = [result.id for result in response.results]
     shown = 0 if run.refused else request.shown
@@ -46,7 +43,7 @@ def log_entry(run: Run, response: RankResponse, exposure: Exposure | None = None
         cache_misses=meta.cache.misses,
         experiment=exposure.logged(ids, shown=request.shown != 0) if exposure else None,
         capture=write_capture(request, run.call.options) if captured else None,
-        features=_features(run) if captured else None,
+        features=await _features(run) if captured else None,
         campaigns=_campaigns(run, response) if run.state.campaigns else None,
         missing_pins=run.state.missing_pins,
     )
@@ -60,11 +57,8 @@ def _campaigns(run: Run, response: RankResponse) -> dict[str, str]:
 
 def _with_digests(run: Run, response: RankResponse) -> list[Any]:
     """The page's ids, each paired with its item's digest if it is only an index."""
-    items = [run.context.candidates[result.index] for result in response.results]
-    return [
-        item.id if item.has_id or place >= MAX_DIGESTS else [item.id, click_id(item)]
-        for place, item in enumerate(items)
-    ]
+    items = [run.context.candidates[result.index] for result in response.results[:MAX_IDS]]
+    return [item.id if item.has_id else [item.id, click_id(item)] for item in items]
 
 
 def _scope_first(run: Run) -> dict[str, Any]:
@@ -77,9 +71,9 @@ def _scope_first(run: Run) -> dict[str, Any]:
     return dict.fromkeys(keys) | sent if keys else sent
 
 
-def _features(run: Run) -> bytes | None:
+async def _features(run: Run) -> bytes | None:
     """The scores and click statistics of this moment, which training could never recover."""
     pipeline = run.call.tenant.policy.pipelines[run.context.pipeline]
-    if not (inputs := pipeline.ltr_inputs(run.context)):
+    if not (inputs := await pipeline.ltr_inputs(run.context)):
         return None
     return msgspec.json.encode(FeatureLog(FORMAT, pipeline.ltr_signature(), inputs.observed))

@@ -59,7 +59,7 @@ class RankService:
         response = run.response(page, request_id, exposure.shown_arm() if exposure else None)
         self._count(run, response)
         if not request.private:
-            self.request_log.add(log_entry(run, response, exposure))
+            self.request_log.add(await log_entry(run, response, exposure))
         return Served(response, run)
 
     def _count(self, run: Run, response: RankResponse) -> None:

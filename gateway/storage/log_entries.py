@@ -12,6 +12,8 @@ from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import storable
 from policies.items.fields import holds_more_than
 
+MIN_IDS, MAX_IDS = 10, 300
+"""Of a page, the ids that were shown are kept, within these bounds."""
 MAX_QUERY_LENGTH = 1000
 MAX_LOCALE_LENGTH = 64
 MAX_ATTRIBUTES = 100
@@ -78,13 +80,17 @@ _json = msgspec.json.Encoder().encode
 
 def pack(entry: LogEntry) -> bytes:
     """Serialise an entry for the queue: bytes have a known size, and cost the GC nothing."""
+    # An experiment credits any item of the page, and `replay` compares the first few.
+    wanted = MAX_IDS if entry.shown is None or entry.experiment else max(entry.shown, MIN_IDS)
+    ids = entry.ids[: min(wanted, MAX_IDS)]
     bounded = msgspec.structs.replace(
         entry,
+        ids=ids,
         query=entry.query[:MAX_QUERY_LENGTH],
         locale=entry.locale and entry.locale[:MAX_LOCALE_LENGTH],
         attributes=entry.attributes and _limit_attributes(entry.attributes),
         offset=min(entry.offset, 2**62),
-        shown=entry.shown and min(entry.shown, len(entry.ids)),
+        shown=entry.shown and min(entry.shown, len(ids)),
     )
     return _encode_leniently(bounded)
 

@@ -241,6 +241,7 @@ click_counts = Table(
     "click_counts",
     metadata,
     Column("key", _Sequence, primary_key=True, autoincrement=False),
+    Column("tenant", Text, nullable=False),
     Column("value", LargeBinary, nullable=False),  # MessagePack
     Column("version", BigInteger, nullable=False),  # Of the batch that last wrote it.
     Column("expires", Double, nullable=False),

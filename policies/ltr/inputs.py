@@ -44,19 +44,27 @@ class FeatureInputs(NamedTuple):
     observed: LoggedSignals
 
 
-def feature_inputs(
+async def feature_inputs(
     ranking: Ranking, stage_scores: Mapping[str, Mapping[int, float]], context: RunContext
-) -> FeatureInputs:
-    """Gather the inputs for the items that every earlier stage scored, so `depth` carries on."""
+) -> FeatureInputs | None:
+    """Gather the inputs for the items that every earlier stage scored, so `depth` carries on.
+
+    None if the click counts cannot be read in time.
+    """
     for scores in stage_scores.values():
         ranking = [item for item in ranking if item.index in scores]
-    items, statistics = ranking[:MAX_RANKED], context.services.clicks
+    items = ranking[:MAX_RANKED]
+    ids, deadline = list(map(click_id, items)), context.state.deadline
+    if not (
+        evidence := await context.services.clicks.evidence(context.search, ids, None, deadline)
+    ):
+        return None
     order = [item.index for item in items]
     observed = LoggedSignals(
         order,
         {stage: [scores[index] for index in order] for stage, scores in stage_scores.items()},
-        statistics.evidence(context.search, list(map(click_id, items))),
-        statistics.click_rate,
+        evidence.counts,
+        evidence.click_rate,
         context.options.now.timestamp(),
         {
             stage: model

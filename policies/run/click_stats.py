@@ -8,6 +8,7 @@ from xxhash import xxh3_64_hexdigest
 from policies.items.fields import TEXT_FIELDS, as_text
 from policies.items.ranking import Item, ItemId
 from policies.request.search import SearchRequest
+from policies.run.state import RunState
 
 ClickScope = tuple[str, ...] | None
 """The request attributes by which clicks are counted separately. None is the default scope."""
@@ -55,35 +56,39 @@ class ClickCounts(NamedTuple):
     """The same part of `clicks`."""
 
 
+class Evidence(NamedTuple):
+    counts: list[ClickCounts]
+    """For each item that was asked for, in order. Without feedback, all are 0."""
+    click_rate: float = 0.0
+    """`clicks` divided by `looks`, over all of the tenant's queries."""
+    has_recent_feedback: bool = False
+    """Whether feedback has come lately. If not, nothing would be learned by exploring."""
+
+
 class ClickStatistics(Protocol):
-    """One tenant's click counts. No method waits or fails; without feedback, all counts are 0."""
+    """One tenant's click counts."""
 
     @property
     def scopes(self) -> Collection[ClickScope]:
         """The scopes under which clicks are counted. Empty if the tenant counts none."""
 
-    @property
-    def click_rate(self) -> float:
-        """`clicks` divided by `looks`, over all of the tenant's queries."""
-
-    @property
-    def has_recent_feedback(self) -> bool:
-        """Whether feedback has come lately. If not, nothing would be learned by exploring."""
-
-    def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
-    ) -> list[ClickCounts]:
-        """The counts for each `click_id`, in order."""
+    async def evidence(
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
+    ) -> Evidence | None:
+        """The evidence on these `click_id`s, or None if it cannot be read by the deadline."""
 
 
 class NoClicks:
     """Stands in for the statistics of a tenant whose policy reads none."""
 
     scopes = ()
-    click_rate = 0.0
-    has_recent_feedback = False
 
-    def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope = None
-    ) -> list[ClickCounts]:
-        return [ClickCounts()] * len(ids)
+    async def evidence(
+        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
+    ) -> Evidence:
+        return Evidence([ClickCounts()] * len(ids))
+
+
+def warn_of_no_clicks(state: RunState) -> None:
+    state.degraded = True
+    state.warn("clicks_unavailable", "click counts could not be read from the database in time")

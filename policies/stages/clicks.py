@@ -25,7 +25,14 @@ from policies.items.ranking import (
     reorder_keeping_scores,
 )
 from policies.request.search import normalised
-from policies.run.click_stats import FIRST_PAGE, ClickCounts, ClickScope, click_id
+from policies.run.click_stats import (
+    FIRST_PAGE,
+    ClickCounts,
+    ClickScope,
+    Evidence,
+    click_id,
+    warn_of_no_clicks,
+)
 from policies.run.context import RunContext
 from policies.stages.base import Stage
 from providers.schema import Several
@@ -88,13 +95,17 @@ class Clicks(Stage):
         return [self.scope]
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
-        head, statistics = ranking[: self.depth], context.services.clicks
+        head, state = ranking[: self.depth], context.state
         ids = list(map(click_id, head))
-        rate = statistics.click_rate
+        read = await context.services.clicks.evidence(
+            context.search, ids, self.scope, state.deadline
+        )
+        if read is None:
+            warn_of_no_clicks(state)
+        found, rate, has_recent_feedback = read or Evidence([ClickCounts()] * len(ids))
         priors = _priors(filled_scores(ranking)[: self.depth])
         scored = is_scored(context.candidates)
         is_doubtful = [scored and (item.relevance or 0.0) < LOW_RELEVANCE for item in head]
-        found = statistics.evidence(context.search, ids, self.scope)
         evidence = list(map(_credible_counts, found, priors, is_doubtful, repeat(rate)))
         expected = rate * sum(
             one.looks * prior for one, prior in zip(evidence, priors, strict=True)
@@ -102,7 +113,9 @@ class Clicks(Stage):
         query_rate_ratio = (QUERY_PRIOR_CLICKS + sum(one.clicks for one in evidence)) / (
             QUERY_PRIOR_CLICKS + expected
         )
-        deviations = self._deviations(ids, expected * query_rate_ratio, context)
+        deviations = self._deviations(
+            ids, has_recent_feedback * expected * query_rate_ratio, context
+        )
         appeals = list(map(_appeal, evidence, priors, repeat(rate * query_rate_ratio), deviations))
         for place in compress(range(len(head)), is_doubtful):
             if (one := evidence[place]).clicks:
@@ -120,9 +133,7 @@ class Clicks(Stage):
 
     def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> list[float]:
         """How far from its best estimate each item is ranked, in standard deviations."""
-        can_learn = context.services.clicks.has_recent_feedback and not (
-            context.options.background or context.search.private
-        )
+        can_learn = not (context.options.background or context.search.private)
         width = can_learn * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
             return [width * WILSON_DEVIATIONS] * len(ids)

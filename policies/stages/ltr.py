@@ -12,7 +12,7 @@ from policies.ltr.features import Floats, embedded_texts
 from policies.ltr.inputs import FeatureInputs, feature_inputs
 from policies.ltr.model import RETRAIN, LtrModel
 from policies.ltr.rankers import Network, Trees, sigmoid
-from policies.run.click_stats import ClickScope
+from policies.run.click_stats import ClickScope, warn_of_no_clicks
 from policies.run.context import RunContext
 from policies.run.provider_calls import embed
 from policies.stages.base import Stage
@@ -93,8 +93,10 @@ class Ltr(Reordering):
             message = f'stage "{self.label}" was trained on another model\'s scores; left out'
             context.state.warn("other_model", message)
             return None
-        inputs = feature_inputs(ranking, context.state.stage_scores, context)
-        if not inputs.items:
+        inputs = await feature_inputs(ranking, context.state.stage_scores, context)
+        if inputs is None:
+            warn_of_no_clicks(context.state)
+        if inputs is None or not inputs.items:
             return None
         self.check_fields(model.fields, context)
         raw = await self._score(model, inputs, context, deadline)

@@ -50,7 +50,18 @@ class BoundedMemory(BaseCache):  # type: ignore[misc]
         self._by_size_class: dict[int, OrderedDict[_Owner, None]] = {}
         """Owners of about the same size, so that finding the largest takes no search."""
 
+    def __contains__(self, key: str) -> bool:
+        """It does not count as a use."""
+        return key in owner.entries if (owner := self._owners.get(_owner_name(key))) else False
+
     async def _get(self, key: str, **_: object) -> bytes | None:
+        return self.load(key)
+
+    async def _set(self, key: str, value: bytes, ttl: float, **_: object) -> bool:
+        self.store(key, value, ttl)
+        return True
+
+    def load(self, key: str) -> bytes | None:
         owner = self._owners.get(_owner_name(key))
         if owner is None or (entry := owner.entries.get(key)) is None:
             return None
@@ -61,7 +72,7 @@ class BoundedMemory(BaseCache):  # type: ignore[misc]
         owner.entries.move_to_end(key)
         return value
 
-    async def _set(self, key: str, value: bytes, ttl: float, **_: object) -> bool:
+    def store(self, key: str, value: bytes, ttl: float) -> None:
         name = _owner_name(key)
         if (owner := self._owners.get(name)) and key in owner.entries:
             self._drop(owner, key)
@@ -76,7 +87,6 @@ class BoundedMemory(BaseCache):  # type: ignore[misc]
             largest = self._by_size_class[max(self._by_size_class)]
             victim = owner if owner in largest else next(iter(largest))
             self._drop(victim, next(iter(victim.entries)))
-        return True
 
     def _drop_some_expired(self) -> None:
         """Look at the next owner in turn, so that an idle one does not keep its share forever."""

@@ -4,10 +4,10 @@ from datetime import date, timedelta
 from statistics import NormalDist
 
 import numpy as np
+from numpy import ndarray as Rows
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from gateway.clicks.hash_table import Rows
 from gateway.reports.search_quality.report import (
     ContentGap,
     QualityGroup,

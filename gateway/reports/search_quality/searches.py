@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy import ndarray as Rows
 from sqlalchemy import Connection, func, null, or_, select
 
-from gateway.clicks.hash_table import Rows
 from gateway.clicks.reactions import worth_by_item
 from gateway.reports.measures import ndcg
 from gateway.storage.log_reader import ITS_REQUEST, LoggedEvent, read_ids

@@ -27,6 +27,8 @@ class GatewaySettings(Settings):
     """Holds a PostgreSQL URL, in place of SQLite. Read at start-up."""
     cache_mb: Annotated[float, Field(ge=1)] = 48
     """The most memory for each worker's score cache. Read at start-up."""
+    clicks_cache_mb: Annotated[float, Field(ge=1)] = 64
+    """The most memory for each worker's cache of all tenants' click counts. Read at start-up."""
 
     @field_validator("providers", mode="before")
     @classmethod

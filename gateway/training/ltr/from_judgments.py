@@ -38,7 +38,7 @@ async def judged_examples(
             continue
         finally:
             cost_cap.charge(state.cost_usd)
-        inputs = tenant.policy.pipelines[pipeline].ltr_inputs(run.context)
+        inputs = await tenant.policy.pipelines[pipeline].ltr_inputs(run.context)
         if inputs is None or state.degraded:
             left_out[describe_fault(state) or "it has no candidates to rank"] += 1
             continue

@@ -166,7 +166,7 @@ async def test_examples_hold_only_what_was_known_when_they_were_served(open_shop
         answer = await shop.rank("bag", ["bag", "lamp", "mug"], user={"id": user})
         await click(shop, answer, [2])
         await gateway.request_log.flush()
-        await gateway.clicks.catch_up()
+        await gateway.load_clicks()
 
     left_out = Counter()
     later, first = gateway.database.read_sync(
@@ -197,7 +197,7 @@ async def test_clicks_do_not_give_judgments_away_through_an_earlier_stage(open_s
     for user in range(20):
         await click(shop, await shop.rank("bag", texts, user={"id": user}), [2])
     await gateway.request_log.flush()
-    await gateway.clicks.catch_up()
+    await gateway.load_clicks()
     assert ids(await shop.rank("bag", texts)) == [0, 2, 1], "the clicks have been learned"
     assert await observed() == before
 

@@ -16,7 +16,7 @@ async def click_many(shop, item, query, candidates, **how):
         event = FeedbackEvent(request_id=answer["request_id"], id=item, type="click")
         await shop.gateway.feedback.add("shop", [event], 30)
     await shop.gateway.request_log.flush()
-    await shop.gateway.clicks.catch_up()
+    await shop.gateway.load_clicks()
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ async def test_private_requests_read_evidence_and_add_none(open_shop):
         event = FeedbackEvent(request_id=answer["request_id"], id=item, type="purchase")
         await shop.gateway.feedback.add("shop", [event], 30)
         await shop.gateway.request_log.flush()
-        await shop.gateway.clicks.catch_up()
+        await shop.gateway.load_clicks()
         return ids(await shop.rank("q", ["a", "b", "c"], private=True))
 
     assert await buy(1, private=True) == [0, 1, 2]

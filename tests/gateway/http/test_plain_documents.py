@@ -57,7 +57,7 @@ async def test_personalize_reads_the_text_whatever_its_fields(rerank):
 
 async def test_ltr_reads_the_text_as_its_leading_text_field_only(rerank):
     run = (await rerank(policy(SCORE))).run
-    inputs = feature_inputs(run.ranking, {}, run.context)
+    inputs = await feature_inputs(run.ranking, {}, run.context)
     features = [Feature("text", f"item.{name}", "words") for name in ("brand", "title")]
     assert FeatureExtractor(features).matrix(inputs).T.tolist() == [[0, 0, 0, 0], [1, 1, 1, 0]]
     assert embedded_texts(inputs, ["title"]) == ["red school", *TEXTS]
@@ -66,7 +66,7 @@ async def test_ltr_reads_the_text_as_its_leading_text_field_only(rerank):
 async def test_a_capture_of_mixed_documents_replays_alike(rerank, vendor):
     documents = ["suitcase", {"title": "red hat", "text": "private"}, {"text": "red school"}]
     answer, run = await rerank(policy(SCORE, log={"capture": 1}, cache={"ttl_s": 0}), documents)
-    request, options = read_capture(log_entry(run, answer).capture)
+    request, options = read_capture((await log_entry(run, answer)).capture)
     again = await run_pipeline(RankCall(run.call.tenant, request, options), "default")
     assert [item.index for item in again.page] == [2, 1, 0]
     assert [sent.documents for sent in vendor.requests] == [

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from policies.items.ranking import Item
 from policies.ltr.inputs import LoggedSignals
 from policies.request.search import SearchRequest, User
-from policies.run.click_stats import ClickCounts
+from policies.run.click_stats import ClickCounts, Evidence
 from policies.run.context import RunContext, RunOptions, Services
 from policies.stages.clicks import Clicks
 from tests.policies.support import mistakes_in, policy
@@ -25,8 +25,9 @@ class Given:
     click_rate: float = 0.1
     has_recent_feedback: bool = True
 
-    def evidence(self, search, ids, scope):
-        return [self.known.get(item, ClickCounts()) for item in ids]
+    async def evidence(self, search, ids, scope, deadline):
+        counts = [self.known.get(item, ClickCounts()) for item in ids]
+        return Evidence(counts, self.click_rate, self.has_recent_feedback)
 
 
 async def order(statistics, scores=(None,) * 20, session="s", background=False, **settings):

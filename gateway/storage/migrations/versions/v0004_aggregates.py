@@ -53,6 +53,7 @@ def upgrade() -> None:
     op.create_table(
         "click_counts",
         _key(),
+        sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("value", sa.LargeBinary, nullable=False),
         sa.Column("version", sa.BigInteger, nullable=False),
         _expires(),
