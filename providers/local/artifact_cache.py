@@ -4,7 +4,9 @@ import hashlib
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -12,14 +14,27 @@ from platformdirs import user_cache_path
 CACHE_ENV = "RERANK_GATEWAY_CACHE"
 CHECKSUM = "checksum"
 
+_graphs_root: ContextVar[Path | None] = ContextVar("graphs_root", default=None)
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
+@contextmanager
+def graphs_in(root: Path) -> Iterator[None]:
+    """Build graphs in another folder, for models that are loaded only once."""
+    token = _graphs_root.set(root)
+    try:
+        yield
+    finally:
+        _graphs_root.reset(token)
+
+
 def get_or_build(kind: str, key: str, write: Callable[[Path], None]) -> Path:
     """The folder for this key, which `write` fills unless an undamaged one is there already."""
-    folder = Path(os.environ.get(CACHE_ENV) or user_cache_path("rerank-gateway")) / kind / key
+    root = _graphs_root.get() if kind == "graphs" else None
+    folder = Path(root or os.environ.get(CACHE_ENV) or user_cache_path("rerank-gateway"), kind, key)
     if _is_intact(folder):  # Takes no lock, so a prepared cache may be read-only.
         return folder
 

@@ -1,8 +1,7 @@
 """The `local` provider: a cross-encoder, which reads the query and a document together."""
 
-from collections.abc import Iterator
-from functools import cache
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal
 
 from providers.base import NOISE_FLOOR, Document, Job, Scores, scored_prefix, sigmoid
@@ -14,7 +13,7 @@ from providers.scheduling.jobs import InferenceJob
 from providers.windows import cut_into_windows
 
 if TYPE_CHECKING:
-    from providers.local.engine import Engine, Output
+    from providers.local.engine import Engine
     from providers.local.inputs import ModelInput, TokenizedText
 
 
@@ -45,20 +44,19 @@ class CrossEncoder(LocalModel):
         return engine
 
     async def score(self, job: Job) -> Scores:
-        engine, tokens, count = self.engine, self.engine.tokens, len(job.documents)
-        query = cache(lambda: tokens.heads([[job.query]])[0])
+        count = len(job.documents)
 
-        def score_pairs(positions: range) -> Iterator[tuple[float, bool]]:
-            texts = [field_texts(job.documents[position]) for position in positions]
-            heads = tokens.heads(texts, job.max_tokens_per_doc)
-            each = [
-                self._pairs(job, query(), job.documents[position], head)
-                for position, head in zip(positions, heads, strict=True)
+        def score_pairs(positions: range) -> list[tuple[float, bool]]:
+            each = self.encode(job, [job.documents[position] for position in positions])
+            inputs = list(chain.from_iterable(each))
+            logits = self.engine.logits(inputs)
+            if len(inputs) > len(each):  # A long document gets the score of its best window.
+                rest = iter(logits)
+                logits = [max(islice(rest, len(windows))) for windows in each]
+            return [
+                (sigmoid(logit), windows[0].truncated)
+                for logit, windows in zip(logits, each, strict=True)
             ]
-            outputs = iter(engine.run(list(chain.from_iterable(each))))
-            for pairs in each:
-                best = max([_logit(next(outputs)) for _ in pairs])
-                yield sigmoid(best), any(pair.truncated for pair in pairs)
 
         seconds = self.seconds_each(job, job.documents)
         work = InferenceJob(score_pairs, seconds, job.tenant, job.background, lambda: job.deadline)
@@ -67,20 +65,30 @@ class CrossEncoder(LocalModel):
         await self.scheduler.run(work)
         return job.so_far()
 
-    def _pairs(
+    def encode(self, job: Job, documents: Sequence[Document]) -> "list[list[ModelInput]]":
+        """The query with each document or, if that is too long, with each of its windows.
+
+        Training reads its text through this too.
+        """
+        tokens, limit = self.engine.tokens, job.max_tokens_per_doc
+        if (query := job.prepared.get(self)) is None:
+            [query] = tokens.heads([[job.query]])
+            job.prepared[self] = query
+        heads = tokens.heads(list(map(field_texts, documents)), limit)
+        each, room = [[pair] for pair in tokens.pairs(query, heads)], tokens.room_beside(query)
+        if not limit or limit > room:
+            for at, head in enumerate(heads):
+                if head.truncated or len(head.ids) > room:
+                    each[at] = self._windows(job, query, documents[at], head)
+        return each
+
+    def _windows(
         self, job: Job, query: "TokenizedText", document: Document, head: "TokenizedText"
     ) -> "list[ModelInput]":
-        """The query with the document or, if the model's window is too short, with its windows."""
+        """Either all of them are marked as truncated, or none is."""
         tokens, limit = self.engine.tokens, job.max_tokens_per_doc
         room = tokens.room_beside(query)
-        if (len(head.ids) <= room and not head.truncated) or (limit and limit <= room):
-            return [tokens.pair(query, head)]
         windows = cut_into_windows(job.query, document, room, head.characters_per_token, limit)
-        pieces = tokens.heads([field_texts(window) for window in windows.documents])
-        pairs = [tokens.pair(query, piece) for piece in pieces]
-        return [pair._replace(truncated=True) for pair in pairs] if windows.truncated else pairs
-
-
-def _logit(output: "Output") -> float:
-    *negative, positive = output.ravel().tolist()
-    return float(positive - sum(negative))
+        pairs = tokens.pairs(query, tokens.heads(list(map(field_texts, windows.documents))))
+        truncated = windows.truncated or any(pair.truncated for pair in pairs)
+        return [pair._replace(truncated=truncated) for pair in pairs]

@@ -1,9 +1,12 @@
 """One loaded model: its tokenizer and its onnxruntime session. Slow to import."""
 
+import math
 import time
 from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
 from pathlib import Path
-from typing import Any
+from struct import Struct
 
 import numpy as np
 import onnxruntime
@@ -23,8 +26,11 @@ WARM_UP = "a plain sentence, about as long as the title of a product, with which
 INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 EXPORTED_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 SMOOTHING = 0.05
+NOT_A_NUMBER = "the model's output is not a number"
 
 Output = NDArray[np.float32]
+Outputs = Output | list[Output]
+"""One for each sequence."""
 
 onnxruntime.disable_telemetry_events()
 # With one arena for all models, scratch memory grows only with the number of threads.
@@ -58,6 +64,7 @@ class Engine:
             graph = get_or_build("graphs", self.revision, build) / GRAPH if built else files.weights
             self._session = _open(graph)
         self._pairs = pairs
+        self._positions = np.arange(self.tokens.window, dtype=np.int64)
         self._forward = self._run_built if built else self._run_exported
         # Only int8 sequences are batched: float sums would depend on the size of the batch.
         self._batches = built and int8
@@ -70,58 +77,83 @@ class Engine:
         self.output_shape = self._forward([sample])[0].shape
         self._seconds_per_cost = min(self._timed([sample, sample])[1] for _ in range(2))
 
-    def run(self, sequences: Sequence[ModelInput]) -> list[Output]:
-        """For each pair its logits, or for each text its tokens' vectors."""
-        outputs, seconds_per_cost = self._timed(sequences)
-        self._seconds_per_cost += SMOOTHING * (seconds_per_cost - self._seconds_per_cost)
+    def run(self, sequences: Sequence[ModelInput]) -> Outputs:
+        """For each text, its tokens' vectors."""
+        outputs = self._run(sequences)
         if not all(np.isfinite(output).all() for output in outputs):
-            raise ArithmeticError("the model's output is not a number")
+            raise ArithmeticError(NOT_A_NUMBER)
         return outputs
+
+    def logits(self, pairs: Sequence[ModelInput]) -> list[float]:
+        """For each pair, its logit. With two classes, that is the second's less the first's."""
+        rows = np.asarray(self._run(pairs)).reshape(len(pairs), -1).tolist()
+        logits = [row[1] - row[0] if len(row) == 2 else row[0] for row in rows]
+        if not math.isfinite(sum(logits)):
+            raise ArithmeticError(NOT_A_NUMBER)
+        return logits
 
     def predict_seconds(
         self, lengths: list[int], limit: int | None, query: str = ""
     ) -> list[float]:
         """The time for texts of these lengths at the recent speed, at four characters a token."""
-        window = self.tokens.window
-        tokens = np.minimum(np.array(lengths) / 4, limit or np.inf) + len(query) / 4 + 3
-        cost = _relative_cost(tokens.clip(max=window))
-        if self._pairs:  # A longer document runs as several windows of half the size.
-            count = np.minimum(np.ceil(tokens / (window / 2 * (1 - OVERLAP))), MAX_WINDOWS)
-            in_windows = count * _relative_cost(window / 2) + MAX_PASSAGES * _relative_cost(
-                window / 4
-            )
-            cost = np.where(tokens > window, in_windows, cost)
-        seconds: list[float] = (self._seconds_per_cost * cost).tolist()
-        return seconds
+        if limit:
+            lengths = [min(length, limit * 4) for length in lengths]
+        window, beside, rate = self.tokens.window, len(query) / 4 + 3, self._seconds_per_cost
+        return [
+            rate * (_relative_cost(tokens) if tokens <= window else self._cost_of_long(tokens))
+            for tokens in [length / 4 + beside for length in lengths]
+        ]
 
-    def _timed(self, sequences: Sequence[ModelInput]) -> tuple[list[Output], float]:
+    def _cost_of_long(self, tokens: float) -> float:
+        """A long text is cut, but a long document of a pair runs as windows of half the size."""
+        window = self.tokens.window
+        if not self._pairs:
+            return _relative_cost(window)
+        count = min(math.ceil(tokens / (window / 2 * (1 - OVERLAP))), MAX_WINDOWS)
+        return count * _relative_cost(window / 2) + MAX_PASSAGES * _relative_cost(window / 4)
+
+    def _run(self, sequences: Sequence[ModelInput]) -> Outputs:
+        outputs, seconds_per_cost = self._timed(sequences)
+        self._seconds_per_cost += SMOOTHING * (seconds_per_cost - self._seconds_per_cost)
+        return outputs
+
+    def _timed(self, sequences: Sequence[ModelInput]) -> tuple[Outputs, float]:
         began = time.perf_counter()
-        runs = [sequences] if self._batches else [[sequence] for sequence in sequences]
-        outputs = [output for run in runs for output in self._forward(run)]
-        cost = sum(_relative_cost(len(sequence.ids)) for sequence in sequences)
+        if self._batches:
+            outputs = self._forward(sequences)
+        else:
+            outputs = [self._forward([sequence])[0] for sequence in sequences]
+        cost = sum([_relative_cost(len(sequence.ids)) for sequence in sequences])
         return outputs, (time.perf_counter() - began) / cost
 
-    def _run_built(self, sequences: Sequence[ModelInput]) -> list[Output]:
-        lengths = [len(sequence.ids) for sequence in sequences]
+    def _run_built(self, sequences: Sequence[ModelInput]) -> Outputs:
+        ids, types, _ = zip(*sequences, strict=True)
+        lengths, positions = list(map(len, ids)), self._positions
         feed = {
-            "ids": [[id_ for sequence in sequences for id_ in sequence.ids]],
-            "types": [[type_ for sequence in sequences for type_ in sequence.types]],
-            "positions": [[position for length in lengths for position in range(length)]],
-            "lengths": lengths,
+            "ids": _row(ids),
+            "types": _row(types),
+            "positions": np.concatenate([positions[:length] for length in lengths])[None],
+            "lengths": np.array(lengths, np.int64),
         }
-        [[rows]] = self._session.run(None, {name: np.array(feed[name], np.int64) for name in feed})
-        return list(rows) if self._pairs else np.split(rows, np.cumsum(lengths[:-1], dtype=int))
+        rows: Output = self._session.run(None, feed)[0][0]
+        return rows if self._pairs else np.split(rows, np.cumsum(lengths[:-1], dtype=int))
 
-    def _run_exported(self, sequences: Sequence[ModelInput]) -> list[Output]:
+    def _run_exported(self, sequences: Sequence[ModelInput]) -> Outputs:
         [(ids, types, _)] = sequences
         rows = dict(zip(EXPORTED_INPUTS, (ids, types, [1] * len(ids)), strict=True))
         feed = {name: np.array([rows[name]], kind) for name, kind in self._inputs.items()}
         return [self._session.run(None, feed)[0][0]]
 
 
-def _relative_cost(tokens: Any) -> Any:
+def _row(lists: Sequence[list[int]]) -> NDArray[np.int64]:
+    """The lists end to end. `struct` reads Python's integers several times as fast as NumPy."""
+    values: list[int] = reduce(iadd, lists, [])
+    return np.frombuffer(Struct(f"{len(values)}q").pack(*values), np.int64)[None]
+
+
+def _relative_cost(tokens: float) -> float:
     """The cost of a sequence: a fixed part, a linear part, and quadratic attention."""
-    return 2 + tokens + tokens**2 / 500
+    return 2 + tokens + tokens * tokens / 500
 
 
 def _open(graph: Path) -> onnxruntime.InferenceSession:

@@ -44,23 +44,17 @@ class InputEncoder:
     ) -> list[TokenizedText]:
         """The first tokens of each document's texts, joined by spaces. Reads little beyond them."""
         limit = min(limit or self.room, self.room)
-        pieces: dict[int, TokenizedText] = {}
-        unsettled = list(range(len(documents)))
-        for reach in CHARACTERS_PER_TOKEN:
-            length = (limit + BOUNDARY_TOKENS) * reach
-            texts = [_join_prefix(documents[position], length + 1) for position in unsettled]
-            encoded = self._encode([text[:length] for text in texts])
-            positions, unsettled = unsettled, []
-            for position, text, ids in zip(positions, texts, encoded, strict=True):
-                truncated = len(ids) > limit or len(text) > length
-                pieces[position] = TokenizedText(
-                    ids[:limit], truncated, len(text) / (len(ids) or 1)
-                )
-                if len(text) > length and len(ids) <= limit + BOUNDARY_TOKENS:
-                    unsettled.append(position)
-            if not unsettled:
-                break
-        return list(pieces.values())
+        near, far = ((limit + BOUNDARY_TOKENS) * reach for reach in CHARACTERS_PER_TOKEN)
+        texts = [_join_prefix(document, near + 1) for document in documents]
+        heads = []
+        for document, text, ids in zip(documents, texts, self._encode(texts, near), strict=True):
+            length = near
+            if len(text) > near and len(ids) <= limit + BOUNDARY_TOKENS:
+                text, length = _join_prefix(document, far + 1), far
+                [ids] = self._encode([text], far)
+            truncated = len(ids) > limit or len(text) > length
+            heads.append(TokenizedText(ids[:limit], truncated, len(text) / (len(ids) or 1)))
+        return heads
 
     def readable(self, texts: Sequence[str]) -> str:
         """Join the texts, up to the last character that can affect `heads`."""
@@ -81,6 +75,23 @@ class InputEncoder:
             overflows or query.truncated or document.truncated,
         )
 
+    def pairs(self, query: TokenizedText, documents: Sequence[TokenizedText]) -> list[ModelInput]:
+        """`pair` for each document. Where both fit whole, the query is framed only once."""
+        ids, types, _ = self._frame([query.ids, [-1]], False)
+        at, left = ids.index(-1), self.room - len(query.ids)
+        ids_before, ids_after = ids[:at], ids[at + 1 :]
+        before, own, after = types[:at], types[at : at + 1], types[at + 1 :]
+        return [
+            ModelInput(
+                [*ids_before, *one.ids, *ids_after],
+                before + own * len(one.ids) + after,
+                query.truncated or one.truncated,
+            )
+            if len(one.ids) <= left
+            else self.pair(query, one)
+            for one in documents
+        ]
+
     def _frame(self, texts: Sequence[list[int]], truncated: bool) -> ModelInput:
         ids: list[int] = []
         types: list[int] = []
@@ -90,8 +101,10 @@ class InputEncoder:
             types += [type_] * len(run)
         return ModelInput(ids, types, truncated)
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        return self._tokenizer.encode([text if text.isascii() else _plain(text) for text in texts])
+    def _encode(self, texts: list[str], length: int) -> list[list[int]]:
+        return self._tokenizer.encode(
+            [text[:length] if text.isascii() else _plain(text[:length]) for text in texts]
+        )
 
 
 def _plain(text: str) -> str:
@@ -101,6 +114,8 @@ def _plain(text: str) -> str:
 
 
 def _join_prefix(texts: Sequence[str], length: int) -> str:
+    if len(texts) == 1:
+        return texts[0][:length]
     parts = []
     left = length
     for text in texts:

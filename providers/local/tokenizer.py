@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from providers.local.files import SENTENCEPIECE, naming_file
+from providers.local.word_cache import WordCache
 
 
 class Segment(NamedTuple):
@@ -63,8 +64,12 @@ class JsonTokenizer:
             for segment in self.template
             for id_ in segment.special_ids
         }
+        self._words = WordCache.for_bert(library, self._encode_whole)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
+        return self._words.encode(texts) if self._words else self._encode_whole(texts)
+
+    def _encode_whole(self, texts: list[str]) -> list[list[int]]:
         encodings = self._library.encode_batch_fast(texts, add_special_tokens=False)
         return [self._without_special(encoding.ids) for encoding in encodings]
 

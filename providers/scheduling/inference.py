@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import InvalidStateError
 from contextlib import suppress
 from typing import Any
 
@@ -44,15 +43,16 @@ class InferenceScheduler:
 
         Cancelling returns at once, and drops the batches that have not started.
         """
+        job.done = asyncio.get_running_loop().create_future()
         with self._changed:
             if self._closed:
                 raise _stopped_error()
             self._queue_for(job).add(job)
-            self._changed.notify(job.unstarted)
+            self._changed.notify(job.useful_cores())
         if not self._threads:
             self._start_threads()
         try:
-            await asyncio.wrap_future(job.done)
+            await job.done
         finally:
             with self._changed:
                 self._queue_for(job).discard(job)
@@ -137,11 +137,17 @@ class InferenceScheduler:
 
 
 def _finish(job: InferenceJob[Any], failure: Exception | None) -> None:
-    with suppress(InvalidStateError):  # It has already failed or been cancelled.
-        if failure:
-            job.done.set_exception(failure)
-        else:
-            job.done.set_result(None)
+    with suppress(RuntimeError):  # The event loop has closed.
+        job.done.get_loop().call_soon_threadsafe(_settle, job.done, failure)
+
+
+def _settle(done: asyncio.Future[None], failure: Exception | None) -> None:
+    if done.done():  # It has already failed or been cancelled.
+        return
+    if failure:
+        done.set_exception(failure)
+    else:
+        done.set_result(None)
 
 
 def _stopped_error() -> ProviderUnavailable:

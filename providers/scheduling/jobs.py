@@ -1,9 +1,9 @@
 """Inference jobs, their division into batches, and the fair queue in which they wait."""
 
 import math
+from asyncio import Future
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from operator import attrgetter
@@ -14,6 +14,8 @@ _used = attrgetter("used")
 
 MIN_BATCH_S = 0.004
 """A shorter remainder joins the previous batch, since each batch reads all of the weights."""
+MIN_SHARE_S = 0.001
+"""Less work than this is not worth waking another core for."""
 
 
 class Batch(NamedTuple):
@@ -37,7 +39,8 @@ class InferenceJob(Generic[T]):
     """The results so far, by item."""
     running: list[Batch] = field(default_factory=list, init=False)
     used: float = field(default=0.0, init=False)
-    done: Future[None] = field(default_factory=Future, init=False)
+    done: Future[None] = field(init=False)
+    """Set by the scheduler that runs it."""
 
     def __post_init__(self) -> None:
         self._before = list(accumulate(self.seconds, initial=0.0))
@@ -52,6 +55,9 @@ class InferenceJob(Generic[T]):
     def seconds_left(self) -> float:
         return self._before[-1] - self._before[self._started]
 
+    def useful_cores(self) -> int:
+        return max(min(int(self.seconds_left() / MIN_SHARE_S), self.unstarted), 1)
+
     def begin_batch(self, free_cores: int, max_s: float, now: float) -> Batch:
         """Take the next items for a free core, sized so that all cores finish together."""
         start, left = self._started, self.seconds_left()
@@ -60,7 +66,8 @@ class InferenceJob(Generic[T]):
         ]
         share = min((left + sum(ahead)) / (free_cores + len(ahead)), left)
         seconds = share / max(math.ceil(share / max_s), 1)
-        if free_cores == 1 and left - seconds < MIN_BATCH_S:
+        seconds = max(seconds, MIN_SHARE_S)
+        if left - seconds < (MIN_BATCH_S if free_cores == 1 else MIN_SHARE_S):
             seconds = math.inf
         stop = self._started = bisect(self._middles, self._before[start] + seconds, start + 1)
         self.running.append(Batch(range(start, stop), sum(self.seconds[start:stop]), now))

@@ -18,7 +18,9 @@ def letters(tmp_path_factory):
 @given(query=words, texts=st.lists(words, min_size=1, max_size=3))
 def test_pairs_are_cut_as_the_tokenizers_library_cuts_them(letters, query, texts):
     library, tokens = letters
-    pair = tokens.pair(*tokens.heads([[query], texts]))
+    query_head, head = tokens.heads([[query], texts])
+    [pair] = tokens.pairs(query_head, [head])
+    assert pair == tokens.pair(query_head, head)
     library.no_truncation()
     assert pair.truncated == (len(library.encode(query, " ".join(texts))) > WINDOW)
     library.enable_truncation(WINDOW)
@@ -36,8 +38,8 @@ def test_written_markers_stay_text(letters, default_model):
 
 def test_a_huge_document_is_read_only_at_its_start(letters, monkeypatch):
     _, tokens = letters
-    read, encode = [], tokens._encode
-    monkeypatch.setattr(tokens, "_encode", lambda texts: read.extend(texts) or encode(texts))
+    read, encode = [], tokens._tokenizer.encode
+    monkeypatch.setattr(tokens._tokenizer, "encode", lambda all: read.extend(all) or encode(all))
     heads = tokens.heads([["a" * 30_000_000], ["é" * 30_000_000], ["a"] * 1_000_000])
     assert all(head.truncated for head in heads)
     assert sum(map(len, read)) < 10_000

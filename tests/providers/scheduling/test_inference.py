@@ -15,7 +15,7 @@ from providers.errors import ProviderUnavailable
 from providers.scheduling import cpu
 from providers.scheduling import inference as module
 from providers.scheduling.inference import BATCH_S, MAX_BATCH_S, InferenceScheduler
-from providers.scheduling.jobs import MIN_BATCH_S, InferenceJob
+from providers.scheduling.jobs import MIN_BATCH_S, MIN_SHARE_S, InferenceJob
 
 
 @pytest.fixture
@@ -199,6 +199,11 @@ def test_runs_cover_the_items_in_order_and_are_short(seconds, cores):
 def test_cores_finish_together_even_if_estimates_are_off(seconds, cores, slowness):
     _, stops = simulated(seconds, cores, MAX_BATCH_S, slowness)
     assert max(stops) - min(stops) <= (MIN_BATCH_S + cores * max(seconds)) * slowness
+
+
+def test_little_work_is_not_divided():
+    runs, _ = simulated([MIN_SHARE_S / 20] * 30, 8, BATCH_S)
+    assert [run.items for run in runs] == [range(30)]
 
 
 @pytest.mark.parametrize(("allowed", "workers", "count"), [(8, 2, 4), (2.5, 1, 2), (0.5, 3, 1)])
