@@ -92,7 +92,11 @@ class Gateway:
         )
         self._report_processes = ReportProcesses(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
-            self.database, self._report_processes, self.request_log, self.experiments
+            self.database,
+            self._report_processes,
+            self.request_log,
+            self.experiments,
+            self.aggregation.catch_up,
         )
         self.registry = TenantRegistry(config, self._build_provider, self._build_services)
         self.tenants = self.registry.tenants

@@ -1,10 +1,12 @@
 """`rerank-gateway report`."""
 
+import asyncio
 import json
 from functools import partial
 
 import msgspec
 
+from gateway.cli.aggregates import fill_aggregates
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import AsJson
 from gateway.cli.output.experiments import show_experiment
@@ -40,6 +42,7 @@ def command(
     if name is not None and name not in experiments:
         raise UsageError(unknown("experiment", name, experiments))
     database = tenant.database()
+    asyncio.run(fill_aggregates(database))
     chosen = [experiments[name]] if name else policy.experiments
     versions = [
         ExperimentVersion.of(tenant.name, policy, one, settings.providers) for one in chosen

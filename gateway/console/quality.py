@@ -5,29 +5,19 @@ from functools import partial
 from typing import Any
 
 from gateway.reports.runner import ReportRunner
-from gateway.reports.search_quality.analysis import WEEK_S, search_quality
-from gateway.storage.clock import period_around
-from gateway.storage.feedback import FeedbackStore
-from gateway.storage.request_log import RequestLog
+from gateway.reports.search_quality.analysis import search_quality
+from gateway.storage.clock import DAY_S, monday_of
 from policies.ranker import Tenant
 
 WEEKS = 26
 
 
-async def quality_figures(
-    reports: ReportRunner,
-    request_log: RequestLog,
-    feedback: FeedbackStore,
-    tenant: Tenant,
-    by: str | None,
-) -> dict[str, Any]:
-    # Starting at a midnight makes concurrent requests equal, so that they share one long report.
-    start = period_around("day", time.time())[1] - WEEKS * WEEK_S
-    await request_log.flush()
-    work = partial(search_quality, tenant=tenant.name, start=start, by=by)
+async def quality_figures(reports: ReportRunner, tenant: Tenant, by: str | None) -> dict[str, Any]:
+    start = (monday_of(int(time.time() // DAY_S)) - 7 * (WEEKS - 1)) * DAY_S
+    report = await reports.read(partial(search_quality, tenant=tenant.name, start=start, by=by))
     return {
-        "report": await reports.run(work),
+        "report": report,
         "query_map": tenant.policy.query_map(),
         "retention_days": tenant.policy.log.retention_days,
-        "unmatched": await feedback.unmatched(tenant.name, since=time.time() - WEEK_S),
+        "unmatched": report.unmatched,
     }

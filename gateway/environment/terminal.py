@@ -31,6 +31,11 @@ def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
     return iter(track(steps, escape(description), console=console, transient=True, disable=hidden))
 
 
+def printable(sentence: str) -> str:
+    """Escape the control characters in a sentence that holds others' text."""
+    return "".join(one if one.isprintable() else repr(one)[1:-1] for one in sentence)
+
+
 def quoted(text: str) -> str:
     """Quote a shopper's text, escaping the control characters that would steer a terminal."""
     return repr(text[:MAX_QUOTED_LENGTH])

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+Number = TypeVar("Number", bound=float)
 
 SEGMENTS = ("head", "middle", "tail")
 
@@ -54,12 +56,18 @@ def assign_segments(frequencies: Sequence[float]) -> list[str]:
 
     Queries of one frequency are never split: they go where the middle of their searches falls.
     """
-    total, before = sum(frequencies) or 1.0, 0.0
+    segment = segments_by_frequency(Counter(frequencies))
+    return [segment[frequency] for frequency in frequencies]
+
+
+def segments_by_frequency(counts: Mapping[Number, int]) -> dict[Number, str]:
+    """The segment of each frequency, given how many queries have it."""
+    total, before = sum(frequency * queries for frequency, queries in counts.items()) or 1.0, 0.0
     segment = {}
-    for frequency, queries in sorted(Counter(frequencies).items(), reverse=True):
+    for frequency, queries in sorted(counts.items(), reverse=True):
         searches = frequency * queries
         # Counted to where each query begins, so that one dominant query is still the head.
         reached = before + (searches - frequency) / 2
         segment[frequency] = SEGMENTS[min(int(3 * reached / total), 2)]
         before += searches
-    return [segment[frequency] for frequency in frequencies]
+    return segment

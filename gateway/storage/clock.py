@@ -1,7 +1,7 @@
 """Calendar periods in UTC, and a clock for budgets that ignores brief errors of the system's."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 import structlog
@@ -46,6 +46,15 @@ def period_around(period: Period, moment: float) -> tuple[int, int]:
     length = HOUR_S if period == "hour" else DAY_S
     starts = int(moment // length) * length
     return starts, starts + length
+
+
+def date_of(day: int) -> date:
+    """Convert from days since 1970."""
+    return date(1970, 1, 1) + timedelta(days=day)
+
+
+def monday_of(day: int) -> int:
+    return day - date_of(day).weekday()
 
 
 def timestamp(moment: datetime) -> float:

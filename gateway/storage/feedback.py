@@ -9,12 +9,11 @@ from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection
 
 from gateway.storage.clock import DAY_S, timestamp
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
-from gateway.storage.log_reader import ITS_REQUEST
 from gateway.storage.periodic import PeriodicTask
 from gateway.storage.sql import insert_new, lock, storable
 from gateway.storage.tables import feedback
@@ -30,7 +29,6 @@ WAITING_EVENTS = 50_000
 """Divided equally between the tenants that have events waiting."""
 MAX_PAUSE_S = 1.0
 WAIT_S = 3.0
-MATCH_WITHIN_S = 60.0
 
 
 def _as_text(value: object) -> str:
@@ -112,18 +110,6 @@ class FeedbackStore:
             await asyncio.wait_for(stored, WAIT_S)
         except TimeoutError:
             raise StorageUnavailable(f"feedback was not stored within {WAIT_S:g} s") from None
-
-    async def unmatched(self, tenant: str, *, since: float) -> int:
-        """How many events received since then belong to no logged request.
-
-        The last minute is left out, since those requests may still be queued.
-        """
-        orphans = select(func.count()).where(
-            feedback.c.tenant == tenant,
-            feedback.c.received.between(since, time.time() - MATCH_WITHIN_S),
-            ~exists().where(ITS_REQUEST).correlate(feedback),
-        )
-        return await self._database.report(lambda c: c.execute(orphans).scalar_one())
 
     def _next_batch(self) -> list[_Submission]:
         """Take one call from each tenant in turn. A large call never joins small ones before it."""

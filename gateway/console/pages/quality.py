@@ -22,7 +22,6 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
         await asyncio.to_thread(import_module, "gateway.console.quality")  # Too slow for the loop.
         from gateway.console.quality import quality_figures
 
-        sources = gateway.reports, gateway.request_log, gateway.feedback
-        return await quality_figures(*sources, console.tenant(request), by or None)
+        return await quality_figures(gateway.reports, console.tenant(request), by or None)
 
     return [quality]

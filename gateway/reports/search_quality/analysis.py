@@ -1,135 +1,135 @@
-"""Works out the search-quality report from the log."""
+"""Works out the search-quality report from the stored sums."""
 
-from datetime import date, timedelta
-from statistics import NormalDist
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-from numpy import ndarray as Rows
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from gateway.reports.breakdowns import dimension_named
+from gateway.reports.lag import aggregation_lag
+from gateway.reports.search_quality.findings import can_compare, declines, gaps
+from gateway.reports.search_quality.hours import (
+    Hour,
+    days_with_feedback,
+    read_hours,
+    weeks_of,
+)
+from gateway.reports.search_quality.notes import notes_on
 from gateway.reports.search_quality.report import (
     ContentGap,
+    Days,
     QualityGroup,
     QueryDecline,
     SearchQuality,
     Week,
 )
-from gateway.reports.search_quality.searches import read_searches
-from gateway.storage.clock import DAY_S, HOUR_S
+from gateway.reports.search_quality.stored import MAX_GROUPS, Groups, StoredSums, no_sums
+from gateway.reports.search_quality.sums import (
+    CLICKED,
+    EMPTY,
+    EVERY_QUERY,
+    EVERY_SEARCH,
+    NDCG,
+    SEARCHES,
+    query_key,
+)
+from gateway.reports.unmatched import count_unmatched
+from gateway.storage.clock import DAY_S, date_of
 
-WEEK_S = 7 * DAY_S
-FIRST_MONDAY = date(1970, 1, 5)
-FIRST_MONDAY_S = 4 * DAY_S
+LISTED_DAYS = 28
+RECENT_DAYS = 7
 
-MAX_LISTED = 20
-MIN_SEARCHES = 20
-FALSE_DISCOVERY_RATE = 0.05
-# A content gap gets at most this share of the usual clicks, and falls short by this z-score.
-MAX_GAP_CLICK_SHARE = 0.25
-MIN_GAP_Z_SCORE = 3
+
+class _Lists(NamedTuple):
+    worse: list[list[QueryDecline]]
+    gaps: list[list[ContentGap]]
+    """Both hold a list for all searches, and then one for each group."""
+    recent: Days | None
+    compared: int
 
 
 def search_quality(
     connection: Connection, tenant: str, *, start: float = 0, by: str | None = None
 ) -> SearchQuality:
-    """Report on a tenant's searches from `start`, in seconds since 1970.
+    """Report on a tenant's searches from the day of `start`, in seconds since 1970.
 
     `by` is locale, pipeline, provider, policy_version, or the name of a request attribute.
     """
-    searches = read_searches(connection, tenant, start, by)
-    rows = searches.rows
-    commonest = np.argsort(-np.bincount(rows["group"]), kind="stable")[: MAX_LISTED if by else 0]
-    informative = _informative(rows)
-    return SearchQuality(
+    now, first_day = time.time(), int(start // DAY_S)
+    stored, hours = StoredSums(connection, tenant, now), read_hours(connection, tenant, first_day)
+    days, lag = stored.unexpired({hour.day for hour in hours}), aggregation_lag(connection)
+    groups = stored.groups(dimension_named(by), first_day) if by else None
+    listed_from = max(first_day, hours[-1].day - LISTED_DAYS + 1) if hours else first_day
+    lists = _lists(
+        stored,
+        [day for day in days if day >= listed_from],
+        [hour for hour in hours if hour.day >= listed_from],
+        groups,
+    )
+    each = zip(groups.labels, _weeks_by_group(stored, days, groups), strict=True) if groups else ()
+    found = [
+        QualityGroup(value=value, weeks=weeks, worse=lists.worse[at], gaps=lists.gaps[at])
+        for at, (value, weeks) in enumerate(each, 1)
+        if weeks
+    ]
+    found.sort(key=lambda group: -sum(week.searches for week in group.weeks))
+    report = SearchQuality(
         tenant=tenant,
-        weeks=_weeks(rows),
+        weeks=weeks_of(((one.day, one.searches, one.clicked, one.ndcg) for one in hours), now),
         by=by,
-        groups=[
-            QualityGroup(value=searches.groups[group], weeks=_weeks(rows[rows["group"] == group]))
-            for group in commonest
+        groups=found[:MAX_GROUPS],
+        worse=lists.worse[0],
+        gaps=lists.gaps[0],
+        recent=lists.recent,
+        compared=lists.compared,
+        dimensions=stored.dimensions(first_day),
+        last_search=hours[-1].start if hours else None,
+        last_feedback=next((hour.start for hour in reversed(hours) if hour.answered), None),
+        unmatched=0 if lag else count_unmatched(connection, tenant, now),
+        notes=[],
+    )
+    report.notes = list(notes_on(report, hours, lag, now))
+    return report
+
+
+def _weeks_by_group(stored: StoredSums, days: Sequence[int], groups: Groups) -> list[list[Week]]:
+    keys = [query_key(stored.tenant, EVERY_SEARCH)]
+    sums = {day: stored.read(day, keys, groups)[0][1:, [SEARCHES, CLICKED, NDCG]] for day in days}
+    return [
+        weeks_of(([day, *sums[day][at].tolist()] for day in days), stored.now)
+        for at in range(len(groups.labels))
+    ]
+
+
+def _lists(
+    stored: StoredSums, days: Sequence[int], hours: Sequence[Hour], groups: Groups | None
+) -> _Lists:
+    commonest, unclicked = stored.candidates(days)
+    keys = [*commonest, *unclicked, query_key(stored.tenant, EVERY_QUERY)]
+    judged_days = days_with_feedback(hours).intersection(days)
+    last = max(judged_days, default=0)
+    earlier, recent, silent = (no_sums(len(keys), groups) for _ in range(3))
+    for day in days:
+        period = recent if day > last - RECENT_DAYS else earlier
+        period = period if day in judged_days else silent
+        period += stored.read(day, keys, groups)
+    judged = earlier + recent
+    whole, total = judged + silent, judged[-1, 0]
+    click_rate = total[CLICKED] / max(total[SEARCHES] - total[EMPTY], 1)
+
+    def texts(places: list[int]) -> list[str]:
+        found = stored.texts(days, [keys[at] for at in places]) if places else {}
+        return [found.get(keys[at], "") for at in places]
+
+    # Queries that were chosen for going unclicked would seem to fall more often than by chance.
+    earlier, recent = earlier[: len(commonest)], recent[: len(commonest)]
+    return _Lists(
+        worse=declines(earlier[:, :1], recent[:, :1], texts)
+        + declines(earlier[:, 1:], recent[:, 1:], texts),
+        gaps=[
+            gaps(whole[:-1, at], judged[:-1, at], click_rate, texts) for at in range(whole.shape[1])
         ],
-        worse=_declines(informative, searches.queries),
-        gaps=_gaps(informative, searches.queries),
+        recent=Days(first=date_of(last - RECENT_DAYS + 1), last=date_of(last)) if last else None,
+        compared=int(can_compare(earlier[:, 0], recent[:, 0]).sum()),
     )
-
-
-def _weeks(rows: Rows) -> list[Week]:
-    numbers, week = np.unique((rows["time"] - FIRST_MONDAY_S) // WEEK_S, return_inverse=True)
-    sums = (np.bincount(week, values).tolist() for values in (None, rows["ndcg"] > 0, rows["ndcg"]))
-    return [
-        Week(
-            monday=FIRST_MONDAY + timedelta(weeks=number),
-            searches=searches,
-            clicked=clicked,
-            ndcg=round(total / clicked, 4) if clicked else None,
-        )
-        for number, searches, clicked, total in zip(numbers.tolist(), *sums, strict=True)
-    ]
-
-
-def _informative(rows: Rows) -> Rows:
-    """Keep first pages from hours with feedback, and the best of a shopper's repeats in a day."""
-    hours = rows["time"] // HOUR_S
-    rows = rows[rows["first_page"] & (rows["empty"] | np.isin(hours, hours[rows["answered"]]))]
-    keys = np.stack([rows["shopper"], rows["query"], (rows["time"] // DAY_S).astype(np.int64)])
-    order = np.lexsort((-rows["ndcg"], *keys))
-    is_first = np.ones(len(rows), np.bool_)
-    is_first[1:] = np.diff(keys[:, order]).any(axis=0)
-    return np.asarray(rows[order[is_first]])
-
-
-def _sums(rows: Rows, values: Rows | None, queries: list[str]) -> NDArray[np.float64]:
-    return np.bincount(rows["query"], values, len(queries)).astype(np.float64)
-
-
-def _declines(rows: Rows, queries: list[str]) -> list[QueryDecline]:
-    """Find queries that fell in the last seven days: z-tests, corrected by Benjamini-Hochberg."""
-    is_late = rows["time"] > rows["time"].max(initial=0) - WEEK_S
-    periods = rows[~is_late], rows[is_late]
-    counts = np.array([_sums(part, None, queries) for part in periods])
-    totals = np.array([_sums(part, part["ndcg"], queries) for part in periods])
-    tested = np.flatnonzero(counts.min(axis=0) >= MIN_SEARCHES)
-    counts, totals = counts[:, tested], totals[:, tested]
-    before, after = totals / counts
-    count = counts.sum(axis=0)
-    squares = _sums(rows, rows["ndcg"] ** 2, queries)[tested]
-    variance = np.maximum(squares / count - (totals.sum(axis=0) / count) ** 2, 1e-6)
-    deviations = (after - before) / np.sqrt(variance * (1 / counts).sum(axis=0))
-    p_values = np.array([NormalDist().cdf(value) for value in deviations])
-
-    order = np.argsort(p_values)
-    passing = p_values[order] * len(order) <= FALSE_DISCOVERY_RATE * np.arange(1, len(order) + 1)
-    found = order[: np.flatnonzero(passing).max(initial=-1) + 1]
-    loss = (before - after) * counts[1]
-    return [
-        QueryDecline(
-            query=queries[tested[at]],
-            searches=int(counts[1, at]),
-            before=round(before[at], 4),
-            after=round(after[at], 4),
-            p_value=p_values[at],
-        )
-        for at in sorted(found, key=lambda at: -loss[at])[:MAX_LISTED]
-    ]
-
-
-def _gaps(rows: Rows, queries: list[str]) -> list[ContentGap]:
-    searches, empty, clicked = (
-        _sums(rows, values, queries) for values in (None, rows["empty"], rows["ndcg"] > 0)
-    )
-    usual = searches * clicked.sum() / max(searches.sum() - empty.sum(), 1)
-    is_significant = usual - clicked > MIN_GAP_Z_SCORE * np.sqrt(usual)
-    rarely_clicked = is_significant & (clicked <= MAX_GAP_CLICK_SHARE * usual)
-    has_nothing = empty >= (1 - MAX_GAP_CLICK_SHARE) * searches
-    found = np.flatnonzero((searches >= MIN_SEARCHES) & (rarely_clicked | has_nothing))
-    return [
-        ContentGap(
-            query=queries[at],
-            searches=int(searches[at]),
-            empty=int(empty[at]),
-            clicked=int(clicked[at]),
-            usual_clicked=round(usual[at], 1),
-        )
-        for at in sorted(found, key=lambda at: -searches[at])[:MAX_LISTED]
-    ]

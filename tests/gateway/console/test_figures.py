@@ -43,20 +43,13 @@ def test_bad_calls_name_their_cause(locked):
         assert cause in response.json()["message"]
 
 
-async def test_a_long_log_gives_the_same_quality_in_a_process(open_shop, monkeypatch):
+async def test_quality_includes_what_was_just_served(open_shop):
     shop = await open_shop(policy())
     gateway, answer = shop.gateway, await shop.rank(**SEARCH, locale="nl")
     await gateway.feedback.add(
         "shop", [FeedbackEvent(request_id=answer["request_id"], id=1, type="click")], 1
     )
-    sources = gateway.reports, gateway.request_log, gateway.feedback
-    short = await quality.quality_figures(*sources, gateway.tenants.by_name["shop"], "locale")
-    assert short["report"].groups[0].weeks[0].ndcg == 0.6309
-
-    monkeypatch.setattr("gateway.reports.runner.MAX_REQUESTS_IN_A_THREAD", 0)
-    monkeypatch.setattr(
-        "gateway.reports.search_quality.analysis.WEEK_S", None
-    )  # Only another process has it.
-    assert (
-        await quality.quality_figures(*sources, gateway.tenants.by_name["shop"], "locale") == short
+    figures = await quality.quality_figures(
+        gateway.reports, gateway.tenants.by_name["shop"], "locale"
     )
+    assert figures["report"].groups[0].weeks[0].ndcg == 0.6309

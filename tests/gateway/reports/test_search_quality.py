@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import json
 import math
@@ -12,6 +13,7 @@ from gateway.cli.offline import TenantOptions
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.request_log import RequestLog
+from tests.gateway.aggregation.support import aggregate
 from tests.gateway.storage.support import click, entry
 
 TODAY = datetime.now(UTC).replace(hour=12, minute=0)
@@ -32,6 +34,7 @@ async def report_on(database, started):
             events += [click(number, id=item) for item in clicked]
         await feedback.add("default", events, 30)
         await log.flush()
+        await aggregate(database)
         return await database.report(partial(search_quality, tenant=tenant, **options))
 
     return report
@@ -78,7 +81,11 @@ async def test_declines_and_gaps_stand_out_from_noise_outages_and_one_shopper(re
 async def test_the_command_prints_users_text_as_text(report_on, tmp_path, capsys):
     text = "[red]x\x1b[2j"
     await report_on([(0, text, [], {"ids": [], "locale": text})] * 20)
-    report_command.command(options=TenantOptions(data=tmp_path), by="locale")
-    assert capsys.readouterr().out.count(repr(text)) == 2
-    report_command.command(options=TenantOptions(data=tmp_path), as_json=True)
+    await asyncio.to_thread(
+        report_command.command, options=TenantOptions(data=tmp_path), by="locale"
+    )
+    assert capsys.readouterr().out.count(repr(text)) == 4
+    await asyncio.to_thread(
+        report_command.command, options=TenantOptions(data=tmp_path), as_json=True
+    )
     assert json.loads(capsys.readouterr().out)["quality"]["gaps"][0]["query"] == text

@@ -65,16 +65,13 @@ async def test_concurrent_calls_share_commits(database, store, monkeypatch):
     assert (await rows_in(database, feedback), len(commits)) == (200, 1)
 
 
-async def test_an_early_event_is_joined_later_and_a_stray_one_counted(database, store, monkeypatch):
+async def test_an_early_event_is_joined_later(database, store):
     log = RequestLog(database)
     await store.add("acme", [click("r1", id="a\0"), click("\0", event_id="\0")], 30)
     log.add(entry("r1", ids=["a\0"]))
     await log.flush()
     (request,) = await logged(database)
     assert [event.id for event in request.events] == request.ids
-    assert await store.unmatched("acme", since=0) == 0
-    monkeypatch.setattr("gateway.storage.feedback.MATCH_WITHIN_S", 0)
-    assert [await store.unmatched(name, since=0) for name in ("acme", "other")] == [1, 0]
 
 
 async def test_times_are_utc_and_never_in_the_future(database, store):

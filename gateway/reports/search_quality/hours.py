@@ -1,0 +1,101 @@
+"""A tenant's searches by the hour, and what they say of outages in its feedback."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from gateway.reports.search_quality.report import Week
+from gateway.reports.search_quality.sums import NDCG_UNIT
+from gateway.storage.clock import DAY_S, HOUR_S, date_of, monday_of
+from gateway.storage.sql import read_all
+from gateway.storage.tables import quality_hours
+
+DAY_HOURS = 24
+
+MIN_EXPECTED = 10
+"""Silence is an outage if this many searches would usually have had feedback meanwhile."""
+MIN_SILENT_HOURS = 2
+"""Feedback has not stopped before a whole hour has passed without any."""
+
+
+class Hour(NamedTuple):
+    hour: int
+    searches: int
+    answered: int
+    """Searches with any feedback."""
+    clicked: int
+    ndcg: int
+
+    @property
+    def day(self) -> int:
+        return self.hour // DAY_HOURS
+
+    @property
+    def start(self) -> datetime:
+        return datetime.fromtimestamp(self.hour * HOUR_S, UTC)
+
+
+def read_hours(connection: Connection, tenant: str, first_day: int) -> list[Hour]:
+    """The hours that had searches, in order."""
+    c = quality_hours.c
+    hours = select(*(c[name] for name in Hour._fields))
+    hours = hours.where(c.tenant == tenant, c.hour >= first_day * DAY_HOURS, c.searches > 0)
+    return sorted(read_all(connection, hours, Hour))
+
+
+def weeks_of(days: Iterable[Sequence[int]], now: float) -> list[Week]:
+    """Sum rows of a day, its searches, those that were clicked, and their nDCG."""
+    weeks: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for day, *figures in days:
+        sums = weeks[monday_of(day)]
+        sums[:] = map(int.__add__, sums, figures)
+    return [
+        Week(
+            monday=date_of(monday),
+            searches=searches,
+            clicked=clicked,
+            ndcg=round(ndcg / NDCG_UNIT / clicked, 4) if clicked else None,
+            finished=(monday + 7) * DAY_S <= now,
+        )
+        for monday, (searches, clicked, ndcg) in sorted(weeks.items())
+        if searches > 0
+    ]
+
+
+def days_with_feedback(hours: Sequence[Hour]) -> set[int]:
+    """The days that had feedback, and no outage in it."""
+    found = set()
+    for day, group in groupby(hours, lambda hour: hour.day):
+        own = list(group)
+        runs = groupby(own, lambda hour: hour.answered > 0)
+        silent = [sum(hour.searches for hour in run) for answered, run in runs if not answered]
+        if any(hour.answered for hour in own) and not _is_outage(max(silent, default=0), hours):
+            found.add(day)
+    return found
+
+
+def feedback_stopped(hours: Sequence[Hour]) -> str | None:
+    """Say so in words, if searches go on and their feedback has stopped."""
+    answered = [hour for hour in hours if hour.answered]
+    if not answered:
+        return None
+    last = answered[-1]
+    searches = sum(hour.searches for hour in hours if hour.hour > last.hour)
+    earlier = [hour for hour in hours if hour.hour <= last.hour]
+    if hours[-1].hour - last.hour < MIN_SILENT_HOURS or not _is_outage(searches, earlier):
+        return None
+    return (
+        f"Feedback has stopped: none of the {searches:,} searches since "
+        f"{last.start + timedelta(hours=1):%Y-%m-%d %H:%M} UTC has had any."
+    )
+
+
+def _is_outage(silent_searches: int, hours: Sequence[Hour]) -> bool:
+    if silent_searches < MIN_EXPECTED:
+        return False
+    answered, searches = sum(one.answered for one in hours), sum(one.searches for one in hours)
+    return silent_searches * answered >= MIN_EXPECTED * searches
