@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint installs clients opensearch
+.PHONY: run test lint installs clients vendor-sdks llama-cpp opensearch
 
 run: .venv/.serving
 	$(BIN)/rerank-gateway serve $(ARGS)
@@ -20,6 +20,12 @@ installs: .venv/.developing
 
 clients: .venv/.developing
 	$(BIN)/python -m tests.clients.check
+
+vendor-sdks: .venv/.developing
+	$(BIN)/python -m tests.clients.check_vendors
+
+llama-cpp: .venv/.developing
+	$(BIN)/python -m tests.clients.check_llama_cpp
 
 opensearch: .venv/.serving
 	$(BIN)/python -m examples.opensearch.check $(ARGS)

@@ -22,12 +22,23 @@ Vectors: TypeAlias = "NDArray[np.float32]"
 NOISE_FLOOR = 1e-4
 """Below this score, a cross-encoder does not tell a better document from a worse one."""
 
+_json = msgspec.json.Encoder(enc_hook=str)
+
 
 class RankWarning(msgspec.Struct, frozen=True):
     """A warning for the caller. It holds no key and no text from an upstream's reply."""
 
     code: str
     message: str
+
+
+class Candidate(msgspec.Struct, gc=False):
+    """An item as a team's own scorer is sent it."""
+
+    id: str | int
+    fields: dict[str, Any]
+    score: float | None
+    """The first stage's."""
 
 
 @dataclass(slots=True)
@@ -64,6 +75,9 @@ class Job:
     """The source of the tenant's own prompt template."""
     sample: TextSample = NO_TEXT
     """A sample of the whole job's text. Batches keep it, so that one model scores them all."""
+    request: dict[str, Any] | None = None
+    """The parts of the request that `Provider.send` names. If set, each document is one text:
+    a `Candidate` as JSON."""
     so_far: Callable[[], Scores] | None = field(default=None, init=False)
     """Set by a provider that works through a job gradually, for callers whose time runs out."""
     prepared: "dict[Provider, Any]" = field(default_factory=dict, init=False)
@@ -94,6 +108,8 @@ class Provider(ABC):
     """Whether its scores express an order and say nothing of relevance."""
     reads_context: bool = False
     """Whether `Job.context` and `Job.prompt` affect its scores."""
+    send: tuple[str, ...] | None = None
+    """If it takes whole candidates rather than text: what else of the request it is sent."""
     cacheable: bool = True
     """False where scoring again is cheaper than caching."""
     needs_every_part: bool = True
@@ -188,6 +204,10 @@ def as_texts(
         else joiner.join([f"{name}: {quote(text[:max_chars])}" for name, text in document])
         for document in documents
     ]
+
+
+def candidate_json(candidates: Sequence[Candidate]) -> list[str]:
+    return _json.encode_lines(candidates).decode().split("\n")[:-1]
 
 
 def scored_prefix(results: Iterable[tuple[float, bool] | None], count: int) -> Scores:

@@ -12,21 +12,31 @@ from providers.lexical.provider import LexicalSettings
 from providers.llm.provider import LlmSettings
 from providers.local.cross_encoder import LocalSettings
 from providers.local.embedding import EmbeddingSettings
+from providers.vendors.bedrock import BedrockSettings
 from providers.vendors.cohere import CohereSettings
 from providers.vendors.compatible import CompatibleSettings
 from providers.vendors.jina import JinaSettings
+from providers.vendors.nvidia import NvidiaSettings
+from providers.vendors.pinecone import PineconeSettings
+from providers.vendors.scorer import ScorerSettings
 from providers.vendors.tei import TeiSettings
+from providers.vendors.vertex import VertexSettings
 from providers.vendors.voyage import VoyageSettings
 
 AnyProvider = Annotated[
-    CohereSettings
+    BedrockSettings
+    | CohereSettings
     | CompatibleSettings
     | EmbeddingSettings
     | JinaSettings
     | LexicalSettings
     | LlmSettings
     | LocalSettings
+    | NvidiaSettings
+    | PineconeSettings
+    | ScorerSettings
     | TeiSettings
+    | VertexSettings
     | VoyageSettings,
     Field(discriminator="type"),
 ]

@@ -4,17 +4,25 @@ import pytest
 import structlog
 from hypothesis import settings
 
+from tests import clouds
 from tests.mock_vendor import MockVendor
 
 pytest_plugins = ["tests.services"]
+
+os.environ.update(clouds.NO_METADATA)  # google-auth reads it once, on import.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture
-def vendor():
+def vendor(monkeypatch, tmp_path_factory):
     with MockVendor() as mock:
+        for name in clouds.real_variables():
+            monkeypatch.delenv(name)
+        folder = tmp_path_factory.mktemp("clouds")
+        for name, value in clouds.fake_environment(mock.url, folder).items():
+            monkeypatch.setenv(name, value)
         yield mock
 
 

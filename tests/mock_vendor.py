@@ -18,13 +18,15 @@ import re
 import socket
 import struct
 import threading
+import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import lru_cache
-from typing import NamedTuple
 
-import msgspec
 from msgspec.json import decode, encode
+
+from tests.mock_formats import nonsense_for, parse, reply_to, usage_of
 
 BASE_PATHS = {
     "cohere": "/cohere",
@@ -33,9 +35,29 @@ BASE_PATHS = {
     "tei": "/tei",
     "compatible": "/compatible/v1",
     "llm": "/llm/v1",
+    "bedrock": "/bedrock",
+    "vertex": "/vertex",
+    "nvidia": "/nvidia/v1",
+    "pinecone": "/pinecone",
+    "http": "/http/score",
 }
-ROUTES = {"cohere": "/v2/rerank", "llm": "/chat/completions"}
+ROUTES = {
+    "cohere": "/v2/rerank",
+    "llm": "/chat/completions",
+    "vertex": "/v1/projects/shop/locations/global/rankingConfigs/default_ranking_config:rank",
+    "nvidia": "/ranking",
+    "http": "",
+}
+COMPATIBLE_HOSTS = {
+    "/mixedbread/v1/reranking": "mixedbread",
+    "/sglang/v1/rerank": "sglang",
+    "/fireworks/inference/v1/rerank": "fireworks",
+    "/zeroentropy/v1/models/rerank": "zeroentropy",
+    "/contextual/v1/rerank": "contextual",
+}
+"""Formats that the `compatible` provider also speaks."""
 KINDS = {base + ROUTES.get(kind, "/rerank"): kind for kind, base in BASE_PATHS.items()}
+KINDS |= COMPATIBLE_HOSTS
 MODELS = {
     "cohere": "rerank-v3.5",
     "jina": "jina-reranker-v2-base-multilingual",
@@ -43,8 +65,21 @@ MODELS = {
     "tei": "mock",
     "compatible": "mock",
     "llm": "gpt-6-luna",
+    "bedrock": "cohere.rerank-v3-5:0",
+    "vertex": "semantic-ranker-default-004",
+    "nvidia": "nvidia/llama-nemotron-rerank-1b-v2",
+    "pinecone": "bge-reranker-v2-m3",
+    "http": "mock",
 }
-MAX_DOCUMENTS = {"cohere": 10_000, "voyage": 1000, "tei": 32}
+MAX_DOCUMENTS = {
+    "cohere": 10_000,
+    "voyage": 1000,
+    "tei": 32,
+    "bedrock": 1000,
+    "vertex": 200,
+    "nvidia": 512,
+    "pinecone": 100,
+}
 TEI_PERMITS = 512
 """TEI takes one for each text in flight, and answers 429 when too few are free."""
 MODES = ("ok", "hang", "drip", "reset", "stale", "throttle", "status", "nonsense", "endless", "mix")
@@ -78,6 +113,8 @@ class Behaviour:
     seed: int = 0
     refuse: tuple = ()
     """Request keys that get a 400, such as `response_format`."""
+    page_size: int = 1000
+    """The results in one of Bedrock's replies."""
     filtered: str = ""
     """An LLM's content filter stops the queries that hold this."""
 
@@ -85,14 +122,6 @@ class Behaviour:
         if self.mode not in MODES:
             raise ValueError(f"choose a mode from {MODES}")
         self.chance = random.Random(self.seed)
-
-
-class Request(NamedTuple):
-    kind: str
-    headers: dict
-    body: dict
-    query: str
-    documents: list
 
 
 @lru_cache(maxsize=4096)
@@ -104,64 +133,6 @@ def overlap(query, document):
     """The mock's score: it rises with the share of the query's words that the document has."""
     asked = words(query)
     return (len(asked & words(document)) + 0.5) / (len(asked) + 1)
-
-
-def parse(kind, headers, raw):
-    body = decode(raw)
-    if kind != "llm":
-        return Request(kind, headers, body, body["query"], body.get("texts") or body["documents"])
-    prompt = body["messages"][-1]["content"]
-    query = re.search(r"<query>(.*)</query>", prompt)[1]
-    return Request(kind, headers, body, query, re.findall(r"^\[\d+\] (.*)$", prompt, re.M))
-
-
-def usage_of(request):
-    count = len(request.documents)
-    tokens = (sum(map(len, request.documents)) + count * len(request.query)) // 4 + count
-    if request.kind == "llm":
-        prompt = sum(len(message["content"]) for message in request.body["messages"])
-        return {"input_tokens": prompt // 4, "output_tokens": 5 + 2 * count}
-    if request.kind == "cohere" and "v5" not in request.body["model"]:
-        return {"searches": -(-count // 100)}
-    return {"input_tokens": tokens}
-
-
-def reply_to(request, ranked, usage):
-    """The headers and body that give (index, score) pairs in the vendor's format."""
-    kind, tokens = request.kind, usage.get("input_tokens")
-    if kind == "tei":
-        return {"x-compute-tokens": tokens}, [{"index": i, "score": s} for i, s in ranked]
-    if kind == "llm":
-        content = encode({"ids": [index + 1 for index, _ in ranked]}).decode()
-        choice = {"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
-        counts = {"prompt_tokens": tokens, "completion_tokens": usage["output_tokens"]}
-        return {}, {"choices": [choice], "usage": counts}
-    results = [{"index": index, "relevance_score": score} for index, score in ranked]
-    if kind == "cohere":
-        billed = {"input_tokens": tokens} if tokens else {"search_units": usage["searches"]}
-        return {}, {"id": "mock", "results": results, "meta": {"billed_units": billed}}
-    return {}, {
-        "data" if kind == "voyage" else "results": results,
-        "usage": {"total_tokens": tokens},
-    }
-
-
-def nonsense_for(request, ranked, usage, sort):
-    if whole := {"html": b"<html>words from upstream</html>", "shape": b'{"ok": 1}'}.get(sort):
-        return whole
-    if sort == "empty":
-        return b""
-    (index, score), rest = ranked[0], ranked[1:]
-    spoilt = {
-        "missing": rest,
-        "repeated": [(index, score), (index, score), *rest[1:]],
-        "range": [(len(ranked), score), *rest],
-        "fraction": [(index + 0.5, score), *rest],
-        "nan": [(index, msgspec.Raw(b"NaN")), *rest],
-        "boolean": [(index, True), *rest],
-    }[sort]
-    # A language model's list with one flaw would be repaired, so it gets none at all.
-    return encode(reply_to(request, [] if request.kind == "llm" else spoilt, usage)[1])
 
 
 def http(status, body, headers=None):
@@ -180,6 +151,9 @@ class MockVendor:
         self.ledger = defaultdict(Counter)
         """By kind: `calls`, `searches`, `input_tokens` and `output_tokens` of good replies sent."""
         self.connections_made = 0
+        self.tokens_issued = 0
+        """By `/token`, which stands for each cloud's source of short-lived credentials."""
+        self.token_life_s = 3600
         self.tei_permits = None
         """Those that are free. Set it to `TEI_PERMITS` to have them counted."""
         self._open = set()
@@ -195,7 +169,7 @@ class MockVendor:
 
     def behave(self, mode="ok", *, only=None, **details):
         """Set how one kind of provider, or every kind, answers from now on."""
-        for kind in [only] if only else BASE_PATHS:
+        for kind in [only] if only else KINDS.values():
             self._behaviours[kind] = Behaviour(mode, **details)
 
     def reset(self):
@@ -240,7 +214,17 @@ class MockVendor:
             connection.transport.abort()
         await asyncio.sleep(0)
 
+    def _issue_token(self):
+        self.tokens_issued += 1
+        token, expires = f"token-{self.tokens_issued}", time.time() + self.token_life_s
+        oauth = {"access_token": token, "expires_in": self.token_life_s, "expires_on": int(expires)}
+        aws = {"AccessKeyId": "temporary", "SecretAccessKey": "secret", "Token": token}
+        aws["Expiration"] = datetime.fromtimestamp(expires, UTC).isoformat()
+        return http(200, encode(oauth | aws))
+
     def _control(self, path, body):
+        if path == "/token":
+            return self._issue_token()
         try:
             if path == "/behave":
                 self.behave(**decode(body))
@@ -348,6 +332,11 @@ class _Connection(asyncio.Protocol):
             self.transport.write(http(200, nonsense_for(request, ranked, usage, sort)))
             return
         headers, body = reply_to(request, ranked, usage)
+        if request.kind == "bedrock":
+            first = int(request.body.get("nextToken", 0))
+            end = first + behaviour.page_size
+            body["results"] = body["results"][first:end]
+            body |= {"nextToken": str(end)} if end < len(ranked) else {}
         if request.kind == "llm" and behaviour.filtered and behaviour.filtered in request.query:
             body["choices"] = [{"message": {"content": None}, "finish_reason": "content_filter"}]
         body = encode(body)

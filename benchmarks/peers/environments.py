@@ -18,6 +18,14 @@ PEERS = {
         "llama-index-postprocessor-jinaai-rerank==0.6.0",
         "llama-index-postprocessor-tei-rerank==0.6.0",
     ],
+    "vendor-sdks": [
+        "contextual-client==0.11.0",
+        "google-cloud-discoveryengine==0.20.5",
+        "langchain-nvidia-ai-endpoints==1.5.0",
+        "mixedbread==0.54.0",
+        "pinecone==11.1.0",
+        "zeroentropy==0.1.0a11",
+    ],
     "litellm": ["litellm[proxy]==1.108.22"],
     "st-default": ["torch==2.13.0", "sentence-transformers==6.3.*"],
     # Unpinned, pip takes many minutes to resolve this set.

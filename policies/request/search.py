@@ -66,7 +66,7 @@ UserId = Annotated[TextId, AfterValidator(lambda sent: None if is_placeholder(se
 
 class User(RequestModel):
     id: UserId | None = None
-    """Never sent to a provider, and stored only under a keyed hash. A stand-in such as
+    """Sent to no vendor, and stored only under a keyed hash. A stand-in such as
     "undefined", "guest" or 0 is ignored, here and in `session_id`."""
     session_id: UserId | None = None
     context: Annotated[str, _cut_to(MAX_TEXT_LENGTH)] = ""

@@ -21,6 +21,7 @@ from policies.items.ranking import (
 from policies.run.context import RunContext
 from policies.run.provider_calls import call_options
 from policies.stages.base import Stage
+from policies.stages.candidate_inputs import candidate_input
 from policies.stages.score_inputs import ScoringInput, build_inputs
 from prompts.templates import check_template
 from providers.base import Scores
@@ -116,14 +117,29 @@ class Score(Stage):
         if not context.search.query.strip():
             return []
         self.check_fields(context.options.fields or self.fields or (), context)
-        return await build_inputs(
-            ranking[: self.depth],
-            self._fields_by_provider(context),
-            context,
-            expand=self.expand,
-            max_tokens_per_doc=self.max_tokens_per_doc,
-            prompt=self.prompt or self.prompt_file,
+        items, fields = ranking[: self.depth], self._fields_by_provider(context)
+        providers, expand, limit = context.services.providers, self.expand, self.max_tokens_per_doc
+        whole = [
+            await candidate_input(
+                providers[name],
+                items,
+                fields.pop(name),
+                context,
+                expand=expand,
+                max_tokens_per_doc=limit,
+            )
+            for name in self.providers
+            if items and providers[name].provider.send is not None
+        ]
+        prompt = self.prompt or self.prompt_file
+        inputs = await build_inputs(
+            items, fields, context, expand=expand, max_tokens_per_doc=limit, prompt=prompt
         )
+        if not whole:
+            return inputs
+        for one in whole:  # Waiting for a model moves the deadline.
+            one.job.deadline = context.state.deadline
+        return sorted(inputs + whole, key=lambda one: self.providers.index(one.managed.name))
 
     def _record(
         self, result: FallbackResult, inputs: list[ScoringInput], context: RunContext

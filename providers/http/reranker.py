@@ -24,6 +24,12 @@ WRAPPING_TOKENS = 100
 QUERY_TRUNCATED = RankWarning("query_truncated", "The query was cut to fit the model.")
 
 
+class Text(msgspec.Struct, gc=False):
+    """A text as several APIs want it, `{"text": …}`. Quicker to build than a dict."""
+
+    text: str
+
+
 class Call(NamedTuple):
     """A job as it will be sent."""
 
@@ -85,14 +91,14 @@ class Reranker(HttpProvider[S]):
         return min(job.max_tokens_per_doc or room, room)
 
     async def score(self, job: Job) -> Scores:
-        call = self.prepare(job)
-        return self.to_scores(
-            await self.transport().post(msgspec.json.encode(self.body(call))), call
-        )
+        transport, call = await self.transport(job), self.prepare(job)
+        return self.to_scores(await transport.post(msgspec.json.encode(self.body(call))), call)
 
     def to_scores(self, reply: "Reply", call: Call) -> Scores:
-        """Validate a reply, and put its scores in input order."""
-        results, usage = self.read(reply, call)
+        return self.in_order(*self.read(reply, call), call)
+
+    def in_order(self, results: Sequence[IndexedScore], usage: Usage | None, call: Call) -> Scores:
+        """Validate a reply's scores, and put them in input order."""
         values = replies.in_input_order(results, len(call.texts), usage)
         if not self.gives_probabilities:
             values = self.relevance(values)

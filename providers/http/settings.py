@@ -4,7 +4,7 @@ import re
 from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from providers.billing.pricing import FREE, Price
 from providers.schema import EnvName, ModelName
@@ -15,7 +15,7 @@ _PARAMETERS = re.compile(r"(?:(?:api-version|hidden)=[\w.-]+(?:&|$))*", re.ASCII
 _OWN_HEADERS = {"connection", "content-length", "content-type", "host", "transfer-encoding"}
 
 
-def _base_url(url: str) -> str:
+def checked_url(url: str) -> str:
     url, _, parameters = url.strip().partition("?")
     if re.search(r"[@#]", url) or not _PARAMETERS.fullmatch(parameters):
         raise ValueError(
@@ -40,8 +40,19 @@ def _header_name(name: str) -> str:
     return name
 
 
+def leaving_out(*own_keys: str) -> AfterValidator:
+    """Refuses an `extra_body` that would replace what the gateway sends or relies on."""
+
+    def check(body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := [key for key in body if key in own_keys]:
+            raise ValueError(f"the gateway decides {taken[0]} itself; leave it out of extra_body")
+        return body
+
+    return AfterValidator(check)
+
+
 HeaderName = Annotated[str, AfterValidator(_header_name)]
-BaseUrl = Annotated[str, AfterValidator(_base_url)]
+BaseUrl = Annotated[str, AfterValidator(checked_url)]
 Window = Annotated[int, Field(ge=64, le=10_000_000)]
 
 
@@ -56,6 +67,7 @@ class HttpSettings(RemoteSettings):
     """Further headers, each with the environment variable that holds its whole value."""
 
     customary_key_env: ClassVar[str | None] = None
+    key_header: ClassVar[str] = "authorization"
     deployment_keys: ClassVar[set[str]] = {"base_url", "api_key_env", "headers_env"}
 
     def models(self) -> tuple[str, ...]:
@@ -74,13 +86,24 @@ class HttpSettings(RemoteSettings):
     def host(self) -> str:
         return urlsplit(self.base_url).hostname or ""
 
+    def api_url(self) -> str:
+        """The address without its parameters."""
+        return self.base_url.partition("?")[0]
+
+    def on_azure(self) -> bool:
+        return self.host().endswith((".azure.com", ".azure.us", ".azure.cn"))
+
+    def has_own_key(self) -> bool:
+        """Whether the entry names a variable for the key, or for the header that carries it."""
+        return bool(self.api_key_env) or self.key_header in map(str.lower, self.headers_env)
+
     def at_vendor(self) -> bool:
         own = type(self).model_fields["base_url"].default
         return isinstance(own, str) and urlsplit(self.base_url)[:2] == urlsplit(own)[:2]
 
     def key_env(self) -> str | None:
         """The variable that must hold a key, if one is needed."""
-        customary = self.at_vendor() and "authorization" not in map(str.lower, self.headers_env)
+        customary = self.at_vendor() and not self.has_own_key()
         return self.api_key_env or (self.customary_key_env if customary else None)
 
 

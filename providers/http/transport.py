@@ -16,6 +16,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from providers.errors import InvalidProviderResponse, ProviderUnavailable
+from providers.http.credentials import Credentials
 from providers.http.errors import ErrorRule, error_for, status_in
 
 T = TypeVar("T")
@@ -72,9 +73,14 @@ class UpstreamTransport(httpx.AsyncBaseTransport):
     """Posts JSON, and returns a successful reply of bounded size or raises `ProviderError`."""
 
     def __init__(
-        self, url: str, headers: Mapping[str, str], error_rules: Sequence[ErrorRule]
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        error_rules: Sequence[ErrorRule],
+        credentials: Credentials | None = None,
     ) -> None:
-        self._url = httpx.URL(url)
+        self.set_url(url)
+        self._credentials = credentials
         self._error_rules = error_rules
         self._headers = httpx.Headers(
             {
@@ -85,12 +91,20 @@ class UpstreamTransport(httpx.AsyncBaseTransport):
             }
         )
         self._headers.update(headers)
+        self._plain_headers = dict(self._headers)
         self._pooled = open_transport(self._url, keepalive_timeout=KEEP_ALIVE_S)
         self._fresh = open_transport(self._url, force_close=True)
 
+    def set_url(self, url: str) -> None:
+        """Only its path may change once the transport is open."""
+        self._url = httpx.URL(url)
+
     async def post(self, body: bytes) -> Reply:
+        headers = self._headers  # Shared, since httpx would copy and inspect them again.
+        if self._credentials:
+            headers = httpx.Headers({**self._plain_headers, **self._credentials.headers(body)})
         request = httpx.Request("POST", self._url, stream=httpx.ByteStream(body))
-        request.headers = self._headers  # Shared, since httpx would copy and inspect them again.
+        request.headers = headers
         request.read()
         _connection.set(None)
         started = time.monotonic()
@@ -113,6 +127,8 @@ class UpstreamTransport(httpx.AsyncBaseTransport):
             if (used := _connection.get()) and used.socket and used.socket.is_closing():
                 used.socket.abort()
         if status := status_in(content or b"") if response.is_success else response.status_code:
+            if self._credentials and status in (401, 403):
+                self._credentials.refused()
             raise error_for(status, content or b"", response.headers, body, self._error_rules)
         if content is None:
             raise InvalidProviderResponse("the reply is far too long", billed=True)

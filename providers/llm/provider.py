@@ -7,15 +7,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, cast
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from prompts import answers, templates
 from providers.base import BatchResult, Job, RankWarning, Scores, as_texts
 from providers.billing.pricing import Price, Usage
 from providers.errors import RequestRejected
+from providers.http.azure import AzureHostedSettings
+from providers.http.credentials import Credentials
 from providers.http.provider import HttpProvider
 from providers.http.reranker import QUERY_TRUNCATED
-from providers.http.settings import BaseUrl, HttpSettings, Window
+from providers.http.settings import BaseUrl, Window, leaving_out
 from providers.llm import block_ranking, chat, dialects
 from providers.schema import ModelName
 from providers.settings import Resources
@@ -43,12 +45,17 @@ MAX_USER_CONTEXT_TOKENS = 1024
 LINE_OVERHEAD_TOKENS = 6
 # What a server adds to the messages: its chat template, and perhaps the schema.
 WRAPPING_TOKENS = 500
+# Budgets rest on the output limit and on one answer a call, and the answer is read whole.
+_OWN_KEYS = (
+    *("model", "messages", "response_format", "stream", "n"),
+    *("max_tokens", "max_completion_tokens"),
+)
 CONTEXT_TRUNCATED = RankWarning(
     "context_truncated", "The user's context was cut to fit the prompt."
 )
 
 
-class LlmSettings(HttpSettings):
+class LlmSettings(AzureHostedSettings):
     """A language model behind OpenAI's chat completions API, or any server that copies it."""
 
     type: Literal["llm"]
@@ -67,8 +74,11 @@ class LlmSettings(HttpSettings):
     """Sent only if set, as reasoning models refuse it."""
     reasoning_effort: Annotated[str, Field(min_length=1)] | None = None
     """Sent only if set. `none` or `low` keeps a reasoning model quick."""
+    extra_body: Annotated[dict[str, JsonValue], leaving_out(*_OWN_KEYS)] = Field(default={})
+    """Further keys for the request's body, such as `chat_template_kwargs` or `seed`."""
 
     customary_key_env = "OPENAI_API_KEY"
+    azure_path = "/openai/v1"
 
     def undated_model(self) -> str:
         return re.sub(r"-\d{4}-\d\d-\d\d$", "", self.model)
@@ -105,6 +115,7 @@ class _Prompt(NamedTuple):
 
 
 class Llm(HttpProvider[LlmSettings]):
+    extra = "azure"
     path = "/chat/completions"
     error_rules = dialects.ERROR_RULES
     listwise = orders_only = reads_context = True
@@ -119,8 +130,14 @@ class Llm(HttpProvider[LlmSettings]):
             include={"model", "temperature", "reasoning_effort"}, exclude_none=True
         )
         # Send `max_tokens` to other servers: they may ignore its newer name, and write on and on.
-        first = dialects.Dialect(structured=True, legacy_limit=not settings.at_vendor())
+        is_openai = settings.at_vendor() or (
+            settings.on_azure() and settings.model.startswith("gpt-")
+        )
+        first = dialects.Dialect(structured=True, legacy_limit=not is_openai)
         self._negotiation = dialects.DialectNegotiator(first)
+
+    def load_credentials(self, url: str) -> Credentials | None:
+        return self.settings.entra_credentials()
 
     def load_sdk(self, transport: "UpstreamTransport") -> None:
         from openai import AsyncOpenAI
@@ -134,7 +151,7 @@ class Llm(HttpProvider[LlmSettings]):
         )
 
     async def score(self, job: Job) -> Scores:
-        self.transport()  # Raises if the key is unusable.
+        await self.transport(job)  # Raises if the key is unusable.
         prompt = self._prompt(job)
         body = await self._negotiation.send(partial(self._ask, self._sdk, prompt.text))
         text, usage = chat.read_completion(body)
@@ -156,6 +173,7 @@ class Llm(HttpProvider[LlmSettings]):
                 {"role": "system", "content": templates.INSTRUCTIONS},
                 {"role": "user", "content": prompt},
             ],
+            extra_body=self.settings.extra_body or None,
             **self._options,
             **dialect.parameters(self.settings.max_output_tokens),
         )

@@ -56,7 +56,7 @@ class Cached:
     async def score(self, job: Job, call: CallState) -> Scores:
         ttl_s = call.options.cache_ttl_s if self._provider.cacheable else 0
         digests = list(map(xxh3_128_digest, map(_pack, job.documents)))
-        key = self._key(job, digests)
+        whole, revision, key = job, self._provider.revision, self._key(job, digests)
         entry = _fresh_entry(await call.cache.get(key) if ttl_s else None, ttl_s)
         known = entry.scores
         if known and not (remembered := entry.read(digests)).partial:
@@ -70,6 +70,11 @@ class Cached:
             job = job.part(list(missing.values()))
         call.key = (key, b"".join(sent), job.background)
         scores = await self._inner.score(job, call)
+        if self._provider.revision != revision:
+            # The reply changed the provider's scale, so scores from before it cannot share a list.
+            if known or len(self._provider.split(job)) > 1:
+                return await self.score(whole, call)
+            key = self._key(job, digests)
 
         entry.add(sent, scores)
         shared = scores.cache_hits > 0  # The caller that paid for them stores them.
@@ -90,6 +95,8 @@ class Cached:
             job.max_tokens_per_doc,
             (job.context, job.prompt) if provider.reads_context else None,
             digests if provider.listwise else None,
+            # As JSON, since MessagePack has no integers beyond 64 bits.
+            *([msgspec.json.encode(job.request)] if job.request else []),
         )
         return f"scores:{FORMAT}:{job.tenant}/{hashlib.sha256(_pack(inputs)).hexdigest()[:40]}"
 

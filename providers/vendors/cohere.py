@@ -11,10 +11,12 @@ from providers.base import Job, Scores, as_texts
 from providers.billing.pricing import Price, Usage
 from providers.errors import ProviderUnavailable, RequestRejected
 from providers.http import replies
+from providers.http.azure import AzureHostedSettings
+from providers.http.credentials import Credentials
 from providers.http.errors import ErrorRule
 from providers.http.replies import IndexedScore
 from providers.http.reranker import Call, Reranker, token_usage
-from providers.http.settings import BaseUrl, HttpSettings
+from providers.http.settings import BaseUrl
 from providers.schema import ModelName
 from providers.settings import Resources
 
@@ -48,7 +50,7 @@ DOCUMENTS_PER_SEARCH = 100
 TOKENS_PER_BILLED_DOCUMENT = 500
 
 
-class CohereSettings(HttpSettings):
+class CohereSettings(AzureHostedSettings):
     """Cohere's Rerank API."""
 
     type: Literal["cohere"]
@@ -58,6 +60,7 @@ class CohereSettings(HttpSettings):
     """The API's address, without a version."""
 
     customary_key_env = "COHERE_API_KEY"
+    azure_path = "/providers/cohere"
 
     def list_price(self) -> Price | None:
         name = self.model.lower().removeprefix("cohere-")
@@ -73,6 +76,7 @@ class _CohereReply(replies.Results):
 
 
 class Cohere(Reranker[CohereSettings]):
+    extra = "azure"
     path = "/v2/rerank"
     max_documents = MAX_DOCUMENTS
     chunks_documents = gives_probabilities = True
@@ -91,6 +95,9 @@ class Cohere(Reranker[CohereSettings]):
     def base_url(self) -> str:
         return re.sub(r"/v[12]$", "", super().base_url())
 
+    def load_credentials(self, url: str) -> Credentials | None:
+        return self.settings.entra_credentials()
+
     def load_sdk(self, transport: "UpstreamTransport") -> None:
         from cohere import AsyncClientV2
 
@@ -108,7 +115,7 @@ class Cohere(Reranker[CohereSettings]):
     async def score(self, job: Job) -> Scores:
         if self.path == V1_PATH:  # It has no `max_tokens_per_doc`. The texts are already cut.
             return await super().score(job)
-        self.transport()  # Raises if the key is unusable.
+        await self.transport(job)  # Raises if the key is unusable.
         call = self.prepare(job)
         answer = await self._sdk.rerank(**self.body(call), max_tokens_per_doc=call.document_tokens)
         return self.to_scores(answer.response.extensions["reply"], call)
@@ -121,7 +128,7 @@ class Cohere(Reranker[CohereSettings]):
         return answer.results, Usage(searches, tokens)
 
     def render(self, job: Job, max_chars: int) -> list[str]:
-        return as_texts(job.documents, max_chars, quote=_yaml)
+        return as_texts(job.documents, max_chars, quote=yaml_value)
 
     def document_tokens(self, job: Job, room: int) -> int:
         longest = room * (MAX_CHUNKS_PER_CALL // DOCUMENTS_PER_SEARCH)
@@ -139,14 +146,20 @@ class Cohere(Reranker[CohereSettings]):
         return [positions[start : start + size] for start in positions[::size]]
 
     def searches(self, call: Call, bytes_per_token: int) -> int:
-        piece = TOKENS_PER_BILLED_DOCUMENT * bytes_per_token
-        query = len(call.query.encode())
+        return billed_searches(call, bytes_per_token)
+
+
+def billed_searches(call: Call, bytes_per_token: int) -> int:
+    """The searches that a call counts as, here and where Cohere's rule is copied."""
+    piece = TOKENS_PER_BILLED_DOCUMENT * bytes_per_token
+    query, pieces = len(call.query.encode()), len(call.sizes)
+    if query + max(call.sizes) > piece:
         repeated = min(query, piece // 2)  # Each piece of a document holds the query again.
         pieces = sum([-((repeated - query - size) // (piece - repeated)) for size in call.sizes])
-        return -(-pieces // DOCUMENTS_PER_SEARCH)
+    return -(-pieces // DOCUMENTS_PER_SEARCH)
 
 
-def _yaml(text: str) -> str:
+def yaml_value(text: str) -> str:
     """Write a YAML value, as Cohere's models expect. A block scalar stays valid when cut."""
     if text[0].isalnum() and text[-1] != ":" and not ("\n" in text or ": " in text or " #" in text):
         return text

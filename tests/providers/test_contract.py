@@ -14,7 +14,8 @@ BEST = "Red school backpack with a laptop sleeve"
 @pytest.fixture(params=[*BASE_PATHS, "local", "lexical"])
 async def provider(request, vendor, start):
     kind = request.param
-    return await start(vendor.settings(kind) if kind in BASE_PATHS else {"type": kind})
+    pointwise = {"listwise": False} if kind == "http" else {}  # As the mock's scorer is.
+    return await start(vendor.settings(kind, **pointwise) if kind in BASE_PATHS else {"type": kind})
 
 
 def best_of(scores):

@@ -1,6 +1,7 @@
 """Every remote provider, over real sockets, against an upstream that misbehaves."""
 
 import asyncio
+import re
 import socket
 import time
 from email.utils import formatdate
@@ -28,7 +29,8 @@ every_kind = pytest.mark.parametrize("kind", BASE_PATHS)
 @pytest.fixture
 async def provider(kind, vendor, start, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "secret-key\n")
-    return await start(vendor.settings(kind, api_key_env="SHOP_KEY"))
+    key = {} if kind in ("bedrock", "vertex") else {"api_key_env": "SHOP_KEY"}
+    return await start(vendor.settings(kind, **key))
 
 
 async def failure(provider):
@@ -200,13 +202,18 @@ def open_files():
 
 
 @every_kind
-async def test_one_connection_serves_many_calls_and_keeps_no_cookie(provider, vendor):
+async def test_one_connection_serves_many_calls_and_keeps_no_cookie(provider, vendor, kind):
     vendor.behave("status", headers={"set-cookie": "visit=1"}, times=1)
     await failure(provider)
     await provider.score(JOB)
     assert vendor.connections_made == 1
     assert "cookie" not in vendor.requests[-1].headers
-    assert vendor.requests[-1].headers["authorization"] == "Bearer secret-key"
+    header, value = {
+        "bedrock": ("authorization", "AWS4-HMAC-SHA256 Credential=AKIDEXAMPLE/.*"),
+        "vertex": ("authorization", "Bearer token-1"),
+        "pinecone": ("api-key", "secret-key"),
+    }.get(kind, ("authorization", "Bearer secret-key"))
+    assert re.fullmatch(value, vendor.requests[-1].headers[header])
 
 
 @every_kind
@@ -217,7 +224,8 @@ async def test_usage_is_the_vendors_and_within_the_reservation(provider, vendor,
     usage = (await provider.score(job)).usage
     billed = vendor.ledger[kind]
     for unit in billed.keys() - {"calls"}:
-        assert getattr(usage, unit) == billed[unit] <= getattr(greatest, unit)
+        assert usage is None if kind == "bedrock" else getattr(usage, unit) == billed[unit]
+        assert billed[unit] <= getattr(greatest, unit)
         assert 0 < getattr(likely, unit) <= getattr(greatest, unit)
 
 

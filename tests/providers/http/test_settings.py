@@ -13,7 +13,11 @@ CUSTOMARY = {
     "jina": "JINA_API_KEY",
     "voyage": "VOYAGE_API_KEY",
     "llm": "OPENAI_API_KEY",
+    "nvidia": "NVIDIA_API_KEY",
+    "pinecone": "PINECONE_API_KEY",
 }
+CLOUDS = ("bedrock", "vertex")
+"""These take credentials from their cloud's library, whatever the address."""
 JOB = job_of("bag", ["bag", "hat"])
 
 
@@ -29,7 +33,7 @@ async def test_an_unusable_key_is_named_and_makes_no_call(router, start, monkeyp
     assert not router.calls
 
 
-@pytest.mark.parametrize("kind", BASE_PATHS)
+@pytest.mark.parametrize("kind", [kind for kind in BASE_PATHS if kind not in CLOUDS])
 async def test_nothing_from_the_environment_reaches_another_server(
     vendor, start, monkeypatch, kind
 ):
@@ -75,7 +79,7 @@ def test_bad_addresses_are_refused(parse, url):
 
 @pytest.mark.parametrize("kind", BASE_PATHS)
 async def test_the_address_may_be_the_whole_endpoint(vendor, start, kind):
-    url = vendor.base_url(kind) + ROUTES.get(kind, "/rerank") + "/"
+    url = vendor.base_url(kind) + ROUTES.get(kind, "/rerank") + "/" * (kind != "http")
     await (await start(vendor.settings(kind, base_url=url))).score(JOB)
     assert vendor.calls == {kind: 1}
 
@@ -84,12 +88,13 @@ async def test_the_address_may_be_the_whole_endpoint(vendor, start, kind):
 def test_prices(parse, vendor, kind):
     unknown = parse(vendor.settings(kind, model="unheard-of")).known_price()
     listed = parse(vendor.settings(kind)).known_price()
-    assert (unknown is None and not listed.free) if kind in CUSTOMARY else unknown.free
+    paid = kind not in ("tei", "compatible", "nvidia", "http")
+    assert (unknown is None and not listed.free) if paid else unknown.free
     own = parse(vendor.settings(kind, price={"per_1k_searches": 9})).known_price()
     assert own.per_1k_searches == 9
 
 
-@pytest.mark.parametrize("kind", ["tei", "compatible"])
+@pytest.mark.parametrize("kind", ["tei", "compatible", "nvidia"])
 @pytest.mark.parametrize("secret", [{"api_key_env": "KEY"}, {"headers_env": {"X-Key": "KEY"}}])
 def test_a_server_that_takes_a_key_is_not_taken_for_free(parse, vendor, kind, secret):
     assert parse(vendor.settings(kind, **secret)).known_price() is None
@@ -123,6 +128,7 @@ def test_ollama_is_taken_to_have_its_small_window(parse):
 @pytest.mark.parametrize("kind", BASE_PATHS)
 async def test_headers_come_from_the_environment(vendor, start, monkeypatch, kind):
     entry = vendor.settings(kind, headers_env={"X-Team": "TEAM", "Authorization": "TOKEN"})
+    entry |= {"project": "shop"} if kind == "vertex" else {}
     monkeypatch.setenv("TEAM", "search")
     with pytest.raises(ProviderAuthError, match="TOKEN is not set"):
         await (await start(entry)).score(JOB)
@@ -138,6 +144,7 @@ def test_bad_headers_are_refused(parse, headers):
         parse({"type": "jina", "headers_env": headers})
 
 
+FOUNDRY = "https://r.services.ai.azure.com"
 DEPLOYMENT = "https://r.openai.azure.com/openai/deployments/d"
 
 
@@ -147,6 +154,9 @@ DEPLOYMENT = "https://r.openai.azure.com/openai/deployments/d"
         ("cohere", "https://r.inference.ai.azure.com/v1/rerank", None),
         ("cohere", "https://r.services.ai.azure.com/providers/cohere/v2/rerank", None),
         ("cohere", "https://r.models.ai.azure.com/v1", "https://r.models.ai.azure.com/v2/rerank"),
+        ("cohere", f"{FOUNDRY}/", f"{FOUNDRY}/providers/cohere/v2/rerank"),
+        ("llm", FOUNDRY, f"{FOUNDRY}/openai/v1/chat/completions"),
+        ("llm", f"{FOUNDRY}/openai/v1/", f"{FOUNDRY}/openai/v1/chat/completions"),
         ("llm", f"{DEPLOYMENT}/chat/completions?api-version=2025-01-01-preview", None),
         ("llm", f"{DEPLOYMENT}/?api-version=1", f"{DEPLOYMENT}/chat/completions?api-version=1"),
     ],
@@ -161,9 +171,10 @@ async def test_azures_addresses(router, start, monkeypatch, kind, given, called)
     assert str(request.url) == (called or given)
     assert (request.headers["api-key"], request.headers["authorization"]) == ("key", "Bearer key")
     assert (b"max_tokens_per_doc" in request.content) == ("/v2/" in str(request.url))
+    assert (b"max_completion_tokens" in request.content) == (kind == "llm")
 
 
 def test_importing_the_providers_loads_no_client():
-    heavy = {"aiohttp", "cohere", "httpx", "jinja2", "openai"}
+    heavy = {"aiohttp", "cohere", "httpx", "jinja2", "openai", "botocore", "google.auth", "azure"}
     code = f"import sys, providers.registry; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

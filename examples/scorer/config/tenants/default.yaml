@@ -1,0 +1,4 @@
+pipelines:
+  default:
+    stages:
+      - {type: score, providers: [ours, lexical], fields: [title, brand, rating]}
