@@ -1,0 +1,210 @@
+"""Many tenants that learn from clicks, beside a gateway of as many that do not.
+
+python -m benchmarks.click_tenants [--database sqlite] [--tenants 200] [--history 2000]
+
+Both gateways get the same searches and feedback at the same time, and score through a mock of Jina.
+"""
+
+import asyncio
+import os
+import random
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cyclopts import App
+
+from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
+from benchmarks.made_up_log import (
+    CLICKED_SHARE,
+    DATABASES,
+    PAGE,
+    MadeUpLog,
+    aggregate_all,
+    database_of,
+    product_ids,
+    with_database,
+    zipf,
+)
+from gateway.clicks.scopes import want_scopes
+from gateway.storage.clock import DAY_S
+from tests.shop import ids, policy
+
+QUERIES = 2000
+TITLES = made_up_texts(1000, words=10)
+SCORE = {"type": "score", "providers": ["jina"], "fields": ["title"]}
+CLICKS = {"type": "clicks"}
+WARM_UP_S = 8
+
+app = App(help=__doc__)
+
+
+def search(query, candidates, **rest):
+    items = [
+        {"id": one, "title": TITLES[(query + place) % len(TITLES)]}
+        for place, one in enumerate(product_ids(query, candidates))
+    ]
+    return {"query": f"query {query}", "locale": "en-GB", "candidates": items, "top_n": PAGE} | rest
+
+
+def processor_s(pids):
+    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(one[11]) + int(one[12]) for one in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(pids):
+    pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def worker_pids(server):
+    return [
+        pid
+        for pid in server.pids[1:]
+        if b"tracker" not in Path(f"/proc/{pid}/cmdline").read_bytes()
+    ]
+
+
+def aggregator_pids(server):
+    found = []
+    for pid in worker_pids(server):
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError):
+                found += map(int, children.read_text().split())
+    return found
+
+
+async def shop(server, names, per_second, seconds, candidates, seed):
+    """Search at a steady rate, and click on some pages. Returns the replies."""
+    chance, began = random.Random(seed), time.monotonic()
+
+    async def visit(client, tenant, body, place):
+        reply = await client.post(body, tenant)
+        if place and reply.status == 200:
+            event = {"request_id": reply.body["request_id"], "id": ids(reply.body)[place - 1]}
+            await client.post({"events": [event | {"type": "click"}]}, tenant, "/v1/feedback")
+        return reply
+
+    async with Client(server.url) as client:
+        visits = []
+        for number in range(int(per_second * seconds)):
+            await asyncio.sleep(began + number / per_second - time.monotonic())
+            user = {"session_id": f"{seed}-{chance.randrange(10**5)}"}
+            body = search(zipf(chance, QUERIES), candidates, user=user)
+            place = zipf(chance, PAGE) if chance.random() < CLICKED_SHARE else 0
+            visits.append(asyncio.create_task(visit(client, chance.choice(names), body, place)))
+        return await asyncio.gather(*visits)
+
+
+async def feedback_delays(server, tenant, seconds):
+    """For new queries, the time from a purchase's acknowledgement to its first effect."""
+    delays, ends = [], time.monotonic() + seconds
+    async with Client(server.url) as client:
+        while time.monotonic() < ends:
+            body = search(QUERIES + 1 + len(delays), PAGE)
+            first = (await client.post(body, tenant)).body
+            event = {"request_id": first["request_id"], "id": ids(first)[1], "type": "purchase"}
+            await client.post({"events": [event]}, tenant, "/v1/feedback")
+            began = time.monotonic()
+            while ids((await client.post(body | {"private": True}, tenant)).body) == ids(first):
+                await asyncio.sleep(0.1)
+                assert time.monotonic() - began < 60, "the feedback had no effect"
+            delays.append(time.monotonic() - began)
+            await asyncio.sleep(1)
+    return delays
+
+
+async def load(servers, names, per_second, seconds, candidates):
+    def everywhere(seconds, seed):
+        return [shop(one, names, per_second, seconds, candidates, seed) for one in servers]
+
+    def times():
+        return [
+            (processor_s(worker_pids(one)), processor_s(aggregator_pids(one))) for one in servers
+        ]
+
+    await asyncio.gather(*everywhere(WARM_UP_S, seed=0))
+    before = times()
+    *replies, delays = await asyncio.gather(
+        *everywhere(seconds, seed=1), feedback_delays(servers[1], names[0], seconds - 3)
+    )
+    after = times()
+    costs = []
+    for name, server, own, old, new in zip(
+        ("without clicks", "with clicks"), servers, replies, before, after, strict=True
+    ):
+        whole = sum(one.status == 200 and not one.body["meta"]["degraded"] for one in own)
+        worker, aggregator = ((b - a) / len(own) * 1000 for a, b in zip(old, new, strict=True))
+        costs.append(worker)
+        print(
+            f"  {name}: {whole:,} of {len(own):,} whole; worker {worker:.2f} ms a search, "
+            f"{resident_mb(worker_pids(server)):.0f} MB; aggregator {aggregator:.2f} ms, "
+            f"{resident_mb(aggregator_pids(server)):.0f} MB"
+        )
+    print(f"  the stage adds {costs[1] / costs[0] - 1:.0%} to the worker's processor time")
+    print(f"  feedback took effect within {max(delays):.2f} s, in {len(delays)} tries")
+
+
+def restart(server, names, candidates):
+    def orders():
+        bodies = [search(query, candidates, private=True) for query in (1, 2)]
+        return [
+            ids(server.post("/v1/rank", body, name).json()) for name in names for body in bodies
+        ]
+
+    time.sleep(2)
+    before = orders()
+    server.kill()
+    server.start()
+    began = time.monotonic()
+    same = sum(old == new for old, new in zip(before, orders(), strict=True))
+    took = time.monotonic() - began
+    print(
+        f"  restarted: its first {len(before)} answers took {took:.1f} s, and {same} were the same"
+    )
+
+
+@app.default
+def main(
+    *,
+    database: tuple[str, ...] = DATABASES,
+    tenants: int = 200,
+    history: int = 2000,
+    per_second: float = 200,
+    seconds: float = 30,
+    candidates: int = 100,
+):
+    """`history` is the number of earlier searches of each tenant."""
+    names = [f"shop{number}" for number in range(tenants)]
+
+    async def fill(opened):
+        scopes = {(name, None): 30 * DAY_S for name in names}
+        await opened.run(lambda connection: want_scopes(connection, scopes))
+        await MadeUpLog(names, tenants * history, QUERIES).write(opened)
+        took = await aggregate_all(opened)
+        print(f"  aggregated {tenants * history:,} earlier searches in {took:.0f} s")
+
+    for kind in database:
+        print(f"{kind}: {tenants} tenants, {per_second:g} searches a second of {candidates} items")
+        with ExitStack() as stack:
+            vendor, servers = stack.enter_context(VendorProcess()), []
+            for stages in ([SCORE], [SCORE, CLICKS]):
+                url, settings, env = stack.enter_context(database_of(kind))
+                settings["providers"] = {"jina": vendor.settings("jina", api_key_env="KEY_SHOP0")}
+                policies = {
+                    one: policy(*stages, api_keys_env=f"KEY_{one.upper()}") for one in names
+                }
+                server = Server(
+                    settings, policies, env=env | {f"KEY_{one.upper()}": one for one in names}
+                )
+                if CLICKS in stages:
+                    with_database(server.data, url, fill)
+                servers.append(server)
+            for server in servers:
+                stack.enter_context(server)
+            asyncio.run(load(servers, names, per_second, seconds, candidates))
+            restart(servers[1], names, candidates)
+
+
+if __name__ == "__main__":
+    app()
