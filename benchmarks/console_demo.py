@@ -20,8 +20,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from benchmarks.shoppers import Shoppers
-from gateway.console.uploads import DEMO_CATALOGUE
 from gateway.runtime import Gateway
+from gateway.sources.candidates import DEMO_CATALOGUE
 from gateway.storage.clock import DAY_S
 from gateway.storage.feedback import FeedbackEvent
 from gateway.tenants.config.loading import load_config

@@ -8,6 +8,7 @@ from tests import clouds
 from tests.mock_vendor import MockVendor
 
 pytest_plugins = ["tests.services"]
+pytest.register_assert_rewrite("tests.browser")
 
 os.environ.update(clouds.NO_METADATA)  # google-auth reads it once, on import.
 

@@ -1,5 +1,5 @@
 """The web console: a playground, traffic, experiments and search quality.
 
-The pages are plain ES modules and CSS in `assets/`, with no build step. They call `/console/api/`,
-which is not a public API. Their tests need Chromium on PATH.
+The pages are Preact and CSS in `assets/`, with no build step. They call `/console/api/`, whose
+routes are in `pages/` and are not a public API. Their tests need Chromium on PATH.
 """

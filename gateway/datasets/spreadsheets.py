@@ -31,16 +31,33 @@ class Row(NamedTuple):
     """Trimmed. Wanted columns go by their names, and the others by their headings."""
 
 
+class Layout(NamedTuple):
+    """Where a table is, if that is known and need not be found by its headings."""
+
+    skipped: int
+    separator: str
+    headings: Sequence[str] = ()
+    """For a table that has no header."""
+
+
 class Sheet:
     """A table whose header has been found. Iterate over it, once, for the rows beneath."""
 
     def __init__(
-        self, file: DataFile, lines: Iterator[str], required: Columns, optional: Columns
+        self,
+        file: DataFile,
+        lines: Iterator[str],
+        required: Columns,
+        optional: Columns,
+        layout: Layout | None = None,
     ) -> None:
         csv.field_size_limit(MAX_CELL_LENGTH)
         self.file = file
+        self.headings: dict[str, str] = {}
+        """For each wanted column that is there, its heading as written."""
         head = list(islice(lines, MAX_HEADER_LINE))
-        self._skipped, self.separator = _find_header(file, head, required, optional)
+        layout = layout or Layout(*_find_header(file, head, required, optional))
+        self._skipped, self.separator, given = layout
         self._reader = csv.reader(
             chain(head[self._skipped :], lines),
             delimiter=self.separator,
@@ -48,10 +65,9 @@ class Sheet:
             strict=True,
         )
         self._records = self._read()
-        line, self._header = next(self._records)
+        line, self._header = (0, list(given)) if given else next(self._records)
         places = _find_columns(self._header, {**required, **optional})
         self.headings = {name: self._header[place] for name, place in places.items()}
-        """For each wanted column that is there, its heading as written."""
         names = {place: name for name, place in places.items()}
         self._names = [names.get(place, heading) for place, heading in enumerate(self._header)]
         self.others = [name for name in self._names if name and name not in places]

@@ -1,38 +1,58 @@
 """The playground's calls."""
 
 import asyncio
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 from litestar import get, post
 from litestar.handlers import HTTPRouteHandler
+from litestar.params import QueryParameter
 
 from gateway.console.context import Console
-from gateway.console.playground import run_playground
+from gateway.console.playground.ranking import run_playground
+from gateway.console.playground.search import Search, prepare_search
+from gateway.console.playground.uploads import Choices, Upload, read_upload
 from gateway.http.auth import AnyRequest
 from gateway.http.body import cancel_on_disconnect, read_json
+from gateway.storage.captures import latest_captures
+from policies.request.validation import validate
 from policies.run.response import RankResponse
 
 MAX_UPLOAD_BYTES = 4 * 2**20
+CAPTURES_READ = 40
+SUGGESTED = 5
 
 
 def routes(console: Console) -> list[HTTPRouteHandler]:
-    @get("/catalogue", sync_to_thread=True)
-    def catalogue(request: AnyRequest) -> dict[str, Any]:
-        from gateway.console.uploads import DEMO_CATALOGUE, read_upload
+    gateway = console.gateway
 
-        return read_upload(DEMO_CATALOGUE.read_bytes(), console.tenant(request).policy)
+    @post("/upload", status_code=200, request_max_body_size=MAX_UPLOAD_BYTES)
+    async def upload(request: AnyRequest) -> Upload:
+        policy, choices = console.tenant(request).policy, dict(request.query_params.items())
+        saved = await request.body()
+        return await asyncio.to_thread(read_upload, saved, policy, validate(Choices, choices))
 
-    @post("/candidates", status_code=200, request_max_body_size=MAX_UPLOAD_BYTES)
-    async def candidates(request: AnyRequest) -> dict[str, Any]:
-        from gateway.console.uploads import read_upload
+    @get("/captured-queries")
+    async def captured_queries(request: AnyRequest) -> list[str]:
+        latest = partial(
+            latest_captures, tenant=console.tenant(request).name, since=0, limit=CAPTURES_READ
+        )
+        await gateway.request_log.flush()
+        queries = [one.query for one in reversed(await gateway.database.report(latest))]
+        return list(dict.fromkeys(filter(str.strip, queries)))[:SUGGESTED]
 
-        policy = console.tenant(request).policy
-        return await asyncio.to_thread(read_upload, await request.body(), policy)
+    @post("/search", status_code=200)
+    async def search(request: AnyRequest) -> dict[str, Any]:
+        tenant, sent = console.tenant(request), validate(Search, await read_json(request))
+        with cancel_on_disconnect(request):
+            return await prepare_search(tenant, gateway.database, sent)
 
     @post("/rank", status_code=200)
-    async def rank(request: AnyRequest) -> RankResponse:
+    async def rank(
+        request: AnyRequest, spend: Annotated[bool, QueryParameter()] = False
+    ) -> RankResponse:
         tenant, sent = console.tenant(request), await read_json(request)
         with cancel_on_disconnect(request):
-            return await run_playground(tenant, sent)
+            return await run_playground(tenant, sent, spend)
 
-    return [catalogue, candidates, rank]
+    return [upload, captured_queries, search, rank]

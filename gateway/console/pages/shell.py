@@ -15,7 +15,7 @@ from gateway.http.body import read_json
 def routes(console: Console) -> list[HTTPRouteHandler]:
     @get("/overview")
     async def overview(request: AnyRequest) -> dict[str, Any]:
-        return build_overview(console.gateway.registry, request.user.editor)
+        return build_overview(console, request.query_params.get("tenant"), request.user.editor)
 
     @post("/csv", status_code=200, media_type="text/csv")
     async def csv(request: AnyRequest) -> bytes:

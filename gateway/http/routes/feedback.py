@@ -40,7 +40,7 @@ class Erased(Struct):
     requests: int
 
 
-EXAMPLE_CLICK = {"request_id": "01a3c2f09e6b5d41c7e0a9f3b8d2461c", "id": "sku-2", "type": "click"}
+EXAMPLE_CLICK = {"request_id": "01a2d558bdba72c0350ad3e19ca6eae3", "id": "sku-2", "type": "click"}
 EXAMPLES = {"A click": {"events": [EXAMPLE_CLICK | {"event_id": "e-1"}]}}
 ERASURES = {"A user": {"id": "u1"}, "A session": {"session_id": "s1"}}
 

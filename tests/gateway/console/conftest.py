@@ -6,6 +6,23 @@ from tests.mock_vendor import MockVendor
 from tests.server import Server
 
 
+@pytest.fixture
+def page(browser):
+    from tests.browser import watched_page  # Playwright is slow to import.
+
+    with watched_page(browser, [ADMIN_KEY]) as opened:
+        yield opened
+
+
+@pytest.fixture
+def phone(browser):
+    """A page at a phone's width, which takes `tap`."""
+    from tests.browser import PHONE, watched_page
+
+    with watched_page(browser, [ADMIN_KEY], **PHONE) as opened:
+        yield opened
+
+
 @pytest.fixture(scope="session")
 def paid_vendor():
     with MockVendor() as mock:
@@ -35,4 +52,12 @@ def locked(paid_vendor):
 def keyless():
     policy = {"pipelines": {"default": scored_by("lexical")}}
     with Server({}, {"shop": policy}) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def editable(paid_vendor):
+    """A keyless server whose policy each test sets, with `set_policy`."""
+    gateway = {"providers": {"cohere": paid_vendor.settings("cohere")}}
+    with Server(gateway, {"shop": {"pipelines": {"default": scored_by("lexical")}}}) as server:
         yield server

@@ -9,8 +9,8 @@ from tests.gateway.console.support import ADMIN_KEY, AS_ADMIN, SEARCH, SHOP_KEY
 from tests.server import write_config
 
 CALLS = [
-    *(("GET", name) for name in ("overview", "catalogue", "traffic", "quality")),
-    *(("POST", name) for name in ("rank", "candidates", "csv")),
+    *(("GET", name) for name in ("overview", "captured-queries", "traffic", "quality")),
+    *(("POST", name) for name in ("rank", "upload", "search", "csv")),
 ]
 OTHER_SITES = [
     {"Origin": "https://other.example"},

@@ -1,112 +1,48 @@
-import csv
-import json
+"""What holds on every page. A page that joins the menu is checked here without further work."""
+
+import os
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import sign_in
-from tests.gateway.console.support import ADMIN_KEY, MARKUP, MARKUP_TENANT, SEARCH, SHOP_KEY
-from tests.server import eventually, write_config
+from tests.browser import (
+    assert_accessible,
+    assert_fits,
+    each_page,
+    open_console,
+    settle,
+    sign_in,
+    tab_to,
+)
+from tests.gateway.console.support import (
+    ADMIN_KEY,
+    MARKUP,
+    MARKUP_TENANT,
+    SEARCH,
+    SHOP_KEY,
+    set_policy,
+)
+from tests.gateway.experiments.support import scored_by
+from tests.server import Server, write_config
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script's error, a breach of the page's policy, or a key in a URL."""
-    page, problems, urls = browser.new_page(), [], []
-    page.on("pageerror", lambda error: problems.append(error.message))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: urls.append(request.url))
-    yield page
-    assert page.locator("body i, body img[src=x]").count() == 0
-    page.close()
-    assert [problem for problem in problems if "status of 40" not in problem] == []
-    assert [url for url in urls if ADMIN_KEY in url or "//127.0.0.1:" not in url] == []
-
-
-def open_console(page, server, place=""):
-    page.goto(f"{server.url}/console#{place}")
-    sign_in(page, ADMIN_KEY)
+NO_ANSWER = "The gateway does not answer"
 
 
-def test_the_playground_opens_on_the_demo_catalogue(page, keyless):
-    page.goto(f"{keyless.url}/console")
-    expect(page.locator(".side-1 .ranking > li")).to_have_count(10)
-    page.get_by_role("button", name="red wine").click()
-    first = page.locator(".side-1 .ranking > li").first
-    expect(first.locator("summary")).to_contain_text("wine")
-    expect(first.get_by_role("img")).to_have_accessible_name(re.compile(r"up 4\d from A"))
-    first.locator("summary").press("Enter")
-    expect(first.get_by_role("rowheader", name="After score")).to_be_visible()
-
-    page.get_by_text("Products: the demo catalogue").click()
-    page.get_by_label("Paste rows").fill("White cup\nRed wine glass")
-    page.get_by_role("button", name="Compare").click()
-    expect(page.locator(".side-1 .product b")).to_have_text(["Red wine glass", "White cup"])
-
-
-def test_a_refused_edit_is_shown_as_text(page, keyless):
-    write_config(keyless.config, shop={"rules": [{"name": MARKUP, "action": MARKUP}]})
-    eventually(lambda: keyless.client.get("/readyz").json()["config_mistakes"])
-    page.goto(f"{keyless.url}/console#experiments")
-    expect(page.locator("#mistakes")).to_contain_text("shop.yaml")
-    expect(page.locator("#mistakes")).to_contain_text("<img src=x")
-
-
-def test_signing_in_and_out_spends_nothing(page, locked, paid_vendor):
-    paid_vendor.reset()
-    page.goto(f"{locked.url}/console")
-    sign_in(page, SHOP_KEY)
-    expect(page.get_by_role("alert")).to_contain_text("not the admin key")
-    sign_in(page, ADMIN_KEY)
-    expect(page.get_by_text("Press Compare when you are ready")).to_be_visible()
-    page.reload()
-    expect(page.get_by_text("Press Compare when you are ready")).to_be_visible()
-    assert not paid_vendor.requests
-
-    page.get_by_role("button", name="Compare").click()
-    expect(page.get_by_text("cost $0.002")).to_be_visible()
-    paid_vendor.behave("status", status=400, times=1)
-    page.get_by_role("button", name="Compare").click()
-    expect(page.locator(".side-1 header")).to_contain_text("scored by lexicaldegraded")
-    expect(page.locator(".side-1 .notice")).to_contain_text("cohere: error")
-
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Admin key")).to_be_visible()
-
-
-def test_markup_and_formulas_stay_text(page, locked):
-    open_console(page, locked)
-    page.get_by_label("Pipeline B").select_option("words")
-    page.get_by_label("Query").fill(MARKUP)
-    page.get_by_text("Products: the demo catalogue").click()
-    products = [{"title": "=1+1", MARKUP: MARKUP}, {"id": MARKUP, "title": MARKUP, "brand": MARKUP}]
-    file = {"name": "p.json", "mimeType": "text/plain", "buffer": json.dumps(products).encode()}
-    page.get_by_label("Upload a file").set_input_files(file)
-    expect(page.locator(".side-1 footer li")).to_have_text(MARKUP * 2)
-    expect(page.locator(".toolbar strong")).to_have_text(f"“{MARKUP}”")
-
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export CSV").click()
-    rows = csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())
-    assert [(row["side"], row["title"], row["hidden_by"]) for row in rows] == [
-        ("A", "'=1+1", ""),
-        ("A", MARKUP, ""),
-        ("B", "'=1+1", ""),
-        ("B", MARKUP, MARKUP),
-    ]
-
-
-def test_reports_show_one_tenant_at_a_time(page, locked):
+@pytest.fixture(scope="module")
+def busy(locked):
+    """The locked server, once its shop has had 21 searches and 20 clicks."""
     for user in range(1, 21):
         answer = locked.rank(**SEARCH, key=SHOP_KEY, user={"id": user}, attributes={"ad": MARKUP})
         click = {"request_id": answer["request_id"], "id": 1, "type": "click"}
         locked.post("/v1/feedback", {"events": [click]}, SHOP_KEY).raise_for_status()
     locked.rank(**SEARCH, key=SHOP_KEY)
+    return locked
 
-    open_console(page, locked, "traffic")
+
+def test_reports_show_one_tenant_at_a_time(page, busy):
+    open_console(page, busy, "traffic", ADMIN_KEY)
     expect(page.locator(".tiles b").first).to_have_text("21")
     expect(page.locator(".budgets")).to_contain_text("of $5.00 today")
     expect(page.get_by_role("row", name="cohere")).to_contain_text("Ready")
@@ -125,3 +61,139 @@ def test_reports_show_one_tenant_at_a_time(page, locked):
     page.get_by_role("link", name="Traffic").click()
     expect(page.get_by_text("No requests in this period")).to_be_visible()
     expect(page).to_have_title(f"Traffic · {MARKUP_TENANT} · rerank-gateway")
+
+
+def test_every_page_is_accessible_and_fits_a_phone(page, phone, busy):
+    phone.emulate_media(color_scheme="dark")
+    for one in (page, phone):
+        one.goto(f"{busy.url}/console")
+        assert_accessible(one)
+        sign_in(one, ADMIN_KEY)
+        settle(one)
+        for _ in each_page(one):
+            assert_accessible(one)
+            assert_fits(one)
+
+
+def test_a_chart_is_read_by_touch_and_by_keyboard(phone, busy):
+    open_console(phone, busy, "traffic?days=7", ADMIN_KEY)
+    figure = phone.locator("figure").first
+    plot, shown = figure.locator(".plot"), figure.locator(".tip > b")
+    days = figure.locator("tbody th").all_text_contents()
+    plot.tap(position={"x": 70, "y": 100})
+    expect(shown).to_be_visible()
+    expect(shown).to_have_text(days[0])
+    tab_to(plot).press("ArrowRight")
+    expect(shown).to_have_text(days[1])
+    phone.keyboard.press("End")
+    expect(figure.locator(".tip")).to_contain_text("Requests21")
+
+
+def test_the_address_holds_the_reports_state(page, busy):
+    open_console(page, busy, "traffic", ADMIN_KEY)
+    page.get_by_label("Period").select_option("30")
+    tab_to(page.get_by_role("link", name="Search quality")).press("Enter")
+    tab_to(page.get_by_label("Break down by")).type("ad\n")
+    expect(page).to_have_url(f"{busy.url}/console?tenant=shop#quality?by=ad")
+    page.reload()
+    expect(page.get_by_label("Break down by")).to_have_value("ad")
+    expect(page.locator("figcaption .key").first).to_have_text(MARKUP)
+    page.go_back()
+    expect(page.get_by_label("Break down by")).to_have_value("")
+    page.go_back()
+    expect(page.get_by_label("Period")).to_have_value("30")
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("?tenant=shpo#traffic", "There is no tenant “shpo”"),
+        ("#traffic?tenant=shpo", "There is no tenant “shpo”"),
+        ("#trafic", "There is no page “trafic”"),
+    ],
+)
+def test_a_wrong_address_gets_a_message(page, keyless, address, message):
+    page.goto(f"{keyless.url}/console{address}")
+    expect(page.get_by_text(message)).to_be_visible()
+    expect(page.get_by_role("heading")).to_have_count(0)
+
+
+def test_an_open_page_notices_a_changed_and_a_refused_policy(page, editable):
+    page.clock.install()
+    open_console(page, editable, "experiments")
+    pipelines = {"default": scored_by("lexical"), "other": {}}
+    experiment = {"name": "new-one", "mode": "shadow", "variant": "other"}
+    set_policy(editable, {"pipelines": pipelines, "experiments": [experiment]})
+    page.clock.fast_forward(5000)
+    expect(page.get_by_text("The policy has changed")).to_be_visible()
+    expect(page.get_by_role("heading", name="new-one")).to_be_visible()
+
+    write_config(editable.config, shop={"rules": [{"name": MARKUP, "action": MARKUP}]})
+    for _ in each_page(page):
+        expect(page.get_by_role("alert")).to_contain_text(re.compile("shop.yaml.*<img src=x"))
+
+
+def test_an_outage_gets_a_message_and_a_retry(page):
+    gateway, shop = {"admin_key_env": "ADMIN"}, {"pipelines": {"default": scored_by("lexical")}}
+    with Server(gateway, {"shop": shop}, env={"ADMIN": ADMIN_KEY}) as server:
+        page.goto(f"{server.url}/console#traffic")
+        expect(page.get_by_label("Admin key")).to_be_focused()
+        server.kill()
+        sign_in(page, ADMIN_KEY)
+        expect(page.get_by_role("alert")).to_contain_text(NO_ANSWER)
+        server.start()
+        page.keyboard.press("Enter")
+        settle(page)
+
+        os.killpg(server.process.pid, signal.SIGSTOP)
+        try:
+            page.get_by_label("Period").select_option("7")
+            expect(page.get_by_role("alert")).to_contain_text(NO_ANSWER)
+        finally:
+            server.kill()
+        for _ in each_page(page):
+            expect(page.get_by_role("alert")).to_have_count(1)
+            expect(page.get_by_role("button", name="Try again")).to_be_visible()
+        server.start()
+        expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_failed_load_is_tried_again_by_keyboard(page, keyless):
+    page.route("**/api/traffic?*", lambda call: call.fulfill(status=502, body="<p>"), times=1)
+    open_console(page, keyless, "traffic")
+    expect(page.get_by_role("alert")).to_contain_text("The gateway answered 502.")
+    tab_to(page.get_by_role("button", name="Try again")).press("Enter")
+    expect(page.get_by_role("heading", name="Providers")).to_be_visible()
+
+
+def test_the_query_map_is_searched_and_zoomed(phone, keyless):
+    queries = [
+        {"query": f"café mug {n}", "cluster": n % 3, "frequency": 300 - n}
+        | {"x": n % 20 / 19, "y": n // 20 / 14}
+        for n in range(300)
+    ]
+    clusters = [{"name": f"café mug {n}", "frequency": 100} for n in range(3)]
+
+    def with_a_map(call):
+        figures = call.fetch().json()
+        call.fulfill(json=figures | {"query_map": {"queries": queries, "clusters": clusters}})
+
+    phone.route("**/api/quality?*", with_a_map)
+    open_console(phone, keyless, "quality")
+    dots, labels = phone.locator(".map circle"), phone.locator(".map text")
+    expect(dots).to_have_count(300)
+    phone.get_by_label("Find a query").fill("CAFE mug 287")
+    expect(labels).to_have_text(["café mug 287"])
+    for _ in range(3):
+        phone.get_by_role("button", name="Zoom in").tap()
+    expect(labels).to_have_text(["café mug 287"])
+    assert dots.count() < 30
+    before = labels.get_attribute("x")
+    tab_to(phone.locator(".map")).press("ArrowRight")
+    expect(labels).not_to_have_attribute("x", before)
+    assert_accessible(phone)
+    assert_fits(phone)
+
+    phone.reload()
+    phone.get_by_role("link", name="café mug 287").tap()
+    expect(phone).to_have_url(re.compile(r"\?query=caf%C3%A9\+mug\+287$"))

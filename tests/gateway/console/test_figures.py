@@ -19,16 +19,18 @@ def test_a_playground_run_spends_and_leaves_no_other_trace(locked):
         return traffic["budgets"][0]["spent_usd"], traffic["usage"]["requests"], weeks, experiment
 
     spent, *before = traces()
-    answer = call(locked, "rank", SEARCH | {"pipeline": "default", "user": {"id": "u1"}}).json()
+    search = SEARCH | {"pipeline": "default", "user": {"id": "u1"}}
+    assert call(locked, "rank", search).status_code == 402
+    answer = call(locked, "rank", search, spend="true").json()
     assert (ids(answer), answer["meta"]["cost_usd"]) == ([1, 0], 0.002)
     assert traces() == (pytest.approx(spent + 0.002), *before)
 
 
 def test_input_order_has_no_stages_and_no_rules(locked):
     search = SEARCH | {"candidates": [{"title": "mug", "brand": MARKUP}, "red bag"]}
-    assert ids(call(locked, "rank", search).json()) == [0, 1]
     ruled = call(locked, "rank", search | {"pipeline": "words"}).json()
     assert (ids(ruled), ruled["hidden"][0]["rule"]) == ([1], MARKUP)
+    assert ids(call(locked, "rank", search).json()) == [0, 1]
 
 
 def test_bad_calls_name_their_cause(locked):
@@ -37,7 +39,7 @@ def test_bad_calls_name_their_cause(locked):
         (call(locked, "traffic", days="0"), 400, ""),
         (call(locked, "rank", SEARCH | {"pipeline": "word"}), 400, "words"),
         (call(locked, "csv", {"header": []}), 400, "rows: is required"),
-        (call(locked, "candidates", ["x" * 5 * 2**20]), 413, ""),
+        (call(locked, "upload", ["x" * 5 * 2**20]), 413, ""),
     ]:
         assert response.status_code == status
         assert cause in response.json()["message"]

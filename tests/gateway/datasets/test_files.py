@@ -11,12 +11,12 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 from openpyxl import Workbook
 
-from gateway.console.uploads import read_upload
+from gateway.console.playground.uploads import read_upload
 from gateway.datasets.files import DataFile
 from gateway.datasets.judgments import read_judgments
 from gateway.tenants.config.loading import load_config
 from gateway.training.expansion.events import events_in_sheet
-from policies.errors import BadRequest, ConfigError
+from policies.errors import ConfigError
 
 FIELDS = {"title": "Sac; à\ndos", "price": 1.234, "new": True}
 ROWS = [["query", "id", "label", *FIELDS], ["café", "007", 2, *FIELDS.values()]]
@@ -111,8 +111,7 @@ def test_a_workbooks_dates_and_times():
 
 def test_uploads_are_unpacked_up_to_a_limit():
     policy = load_config(None).policies["default"]
-    [product] = read_upload(xlsx(data=[["sku", "title"], ["a", "Mug"]]), policy)["candidates"]
+    [product] = read_upload(xlsx(data=[["sku", "title"], ["a", "Mug"]]), policy).candidates
     assert (product["id"], product["fields"]) == ("a", {"title": "Mug"})
     for pack in (gzip.compress, mac_zip):
-        with pytest.raises(BadRequest, match="unpacks to more than"):
-            read_upload(pack(b"a" * 33 * 2**20), policy)
+        assert "unpacks to more than" in read_upload(pack(b"a" * 33 * 2**20), policy).problem

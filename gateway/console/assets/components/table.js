@@ -1,0 +1,37 @@
+// Tables, and their export.
+
+import { ask } from "../core/api.js";
+import { html } from "../core/html.js";
+import { useAction } from "../core/loading.js";
+import { Button } from "./basics.js";
+
+const MOST_COLUMNS_ON_A_PHONE = 3;
+
+/**
+ * The first `texts` columns hold words, and the others numbers. Where there is no room for its
+ * columns, each row becomes a block of labelled values, so that none is off the screen.
+ */
+export function Table({ header, rows, texts = 1 }) {
+  const kind = (at) => (at < texts ? null : "number");
+  const cell = (content, at) => (at
+    ? html`<td class=${kind(at)}><span class="label" aria-hidden="true">${header[at]}</span>${content}</td>`
+    : html`<th scope="row">${content}</th>`);
+  return html`
+    <div class="table" tabindex="0">
+      <table class=${header.length > MOST_COLUMNS_ON_A_PHONE ? "wide" : null}>
+        <thead><tr>${header.map((name, at) => html`<th scope="col" class=${kind(at)}>${name}</th>`)}</tr></thead>
+        <tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody>
+      </table>
+    </div>`;
+}
+
+/** The gateway writes the file, since it knows how to keep formulas as text. */
+export function ExportButton({ filename, header, rows }) {
+  const save = useAction(async () => {
+    const file = await ask("csv", {}, { body: { header, rows }, as: "blob" });
+    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: filename });
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  });
+  return html`<${Button} kind="small" busy=${save.busy} onClick=${save.run}>${save.error ? "The export failed. Try again" : "Export CSV"}<//>`;
+}
