@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedIOBase, BytesIO, StringIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from policies.errors import ConfigError, ConfigIssue
@@ -37,6 +38,9 @@ UNSUPPORTED_ZIPS = {
     "xl/workbook.bin": "an .xlsb workbook",
     "Index/Document.iwa": "a Numbers file",
 }
+_UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error)
+_FILLED_ROW = re.compile(rb"</c>(?:<c [^>]*/>)*+</row>")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d{1,7}):[A-Z]+(\d{1,7}))"')
 
 
 class DataFile:
@@ -54,7 +58,7 @@ class DataFile:
         self.is_workbook = False
         try:
             self._content = self._unpack(content)
-        except (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+        except _UNPACKING_ERRORS as error:
             raise self.error(f"the file cannot be unpacked: {error}") from None
 
     @classmethod
@@ -90,11 +94,12 @@ class DataFile:
         size = 0
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it drops.
         try:
+            pads = any(b'formatCode="00' in part for part in self._workbook_parts("xl/styles"))
             workbook = load_workbook(BytesIO(self._content), read_only=True, data_only=True)
             for sheet in (one for one in workbook.worksheets if one.sheet_state == "visible"):
                 sheet.reset_dimensions()  # Some writers understate them.
                 records = worksheets[sheet.title] = []
-                for row in sheet.values:
+                for row in map(_padded, sheet.rows) if pads else sheet.values:
                     records.append(_csv_record(row))
                     self._check_size(size := size + len(records[-1]))
         except ConfigError:
@@ -102,6 +107,25 @@ class DataFile:
         except Exception as error:  # openpyxl has no error class for a damaged file.
             raise self.error(f"the workbook cannot be read: {error}") from None
         return worksheets
+
+    def count_rows(self) -> int:
+        """The rows with a value in a workbook's longest worksheet, without reading them."""
+        parts = self._workbook_parts("xl/worksheets/")
+        return max((sum(1 for _ in _FILLED_ROW.finditer(part)) for part in parts), default=0)
+
+    def merged_rows(self) -> list[tuple[str, int, int]]:
+        """Each range of merged cells in a workbook, such as A2:A4, with its first and last row."""
+        found = (_MERGED.findall(part) for part in self._workbook_parts("xl/worksheets/"))
+        return [(name.decode(), int(top), int(end)) for one in found for name, top, end in one]
+
+    def _workbook_parts(self, prefix: str) -> Iterator[bytes]:
+        archive = ZipFile(BytesIO(self._content))
+        try:
+            yield from (
+                archive.read(name) for name in archive.namelist() if name.startswith(prefix)
+            )
+        except _UNPACKING_ERRORS as error:
+            raise self.error(f"the workbook cannot be read: {error}") from None
 
     def _unpack(self, content: bytes) -> bytes:
         for magic, decompress in DECOMPRESSORS.items():
@@ -146,6 +170,13 @@ def _is_data(name: str) -> bool:
     """False for a folder, a hidden file such as macOS adds, a README or a licence."""
     base = PurePosixPath(name).name.lower()
     return not (name.endswith("/") or base.startswith((".", "readme", "license", "licence")))
+
+
+def _padded(row: Iterable[Any]) -> Iterator[object]:
+    """The cells' values. An id that a format like 00000 shows as 00123 is stored as 123."""
+    for cell in row:
+        is_padded = type(cell.value) is int and not cell.number_format.strip("0")
+        yield str(cell.value).zfill(len(cell.number_format)) if is_padded else cell.value
 
 
 def _csv_record(row: Iterable[object]) -> str:

@@ -1,5 +1,6 @@
 """Finds the curations that are valid and yet do not do what they say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
@@ -13,8 +14,9 @@ from policies.curations.queries import query_key
 
 MAX_COMPARED = 50
 """How many earlier rows of the same query, and the same item or position, each is compared with."""
+_LIST = re.compile(r"[;|\n]|,(?!\d)")
 
-Kind = Literal["conflict", "duplicate", "expired"]
+Kind = Literal["conflict", "duplicate", "expired", "several"]
 
 
 class Flag(NamedTuple):
@@ -32,7 +34,7 @@ def review(
     zone: tzinfo = UTC,
     name: Callable[[int], str] = lambda place: f"row {place + 1}",
 ) -> list[Flag]:
-    """Flag those that have expired, and those that repeat or conflict with an earlier row.
+    """Flag those that have expired, seem to list queries, or repeat or contradict an earlier row.
 
     Rows conflict only if their queries are the same, and some request could meet both.
     `name` says what messages call the row at a place.
@@ -42,13 +44,15 @@ def review(
     earlier: defaultdict[Hashable, list[int]] = defaultdict(list)
     for place, row in enumerate(curations):
         if row.until and row.period(zone)[1] <= now:
-            flags.append(Flag(place, "expired", f"it ended on {row.until}"))
+            flags.append(Flag(place, "expired", f"it has expired, on {row.until}"))
             continue
+        if _LIST.search(row.query):
+            flags.append(Flag(place, "several", "it is read as one query; give each its own row"))
         target = key_of(row.query) or ("category", category_key(row.category or ""))
         groups = [earlier[target, one] for one in (row.id, row.position) if one]
         rivals = (other for group in groups for other in group[-MAX_COMPARED:])
         for other, kind, message in islice(_clashes(row, rivals, curations, zone), 1):
-            flags.append(Flag(place, kind, f"{name(other)} {message}", other))
+            flags.append(Flag(place, kind, f"{kind}: {name(other)} {message}", other))
         for group in groups:
             group.append(place)
     return flags

@@ -25,7 +25,9 @@ YEARS = range(2000, 9999)
 TOO_MANY = f"there are more than {MAX_CURATIONS:,} curations; remove those that have expired"
 
 _LOCALE = re.compile(r"[a-z]{2,3}(-[a-z0-9]{2,8})*")
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+|\d[.,]\d+E\d\d", re.IGNORECASE)
+# What saving in another encoding leaves of letters that it lacks, or of UTF-8.
+_GARBLED = re.compile(r"\ufffd|\?\?|[^\W\d]\?[^\W\d=]+(?![\w=])|[ÃÐ][\xa1-\xbf]|â€")
 
 
 class RowMistake(NamedTuple):
@@ -121,10 +123,26 @@ def _text(value: object, most: int = MAX_TEXT_LENGTH) -> str:
     return text
 
 
+def _unchanged(value: object, most: int = MAX_TEXT_LENGTH) -> str:
+    """Text that must match what is sent, and so may not be what a spreadsheet made of it."""
+    if _ROUNDED.fullmatch(text := _text(value, most)):
+        advice = "format the column as Text, and enter it again"
+        raise ValueError(f'a spreadsheet has rounded this to "{text}"; {advice}')
+    if _GARBLED.search(text):
+        raise ValueError(f'"{text:.40}" has lost letters; enter it again, and save as "CSV UTF-8"')
+    return text
+
+
 def _id(value: object) -> str:
-    if _ROUNDED_ID.fullmatch(text := _text(value)):
-        advice = "format the column as Text, and enter the id again"
-        raise ValueError(f'a spreadsheet has rounded this id to "{text}"; {advice}')
+    if not (text := _unchanged(value)).isprintable():
+        raise ValueError(f"{text!a:.60} has a line break or an invisible character; retype it")
+    return text
+
+
+def _query(value: object) -> str:
+    text = _unchanged(value, MAX_QUERY_LENGTH)
+    if text.strip("*") not in (text, ""):
+        raise ValueError("* is no wildcard here; remove it, and set `match` to contains")
     return text
 
 
@@ -162,14 +180,14 @@ def _time(value: object) -> str:
 
 
 _READERS: dict[str, Callable[[object], object]] = {
-    "query": partial(_text, most=MAX_QUERY_LENGTH),
+    "query": _query,
     "id": _id,
     "action": partial(_one_of, "action", get_args(Action)),
     "position": _position,
     "by": _by,
     "match": partial(_one_of, "match", get_args(Match)),
     "locale": _locale,
-    "category": _text,
+    "category": _unchanged,
     "from": _time,
     "until": _time,
     "campaign": _text,

@@ -66,7 +66,7 @@ def doubtful_curations(config: Config) -> Iterator[ConfigIssue]:
         curations = [row for sheet in sheets for row in sheet.curations]
         for flag in review(curations, datetime.now(UTC), policy.zone, names.__getitem__):
             sheet, place = rows[flag.place]
-            yield ConfigIssue(sheet.path, sheet.lines[place], flag.kind, flag.message)
+            yield ConfigIssue(sheet.path, sheet.lines[place], "", flag.message)
 
 
 def open_tenants(config: Config, host: str = "127.0.0.1") -> Iterator[ConfigIssue]:
