@@ -155,7 +155,7 @@ class Policy(Settings):
     @cached_property
     def version(self) -> str:
         """Changes with the policy's meaning and the files it reads, not with its layout."""
-        meaning = [self.model_dump_json(), *(sheet.digest() for sheet in self._sheets)]
+        meaning = [self.model_dump_json(), *(sheet.digest for sheet in self._sheets)]
         return hashlib.sha256("".join(meaning).encode()).hexdigest()[:6]
 
     @cached_property
@@ -172,7 +172,8 @@ class Policy(Settings):
         fields["rules"] = tuple(rules)
         policy = Policy.model_construct(self.model_fields_set, **fields)
         policy._sheets = sheets
-        _ = policy.rule_set  # Built here, and not on the event loop.
+        # These are built here, and not on the event loop.
+        _ = policy.rule_set, [sheet.digest for sheet in sheets]
         return policy
 
     def all_stages(self) -> list[Stage]:

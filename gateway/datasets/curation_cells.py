@@ -27,6 +27,7 @@ DOUBTFUL_IDS = {
     r"\d+[.,]0+|\d{1,3}([,. \xa0\u202f]\d{3})+([.,]0+)?": "formatted as a number",
     rf"\d\d?-{_MONTH}(-\d+)?|{_MONTH}-\d\d"
     r"|20\d\d-[01]\d-[0-3]\d|\d\d?[/.]\d\d?[/.]20\d\d": "a date",
+    r"\d,\d+E\+\d+": "rounded by a spreadsheet",
     r"[^,;]*[,;].*": "several ids, which need a row each",
     r"=.*": "a formula",
     r"(?i:n/a|null|none|nan|tb[acd]|[-–—?]+)": "no id",
@@ -45,6 +46,8 @@ def cell_readers(columns: Mapping[str, Sequence[str]]) -> dict[str, Callable[[st
 
     def read(key: str, text: str) -> object:
         lower = text.lower()
+        if key == "id" and text[0] == "'":  # That is how a spreadsheet is told of text.
+            return re.sub(r""";'(?=[ "]*[=+@-])""", ";", text[1:])
         if FORMULA_ERROR.fullmatch(text) or lower in DITTO:
             raise ValueError(f"{text} is no value; write the value out on every row")
         if key == "id":
@@ -78,9 +81,6 @@ def _unescaped(text: str) -> str:
 
 
 def _id(text: str, are_rounded: bool) -> str:
-    # Both are ways to tell a spreadsheet that a cell is text.
-    if text[0] == "'":
-        return text[1:].replace(";'", ";")
     if text.startswith('="') and text.endswith('"'):
         return text[2:-1]
     if _DOUBTFUL_ID.fullmatch(text):

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -53,6 +53,7 @@ class CurationIndex:
         """What explanations and warnings call a curation, such as `winter.csv:12`."""
         return f"{self._source}:{self.lines[place]}"
 
+    @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256()
         for start in range(0, len(self.curations), ROWS_PER_HASH):  # Each call holds the GIL.

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from policies.conditions.predicates import Verdict, Where
 from policies.conditions.schedule import Scheduled
 from policies.curations.curation import DEFAULT_BOOST, Curation
-from policies.items.ranking import Item
+from policies.items.ranking import Item, Ranking
 from policies.run.context import RunContext
 from policies.run.explanation import RuleMatch
 
@@ -77,10 +77,6 @@ class CuratedRule:
     def label(self) -> str:
         return f'curation "{self.name}"'
 
-    async def matching(self, items: Sequence[Item], context: RunContext) -> list[Item]:
-        await context.maybe_yield()
-        return [item for item in self.items if item in items]
-
     def record_match(self, items: Sequence[Item], context: RunContext) -> None:
         context.state.curated += [(self.curation, item) for item in items]
         _record(self, items, context)
@@ -90,6 +86,22 @@ class CuratedRule:
 
 
 ActiveRule = BaseRule | CuratedRule
+AnyRule = TypeVar("AnyRule", bound=ActiveRule)
+
+
+async def matches(
+    rules: Sequence[AnyRule], ranking: Ranking, context: RunContext
+) -> list[tuple[AnyRule, list[Item]]]:
+    """Each rule with the items that it matches, in whose explanations it is then named."""
+    visible, found = set(ranking), []
+    for rule in rules:
+        if isinstance(rule, BaseRule):
+            items = await rule.matching(ranking, context)
+        else:
+            items = [item for item in rule.items if item in visible]
+        rule.record_match(items, context)
+        found.append((rule, items))
+    return found
 
 
 def _record(rule: ActiveRule, items: Sequence[Item], context: RunContext) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from policies.conditions.predicates import Where
 from policies.items.identifiers import move_matches_first
 from policies.items.ranking import Item, Ranking, passing_limit
-from policies.rules.base import BaseRule, CuratedRule
+from policies.rules.base import BaseRule, CuratedRule, matches
 from policies.run.context import RunContext
 
 TIE_BREAK = 1e-9
@@ -30,14 +30,12 @@ async def boost(
 ) -> Ranking:
     factors: dict[Item, float] = {}
     curated = set()
-    for rule in rules:
+    for rule, matched in await matches(rules, ranking, context):
         if isinstance(rule, CuratedRule):
             # Rows for "boot" and for "boots" both match, and mean one boost.
             if (meaning := (rule.curation.id, rule.by)) in curated:
                 continue
             curated.add(meaning)
-        matched = await rule.matching(ranking, context)
-        rule.record_match(matched, context)
         for item in matched:
             factors[item] = factors.get(item, 1.0) * rule.by
     return move_matches_first(apply_boosts(ranking, factors)) if factors else ranking

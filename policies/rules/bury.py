@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from policies.conditions.predicates import Where
-from policies.items.ranking import Item, Ranking
-from policies.rules.base import BaseRule, CuratedRule
+from policies.items.ranking import Ranking
+from policies.rules.base import BaseRule, CuratedRule, matches
 from policies.run.context import RunContext
 
 
@@ -19,9 +19,5 @@ class Bury(BaseRule):
 async def bury(
     rules: Sequence[Bury | CuratedRule], ranking: Ranking, context: RunContext
 ) -> Ranking:
-    buried: set[Item] = set()
-    for rule in rules:
-        matched = await rule.matching(ranking, context)
-        rule.record_match(matched, context)
-        buried.update(matched)
+    buried = {item for _, items in await matches(rules, ranking, context) for item in items}
     return sorted(ranking, key=buried.__contains__)

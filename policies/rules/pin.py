@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from math import inf
 from operator import itemgetter
 from typing import Annotated, Literal, NamedTuple, Self
@@ -94,6 +94,10 @@ async def pin(
     """Put in their places the items that `pins_by_id` found, and those that fill slots."""
     visible = set(ranking)
     chosen = {item: one for item, one in pinned.items() if item in visible}
+    if len(chosen) < len(pinned):  # Some were collapsed, so those after them in `ids` move up.
+        left = {id(one.rule): count(one.place or 0) for one in [*pinned.values()][::-1]}
+        for item, (place, rule) in chosen.items():
+            chosen[item] = Pinned(None if place is None else next(left[id(rule)]), rule)
     if slots := [rule for rule in pins if isinstance(rule, Pin) and rule.positions]:
         for rule in slots:
             matches = await rule.matching([item for item in ranking if item not in chosen], context)

@@ -358,3 +358,31 @@ async def test_an_editors_key_has_one_owner(serving, settle, edit):
         assert editors(shop) == [None, ("shop", "ann"), None]
         assert shop.owners() == ["shop", None, "other"]
         assert not shop.gateway.tenants.is_admin("key-b")
+
+
+async def test_a_sheet_that_is_cut_short_shows_no_hidden_item(serving, settle, tmp_path):
+    sheet = tmp_path / "config/sheet.csv"
+    sheet.write_text("query,id,action\nq,v,hide\nq,w,hide\n")
+    async with serving(shop=f"{NO_STAGES}curations: [../sheet.csv]\n") as served:
+        edited = "query,id,action\nq,x,hide\nq,v,hide\nq,w,hide\n"
+        for length in range(len(edited) - 1):
+            sheet.write_text(edited[:length])
+            await served.edit()
+            assert set(await served.shown()).isdisjoint("vw")
+        sheet.write_text("query,id,action\nq,x,hide\n")
+        await served.edit()
+        assert await served.shown() == "yz"
+        settle(0)
+        await served.edit()
+        assert await served.shown() == "vwyz"
+
+
+async def test_a_row_that_is_added_applies_at_once_and_a_mistake_never(serving, tmp_path):
+    sheet = tmp_path / "config/sheet.csv"
+    sheet.write_text("query,id,action\nq,v,hide\n")
+    async with serving(shop=f"{NO_STAGES}curations: [../sheet.csv]\n") as served:
+        for rows in ("q,z,pin\n", "q,z,pin\nq,y,pn\n"):
+            sheet.write_text(f"query,id,action\nq,v,hide\n{rows}")
+            await served.edit()
+            assert await served.shown() == "zwxy"
+        assert [(one.file, one.line) for one in served.mistakes["shop"]] == [(sheet, 4)]

@@ -6,7 +6,7 @@ from policies.ranker import RankCall, run_pipeline
 from policies.request.rank_request import RankRequest
 from policies.request.validation import validate
 from policies.run.context import RunOptions
-from tests.policies.support import ids, policy, warning_codes
+from tests.policies.support import ids, mistakes_in, policy, warning_codes
 
 
 def items(**columns):
@@ -326,3 +326,65 @@ async def test_explain_names_the_rules_that_touched_and_hid(open_shop):
         [{"name": "bury-2", "action": "bury"}],
     ]
     assert [(item["id"], item["rule"]) for item in answer["hidden"]] == [("a", "sold-out")]
+
+
+SLOTS = {"action": "pin", "where": "item.paid", "positions": [4, 2]}
+COLLAPSE = {"action": "collapse", "field": "family"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ([{"ids": ["e", "unsent", "c"], "position": 2}], "aecbdf"),
+        ([{"ids": ["c", "b", "a"], "position": 5}], "defcba"),
+        ([{"id": "f", "position": 2}, {"ids": ["e", "d", "c"], "position": 1}], "efdcab"),
+        ([SLOTS], "acbedf"),
+        ([SLOTS | {"positions": [1, 9]}], "cabdef"),
+        ([SLOTS, {"id": "c", "position": 1}], "ceafbd"),
+    ],
+)
+async def test_ordered_pins_and_slots(order, rules, expected):
+    candidates = items(paid=[False, False, True, False, True, True])
+    assert await order([{"action": "pin"} | rule for rule in rules], candidates) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (None, [("a", ["c", "f"]), ("b", ["g"]), ("d", None), ("e", None)]),
+        (
+            {"action": "bury", "where": 'item.id == "a"'},
+            [("b", ["g"]), ("c", ["f", "a"]), ("d", None), ("e", None)],
+        ),
+        (
+            {"action": "pin", "id": "f", "position": 2},
+            [("b", ["g"]), ("f", ["a", "c"]), ("d", None), ("e", None)],
+        ),
+    ],
+)
+async def test_collapse_shows_the_best_of_each_group(open_shop, rule, expected):
+    shop = await open_shop(policy(rules=[COLLAPSE, *filter(None, [rule])]))
+    answer = await shop.rank("q", items(family=["x", 7, "X", "", ..., ["x"], 7.0]))
+    assert [(one["id"], one.get("variants")) for one in answer["results"]] == expected
+    assert (answer["meta"]["total"], answer["meta"]["hidden"]) == (4, 0)
+
+
+async def test_two_pins_in_one_group_draw_a_warning(open_shop):
+    pins = {"action": "pin", "ids": ["c", "b", "d"], "position": 1}
+    answer = await (await open_shop(policy(rules=[COLLAPSE, pins]))).rank("q", items(family="xyyz"))
+    assert (ids(answer), warning_codes(answer)) == (["c", "d", "a"], ["pin_collapsed"])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"id": "a"},
+        {"position": 1},
+        {"id": "a", "ids": ["b"], "position": 1},
+        {"ids": ["a", "a"], "position": 1},
+        {"ids": ["a"], "positions": [1]},
+        {"positions": [1]},
+    ],
+)
+def test_a_pin_has_one_form(tmp_path, keys):
+    assert len(mistakes_in(tmp_path, policy(rules=[{"action": "pin"} | keys]))) == 1
