@@ -5,12 +5,12 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from gateway.cli.judgment_options import DEFAULT_JUDGMENTS, JudgmentOptions
+from gateway.cli.judgment_options import DEFAULT_JUDGMENTS, Cutoff, JudgmentOptions, Unlabelled
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import AsJson, MaxCost, Yes
 from gateway.cli.output.evaluation import show_comparison, show_grades
@@ -38,9 +38,9 @@ def command(
     expansions: bool = False,
     judgments: JudgmentOptions = DEFAULT_JUDGMENTS,
     options: TenantOptions = DEFAULT_TENANT,
-    k: Annotated[int, Parameter(name=["--k", "-k"], validator=Number(gte=1))] = 10,
+    k: Cutoff = 10,
     relevant_from: Annotated[float | None, Parameter(validator=Number(gt=0))] = None,
-    unlabelled: Literal["unknown", "irrelevant"] = "unknown",
+    unlabelled: Unlabelled = "unknown",
     fail_under: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None,
     runs: Path | None = None,
     by_query: Path | None = None,
@@ -60,12 +60,8 @@ def command(
         follows the policy's routes.
     expansions
         Grade the tenant's query expansions instead. The file has query, expansion and label.
-    k
-        How many results count.
     relevant_from
         The least label that precision, recall and MRR count. Default: any above the lowest.
-    unlabelled
-        What a result with no label is. While it is unknown, no verdict may depend on it.
     fail_under
         Exit with 1 if a pipeline's nDCG is below this, or if any query was degraded.
     runs

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
@@ -11,6 +11,17 @@ from gateway.datasets.files import DataFile
 from gateway.datasets.judgment_files import Companions
 from gateway.datasets.judgments import JudgedQuery, read_judgments
 from policies.policy import Policy
+
+Cutoff = Annotated[
+    int,
+    Parameter(
+        name=["--k", "-k"], validator=validators.Number(gte=1), help="How many results count."
+    ),
+]
+Unlabelled = Annotated[
+    Literal["unknown", "irrelevant"],
+    Parameter(help="What a result with no label is. If unknown, no verdict may depend on it."),
+]
 
 
 @Parameter(name="*")
@@ -37,10 +48,11 @@ class JudgmentOptions:
 
     def read(self, file: Path, policy: Policy) -> list[JudgedQuery]:
         paths = (self.topics, self.run, self.candidates)
+        others = [DataFile.read(path, self.encoding) if path else None for path in paths]
         return read_judgments(
             DataFile.read(file, self.encoding),
             policy.fields_read(),
-            companions=Companions(*(path and DataFile.read(path, self.encoding) for path in paths)),
+            companions=Companions(*others),
             lowest_label=self.lowest_label,
             dates={name for stage in policy.all_stages() for name in stage.date_fields()},
         )

@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "Report every mistake in a configuration folder.",
     "rank": "Rank one request from a file, with no server.",
     "eval": "Compare pipelines on judged queries: relevance, latency and cost.",
+    "tune": "Search for the best pipeline on judged queries, and write it.",
     "replay": "Run captured requests through an edited policy.",
     "train": "Train a model from judgments or from shoppers' clicks.",
     "report": "Show experiments' verdicts and search quality.",

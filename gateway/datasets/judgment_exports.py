@@ -1,6 +1,6 @@
 """The JSON that Quepid and OpenSearch's Search Relevance Workbench export."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
@@ -18,7 +18,7 @@ _Pairs = Iterator[tuple[str, dict[str, Any]]]
 
 def read_export(document: dict[str, Any]) -> Records | None:
     """None if the document is no such export. Raises `BadRequest`."""
-    readers = {
+    readers: dict[str, Callable[[dict[str, Any]], _Pairs]] = {
         "query_doc_pairs": _quepid_book,
         "queries": _quepid_case,
         "judgmentRatings": _workbench,

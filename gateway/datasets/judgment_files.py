@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -108,7 +108,7 @@ def _first(record: dict[str, Any], keys: Collection[str]) -> str | None:
     return next((str(record[key]) for key in keys if record.get(key) is not None), None)
 
 
-def _read_topics(file: DataFile) -> dict[str | None, str | None]:
+def _read_topics(file: DataFile) -> Mapping[Any, str | None]:
     if _is_json(file):
         objects = (one for _, one in _json_objects(file))
         return {_first(one, TOPIC_ID_KEYS): _first(one, TOPIC_KEYS) for one in objects}
@@ -117,7 +117,7 @@ def _read_topics(file: DataFile) -> dict[str | None, str | None]:
     except MissingColumns:
         if file.is_workbook:
             raise
-        return {**(tagged_topics("".join(file.lines())) or dict(_ids_and_texts(file, r"[\s:,]")))}
+        return tagged_topics("".join(file.lines())) or dict(_ids_and_texts(file, r"[\s:,]"))
     return {cells["query_id"]: cells["query"] for _, cells in sheet}
 
 

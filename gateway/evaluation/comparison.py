@@ -58,6 +58,8 @@ class Comparison:
 
     def verdict(self, name: str, baseline: str) -> str:
         """The test's verdict, unless labels for the unlabelled results could overturn it."""
+        if (name, baseline) not in self.differences:  # One of them refused every query.
+            return "undecided"
         verdict = self.differences[name, baseline].verdict
         if verdict == "undecided" or self._complete:
             return verdict

@@ -8,7 +8,9 @@ from gateway.environment.errors import UsageError
 from policies.errors import BadRequest
 from policies.ranker import RankCall, new_context
 from policies.run.state import RunState
+from providers.base import Job
 from providers.billing.pricing import in_dollars, total_cost
+from providers.resilience.managed import ManagedProvider
 
 
 @dataclass
@@ -23,12 +25,8 @@ class CostCap:
 
         It supposes that nothing is cached, and that each stage's first choice answers.
         """
-        count = 0
-        costs: dict[str, float | None] = {}
-        for call, pipeline in runs:
-            count += 1
-            async for provider, cost in _expected_costs(call, pipeline):
-                costs[provider] = total_cost([costs.get(provider, 0.0), cost])
+        runs = list(runs)
+        count, costs = len(runs), await forecast(runs)
         print(
             f"Forecast for {count:,} ranking{'s' * (count != 1)}: {_describe(costs)}.",
             file=sys.stderr,
@@ -57,6 +55,23 @@ class CostCap:
             raise UsageError(f"Stopped at ${self.spent:.4f}, past --max-cost {self.max_cost:g}.")
 
 
+async def forecast(runs: Iterable[tuple[RankCall, str]]) -> dict[str, float | None]:
+    """The dollars that each paid provider would bill; None where its price is unknown."""
+    costs: dict[str, float | None] = {}
+    for call, pipeline in runs:
+        async for provider, cost in _expected_costs(call, pipeline):
+            costs[provider] = total_cost([costs.get(provider, 0.0), cost])
+    return costs
+
+
+def likely_cost(managed: ManagedProvider, job: Job) -> float | None:
+    provider, price = managed.provider, managed.settings.known_price()
+    if price is None or price.free:
+        return 0.0 if price else None
+    parts = map(job.part, provider.split(job))
+    return total_cost([price.of(provider.likely_usage(part)) for part in parts])
+
+
 def _describe(costs: dict[str, float | None]) -> str:
     shares = ", ".join(f"{name} {in_dollars(cost)}" for name, cost in costs.items())
     if (total := total_cost(costs.values())) is None:
@@ -65,7 +80,7 @@ def _describe(costs: dict[str, float | None]) -> str:
 
 
 async def _expected_costs(call: RankCall, pipeline: str) -> AsyncIterator[tuple[str, float | None]]:
-    """Yield the provider and dollars of each paid upstream call; None for an unknown price."""
+    """Yield the provider and dollars of each paid stage; None for an unknown price."""
     request, context = call.request, new_context(call, pipeline, RunState())
     chosen = call.tenant.policy.pipelines[pipeline]
     try:
@@ -76,8 +91,6 @@ async def _expected_costs(call: RankCall, pipeline: str) -> AsyncIterator[tuple[
         for managed, job in await stage.planned_jobs(request.candidates, context):
             if managed.skip_reason(request.private) or managed.start_failure:
                 continue
-            provider, price = managed.provider, managed.settings.known_price()
-            if not (price and price.free):
-                for part in map(job.part, provider.split(job)):
-                    yield managed.name, price.of(provider.likely_usage(part)) if price else None
+            if (cost := likely_cost(managed, job)) != 0:
+                yield managed.name, cost
             break

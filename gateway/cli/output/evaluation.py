@@ -19,20 +19,8 @@ VERDICTS = {
 
 def show_comparison(comparison: Comparison) -> None:
     summary, k = comparison.summary(), comparison.k
-    pipelines = summary["pipelines"]
     print(f"Means over {summary['queries']:,} queries.\n")
-    measures = [f"{name}@{k}" for name in ("nDCG", "P", "R", "MRR")]
-    print_table(["", *measures, "Judged", "p50 ms", "p95 ms", "per 1,000"], map(_row, pipelines))
-
-    if segments := pipelines[0]["segments"]:
-        print_table(
-            [f"nDCG@{k}", *(f"{name} ({part['queries']:,})" for name, part in segments.items())],
-            (
-                [one["name"], *(f"{part['ndcg']:.4f}" for part in one["segments"].values())]
-                for one in pipelines
-                if one["segments"]
-            ),
-        )
+    show_pipelines(summary)
     for one in summary["comparisons"]:
         name, baseline = one["pipeline"], one["baseline"]
         if one["needs_labels"]:
@@ -46,6 +34,26 @@ def show_comparison(comparison: Comparison) -> None:
         print(f"  {comparison.differences[name, baseline]}")
         for loss in one["worst_losses"]:
             print(f"  {loss['change']:+.4f} on {quoted(loss['query'])}")
+    show_notes(summary)
+
+
+def show_pipelines(summary: dict[str, Any]) -> None:
+    pipelines, k = summary["pipelines"], summary["k"]
+    measures = [f"{name}@{k}" for name in ("nDCG", "P", "R", "MRR")]
+    print_table(["", *measures, "Judged", "p50 ms", "p95 ms", "per 1,000"], map(_row, pipelines))
+
+    if segments := pipelines[0]["segments"]:
+        print_table(
+            [f"nDCG@{k}", *(f"{name} ({part['queries']:,})" for name, part in segments.items())],
+            (
+                [one["name"], *(f"{part['ndcg']:.4f}" for part in one["segments"].values())]
+                for one in pipelines
+                if one["segments"]
+            ),
+        )
+
+
+def show_notes(summary: dict[str, Any]) -> None:
     for note in _notes(summary):
         print(note)
 
@@ -95,7 +103,9 @@ def _notes(summary: dict[str, Any]) -> Iterator[str]:
         if pipeline["refused"] == summary["queries"]:
             yield f"{name} refused every query, so it has no figures:"
         elif degraded:
-            which = "every query" if degraded == summary["queries"] else f"{degraded:,} queries"
+            which = (
+                "every query" if degraded == summary["queries"] else f"{degraded:,} of the queries"
+            )
             yield f"{name} was degraded on {which}, and is graded on what it served:"
         yield from _commonest(pipeline["faults"])
         if pipeline["warnings"]:

@@ -1,6 +1,7 @@
 """Files that commands write."""
 
 import os
+import shutil
 from pathlib import Path
 
 from gateway.environment.errors import UsageError
@@ -19,12 +20,15 @@ def check_output(path: Path, source: Path | None) -> None:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write atomically, so that a server that watches the file never reads a part of it."""
+    path = path.resolve()  # A link stays a link.
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

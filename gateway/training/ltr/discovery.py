@@ -72,7 +72,7 @@ def discover_features(
     of_requests = _values([request_values(inputs) for inputs in all_inputs])
     for prefix, total, found in ((ITEM, len(items), of_items), ("", len(all_inputs), of_requests)):
         for name, values in found.items():
-            if not _is_id(name) and (kind := _numeric_kind(prefix + name, values)):
+            if not is_id(name) and (kind := _numeric_kind(prefix + name, values)):
                 sources.append((kind, prefix + name))
                 continue
             features += [Feature("label", prefix + name, one) for one in _labels(values, total)]
@@ -114,7 +114,7 @@ def flatten(fields: Mapping[str, Any], depth: int = 1) -> Iterator[tuple[str, An
             yield name, value
 
 
-def _is_id(name: str) -> bool:
+def is_id(name: str) -> bool:
     """An id such as `brand_id` can be a category, but its size means nothing."""
     return heading_words(name)[-1:] in (["id"], ["uid"], ["sku"], ["gtin"], ["ean"], ["upc"])
 

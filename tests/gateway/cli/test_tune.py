@@ -1,0 +1,185 @@
+import json
+import random
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from gateway.datasets.files import DataFile
+from gateway.datasets.judgments import read_judgments
+from gateway.tuning.tuner import split
+from tests.server import write_config
+from tests.shop import policy
+
+NO_MODELS = {
+    name: {"type": "local", "enabled": False} for name in ("local", "local-fast", "embedding")
+}
+POLICY = """\
+# The shop's policy.
+pipelines:
+  default:
+    stages:
+      - {type: score, providers: [lexical]}  # Words only.
+rules:
+  - {action: hide, where: 'item.id == "007"'}
+"""
+OWN = "tenants/shop.yaml"
+
+
+def write_judgments(path, telling="brand", shuffled=False, count=40, items=14):
+    """Only one field tells which items are relevant."""
+    chance, lines = random.Random(0), []
+    for number in range(count):
+        word = "".join(chance.choices("bcdfgklmnpt", k=6))
+        labels = chance.sample([1] * 3 + [0] * (items - 3), items)
+        candidates = [
+            {"id": at, "title": f"thing {at}", "brand": "acme", "note": f"secret {word}"}
+            | ({telling: f"{word} {at}"} if label else {})
+            for at, label in enumerate(labels)
+        ]
+        labels = chance.sample(labels, items) if shuffled else labels
+        listed = [one | {"label": label} for one, label in zip(candidates, labels, strict=True)]
+        locale = "de" if number % 4 == 0 else "en"
+        lines.append(json.dumps({"query": word, "locale": locale, "candidates": listed}))
+    path.write_text("\n".join(lines))
+
+
+@pytest.fixture
+def tune(run, tmp_path):
+    def tune(*options, shop=POLICY, providers=None, out=OWN, **data):
+        write_judgments(tmp_path / "judged.jsonl", **data)
+        write_config(tmp_path, {"providers": NO_MODELS | (providers or {})}, shop=shop)
+        code, printed = run("tune", "judged.jsonl", "--config", ".", "--out", out, *options)
+        return code, json.JSONDecoder().raw_decode(printed)[0] if "--json" in options else printed
+
+    return tune
+
+
+@pytest.fixture
+def paid(vendor):
+    return {"cohere": vendor.settings("cohere") | {"price": {"per_1k_searches": 2}, "retries": 0}}
+
+
+def scoring(*providers, **rest):
+    return policy({"type": "score", "providers": list(providers)}, **rest)
+
+
+def test_it_finds_the_field_that_tells_and_writes_a_policy_that_serves(tune, run, tmp_path):
+    (tmp_path / "tenants").mkdir()
+    (tmp_path / OWN).touch(0o640)
+    code, printed = tune()
+    assert (code, "tuned is better than the current pipeline" in printed) == (0, True)
+    added = (
+        "  tuned:\n    stages:\n      - {type: score, providers: [lexical], fields: [title, brand]}"
+    )
+    assert (tmp_path / OWN).read_text() == POLICY.replace("rules:", f"{added}\nrules:")
+    assert (tmp_path / OWN).stat().st_mode & 0o777 == 0o640
+    assert run("check", "--config", ".")[0] == 0
+    gate = ("--pipeline", "tuned", "--fail-under", 1)
+    assert run("eval", "judged.jsonl", "--config", ".", *gate)[0] == 0
+    assert "title+brand" in "".join(
+        ElementTree.parse(tmp_path / "tenants/shop.svg").getroot().itertext()
+    )
+
+
+def test_on_shuffled_labels_it_claims_no_gain(tune):
+    code, printed = tune(shuffled=True)
+    assert (code, "No gain" in printed, "is better" in printed) == (0, True, False)
+
+
+def test_labels_of_held_out_queries_do_not_steer_the_search(tune, run, tmp_path):
+    _, first = tune("--json", out="a.yaml")
+    path = tmp_path / "judged.jsonl"
+    held_out = {one.request.query for one in split(read_judgments(DataFile.read(path)), 1000)[1]}
+    records = list(map(json.loads, path.read_text().splitlines()))
+    for one in (one for each in records if each["query"] in held_out for one in each["candidates"]):
+        one["label"] = 1
+    path.write_text("\n".join(map(json.dumps, records)))
+    _, printed = run("tune", path, "--config", ".", "--out", "b.yaml", "--json")
+    second = json.JSONDecoder().raw_decode(printed)[0]
+    chosen = [
+        [one["ndcg"] for one in each["frontier"] if one["chosen"]] for each in (first, second)
+    ]
+    assert (first["tuned"], chosen[0]) == (second["tuned"], chosen[1])
+    assert (len(held_out), first["verdict"], second["verdict"]) == (16, "better", "undecided")
+
+
+def test_if_nothing_fits_nothing_is_written(tune, tmp_path):
+    code, printed = tune("--max-latency-ms", 0.001)
+    assert (code, "nothing was written" in printed) == (1, True)
+    assert (tmp_path / OWN).read_text() == POLICY
+    assert not list(tmp_path.rglob("*.svg"))
+
+
+def test_of_two_that_rank_alike_the_cheaper_wins_and_no_pair_is_paid_twice(tune, paid, vendor):
+    code, summary = tune(
+        "--json", shop=scoring("cohere"), providers=paid, telling="title", items=30
+    )
+    assert (code, summary["tuned"]["stages"][0]["providers"]) == (0, ["lexical"])
+    sent = [request.body for request in vendor.requests]
+    assert set(Counter(body["query"] for body in sent).values()) == {1}
+    assert summary["spent_usd"] == pytest.approx(40 * 0.002)
+    assert "secret" not in str(sent)
+
+
+def test_a_vendor_reads_another_field_only_if_it_is_named(tune, paid, vendor):
+    options = ("--json", "--provider", "cohere", "--field", "brand")
+    _, summary = tune(*options, providers=paid)
+    assert summary["tuned"]["stages"] == [
+        {"type": "score", "providers": ["cohere", "lexical"], "fields": ["title", "brand"]}
+    ]
+    assert "secret" not in str([request.body for request in vendor.requests])
+    _, summary = tune(*options, "--max-cost-per-1k", 1, providers=paid)
+    assert (summary["winner"], summary["verdict"]) == ("as it is", "undecided")
+
+
+@pytest.mark.parametrize("kind", ["cohere", "llm"])
+def test_the_forecast_covers_what_is_spent_and_max_cost_is_kept(tune, vendor, kind):
+    price = {"per_1k_searches": 2} if kind == "cohere" else {"per_1m_tokens": 5}
+    providers = {kind: vendor.settings(kind) | {"price": price}}
+    options = ("--field", "brand", "--provider", kind, "--max-cost")
+    code, printed = tune(*options, 0.01, providers=providers)
+    assert (code, len(vendor.requests)) == (1, 0)
+    forecast = float(printed.partition("about $")[2].split()[0])
+    code, summary = tune(*options, forecast + 0.005, "--json", providers=providers)
+    assert code == 0
+    assert forecast / 3 < summary["spent_usd"] <= forecast
+
+
+def test_the_tenants_budget_is_kept(tune, paid, vendor):
+    shop = scoring("lexical", budget_usd={"day": 0.01})
+    code, printed = tune(shop=shop, providers=paid)
+    assert (code, "cohere could not be graded" in printed) == (0, True)
+    assert 0 < len(vendor.requests) <= 5
+
+
+def test_a_failing_provider_is_given_up_and_its_fallback_gets_no_credit(tune, paid, vendor):
+    vendor.behave("status", status=401)
+    code, summary = tune("--json", providers=paid, telling="title")
+    assert (code, len(vendor.requests) <= 3) == (0, True)
+    assert not any("cohere" in one["plan"] for one in summary["frontier"])
+    assert "cohere: auth" in summary["notes"][0]
+
+
+def test_queries_that_are_routed_elsewhere_are_left_out(tune):
+    shop = scoring("lexical", routes=[{"when": 'locale == "de"', "pipeline": "german"}])
+    shop["pipelines"]["german"] = {}
+    _, summary = tune("--json", shop=shop)
+    assert summary["search_queries"] + summary["held_out_queries"] == 30
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "message"),
+    [
+        ((), {"count": 9}, "at least 10 different"),
+        ((), {"out": "tenants/tuned.yaml"}, "would be a new tenant"),
+        ((), {"out": "gateway.yaml"}, "another part of the configuration"),
+        ((), {"out": "judged.jsonl"}, "is being read"),
+        (("--provider", "lexicl"), {}, 'did you mean "lexical"'),
+        (("--provider", "local"), {}, "it is disabled"),
+        (("--field", "brnd"), {}, 'did you mean "brand"'),
+    ],
+)
+def test_mistakes_name_their_cause(tune, options, settings, message):
+    code, printed = tune(*options, **settings)
+    assert (code, message in printed) == (1, True)
