@@ -9,6 +9,9 @@ from typing import Protocol, Self
 from gateway.aggregation.election import Aggregation
 from gateway.clicks.statistics import ClickLearning
 from gateway.experiments.runner import ExperimentRunner
+from gateway.merchandising.follower import Follower
+from gateway.merchandising.publisher import Publisher
+from gateway.merchandising.snapshots import Snapshots
 from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
 from gateway.reports.runner import ReportRunner
@@ -98,7 +101,13 @@ class Gateway:
             self.experiments,
             self.aggregation.catch_up,
         )
-        self.registry = TenantRegistry(config, self._build_provider, self._build_services)
+        # Without SQLite's file no worker starts, so only PostgreSQL needs snapshots.
+        snapshots = Snapshots(data) if secret(settings.database_url_env) else None
+        self._follower = Follower(self.database, snapshots, follows=not offline)
+        self.publisher = Publisher(self.database, self._follower)
+        self.registry = TenantRegistry(
+            config, self._build_provider, self._build_services, self._follower.apply_to
+        )
         self.tenants = self.registry.tenants
         self._closing = AsyncExitStack()
 
@@ -126,6 +135,8 @@ class Gateway:
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.registry.start()).cancel)
+            stack.push_async_callback(self._follower.close)
+            await self._follower.start(self.registry)
             self._closing = stack.pop_all()
         return self
 
@@ -166,4 +177,9 @@ async def offline_gateway(config: Config, data: Path) -> AsyncIterator[tuple[Gat
         await gateway.registry.start()
         await gateway.load_clicks()
         [tenant] = gateway.tenants.by_name.values()
+        if tenant.awaits_merchandising:
+            raise StorageUnavailable(
+                "what the tenant's editors have published cannot be read from the database, and "
+                "--data has no snapshot of it"
+            )
         yield gateway, tenant

@@ -8,6 +8,10 @@ class BadRequest(Exception):
     """The request cannot be ranked as it is. The message names the field and the fix."""
 
 
+class MerchandisingUnavailable(Exception):
+    """It is not yet known what the tenant's editors have published."""
+
+
 @dataclass(frozen=True)
 class ConfigIssue:
     file: Path | None

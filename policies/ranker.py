@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from policies.errors import MerchandisingUnavailable
 from policies.items.ranking import Ranking
 from policies.merchandising import NOTHING_PUBLISHED, Merchandising
 from policies.policy import Policy
@@ -44,6 +45,16 @@ class Tenant:
     stale: bool = False
     """True if its file has since been edited and has mistakes."""
     merchandising: Merchandising = NOTHING_PUBLISHED
+    awaits_merchandising: bool = False
+    """True until it is known what its editors have published."""
+
+    def require_merchandising(self) -> None:
+        """Refuse to answer, where the answer could show what an editor has hidden."""
+        if self.awaits_merchandising:
+            raise MerchandisingUnavailable(
+                "What this tenant's editors have published has not been read from the database "
+                "yet, so an answer could show hidden items; send this again in a moment."
+            )
 
     async def active_rules(self, context: RunContext) -> list[ActiveRule]:
         """The rules and curations for a request: those of its files, then those published."""

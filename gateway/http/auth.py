@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from litestar import Request
 from litestar.exceptions import (
     NotAuthorizedException,
+    NotFoundException,
     PermissionDeniedException,
     TooManyRequestsException,
 )
@@ -15,6 +17,8 @@ from litestar.types import Scope
 from gateway.quotas.rate_limits import RateLimits
 from gateway.tenants.config.checks import is_loopback
 from gateway.tenants.directory import Editor, TenantDirectory
+from policies.config.references import unknown
+from policies.errors import BadRequest
 from policies.ranker import Tenant
 
 AnyRequest = Request[Any, Any, Any]
@@ -64,6 +68,15 @@ def require_tenant(request: AnyRequest) -> Tenant:
     if caller.editor:
         problem = "An editor's key opens only the console and /v1/merchandising"
     raise unauthorized(f"{problem}; send a tenant's key as `Authorization: Bearer KEY`.")
+
+
+def choose_tenant(visible: Mapping[str, Tenant], asked_for: str | None) -> Tenant:
+    if not asked_for and len(visible) > 1:
+        raise BadRequest(f"tenant: add ?tenant=, with one of {', '.join(visible)}")
+    name = asked_for or next(iter(visible))
+    if name not in visible:
+        raise NotFoundException(unknown("tenant", name, visible))
+    return visible[name]
 
 
 def has_no_keys(tenants: TenantDirectory, host: str) -> bool:

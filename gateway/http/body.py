@@ -11,9 +11,11 @@ from gateway.http.auth import AnyRequest, get_header
 from gateway.http.large_bodies import LargeBodies
 from policies.errors import BadRequest
 from policies.request.json_body import (
+    CANDIDATES,
     MAX_BODY_BYTES,
     PIECE_BYTES,
     JsonReader,
+    ListLimit,
     TooLarge,
     read_object,
 )
@@ -28,7 +30,7 @@ _ALL_READ = "body_all_read"
 _large_bodies = LargeBodies()  # One for the process, like its garbage collector.
 
 
-async def read_json(request: AnyRequest) -> dict[str, Any]:
+async def read_json(request: AnyRequest, limit: ListLimit = CANDIDATES) -> dict[str, Any]:
     """Read and parse the body: a small one at once, any other in pieces as it arrives."""
     announced = int(get_header(request.scope, b"content-length") or 0)
     if announced > MAX_BODY_BYTES:
@@ -37,7 +39,7 @@ async def read_json(request: AnyRequest) -> dict[str, Any]:
         async with asyncio.timeout(MAX_UPLOAD_S):
             if 0 < announced <= PIECE_BYTES:
                 return read_object(await _read_whole(request, announced))
-            return await _read_in_pieces(request, announced)
+            return await _read_in_pieces(request, announced, limit)
     except TimeoutError:
         raise BadRequest(f"The body did not arrive within {MAX_UPLOAD_S} s.") from None
 
@@ -52,8 +54,8 @@ async def _read_whole(request: AnyRequest, missing: int) -> bytes:
     return b"".join(chunks)
 
 
-async def _read_in_pieces(request: AnyRequest, announced: int) -> dict[str, Any]:
-    reader, yielder = JsonReader(), Yielder()
+async def _read_in_pieces(request: AnyRequest, announced: int, limit: ListLimit) -> dict[str, Any]:
+    reader, yielder = JsonReader(limit=limit), Yielder()
     tenant, editor = request.user.tenant, request.user.editor
     owner = tenant.name if tenant else editor.tenant if editor else ""  # The admin is no tenant.
     while (chunk := await _next_chunk(request)) is not None:

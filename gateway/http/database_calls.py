@@ -16,7 +16,7 @@ MAX_CALLS = 64
 
 
 class DatabaseCalls:
-    def __init__(self, kind: str, rate_limits: RateLimits) -> None:
+    def __init__(self, kind: str, rate_limits: RateLimits | None) -> None:
         self._kind = kind
         self._rate_limits = rate_limits
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -25,7 +25,7 @@ class DatabaseCalls:
     @asynccontextmanager
     async def one_at_a_time(self, tenant: Tenant | None) -> AsyncIterator[None]:
         """Apply the tenant's rate limit, then wait for its earlier calls. None is the admin."""
-        if tenant:
+        if tenant and self._rate_limits:
             await check_rate_limit(self._rate_limits, tenant, self._kind)
         name = tenant.name if tenant else ""
         if self._calls[name] >= MAX_CALLS:

@@ -1,6 +1,6 @@
 """The OpenAPI document. Routes read their own bodies, so they declare them here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from litestar import Litestar, post
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import (
     Components,
@@ -40,8 +41,9 @@ _TEXT = Schema(type=OpenAPIType.STRING)
 _MEANINGS = {
     400: "The request is wrong. The message names the field and the fix.",
     401: "The key is missing or unknown.",
-    403: "The gateway has no keys, and a page of another site called it from a browser.",
+    403: "The key may not do this, or there are no keys and a page of another site called.",
     404: "There is no such thing.",
+    409: "Somebody else has published since `base_version`.",
     413: "The body is larger than 32 MB.",
     429: "A limit of the tenant's is reached. `Retry-After` says when to come back.",
     503: "The worker is overloaded, or a store is down. Try again after `Retry-After`.",
@@ -100,8 +102,10 @@ def json_post(
     request_headers: Mapping[str, str] = {},
     query: Mapping[str, str] = {},
     response_headers: Mapping[str, str] = {},
+    verb: Callable[..., HTTPRouteHandler] = post,
+    errors: Sequence[int] = (),
     **options: Any,
-) -> post:
+) -> HTTPRouteHandler:
     """Litestar's `@post`, documented as needing a key and taking `model` as its body.
 
     A handler that answers through `json_response` gives the type of its content as `returns`.
@@ -129,12 +133,12 @@ def json_post(
                     for name, text in response_headers.items()
                 }
 
-    responses = documented_errors(400, 401, 403, 413, 429, 503, shape=error)
+    responses = documented_errors(400, 401, 403, 413, 429, 503, *errors, shape=error)
     if returns:
         responses[status] = ResponseSpec(
             returns, description="Best first.", generate_examples=False
         )
-    return post(
+    return verb(
         path,
         status_code=status,
         summary=summary,

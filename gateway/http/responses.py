@@ -10,8 +10,11 @@ from litestar.serialization import encode_json
 from litestar.types import ASGIApp, Receive, Scope, Send
 from msgspec import Struct
 
+from gateway.merchandising.content import Mistake, Mistakes
+from gateway.merchandising.publisher import UnknownVersion
 from gateway.storage.errors import StorageUnavailable
-from policies.errors import BadRequest
+from gateway.storage.publications import StaleBase
+from policies.errors import BadRequest, MerchandisingUnavailable
 from policies.request.json_body import TooLarge
 
 log = structlog.get_logger()
@@ -19,6 +22,10 @@ log = structlog.get_logger()
 
 class Error(Struct):
     message: str
+
+
+class Refusal(Error):
+    mistakes: list[Mistake]
 
 
 def json_response(content: object, headers: Mapping[str, str] = {}, status: int = 200) -> ASGIApp:
@@ -43,6 +50,12 @@ def describe_error(
             return 413, str(error), {}
         case BadRequest():
             return 400, str(error), {}
+        case UnknownVersion():
+            return 404, str(error), {}
+        case StaleBase():
+            return 409, str(error), {}
+        case MerchandisingUnavailable():
+            return 503, str(error), {"Retry-After": "1"}
         case StorageUnavailable():
             message = "The database is unavailable or busy; send this again in a moment."
             return 503, message, {"Retry-After": "1"}
@@ -56,4 +69,5 @@ def describe_error(
 
 def error_response(request: Request[Any, Any, Any], error: Exception) -> Response[Error]:
     status, message, headers = describe_error(request, error)
-    return Response(Error(message), status_code=status, headers=headers)
+    body = Refusal(message, error.mistakes) if isinstance(error, Mistakes) else Error(message)
+    return Response(body, status_code=status, headers=headers)

@@ -25,6 +25,7 @@ from gateway.http.routes.expand import expand_route
 from gateway.http.routes.experiments import experiment_route
 from gateway.http.routes.feedback import erase_route, feedback_route
 from gateway.http.routes.health import liveness, readiness_route
+from gateway.http.routes.merchandising import merchandising_routes
 from gateway.http.routes.metrics import metrics_route
 from gateway.http.routes.prepare import prepare_route
 from gateway.http.routes.rank import rank_route
@@ -99,6 +100,9 @@ def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler
         erase_route(gateway.database, DatabaseCalls("erasures", rate_limits)),
         usage_route(gateway.ledger, report_calls),
         experiment_route(gateway.tenants, gateway.experiments, gateway.reports, report_calls),
+        *merchandising_routes(
+            gateway.publisher, gateway.tenants, host, DatabaseCalls("publications", None)
+        ),
         liveness,
         readiness_route(gateway.registry),
         metrics_route(monitor.scrape, gateway.tenants, host),

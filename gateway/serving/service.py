@@ -33,6 +33,7 @@ class RankService:
         """Serve a call that a route has authenticated and parsed. Raises `BadRequest`."""
         tenant, request = call.tenant, call.request
         state, request_id = RunState(), new_request_id(worker_id())
+        tenant.require_merchandising()
         if tenant.stale:
             state.warn("stale_policy", STALE_POLICY)
 

@@ -24,7 +24,9 @@ class TenantRegistry:
         config: Config,
         make_provider: Callable[[str, ProviderSettings], ManagedProvider],
         make_services: Callable[[str, Policy, Mapping[str, ManagedProvider]], Services],
+        with_published: Callable[[Tenant], Tenant],
     ) -> None:
+        self._with_published = with_published
         self._make_provider = make_provider
         self._make_services = make_services
         self._pool: dict[tuple[str, ProviderSettings], ManagedProvider] = {}
@@ -78,7 +80,7 @@ class TenantRegistry:
     def put(self, tenant: Tenant, keys_env: KeyVariables) -> None:
         self._release(tenant.name)
         self._hold(tenant)
-        self.tenants.put(tenant, keys_env)
+        self.tenants.put(self._with_published(tenant), keys_env)
 
     def remove(self, name: str) -> None:
         self._release(name)

@@ -82,7 +82,7 @@ class Source:
             found = [
                 self.mistake(one["loc"], message)
                 for one in error.errors()
-                for message in _describe(one, model)
+                for message in describe_mistake(one, model)
             ]
             raise ConfigError(sorted(dict.fromkeys(found), key=lambda one: one.line)) from None
 
@@ -130,7 +130,7 @@ def _syntax_mistake(path: Path, saved: bytes, error: Exception) -> ConfigIssue:
     return ConfigIssue(path, mark.line + 1, "", message)
 
 
-def _describe(error: ErrorDetails, model: type[BaseModel]) -> Iterator[str]:
+def describe_mistake(error: ErrorDetails, model: type[BaseModel]) -> Iterator[str]:
     kind, place, details = error["type"], error["loc"], error.get("ctx", {})
     tag = str(details.get("discriminator", "")).strip("'")
     if kind in ("extra_forbidden", "invalid_key") and str(place[-1]).isdecimal():

@@ -9,7 +9,7 @@ would be simpler, but it needs the whole body first, and takes half a second on 
 import re
 from codecs import BOM_UTF8
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -43,6 +43,16 @@ _LONE_SURROGATE = re.compile(
 )
 
 
+class ListLimit(NamedTuple):
+    """The most entries in a list at the top of a body, and what to say of more."""
+
+    most: int
+    refusal: str
+
+
+CANDIDATES = ListLimit(MAX_CANDIDATES, f"Too many candidates, documents or events: {TOO_MANY}.")
+
+
 class TooLarge(BadRequest):
     def __init__(self) -> None:
         super().__init__(
@@ -54,7 +64,8 @@ class TooLarge(BadRequest):
 class _Scanner:
     """Finds the structure in each chunk, and refuses what is past a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: ListLimit) -> None:
+        self._limit = limit
         self._depth = 0
         self._commas = 0  # So far in the current list at the top level.
         self._in_list = False  # Whether the current value at the top level is a list.
@@ -97,19 +108,19 @@ class _Scanner:
         commas = ((marks == _COMMA) & (depths == 2) & in_list).cumsum() + self._commas
         commas -= np.maximum.accumulate(np.where(depths < 2, commas, 0))
         self._commas = int(commas[-1])
-        if commas.max() >= MAX_CANDIDATES:
-            raise BadRequest(f"Too many candidates, documents or events: {TOO_MANY}.")
+        if commas.max() >= self._limit.most:
+            raise BadRequest(self._limit.refusal)
 
 
 class JsonReader:
     """An incremental parser: `feed` it each chunk of a body, then `finish`."""
 
-    def __init__(self, piece_bytes: int = PIECE_BYTES) -> None:
+    def __init__(self, piece_bytes: int = PIECE_BYTES, limit: ListLimit = CANDIDATES) -> None:
         self.size = 0
         self.pieces: list[object] = []
         """References to the result's contents, so that the caller can free it piece by piece."""
         self._piece_bytes = piece_bytes
-        self._scanner = _Scanner()
+        self._scanner = _Scanner(limit)
         self._parsed_to = 0
         self._unparsed: list[bytes] = []
         self._unparsed_marks: list[Marks] = []

@@ -1,19 +1,20 @@
 """A provider in service: its start-up, and the stack of wrappers through which it is called."""
 
 import asyncio
+import copy
 import math
 import time
 from collections.abc import Sequence
 
 import structlog
 
-from providers.base import Job, Provider, Vectors
+from providers.base import Job, Provider, Scores, Vectors
 from providers.billing.limits import Ledger, RateLimiter
 from providers.errors import CallWithheld, LanguageUnsupported, ProviderError, ProviderTimeout
 from providers.resilience.batching import Batched
 from providers.resilience.breaker import Breaker, BreakerGate
 from providers.resilience.cache import Cached
-from providers.resilience.calls import Attempt, Scorer
+from providers.resilience.calls import Attempt, CallState, Scorer
 from providers.resilience.hedging import Hedged
 from providers.resilience.limits import CallLimiter
 from providers.resilience.metering import Metered, RemoteMetered, as_provider_error
@@ -25,6 +26,12 @@ from providers.settings import ProviderSettings, RemoteSettings, is_same_model
 log = structlog.get_logger()
 
 RESTART_AFTER_S = 10.0
+NOT_CACHED = "it costs money, and its scores are not in the cache"
+
+
+class _Withheld:
+    async def score(self, job: Job, call: CallState) -> Scores:
+        raise CallWithheld(NOT_CACHED)
 
 
 class ManagedProvider:
@@ -69,6 +76,12 @@ class ManagedProvider:
             scorer = Batched(Metered(name, settings, provider), provider)
         scorer = SingleFlight(scorer, remote=self.remote)
         return Cached(scorer, provider, self.fingerprint)
+
+    def cached_only(self) -> "ManagedProvider":
+        """A copy that answers from the cache, and withholds every call."""
+        view = copy.copy(self)
+        view.scorer = Cached(_Withheld(), self.provider, self.fingerprint)
+        return view
 
     def add_tenant(self, tenant: str) -> None:
         """Note that a tenant's policy names it, so that a share of its limits is kept free."""

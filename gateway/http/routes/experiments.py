@@ -1,6 +1,5 @@
 """`GET /v1/experiments/NAME`."""
 
-from collections.abc import Mapping
 from typing import Annotated
 
 from litestar import get
@@ -9,15 +8,13 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import PathParameter, QueryParameter
 
 from gateway.experiments.runner import ExperimentRunner
-from gateway.http.auth import AnyRequest, require_tenant
+from gateway.http.auth import AnyRequest, choose_tenant, require_tenant
 from gateway.http.database_calls import DatabaseCalls
 from gateway.http.openapi import NEEDS_KEY, documented_errors
 from gateway.reports.experiments.report import ExperimentReport
 from gateway.reports.runner import ReportRunner
 from gateway.tenants.directory import TenantDirectory
 from policies.config.references import unknown
-from policies.errors import BadRequest
-from policies.ranker import Tenant
 
 Owner = Annotated[str | None, QueryParameter(description="With the admin key: whose experiment.")]
 
@@ -39,7 +36,7 @@ def experiment_route(
     ) -> ExperimentReport:
         """Relevance, latency and cost of both sides. The verdict holds however often you look."""
         caller = None if request.user.is_admin else require_tenant(request)
-        owner = _choose_tenant({caller.name: caller} if caller else tenants.by_name, tenant)
+        owner = choose_tenant({caller.name: caller} if caller else tenants.by_name, tenant)
         name = name.removeprefix("/")
         active_experiments = experiments.active_experiments(owner)
         if name not in active_experiments:
@@ -48,12 +45,3 @@ def experiment_route(
             return await reports.experiment(owner, name)
 
     return experiment
-
-
-def _choose_tenant(visible: Mapping[str, Tenant], asked_for: str | None) -> Tenant:
-    if not asked_for and len(visible) > 1:
-        raise BadRequest(f"tenant: add ?tenant=, with one of {', '.join(visible)}")
-    name = asked_for or next(iter(visible))
-    if name not in visible:
-        raise NotFoundException(unknown("tenant", name, visible))
-    return visible[name]

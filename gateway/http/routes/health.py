@@ -33,6 +33,9 @@ def readiness_route(registry: TenantRegistry) -> HTTPRouteHandler:
     async def readiness() -> Response[Readiness]:
         """200 once the models are loaded. `config_mistakes` counts those in refused edits."""
         mistakes = len(registry.config.all_mistakes())
+        if all(tenant.awaits_merchandising for tenant in registry.tenants.by_name.values()):
+            message = "What editors have published cannot be read yet; the log says why."
+            return Response(Readiness("starting", message, mistakes), status_code=503)
         if registry.is_ready():
             return Response(Readiness("ready", "Serving.", mistakes))
         if any(managed.start_failure for managed in registry.managed_providers):

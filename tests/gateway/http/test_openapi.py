@@ -15,6 +15,7 @@ from tests.shop import policy
 
 KEYS = {"SHOP": "shop-key", "ADMIN": "admin-key"}
 AS_TENANT = {"Authorization": "Bearer shop-key"}
+AS_ADMIN = {"Authorization": "Bearer admin-key"}
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",
@@ -97,7 +98,8 @@ def test_example_requests_get_answers_like_the_example_answers(server, document)
         status, success = min(operation["responses"].items())
         answers = json_of(success).get("examples", {})
         for name, sent in json_of(operation.get("requestBody", {})).get("examples", {}).items():
-            response = server.client.request(method, path, json=sent["value"], headers=AS_TENANT)
+            headers = AS_ADMIN if path.startswith("/v1/merchandising") else AS_TENANT
+            response = server.client.request(method, path, json=sent["value"], headers=headers)
             assert response.status_code == int(status), (path, name, response.text)
             if name in answers:
                 given, shown = response.json(), answers[name]["value"]

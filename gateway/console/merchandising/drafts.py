@@ -1,0 +1,67 @@
+"""What an editor has changed and not yet published. The page keeps it, and sends it each time."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+
+from pydantic import Field
+
+from gateway.http.routes.merchandising import Number, Rows
+from gateway.merchandising.content import Content, Mistake, Mistakes
+from gateway.merchandising.publisher import Publisher
+from policies.curations.validation import parse_curations
+from policies.ranker import Tenant
+from policies.request.search import RequestModel
+
+
+class WithDraft(RequestModel):
+    """A call that is about a draft. With none of these keys, it is about what is published."""
+
+    base_version: Number | None = None
+    """The version that the draft changes. Default: the one in force."""
+    curations: Rows | None = None
+    """All of them, in place of the base version's."""
+    removed: Rows = Field(default_factory=list)
+    """Curations to take out, by value. With `added`, it saves sending a long list each time."""
+    added: Rows = Field(default_factory=list)
+    """Curations to put at the end."""
+    rules: Rows | None = None
+    """All of them, in place of the base version's."""
+
+    async def content(self, tenant: Tenant, publisher: Publisher) -> Content:
+        """Raises `Mistakes`."""
+        number = self.base_version
+        if number is None:
+            tenant.require_merchandising()
+            number = tenant.merchandising.version
+        base = await publisher.content(tenant, number)
+        return await asyncio.to_thread(self._applied_to, base, tenant)
+
+    def _applied_to(self, base: Content, tenant: Tenant) -> Content:
+        whole = Content.checked(self.curations or (), self.rules or (), tenant)
+        (removed, wrong), (added, more) = parse_curations(self.removed), parse_curations(self.added)
+        mistakes = [Mistake("removed", *one) for one in wrong]
+        if mistakes := mistakes + [Mistake("added", *one) for one in more]:
+            raise Mistakes(mistakes)
+        left, curations = Counter(removed), []
+        for row in base.curations if self.curations is None else whole.curations:
+            if left and left[row]:
+                left[row] -= 1
+            else:
+                curations.append(row)
+        return Content(curations + added, base.rules if self.rules is None else whole.rules)
+
+
+async def with_content(tenant: Tenant, content: Content) -> Tenant:
+    """The tenant as it would be once this is published."""
+    merchandising = await asyncio.to_thread(content.compile, tenant.merchandising.version + 1)
+    return replace(tenant, merchandising=merchandising, awaits_merchandising=False)
+
+
+def without_spending(tenant: Tenant) -> Tenant:
+    """The tenant with providers that give only cached scores, unless they are known to be free."""
+    providers = {
+        name: one if (price := one.settings.known_price()) and price.free else one.cached_only()
+        for name, one in tenant.services.providers.items()
+    }
+    return replace(tenant, services=replace(tenant.services, providers=providers))

@@ -1,0 +1,188 @@
+"""What a draft would change in the latest captured searches. No provider is paid."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from math import inf, isnan, log2
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gateway.console.merchandising.drafts import without_spending
+from gateway.console.merchandising.products import Product, describe
+from gateway.experiments.exposure import TOP_DEPTH
+from gateway.storage.captures import ScoredCapture, read_capture, scored_captures
+from gateway.storage.database import Database
+from policies.errors import BadRequest
+from policies.items.fields import as_text
+from policies.items.ranking import Ranking
+from policies.pipeline import Pipeline
+from policies.ranker import RankCall, Run, Tenant, new_context, run_pipeline
+from policies.request.candidates import identify
+from policies.request.rank_request import RankRequest
+from policies.request.search import normalised
+from policies.rules.base import CuratedRule
+from policies.run.context import RunOptions
+from policies.run.state import RunState
+
+MAX_SEARCHES = 2000
+MAX_SECONDS = 10.0
+MAX_CHANGES = 20
+MAX_DEPTH = 100
+
+
+class SearchChange(Struct):
+    query: str
+    category: str | None
+    locale: str | None
+    searches: int
+    """How many of those examined were this search, and changed. The latest is shown."""
+    size: float
+    """On 0 to 1: how much of the page has another product, with the top counting most."""
+    before: list[Product]
+    after: list[Product]
+
+
+class Effect(Struct):
+    searches: int = 0
+    """How many were examined. None are, if the policy's `log.capture` is 0."""
+    changed: int = 0
+    share: float | None = None
+    emptied: int = 0
+    """Searches that had results and would have none."""
+    approximate: int = 0
+    """Searches whose order was taken from the logged scores, as no provider gave them for free."""
+    with_missing_pins: int = 0
+    """Searches for which the draft newly pins a product that was not sent. They change too, if the
+    backend calls `/v1/prepare`."""
+    timed_out: bool = False
+    largest: list[SearchChange] = msgspec.field(default_factory=list)
+
+
+class _Pair(NamedTuple):
+    before: Run
+    after: Run
+    is_approximate: bool
+
+
+async def measure_effect(live: Tenant, draft: Tenant, database: Database, now: datetime) -> Effect:
+    """Compare what is published with the draft, both at the time `now`."""
+    effect, changes, counts = Effect(), dict[Hashable, SearchChange](), Counter[Hashable]()
+    tenants = without_spending(live), without_spending(draft)
+    stageless, ends = (
+        (_without_stages(live), _without_stages(draft)),
+        time.monotonic() + MAX_SECONDS,
+    )
+    page: list[ScoredCapture] = []
+    while effect.searches < MAX_SEARCHES and not effect.timed_out:
+        read = partial(scored_captures, tenant=live.name, after=page[-1] if page else None)
+        if not (page := await database.report(read)):
+            break
+        for capture in page:
+            if effect.timed_out or effect.searches == MAX_SEARCHES:
+                break
+            try:
+                pair = await _run_both(tenants, stageless, capture, now)
+            except BadRequest:  # The policy has changed since, and would refuse this request.
+                continue
+            effect.searches += 1
+            if pair and (change := _count(pair, effect)):
+                key = normalised(change.query), change.category, change.locale
+                changes.setdefault(key, change)
+                counts[key] += 1
+            effect.timed_out = time.monotonic() > ends
+    for key, change in changes.items():
+        change.searches = counts[key]
+    effect.share = effect.changed / effect.searches if effect.searches else None
+    by_size = sorted(changes.values(), key=lambda one: -one.size * one.searches)
+    effect.largest = by_size[:MAX_CHANGES]
+    return effect
+
+
+async def _run_both(
+    tenants: tuple[Tenant, Tenant],
+    stageless: tuple[Tenant, Tenant],
+    capture: ScoredCapture,
+    now: datetime,
+) -> _Pair | None:
+    """None if the same rules and curations apply on both sides, as they do to most searches."""
+    request, options = await asyncio.to_thread(lambda: read_capture(capture.unpacked()))
+    request.explain, request.deadline_ms, policy = False, None, tenants[0].policy
+    own = request.pipeline if request.pipeline in policy.pipelines else None
+    pipeline = policy.route(request, own, RunState())
+
+    def call(tenant: Tenant, request: RankRequest) -> RankCall:
+        fresh = RunOptions(
+            now=now,
+            background=True,
+            fields=options.fields,
+            max_tokens_per_doc=options.max_tokens_per_doc,
+        )
+        return RankCall(tenant, request, fresh)
+
+    before, after = [await _in_force(call(tenant, request), pipeline) for tenant in tenants]
+    if before == after:
+        return None
+    runs = []
+    for tenant in tenants:
+        if (run := await run_pipeline(call(tenant, request), pipeline)).state.degraded:
+            break
+        runs.append(run)
+    else:
+        return _Pair(runs[0], runs[1], is_approximate=False)
+    if policy.id_field:
+        identify(request.candidates, policy.id_field)
+    scored = request.model_copy(update={"candidates": _as_logged(request.candidates, capture)})
+    runs = [await run_pipeline(call(tenant, scored), pipeline) for tenant in stageless]
+    return _Pair(runs[0], runs[1], is_approximate=True)
+
+
+async def _in_force(call: RankCall, pipeline: str) -> list[object]:
+    rules = await call.tenant.active_rules(new_context(call, pipeline, RunState()))
+    return [
+        rule.curation if isinstance(rule, CuratedRule) else rule.model_dump(exclude={"name"})
+        for rule in rules
+    ]
+
+
+def _without_stages(tenant: Tenant) -> Tenant:
+    pipelines = dict.fromkeys(tenant.policy.pipelines, Pipeline())
+    return replace(tenant, policy=tenant.policy.model_copy(update={"pipelines": pipelines}))
+
+
+def _as_logged(candidates: Ranking, capture: ScoredCapture) -> Ranking:
+    """The served page by its logged relevance, and then the rest in the engine's order."""
+    logged = {one: value for one, value in capture.relevance().items() if not isnan(value)}
+    items = [msgspec.structs.replace(one, relevance=logged.get(str(one.id))) for one in candidates]
+    return sorted(items, key=lambda item: inf if item.relevance is None else -item.relevance)
+
+
+def _count(pair: _Pair, effect: Effect) -> SearchChange | None:
+    """Add a search to the effect's counts, and describe it if what the shopper sees changes."""
+    request, policy = pair.after.call.request, pair.after.call.tenant.policy
+    depth = min(request.shown or request.top_n or TOP_DEPTH, MAX_DEPTH)
+    before, after = pair.before.ranking[:depth], pair.after.ranking[:depth]
+    new_pins = set(pair.after.state.missing_pins).difference(pair.before.state.missing_pins)
+    effect.approximate += pair.is_approximate
+    effect.with_missing_pins += bool(new_pins)
+    was, now = ([item.index for item in page] for page in (before, after))
+    if was == now:
+        return None
+    effect.changed += 1
+    effect.emptied += not now
+    weights = [1 / log2(place + 2) for place in range(max(len(was), len(now)))]
+    moved = (weight for at, weight in enumerate(weights) if was[at : at + 1] != now[at : at + 1])
+    return SearchChange(
+        query=request.query[:1000],
+        category=as_text(request.attributes.get("category")) or None,
+        locale=request.locale,
+        searches=0,
+        size=round(sum(moved) / sum(weights), 4),
+        before=[describe(item, policy, with_fields=False) for item in before],
+        after=[describe(item, policy, with_fields=False) for item in after],
+    )

@@ -1,0 +1,1 @@
+"""What editors publish: its versions, and how the latest reaches every worker."""
