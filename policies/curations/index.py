@@ -31,7 +31,7 @@ class CurationIndex:
     ) -> None:
         """Published ones have no `path`. `lines` has each one's row, by default from 1 on."""
         self.curations, self.path = curations, path
-        self._source = path.name if path else "published"
+        self.source = path.name if path else "published"
         self.lines = lines or range(1, len(curations) + 1)
         tables: dict[str, dict[str, list[int]]] = {"exact": {}, "contains": {}, "category": {}}
         key_of = cache(query_key)
@@ -51,7 +51,7 @@ class CurationIndex:
 
     def name(self, place: int) -> str:
         """What explanations and warnings call a curation, such as `winter.csv:12`."""
-        return f"{self._source}:{self.lines[place]}"
+        return f"{self.source}:{self.lines[place]}"
 
     @cached_property
     def digest(self) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from policies.conditions.coercion import to_cel
 from policies.conditions.predicates import Condition
 from policies.errors import BadRequest
 from policies.items.values import DAY_S, to_timestamp
@@ -120,4 +121,4 @@ def _is_set(subject: str, path: list[str]) -> str:
 
 def _literal(value: Value) -> str:
     """CEL reads JSON's strings, numbers and booleans."""
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(to_cel(value) if isinstance(value, str) else value, ensure_ascii=False)

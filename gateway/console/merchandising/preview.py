@@ -22,7 +22,7 @@ from policies.request.candidates import MAX_CANDIDATES, Candidates
 from policies.request.rank_request import RankRequest
 from policies.request.search import User
 from policies.rules.base import CuratedRule
-from policies.rules.pin import missing_pins
+from policies.rules.by_id import report_missing_pins
 from policies.run.context import RunOptions
 from policies.run.explanation import StagePosition
 from policies.run.response import Meta
@@ -153,7 +153,8 @@ async def _add_missed_pins(
     """Add to the candidates what a backend would fetch after `/v1/prepare`."""
     request: RankRequest = found.request
     context = new_context(RankCall(tenant, request, RunOptions(now=now)), pipeline, RunState())
-    missing = list(missing_pins(await tenant.active_rules(context), context.candidates))
+    await report_missing_pins(await tenant.active_rules(context), context)
+    missing = context.state.missing_pins
     offered: Sequence[Item] = sent.products
     if missing and not found.source_failure:
         try:

@@ -20,6 +20,7 @@ def prepare_route(rate_limits: RateLimits) -> HTTPRouteHandler:
     async def prepare(request: AnyRequest) -> Preparation:
         """The pinned ids to fetch, in order of position; the ids to leave out; and expansions."""
         tenant = require_tenant(request)
+        tenant.require_merchandising()
         await check_rate_limit(rate_limits, tenant)
         search = validate(SearchRequest, await read_json(request))
         return await preparation.prepare(tenant, search, RunOptions())

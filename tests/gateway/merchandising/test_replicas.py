@@ -73,6 +73,7 @@ def test_an_outage_shows_nothing_that_was_hidden(replica, postgres, tmp_path):
         assert (refusal.status_code, "hidden" in refusal.json()["message"]) == (503, True)
         drop_in = {"query": "mug", "documents": ["a"]}
         assert call(new, "POST", "/v2/rerank", "SHOP", drop_in).status_code == 503
+        assert call(new, "POST", "/v1/prepare", "SHOP", {"query": "mug"}).status_code == 503
         assert shown(new, "OTHER") == "abcd"
 
         postgres.start()
