@@ -1,15 +1,13 @@
 """Captures: whole requests kept in the log, for `replay` and `train ltr`."""
 
-import struct
 import time
-import zlib
 from math import inf
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import Connection, func, select
 
-from gateway.storage.log_reader import CAPTURE_PAGE_ROWS, LoggedRequest, read_ids, read_requests
+from gateway.storage.log_reader import LoggedRequest, read_requests
 from gateway.storage.tables import requests
 from policies.items.ranking import Item
 from policies.request.rank_request import RankRequest
@@ -20,41 +18,6 @@ class TrafficVolume(NamedTuple):
     requests: int
     first: float | None
     last: float | None
-
-
-class ScoredCapture(NamedTuple):
-    """A capture as it is stored, with the relevance of the page that was served."""
-
-    time: float
-    seq: int
-    capture: bytes
-    ids: str
-    scores: bytes
-
-    def unpacked(self) -> bytes:
-        return zlib.decompress(self.capture)
-
-    def relevance(self) -> dict[str, float]:
-        """By id. NaN is unscored."""
-        values = (value for (value,) in struct.iter_unpack("<f", self.scores))
-        return dict(zip(read_ids(self.ids), values, strict=False))
-
-
-def scored_captures(
-    connection: Connection, tenant: str, after: ScoredCapture | None
-) -> list[ScoredCapture]:
-    """The next few captures of first pages, the latest first."""
-    order = requests.c.time, requests.c.seq
-    wanted = (
-        select(*order, requests.c.capture, requests.c.ids, requests.c.relevance)
-        .where(requests.c.tenant == tenant, requests.c.expires + 0 > time.time())
-        .where(requests.c.capture.is_not(None), requests.c.page_offset == 0)
-        .order_by(*(column.desc() for column in order))
-        .limit(CAPTURE_PAGE_ROWS)
-    )
-    if after:
-        wanted = wanted.where(tuple_(*order) < (after.time, after.seq))
-    return [ScoredCapture(*row) for row in connection.execute(wanted)]
 
 
 def latest_captures(

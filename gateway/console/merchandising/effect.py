@@ -7,23 +7,25 @@ from collections.abc import Hashable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from math import inf, isnan, log2
+from itertools import islice
+from math import inf, log2
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from sqlalchemy import Connection
 
 from gateway.console.merchandising.drafts import without_spending
 from gateway.console.merchandising.products import Product, describe
 from gateway.experiments.exposure import TOP_DEPTH
-from gateway.storage.captures import ScoredCapture, read_capture, scored_captures
+from gateway.storage.captures import read_capture
 from gateway.storage.database import Database
+from gateway.storage.log_reader import CAPTURE_PAGE_ROWS, LoggedRequest, read_requests
 from policies.errors import BadRequest
 from policies.items.fields import as_text
 from policies.items.ranking import Ranking
 from policies.pipeline import Pipeline
 from policies.ranker import RankCall, Run, Tenant, new_context, run_pipeline
-from policies.request.candidates import identify
 from policies.request.rank_request import RankRequest
 from policies.request.search import normalised
 from policies.rules.base import CuratedRule
@@ -56,7 +58,7 @@ class Effect(Struct):
     emptied: int = 0
     """Searches that had results and would have none."""
     approximate: int = 0
-    """Searches whose order was taken from the logged scores, as no provider gave them for free."""
+    """Searches whose order was guessed from the page served, as their scores were not free."""
     with_missing_pins: int = 0
     """Searches for which the draft newly pins a product that was not sent. They change too, if the
     backend calls `/v1/prepare`."""
@@ -78,12 +80,13 @@ async def measure_effect(live: Tenant, draft: Tenant, database: Database, now: d
         (_without_stages(live), _without_stages(draft)),
         time.monotonic() + MAX_SECONDS,
     )
-    page: list[ScoredCapture] = []
+    page: list[LoggedRequest] = []
     while effect.searches < MAX_SEARCHES and not effect.timed_out:
-        read = partial(scored_captures, tenant=live.name, after=page[-1] if page else None)
+        effect.timed_out = time.monotonic() > ends
+        read = partial(_next_captures, live.name, page[-1].time if page else inf)
         if not (page := await database.report(read)):
             break
-        for capture in page:
+        for capture in (one for one in page if not one.page_offset):
             if effect.timed_out or effect.searches == MAX_SEARCHES:
                 break
             try:
@@ -107,11 +110,11 @@ async def measure_effect(live: Tenant, draft: Tenant, database: Database, now: d
 async def _run_both(
     tenants: tuple[Tenant, Tenant],
     stageless: tuple[Tenant, Tenant],
-    capture: ScoredCapture,
+    capture: LoggedRequest,
     now: datetime,
 ) -> _Pair | None:
     """None if the same rules and curations apply on both sides, as they do to most searches."""
-    request, options = await asyncio.to_thread(lambda: read_capture(capture.unpacked()))
+    request, options = await asyncio.to_thread(lambda: read_capture(capture.capture))
     request.explain, request.deadline_ms, policy = False, None, tenants[0].policy
     own = request.pipeline if request.pipeline in policy.pipelines else None
     pipeline = policy.route(request, own, RunState())
@@ -135,10 +138,10 @@ async def _run_both(
         runs.append(run)
     else:
         return _Pair(runs[0], runs[1], is_approximate=False)
-    if policy.id_field:
-        identify(request.candidates, policy.id_field)
-    scored = request.model_copy(update={"candidates": _as_logged(request.candidates, capture)})
-    runs = [await run_pipeline(call(tenant, scored), pipeline) for tenant in stageless]
+    live = await run_pipeline(call(stageless[0], request), pipeline)
+    order = _as_served(request.candidates, capture.ids, live)
+    served = request.model_copy(update={"candidates": order})
+    runs = [await run_pipeline(call(tenant, served), pipeline) for tenant in stageless]
     return _Pair(runs[0], runs[1], is_approximate=True)
 
 
@@ -155,11 +158,23 @@ def _without_stages(tenant: Tenant) -> Tenant:
     return replace(tenant, policy=tenant.policy.model_copy(update={"pipelines": pipelines}))
 
 
-def _as_logged(candidates: Ranking, capture: ScoredCapture) -> Ranking:
-    """The served page by its logged relevance, and then the rest in the engine's order."""
-    logged = {one: value for one, value in capture.relevance().items() if not isnan(value)}
-    items = [msgspec.structs.replace(one, relevance=logged.get(str(one.id))) for one in candidates]
-    return sorted(items, key=lambda item: inf if item.relevance is None else -item.relevance)
+def _as_served(candidates: Ranking, served: list[str], live: Run) -> Ranking:
+    """A guess at the order before the rules: the page that was served, and then the rest.
+
+    What is pinned or hidden says nothing of that order, so it takes its place in the engine's.
+    """
+    places = {one: place for place, one in enumerate(served)}
+    ruled = {item.index for item in (*live.state.pinned, *(item for item, _ in live.hidden))}
+    others = [item for item in candidates if item.index not in ruled]
+    order = sorted(others, key=lambda item: places.get(str(item.id), inf))
+    for index in sorted(ruled):
+        order.insert(index, candidates[index])
+    return order
+
+
+def _next_captures(tenant: str, end: float, connection: Connection) -> list[LoggedRequest]:
+    latest = read_requests(connection, tenant, end=end, captured=True, backwards=True)
+    return list(islice(latest, CAPTURE_PAGE_ROWS))
 
 
 def _count(pair: _Pair, effect: Effect) -> SearchChange | None:

@@ -215,6 +215,12 @@ def test_nothing_is_spent_unasked(server, vendor):
     everything = {"rules": [{"action": "hide", "where": "true"}]}
     assert ask(server, "effect", everything, "paid")["emptied"] == 4
 
+    pin = {"query": "plate", "id": "f", "position": 1}
+    publish(server, [pin], key="BOB").raise_for_status()
+    server.rank("plate", FOUND, KEYS["OTHER"], top_n=3)
+    eventually(lambda: ask(server, "effect", {"removed": [pin]}, "paid")["changed"] == 2)
+    paid += 1
+
     preview = ask(server, "preview", {"query": "mug"}, "paid")
     assert (preview["origin"], preview["needs_spending"]) == ("capture", True)
     assert order(ask(server, "products", tenant="paid", text="mug lid")["products"]) == "d"
