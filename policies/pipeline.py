@@ -104,6 +104,8 @@ class Pipeline(Settings):
             time_left = max(state.deadline - time.monotonic(), 0)
             state.deadline -= min(len(ranking) * _seconds_per_item(rules), time_left * 3 / 4)
         state.history = [(ranking, {})] if ranking else []
+        for stage in self.stages[1:] if ranking else ():
+            stage.prefetch(context)
         for stage in self.stages if ranking else ():
             await context.maybe_yield()
             with _timed_stage(stage, context):

@@ -8,17 +8,18 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from gateway.storage.clock import HOUR_S
 from gateway.storage.database import Database
 from gateway.storage.periodic import PeriodicTask
-from gateway.storage.sql import among, read_all
+from gateway.storage.sql import read_all
 from gateway.storage.tables import aggregation, click_counts
 from providers.resilience.store import BoundedMemory
 
 REFRESH_S = 0.25
 TTL_S = 6 * HOUR_S
+KEYS_A_STATEMENT = 1000
 MAX_CHANGES = 20_000
 """If more rows have changed than this, the cache starts afresh."""
 
@@ -42,7 +43,7 @@ class CountsCache:
         """The aggregator's, when changes were last looked for. None until a row is cached."""
         self._waiting: dict[RowKey, asyncio.Future[bytes | None]] = {}
         self._reading = asyncio.Lock()
-        self._loader = PeriodicTask(self._load, HOUR_S)
+        self._loader = PeriodicTask(self._load, REFRESH_S)
         self._refresher = PeriodicTask(self.refresh, REFRESH_S)
 
     async def start(self) -> None:
@@ -52,13 +53,20 @@ class CountsCache:
     async def close(self) -> None:
         await asyncio.gather(self._loader.close(), self._refresher.close())
 
+    def prefetch(self, keys: Sequence[RowKey]) -> None:
+        """Have these rows join the next read, which spares most requests one of their own."""
+        for key in keys:
+            if str(key) not in self._memory:
+                self._queue(key)
+
     async def get(self, keys: Sequence[RowKey], wait_s: float) -> list[bytes] | None:
         """The rows, or None if one is not cached and cannot be read in time."""
         rows = [self._memory.load(str(key)) for key in keys]
         if None in rows:
             reads = {
-                key: self._read(key) for key, row in zip(keys, rows, strict=True) if row is None
+                key: self._queue(key) for key, row in zip(keys, rows, strict=True) if row is None
             }
+            self._loader.wake()
             if self._database.available:
                 await asyncio.wait(reads.values(), timeout=max(wait_s, 0))
             found = {key: read.result() for key, read in reads.items() if read.done()}
@@ -77,11 +85,10 @@ class CountsCache:
                 await self._fetch(cached)
             self._version = version
 
-    def _read(self, key: RowKey) -> "asyncio.Future[bytes | None]":
+    def _queue(self, key: RowKey) -> "asyncio.Future[bytes | None]":
         """Requests that miss at the same time share one read."""
         if key not in self._waiting:
             self._waiting[key] = asyncio.get_running_loop().create_future()
-            self._loader.wake()
         return self._waiting[key]
 
     async def _load(self) -> None:
@@ -103,8 +110,14 @@ class CountsCache:
         return rows
 
 
+_VERSION = select(aggregation.c.version)
+_ROWS = select(click_counts.c.key, click_counts.c.value).where(
+    click_counts.c.key.in_(bindparam("keys"))
+)
+
+
 def _read_version(connection: Connection) -> int:
-    version: int = connection.execute(select(aggregation.c.version)).scalar_one()
+    version: int = connection.execute(_VERSION).scalar_one()
     return version
 
 
@@ -116,6 +129,9 @@ def _changes(connection: Connection, since: int) -> tuple[int, list[RowKey]]:
     return version, read_all(connection, changed.limit(MAX_CHANGES + 1), RowKey)
 
 
-def _read_rows(connection: Connection, keys: Collection[int]) -> dict[int, bytes]:
-    wanted = select(click_counts.c.key, click_counts.c.value)
-    return dict(connection.execute(wanted.where(among(connection, click_counts.c.key, keys))).all())
+def _read_rows(connection: Connection, keys: Sequence[int]) -> dict[int, bytes]:
+    found: dict[int, bytes] = {}
+    for first in range(0, len(keys), KEYS_A_STATEMENT):
+        chosen = {"keys": keys[first : first + KEYS_A_STATEMENT]}
+        found.update(connection.execute(_ROWS, chosen).all())
+    return found

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from gateway.clicks.keys import item_key
-from gateway.clicks.position_bias import BANDS, Floats, PositionBias, rank_band
+from gateway.clicks.keys import item_keys
+from gateway.clicks.position_bias import BANDS, PositionBias, rank_band
 from gateway.storage.clock import DAY_S
 from policies.items.ranking import ItemId
-from policies.run.click_stats import FIRST_PAGE, ClickCounts
+from policies.run.click_stats import FIRST_PAGE, Floats, no_counts
 
 HALF_LIFE_S = 14 * DAY_S
 MAX_ITEMS = 1000
@@ -24,8 +24,6 @@ CLICK_PRIORITY = 20
 # position bias corrects the past too.
 CLICKED, DEEP_CLICKED, SHORT, SHOPPERS = range(BANDS, BANDS + 4)
 COLUMNS = BANDS + 4
-
-NO_COUNTS = ClickCounts()
 
 
 def decay(since: float, until: float) -> float:
@@ -110,14 +108,14 @@ def projection(bias: Sequence[float]) -> Floats:
     return fields.T
 
 
-def read_counts(
-    stored: bytes, wanted: Sequence[ItemId], to_fields: Floats, now: float
-) -> list[ClickCounts]:
+def read_counts(stored: bytes, wanted: Sequence[ItemId], to_fields: Floats, now: float) -> Floats:
     """The counts of the wanted items, in order. `to_fields` is a `projection`."""
     if not stored:
-        return [NO_COUNTS] * len(wanted)
+        return no_counts(len(wanted))
     as_of, ids, cells, values = _decode(stored)
-    columns = np.bincount(np.frombuffer(cells, "H"), np.frombuffer(values), len(ids) * COLUMNS)
-    rows = (columns.reshape(-1, COLUMNS) @ to_fields * decay(as_of, now)).tolist()
-    found = map(dict(zip(ids, rows, strict=True)).get, map(item_key, wanted))
-    return [ClickCounts._make(row) if row else NO_COUNTS for row in found]
+    # It has one row more, of zeros, for the items that it does not know.
+    size = (len(ids) + 1) * COLUMNS
+    columns = np.bincount(np.frombuffer(cells, "H"), np.frombuffer(values), size)
+    places = {item: place for place, item in enumerate(ids)}
+    rows = [places.get(key, -1) for key in item_keys(wanted)]
+    return np.asarray(columns.reshape(-1, COLUMNS) @ to_fields * decay(as_of, now))[rows]

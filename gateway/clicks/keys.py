@@ -1,6 +1,6 @@
 """The hashes under which click counts are kept, so that their rows hold no query."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -39,7 +39,9 @@ def logged_query_key(search: LoggedRequest, scope: ClickScope) -> int:
     return query_key(search.tenant, scope, search.locale, search.query, attributes)
 
 
-def item_key(click_id: ItemId) -> str:
-    """An item's id as text, or its digest if that is long."""
-    text = str(click_id)
-    return text if len(text) <= MAX_ID_LENGTH else xxh3_64_hexdigest(text.encode(errors="replace"))
+def item_keys(click_ids: Iterable[ItemId]) -> list[str]:
+    """Each item's id as text, or its digest if that is long."""
+    return [
+        text if len(text) <= MAX_ID_LENGTH else xxh3_64_hexdigest(text.encode(errors="replace"))
+        for text in map(str, click_ids)
+    ]

@@ -19,9 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from gateway.clicks.keys import logged_query_key
 from gateway.clicks.reactions import worth_by_item
 from gateway.storage.log_reader import LoggedRequest
-from policies.run.click_stats import ClickScope
-
-Floats = NDArray[np.float64]
+from policies.run.click_stats import ClickScope, Floats
 
 # Ranks are counted in bands, which widen as neighbours come to differ less.
 # One band starts right below the first page.

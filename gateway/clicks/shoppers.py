@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.clicks.counts import CLICKED, DEEP_CLICKED, MAX_ITEMS, SHOPPERS, SHORT
-from gateway.clicks.keys import item_key
+from gateway.clicks.keys import item_keys
 from gateway.clicks.position_bias import MAX_PAGE_ITEMS, rank_band
 from gateway.clicks.reactions import WORTH, Reaction, strongest_reactions
 from gateway.storage.clock import HOUR_S
@@ -50,10 +50,8 @@ _decode = msgspec.msgpack.Decoder(ShopperEvents).decode
 def impressions_of(search: LoggedRequest, now: float) -> Events:
     at, expires = _times(search, now)
     bands = map(rank_band, range(search.page_offset + 1, search.page_offset + MAX_PAGE_ITEMS + 1))
-    return {
-        item_key(click_id): (-band, at, band, expires)
-        for (_, click_id), band in zip(search.shown_ids, bands, strict=False)
-    }
+    items = item_keys(click_id for _, click_id in search.shown_ids)
+    return {item: (-band, at, band, expires) for item, band in zip(items, bands, strict=False)}
 
 
 def reactions_of(search: LoggedRequest, now: float) -> Events:
@@ -64,7 +62,7 @@ def reactions_of(search: LoggedRequest, now: float) -> Events:
         if reaction := reactions.pop(item, None):
             column = CLICKED if rank <= FIRST_PAGE else DEEP_CLICKED
             column = SHORT if reaction is Reaction.SHORT_CLICK else column
-            events[item_key(click_id)] = int(reaction), at, column, expires
+            events[item_keys([click_id])[0]] = int(reaction), at, column, expires
     return events
 
 

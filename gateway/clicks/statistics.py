@@ -40,12 +40,13 @@ class TenantClicks:
     serving: bool
     """False in a command, whose rankings no shopper answers."""
 
+    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
+        self.cache.prefetch(self._keys(search, scope))
+
     async def evidence(
         self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
     ) -> Evidence | None:
-        query = query_key(self.tenant, scope, search.locale, search.query, search.attributes)
-        keys = RowKey(self.tenant, scope_key(self.tenant, scope)), RowKey(self.tenant, query)
-        wait_s = deadline - time.monotonic()
+        keys, wait_s = self._keys(search, scope), deadline - time.monotonic()
         rows = await self.cache.get(keys, min(wait_s, MAX_WAIT_S) if self.serving else wait_s)
         if rows is None:
             return None
@@ -55,6 +56,10 @@ class TenantClicks:
             summary.click_rate,
             self.serving and now - summary.last_feedback_at < SILENT_AFTER_S,
         )
+
+    def _keys(self, search: SearchRequest, scope: ClickScope) -> list[RowKey]:
+        query = query_key(self.tenant, scope, search.locale, search.query, search.attributes)
+        return [RowKey(self.tenant, scope_key(self.tenant, scope)), RowKey(self.tenant, query)]
 
 
 class ClickLearning:

@@ -63,7 +63,7 @@ async def feature_inputs(
     observed = LoggedSignals(
         order,
         {stage: [scores[index] for index in order] for stage, scores in stage_scores.items()},
-        evidence.counts,
+        evidence.by_item,
         evidence.click_rate,
         context.options.now.timestamp(),
         {

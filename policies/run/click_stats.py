@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from policies.items.fields import TEXT_FIELDS, as_text
@@ -10,6 +12,7 @@ from policies.items.ranking import Item, ItemId
 from policies.request.search import SearchRequest
 from policies.run.state import RunState
 
+Floats = NDArray[np.float64]
 ClickScope = tuple[str, ...] | None
 """The request attributes by which clicks are counted separately. None is the default scope."""
 
@@ -57,12 +60,20 @@ class ClickCounts(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    counts: list[ClickCounts]
-    """For each item that was asked for, in order. Without feedback, all are 0."""
+    counts: Floats
+    """A row of `ClickCounts`' fields for each item that was asked for. Without feedback, all 0."""
     click_rate: float = 0.0
     """`clicks` divided by `looks`, over all of the tenant's queries."""
     has_recent_feedback: bool = False
     """Whether feedback has come lately. If not, nothing would be learned by exploring."""
+
+    @property
+    def by_item(self) -> list[ClickCounts]:
+        return list(map(ClickCounts._make, self.counts.tolist()))
+
+
+def no_counts(items: int) -> Floats:
+    return np.zeros((items, len(ClickCounts._fields)))
 
 
 class ClickStatistics(Protocol):
@@ -71,6 +82,9 @@ class ClickStatistics(Protocol):
     @property
     def scopes(self) -> Collection[ClickScope]:
         """The scopes under which clicks are counted. Empty if the tenant counts none."""
+
+    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
+        """Say that `evidence` will be asked for, so that it can be read while other stages run."""
 
     async def evidence(
         self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
@@ -83,10 +97,13 @@ class NoClicks:
 
     scopes = ()
 
+    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
+        return
+
     async def evidence(
         self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
     ) -> Evidence:
-        return Evidence([ClickCounts()] * len(ids))
+        return Evidence(no_counts(len(ids)))
 
 
 def warn_of_no_clicks(state: RunState) -> None:

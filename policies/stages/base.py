@@ -88,6 +88,10 @@ class Stage(Settings, ABC):
         """Raise `BadRequest` if it cannot rank this request. In `run`, money may be spent."""
         return
 
+    def prefetch(self, context: RunContext) -> None:
+        """Ask, before any stage runs, for what `run` will read. It must not wait."""
+        return
+
     def warn_of_missing(self, name: str, context: RunContext) -> None:
         context.state.warn_of_missing(f'stage "{self.label}"', name)
 

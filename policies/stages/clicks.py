@@ -7,29 +7,33 @@ chosen it.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import compress, repeat
+from functools import lru_cache
 from math import sqrt
 from statistics import NormalDist
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, PositiveInt
 from xxhash import xxh3_64_intdigest
 
 from policies.items.ranking import (
+    INDEX,
+    MAX_RELEVANCE_RATIO,
+    NOISE_FLOOR,
     NUDGE,
     ItemId,
     Ranking,
     filled_scores,
     is_scored,
-    passing_limit,
     reorder_keeping_scores,
 )
 from policies.request.search import normalised
 from policies.run.click_stats import (
     FIRST_PAGE,
-    ClickCounts,
     ClickScope,
     Evidence,
+    Floats,
     click_id,
     warn_of_no_clicks,
 )
@@ -63,10 +67,11 @@ MAX_DEVIATIONS = 2.0
 MAX_OPTIMISM = 2.5
 ANONYMOUS_DRAW_S = 1800
 
-_DEVIATIONS = [
-    max(-MAX_DEVIATIONS, min(MAX_DEVIATIONS, NormalDist().inv_cdf((step + 0.5) / 256)))
-    for step in range(256)
-]
+_DEVIATIONS = np.clip(
+    [NormalDist().inv_cdf((step + 0.5) / 256) for step in range(256)],
+    -MAX_DEVIATIONS,
+    MAX_DEVIATIONS,
+)
 
 
 def _attribute(path: str) -> str:
@@ -94,138 +99,154 @@ class Clicks(Stage):
     def click_scopes(self) -> Iterable[ClickScope]:
         return [self.scope]
 
+    def prefetch(self, context: RunContext) -> None:
+        context.services.clicks.prefetch(context.search, self.scope)
+
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
-        head, state = ranking[: self.depth], context.state
+        head, state, statistics = ranking[: self.depth], context.state, context.services.clicks
         ids = list(map(click_id, head))
-        read = await context.services.clicks.evidence(
-            context.search, ids, self.scope, state.deadline
-        )
-        if read is None:
-            warn_of_no_clicks(state)
-        found, rate, has_recent_feedback = read or Evidence([ClickCounts()] * len(ids))
         priors = _priors(filled_scores(ranking)[: self.depth])
-        scored = is_scored(context.candidates)
-        is_doubtful = [scored and (item.relevance or 0.0) < LOW_RELEVANCE for item in head]
-        evidence = list(map(_credible_counts, found, priors, is_doubtful, repeat(rate)))
-        expected = rate * sum(
-            one.looks * prior for one, prior in zip(evidence, priors, strict=True)
-        )
-        query_rate_ratio = (QUERY_PRIOR_CLICKS + sum(one.clicks for one in evidence)) / (
+        evidence = await statistics.evidence(context.search, ids, self.scope, state.deadline)
+        if evidence is None:
+            warn_of_no_clicks(state)
+        appeals = priors
+        if evidence and evidence.counts.any():
+            appeals = self._learned_appeals(head, ids, priors, evidence, context)
+        scores = (appeals / (1 + appeals)).tolist()
+        state.stage_scores[self.label] = dict(zip(map(INDEX, head), scores, strict=True))
+        order = (-appeals).argsort(kind="stable").tolist()
+        reordered = reorder_keeping_scores(head, [head[place] for place in order])
+        return reordered + ranking[self.depth :]
+
+    def _learned_appeals(
+        self,
+        items: Ranking,
+        ids: list[ItemId],
+        priors: Floats,
+        evidence: Evidence,
+        context: RunContext,
+    ) -> Floats:
+        rate, relevances = evidence.click_rate, np.array([one.relevance or 0.0 for one in items])
+        doubtful = (relevances < LOW_RELEVANCE) & is_scored(context.candidates)
+        counts = _credible_counts(_Counts(*evidence.counts.T), priors, doubtful, rate)
+        expected = rate * float(counts.looks @ priors)
+        query_rate_ratio = (QUERY_PRIOR_CLICKS + counts.clicks.sum()) / (
             QUERY_PRIOR_CLICKS + expected
         )
-        deviations = self._deviations(
-            ids, has_recent_feedback * expected * query_rate_ratio, context
-        )
-        appeals = list(map(_appeal, evidence, priors, repeat(rate * query_rate_ratio), deviations))
-        for place in compress(range(len(head)), is_doubtful):
-            if (one := evidence[place]).clicks:
-                trust = max(_trust(one.shoppers), _trust(one.looks - one.deep_looks, MANY_LOOKS))
-                unseen = _appeal(ClickCounts(), priors[place], rate, deviations[place])
-                appeals[place] -= (1 - trust) * max(appeals[place] - unseen, 0)
-        _keep_off_first_page(appeals, _unproven_places(head, evidence))
-        context.state.stage_scores[self.label] = {
-            item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
-        }
-        order = sorted(range(len(head)), key=appeals.__getitem__, reverse=True)
-        return (
-            reorder_keeping_scores(head, [head[place] for place in order]) + ranking[self.depth :]
-        )
+        explored_clicks = evidence.has_recent_feedback * expected * query_rate_ratio
+        deviations = self._deviations(ids, explored_clicks, context)
+        exposure = counts.looks * (rate * query_rate_ratio) + counts.short_clicks
+        appeals = _appeals(priors, counts.clicks, exposure, deviations)
+        if doubtful.any():
+            if (held_back := doubtful & (counts.clicks > 0)).any():
+                first_page_looks = counts.looks - counts.deep_looks
+                trust = np.maximum(_trust(counts.shoppers), _trust(first_page_looks, MANY_LOOKS))
+                rise = np.maximum(appeals - _appeals(priors, 0.0, 0.0, deviations), 0)
+                appeals -= held_back * (1 - trust) * rise
+            _keep_unproven_off_first_page(appeals, relevances, counts.shoppers)
+        return appeals
 
-    def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> list[float]:
+    def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> Floats | float:
         """How far from its best estimate each item is ranked, in standard deviations."""
         can_learn = not (context.options.background or context.search.private)
         width = can_learn * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
-            return [width * WILSON_DEVIATIONS] * len(ids)
+            return width * WILSON_DEVIATIONS
         seed = _seed(context)
-        draws = (xxh3_64_intdigest(_bytes(one), seed) for one in ids)
-        return [width * _DEVIATIONS[draw % len(_DEVIATIONS)] for draw in draws]
+        draws = [xxh3_64_intdigest(str(one).encode("utf-8", "replace"), seed) & 255 for one in ids]
+        return width * _DEVIATIONS[draws]
 
 
-def _priors(scores: Sequence[float]) -> list[float]:
+class _Counts(NamedTuple):
+    """The fields of `ClickCounts`, each for all items."""
+
+    looks: Floats
+    clicks: Floats
+    short_clicks: Floats
+    shoppers: Floats
+    deep_looks: Floats
+    deep_clicks: Floats
+
+
+def _priors(scores: Sequence[float]) -> Floats:
     """Each item's prior appeal. They average 1 on the first page and fall with the rank.
 
     So without any clicks, the order stays as it is.
     """
-    best = scores[0] or 1.0
-    priors = [
-        (PRIOR_FLOOR + (1 - PRIOR_FLOOR) * sqrt(score / best)) * rank**-RANK_DECAY
-        for rank, score in enumerate(scores, 1)
-    ]
-    seen = [(prior, 1 / rank) for rank, prior in enumerate(priors[:FIRST_PAGE], 1)]
-    average = sum(prior * weight for prior, weight in seen) / sum(weight for _, weight in seen)
-    return [prior / average for prior in priors]
+    by_rank, first_page_weights = _rank_weights(len(scores))
+    from_score = np.sqrt(scores) * ((1 - PRIOR_FLOOR) / sqrt(scores[0] or 1.0))
+    priors = (PRIOR_FLOOR + from_score) * by_rank
+    return np.asarray(priors / (priors @ first_page_weights))
 
 
-def _trust(count: float, many: float = MANY_SHOPPERS) -> float:
+@lru_cache(256)
+def _rank_weights(count: int) -> tuple[Floats, Floats]:
+    ranks = np.arange(1.0, count + 1)
+    seen = (ranks <= FIRST_PAGE) / ranks
+    return ranks**-RANK_DECAY, seen / seen.sum()
+
+
+def _trust(count: Floats, many: float = MANY_SHOPPERS) -> Floats:
     """The weight, from 0 to 1, of evidence from this many shoppers.
 
     It rises slowly at first, so that one shopper past `FEW_SHOPPERS` changes little.
     """
-    if count <= FEW_SHOPPERS:
-        return 0.0
-    return min((count - FEW_SHOPPERS) / (many - FEW_SHOPPERS), 1.0) ** 2
+    return np.square(np.interp(count, (FEW_SHOPPERS, many), (0.0, 1.0)))
 
 
 def _credible_counts(
-    evidence: ClickCounts, prior: float, doubtful: bool, click_rate: float
-) -> ClickCounts:
+    counts: _Counts, priors: Floats, doubtful: NDArray[np.bool_], click_rate: float
+) -> _Counts:
     """Discount the counts that a few shoppers could have faked.
 
     So few people look below the first page that one click there would outweigh the prior. Such
     clicks count only once many have come or were expected. So do the looks, or good items would
     sink.
     """
-    looks, clicks, short, shoppers, deep_looks, deep_clicks = evidence
-    if not (deep_looks or deep_clicks or short or doubtful):
-        return evidence
-    trust = _trust(max(shoppers, deep_looks * click_rate * prior))
-    looks = max(looks - (1 - trust) * deep_looks, 0)
-    clicks = max(clicks - (1 - trust) * deep_clicks, 0)
-    if doubtful and evidence.clicks > shoppers:  # Its carts and purchases count as plain clicks.
-        clicks *= 1 - (1 - _trust(shoppers)) * (1 - shoppers / evidence.clicks)
-    short -= (1 - _trust(short)) * max(short - looks * click_rate, 0)
-    return ClickCounts(looks, clicks, short, shoppers, trust * deep_looks, trust * deep_clicks)
+    looks, clicks, short, shoppers, deep_looks, deep_clicks = counts
+    if deep_looks.any() or deep_clicks.any():
+        trust = _trust(np.maximum(shoppers, deep_looks * click_rate * priors))
+        looks = np.maximum(looks - (1 - trust) * deep_looks, 0)
+        clicks = np.maximum(clicks - (1 - trust) * deep_clicks, 0)
+        deep_looks, deep_clicks = trust * deep_looks, trust * deep_clicks
+    # A doubtful item's carts and purchases count as plain clicks.
+    if (bought := doubtful & (counts.clicks > shoppers)).any():
+        extra = 1 - shoppers / np.where(bought, counts.clicks, 1)
+        clicks = clicks * (1 - bought * (1 - _trust(shoppers)) * extra)
+    if short.any():
+        short = short - (1 - _trust(short)) * np.maximum(short - looks * click_rate, 0)
+    return _Counts(looks, clicks, short, shoppers, deep_looks, deep_clicks)
 
 
-def _unproven_places(items: Ranking, evidence: Sequence[ClickCounts]) -> set[int]:
-    """The places of the items that clicks must not lift onto the first page.
+def _keep_unproven_off_first_page(appeals: Floats, relevances: Floats, shoppers: Floats) -> None:
+    """Hold down the items that have low relevance and that few shoppers chose, if a page of others
+    is far more relevant."""
+    if len(appeals) <= FIRST_PAGE:
+        return
+    limits = np.maximum(MAX_RELEVANCE_RATIO * relevances, NOISE_FLOOR)  # As `passing_limit` has it.
+    is_outranked = limits < np.sort(relevances)[-FIRST_PAGE]
+    unproven = is_outranked & (relevances < LOW_RELEVANCE) & (shoppers < SHOPPERS_FOR_FIRST_PAGE)
+    unproven[:FIRST_PAGE] = False
+    ceiling = np.sort(appeals[~unproven])[-FIRST_PAGE] * (1 - NUDGE)
+    np.minimum(appeals, ceiling, out=appeals, where=unproven)
 
-    They have low relevance, few shoppers chose them, and a page of others is far more relevant.
+
+def _appeals(
+    priors: Floats, clicks: Floats | float, exposure: Floats | float, deviations: Floats | float
+) -> Floats:
+    """Wilson's score bound for a rate. At a random deviation it is close to a posterior draw.
+
+    `exposure` is the clicks that an average item would have had.
     """
-    relevances = [item.relevance or 0.0 for item in items]
-    tenth_best = sorted(relevances, reverse=True)[:FIRST_PAGE][-1]
-    return {
-        place
-        for place, relevance in enumerate(relevances[FIRST_PAGE:], FIRST_PAGE)
-        if relevance < LOW_RELEVANCE
-        and passing_limit(relevance) < tenth_best
-        and evidence[place].shoppers < SHOPPERS_FOR_FIRST_PAGE
-    }
-
-
-def _keep_off_first_page(appeals: list[float], places: set[int]) -> None:
-    if places:
-        others = [appeal for place, appeal in enumerate(appeals) if place not in places]
-        ceiling = sorted(others)[-FIRST_PAGE] * (1 - NUDGE)
-        for place in places:
-            appeals[place] = min(appeals[place], ceiling)
-
-
-def _appeal(evidence: ClickCounts, prior: float, click_rate: float, deviations: float) -> float:
-    """Wilson's score bound for a rate. At a random deviation it is close to a posterior draw."""
-    clicks = PRIOR_CLICKS * prior + evidence.clicks
-    expected = PRIOR_CLICKS + evidence.looks * click_rate + evidence.short_clicks
-    half = deviations / 2
-    return min((half + sqrt(clicks + half * half)) ** 2, MAX_OPTIMISM * clicks) / expected
+    clicks, half = PRIOR_CLICKS * priors + clicks, deviations / 2
+    bound = np.square(half + np.sqrt(clicks + half * half))
+    return np.asarray(np.minimum(bound, MAX_OPTIMISM * clicks) / (PRIOR_CLICKS + exposure))
 
 
 def _seed(context: RunContext) -> int:
     """Seed the draws alike for all of a session's pages, or else for `ANONYMOUS_DRAW_S`."""
     user = context.search.user
     session = user.session_id or (user.id, int(context.options.now.timestamp() // ANONYMOUS_DRAW_S))
-    return xxh3_64_intdigest(_bytes((session, normalised(context.search.query))))
-
-
-def _bytes(value: object) -> bytes:
-    return str(value).encode(errors="replace")
+    return xxh3_64_intdigest(
+        str((session, normalised(context.search.query))).encode(errors="replace")
+    )

@@ -56,6 +56,9 @@ class Ltr(Reordering):
     def fields_read(self) -> Iterable[str]:
         return self.model.fields if self.model else ()
 
+    def prefetch(self, context: RunContext) -> None:
+        context.services.clicks.prefetch(context.search, None)
+
     def click_scopes(self) -> Iterable[ClickScope]:
         return [None]
 

@@ -55,7 +55,7 @@ class Worker:
 
     async def counts(self, item="a", **how):
         """Looks, clicks and short clicks."""
-        return (await self.evidence([item], **how)).counts[0][:3]
+        return (await self.evidence([item], **how)).by_item[0][:3]
 
 
 @asynccontextmanager

@@ -69,3 +69,12 @@ async def test_a_frozen_database_costs_the_clicks_and_not_the_deadline(open_shop
     assert answer["meta"]["degraded"]
     assert not (await shop.rank("cached", ["a", "b"]))["meta"]["degraded"]
     reads.flowing.set()
+
+
+async def test_rows_are_read_together_while_earlier_stages_run(database, started, reads):
+    counts = await started(CountsCache(database, 2**20))
+    counts.prefetch([RowKey("acme", 1)])
+    counts.prefetch([RowKey("other", 2)])
+    for key in (RowKey("acme", 1), RowKey("other", 2)):
+        assert await counts.get([key], 30) == [b""]
+    assert reads == [[1, 2]]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +28,7 @@ class Given:
 
     async def evidence(self, search, ids, scope, deadline):
         counts = [self.known.get(item, ClickCounts()) for item in ids]
-        return Evidence(counts, self.click_rate, self.has_recent_feedback)
+        return Evidence(np.array(counts, float), self.click_rate, self.has_recent_feedback)
 
 
 async def order(statistics, scores=(None,) * 20, session="s", background=False, **settings):
