@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -121,11 +121,14 @@ async def aggregate_all(database):
 @contextmanager
 def database_of(kind):
     """The URL of an empty database of that kind, and what `Server` needs to use it."""
-    if kind == "sqlite":
-        yield None, {}, {}
-        return
-    with running(Postgres) as postgres:
-        yield postgres.url, {"database_url_env": "DATABASE_URL"}, {"DATABASE_URL": postgres.url}
+    with running(Postgres) if kind == "postgresql" else nullcontext() as postgres:
+        url = postgres and postgres.url
+        yield url, *settings_for(url)
+
+
+def settings_for(url):
+    """The settings and the environment of a `Server` that uses this database."""
+    return ({"database_url_env": "DATABASE_URL"}, {"DATABASE_URL": url}) if url else ({}, {})
 
 
 def with_database(data, url, work):

@@ -92,9 +92,12 @@ class Postgres(Server):
         super().__init__(folder)
         initdb = _program("initdb", "postgresql")
         self.database = "postgres"
+        self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        if (folder / "data").exists():  # A benchmark has kept it.
+            self.password = (folder / "password").read_text()
+            return
         (folder / "password").write_text(self.password)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            self.user = "nobody"
+        if self.user:
             for path in (folder, folder / "password"):
                 shutil.chown(path, self.user)
         options = "-D data -U gateway -A password --pwfile password -E UTF8 --no-locale --no-sync"

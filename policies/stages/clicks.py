@@ -20,7 +20,6 @@ from xxhash import xxh3_64_intdigest
 from policies.items.ranking import (
     INDEX,
     MAX_RELEVANCE_RATIO,
-    NOISE_FLOOR,
     NUDGE,
     ItemId,
     Ranking,
@@ -39,6 +38,7 @@ from policies.run.click_stats import (
 )
 from policies.run.context import RunContext
 from policies.stages.base import Stage
+from providers.base import NOISE_FLOOR
 from providers.schema import Several
 
 # The prior weighs as much as this many clicks. Counted in clicks, it suits any click rate.

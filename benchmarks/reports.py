@@ -1,0 +1,160 @@
+"""Reports and console pages on a log of one million searches, and on one of ten million.
+
+python -m benchmarks.reports fill FOLDER [--database sqlite] [--searches 1000000]   # Takes long.
+python -m benchmarks.reports time FOLDER    # Each report, through HTTP.
+python -m benchmarks.reports check FOLDER   # The figures, against those recomputed from the log.
+
+Every search is in a split test. The folder needs about 1 GB for each million in each database.
+"""
+
+import itertools
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+from cyclopts import App
+from sqlalchemy import func, select
+from tests.experiment_oracle import assert_equal_to_log
+
+from benchmarks.harness import Server
+from benchmarks.made_up_log import DATABASES, MadeUpLog, aggregate_all, settings_for, with_database
+from gateway.experiments.exposure import ExposureDetail, RunCost
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments.analysis import experiment_report
+from gateway.reports.search_quality.analysis import search_quality
+from gateway.storage.log_entries import LoggedExposure
+from gateway.storage.tables import requests
+from gateway.tenants.config.loading import load_config
+from tests.gateway.reports.quality_oracle import comparable, recomputed
+from tests.server import write_config
+from tests.services import Postgres
+
+SIZES = (1_000_000, 10_000_000)
+POLICY = {
+    "pipelines": {
+        "default": {"stages": [{"type": "score", "providers": ["lexical"]}]},
+        "plain": {"stages": []},
+    },
+    "experiments": [{"name": "test", "mode": "split", "variant": "plain"}],
+}
+PATHS = (
+    "/v1/usage",
+    "/v1/experiments",
+    "/v1/experiments/test",
+    "/v1/experiments/test?by=locale",
+    "/console/overview",
+    "/console/traffic?days=30",
+    "/console/quality",
+    "/console/quality?by=locale",
+)
+
+app = App(help=__doc__)
+
+
+@contextmanager
+def kept_database(folder, kind, searches):
+    """The data folder and URL of a database that lasts between runs."""
+    data = folder / f"{kind}-{searches}"
+    data.mkdir(parents=True, exist_ok=True)
+    if kind == "sqlite":
+        yield data, None
+        return
+    postgres = Postgres(data)
+    try:
+        postgres.start()
+        yield data, postgres.url
+    finally:
+        postgres.stop()
+
+
+def version_in(data):
+    config = load_config(write_config(data / "config", shop=POLICY))
+    policy = config.policies["shop"]
+    return ExperimentVersion.of("shop", policy, policy.experiments[0], config.settings.providers)
+
+
+def split_test(version):
+    def exposure(user, chance):
+        arm = "variant" if user * 2654435761 % 1000 < 500 else "control"
+        cost = RunCost(round(chance.lognormvariate(3, 0.5), 2), 0.0, False, 0, 10)
+        detail = ExposureDetail(**{arm: cost}, shadow=False)
+        return LoggedExposure(version.name, version.digest, arm, detail)
+
+    return exposure
+
+
+@app.command
+def fill(folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES):
+    """Write each log that is not there yet, and aggregate it."""
+    for kind, size in itertools.product(database, searches):
+
+        async def work(opened, size=size):
+            if not await opened.read(
+                lambda c: c.scalar(select(func.max(requests.c.seq))), timeout_s=600
+            ):
+                exposure = split_test(version_in(opened.location[0]))
+                await MadeUpLog(["shop"], size, queries=size, exposure=exposure).write(opened)
+                print(f"written after {time.process_time():.0f} s of processor time", flush=True)
+            began = time.process_time()
+            return await aggregate_all(opened), time.process_time() - began
+
+        with kept_database(folder, kind, size) as (data, url):
+            took, processor = with_database(data, url, work)
+        print(f"{kind}, {size:,}: aggregated in {took:.0f} s, {processor:.0f} s of processor time")
+
+
+@app.command(name="time")
+def time_reports(
+    folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
+):
+    """The first answer after a start, and the median of five more. The sizes take turns."""
+    for kind in database:
+        print(f"{kind}: ms, first and then the median, at", *(f"{size:,}" for size in searches))
+        with ExitStack() as stack:
+            servers = []
+            for size in searches:
+                data, url = stack.enter_context(kept_database(folder, kind, size))
+                settings, env = settings_for(url)
+                server = Server(settings, {"shop": POLICY}, env=env, data=data)
+                servers.append(stack.enter_context(server))
+            for path in PATHS:
+                rounds = [[_milliseconds(server, path) for server in servers] for _ in range(6)]
+                medians = [median(times) for times in zip(*rounds[1:], strict=True)]
+                cells = [f"{a:6.0f} {b:6.0f}" for a, b in zip(rounds[0], medians, strict=True)]
+                print(f"  {path:40}", *cells, f"{medians[-1] / medians[0]:.1f}x", sep="  ")
+
+
+def _milliseconds(server, path):
+    began = time.perf_counter()
+    server.client.get(path).raise_for_status()
+    return (time.perf_counter() - began) * 1000
+
+
+@app.command
+def check(
+    folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
+):
+    for kind, size in itertools.product(database, searches):
+        with kept_database(folder, kind, size) as (data, url):
+            version = version_in(data)
+
+            async def work(opened, version=version):
+                return opened.read_sync(
+                    lambda connection: assert_reports_equal(connection, version)
+                )
+
+            print(f"{kind}: the figures of {with_database(data, url, work):,} searches are equal")
+
+
+def assert_reports_equal(connection, version):
+    """Returns the number of the experiment's samples."""
+    report = experiment_report(connection, "shop", version.name, [version], None, "locale")
+    assert_equal_to_log(connection, report)
+    quality = search_quality(connection, "shop", by="locale")
+    assert comparable(quality) == recomputed(connection, "shop", "locale")
+    return report.samples
+
+
+if __name__ == "__main__":
+    app()
