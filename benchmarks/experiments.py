@@ -1,9 +1,9 @@
-"""Experiments: false winners, searches needed, what a shadow adds, and a long report.
+"""Experiments: false winners, searches needed, what a shadow adds, and the cost of the sums.
 
 python -m benchmarks.experiments equal [--runs 1000] [--users 2000]
 python -m benchmarks.experiments shoppers FILE interleave|split [--runs 5]
 python -m benchmarks.experiments shadow
-python -m benchmarks.experiments report [--requests 1000000]
+python -m benchmarks.experiments sums [--requests 200000] [--attributes 0]
 """
 
 import asyncio
@@ -21,14 +21,22 @@ import msgspec
 from cyclopts import App
 
 from benchmarks.datasets import read_queries
-from benchmarks.equal_pipelines import SCENARIOS, names_a_winner
+from benchmarks.equal_pipelines import SCENARIOS, Scorecard, names_a_winner
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
 from benchmarks.shoppers import Shoppers
+from gateway.aggregation.aggregator import commit, prepare
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.experiments.exposure import ExposureDetail, RunCost
-from gateway.reports.experiments.analysis import experiment_report, to_effect
-from gateway.reports.experiments.user_metrics import UserMetrics
-from gateway.storage.feedback import FeedbackEvent
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments.analysis import experiment_report
+from gateway.reports.experiments.sums.aggregate import aggregate_experiments
+from gateway.reports.experiments.sums.outcomes import split_page
+from gateway.storage.aggregates.cursor import read_progress
+from gateway.storage.database import Database
+from gateway.storage.feedback import FeedbackEvent, FeedbackStore
 from gateway.storage.log_entries import LogEntry, LoggedExposure
+from gateway.storage.request_log import RequestLog
+from tests.experiment_oracle import assert_equal_to_log
 from tests.shop import ids, opened
 
 app = App()
@@ -53,11 +61,12 @@ def bodies(requests, seed):
 
 
 @app.command
-def equal(runs: int = 1000, users: int = 2000):
+def equal(runs: int = 1000, users: int = 2000, only: str = ""):
     """How often two equal pipelines ever have a winner, looked at after every 100 users."""
     for name, scenario in SCENARIOS.items():
-        winners = sum(names_a_winner(scenario, users, seed) for seed in range(runs))
-        print(f"{name}: {winners} of {runs}", flush=True)
+        if only in name:
+            winners = sum(names_a_winner(scenario, users, seed) for seed in range(runs))
+            print(f"{name}: {winners} of {runs}", flush=True)
 
 
 @app.command
@@ -104,12 +113,6 @@ async def _search(shop, query, **rest):
     return answer, [labels[item] for item in ids(answer)]
 
 
-def _trial(shop, name):
-    return shop.gateway.experiments.active_experiments(shop.gateway.tenants.by_name["shop"])[
-        name
-    ].version
-
-
 async def _interleaved(shop, name, queries, seed):
     """Every search and click goes through the gateway and its log."""
     chance, clicking = random.Random(name), Shoppers(seed=seed)
@@ -124,10 +127,7 @@ async def _interleaved(shop, name, queries, seed):
                 for place in clicking.clicks(labels)
             ]
         await shop.gateway.feedback.add("shop", events, 30)
-        await shop.gateway.request_log.flush()
-        report = shop.gateway.database.read_sync(
-            partial(experiment_report, version=_trial(shop, name))
-        )
+        report = await shop.gateway.reports.experiment(shop.gateway.tenants.by_name["shop"], name)
         if report.verdict != "undecided" or report.samples >= MAX_SEARCHES:
             return report.verdict, report.samples
 
@@ -135,13 +135,13 @@ async def _interleaved(shop, name, queries, seed):
 def _split(pages, seed):
     """An arm always serves the same page for a query, so clicks go straight to the scorecard."""
     chance, clicking = random.Random(f"split-{seed}"), Shoppers(seed=seed)
-    visitors, card = _visitors(chance), UserMetrics(interleaved=False)
+    visitors, card = _visitors(chance), Scorecard()
     arms = defaultdict(lambda: chance.random() < 0.5)
     while True:
         for user in islice(visitors, 10 * LOOK_EVERY_SEARCHES):
             clicked = clicking.clicks(chance.choice(pages)[arms[user]])
-            card.add_split(user, arms[user], [(place, "click", None) for place in clicked])
-        verdict = to_effect(card.estimate("clicks")).verdict
+            card.add(user, arms[user], split_page((place, "click", None) for place in clicked))
+        [verdict] = card.verdicts("clicks")
         if verdict != "undecided" or card.searches >= MAX_SEARCHES:
             return verdict, card.searches
 
@@ -203,70 +203,77 @@ def _latency(replies):
 
 
 @app.command
-async def report(requests: int = 1_000_000, data: Path | None = None):
-    """Live latency while a split's report, and then the search-quality page, is worked out.
+async def sums(requests: int = 200_000, attributes: int = 0, batch_rows: int = 4000):
+    """The processor time that a split's aggregate and its report take, on a month in SQLite."""
+    version = ExperimentVersion("shop", "try", "1", "split", "default", "new", metric="revenue")
+    spent = Counter()
 
-    Parameters
-    ----------
-    data
-        Keep the made-up log in this folder. If it is not there yet, only make it.
-    """
-    policy = {
-        "pipelines": {"default": {}, "new": scored_by("lexical")},
-        "experiments": [{"name": "try", "mode": "split", "variant": "new", "when": "false"}],
-    }
-    if data and not data.exists():  # noqa: ASYNC240
-        return await _fill(data, policy, requests)
-    with tempfile.TemporaryDirectory() as scratch:
-        if not data:
-            await _fill(data := Path(scratch), policy, requests)
-        with Server(None, {"shop": policy}, data=data / "data") as server:
-            async with Client(server.url) as client:
-                sent = bodies(200, 0)
-                await client.in_turn(sent, 1)
-                print("no report:", _latency(await client.at_rate(sent * 10, 200)))
-                for path in ("/v1/experiments/try", "/console/api/quality?tenant=shop"):
-                    began, during = time.monotonic(), []
-                    ask = partial(server.client.get, path, timeout=600)
-                    asked = asyncio.create_task(asyncio.to_thread(ask))
-                    while not asked.done():
-                        during += await client.at_rate(sent, 200)
-                    asked.result().raise_for_status()
-                    print(f"{path}, {time.monotonic() - began:.0f} s:", _latency(during))
-    return None
+    def timed(name, work, *arguments):
+        began = time.thread_time()
+        result = work(*arguments)
+        spent[name] += time.thread_time() - began
+        return result
+
+    def step(connection):
+        progress = read_progress(connection)
+        aggregate = partial(timed, "adding up", aggregate_experiments)
+        batch = prepare(connection, progress, batch_rows, [aggregate])
+        return timed("writing", commit, connection, batch, 1) and progress.is_behind
+
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database.at(Path(folder))
+        await _fill(database, version, requests, attributes)
+        freeze_start_up_objects()
+        while await database.run(step, timeout_s=600):
+            pass
+        print({name: f"{1e6 * seconds / requests:.1f} µs each" for name, seconds in spent.items()})
+        read = partial(experiment_report, tenant="shop", name="try", in_policy=[version])
+        database.read_sync(read)
+        report = timed("report", database.read_sync, partial(read, by="locale"))
+        print(f"The report on {report.users:,} users takes {1000 * spent['report']:.0f} ms.")
+        database.read_sync(partial(assert_equal_to_log, report=report))
+        print("Its figures equal those recomputed from the log.")
+        await database.close()
 
 
-async def _fill(folder, policy, requests):
-    """Four searches to a user, and a click on three in ten."""
-    chance, now, work = random.Random(0), time.time(), RunCost(20.0, 0.002, False, 0, 50)
+async def _fill(database, version, requests, attributes):
+    """Four searches to a user. Three in ten get a click, and a tenth of those a purchase."""
+    chance, now = random.Random(0), time.time()
     page = [f"sku-{number}" for number in range(PAGE)]
-    async with opened(folder, policy) as shop:
-        gateway = shop.gateway
-        version = _trial(shop, "try").version
-        for batch in range(0, requests, 5000):
-            clicks = []
-            for number in range(batch, min(batch + 5000, requests)):
-                user, request_id = chance.randrange(requests // 4), f"{number:032x}"
-                arm = "variant" if user % 2 else "control"
-                entry = LogEntry(
-                    request_id=request_id,
-                    tenant="shop",
-                    time=now - (requests - number) / 100,
-                    retention_days=30,
-                    pipeline="default",
-                    policy_version="1",
-                    query="red backpack",
-                    ids=page,
-                    user_id=user,
-                    experiment=LoggedExposure("try", version, arm, ExposureDetail(**{arm: work})),
-                )
-                gateway.request_log.add(entry)
-                if chance.random() < 0.3:
-                    clicks.append(
-                        FeedbackEvent(request_id=request_id, id=chance.choice(page), type="click")
-                    )
-            await gateway.request_log.flush()
-            await gateway.feedback.add("shop", clicks, 30)
+    log, feedback = RequestLog(database), FeedbackStore(database)
+    await database.start()
+    await feedback.start()
+    for batch in range(0, requests, 2000):
+        events = []
+        for number in range(batch, min(batch + 2000, requests)):
+            user, request_id = chance.randrange(requests // 4), f"{number:032x}"
+            arm = "variant" if user % 2 else "control"
+            work = RunCost(round(chance.lognormvariate(3, 0.5), 2), 0.002, False, 0, 50)
+            detail = ExposureDetail(shadow=False, **{arm: work})
+            entry = LogEntry(
+                request_id=request_id,
+                tenant="shop",
+                time=now - 29 * 86_400 * (1 - number / requests),
+                retention_days=30,
+                pipeline="default",
+                policy_version="1",
+                query="red backpack",
+                ids=page,
+                locale=("en-GB", "de-DE", "nl-NL")[user % 3],
+                attributes={f"a{n}": chance.choice("wxyz") for n in range(attributes)},
+                user_id=user,
+                experiment=LoggedExposure("try", version.digest, arm, detail),
+            )
+            log.add(entry)
+            if chance.random() < 0.3:
+                about = {"request_id": request_id, "id": chance.choice(page)}
+                events.append(FeedbackEvent(type="click", **about))
+                if chance.random() < 0.1:
+                    value = chance.lognormvariate(3, 1.2)
+                    events.append(FeedbackEvent(type="purchase", value=value, **about))
+        await log.flush()
+        await feedback.add("shop", events, 30)
+    await feedback.close()
 
 
 if __name__ == "__main__":

@@ -197,7 +197,8 @@ class Policy(Settings):
             yield ("budget_usd",), self.pipelines.values()
         for position, experiment in enumerate(self.experiments):
             if experiment.budget_usd:
-                yield ("experiments", position, "budget_usd"), [self.pipelines[experiment.variant]]
+                variants = [self.pipelines[name] for name in experiment.variant]
+                yield ("experiments", position, "budget_usd"), variants
 
     def pipeline_deadline_ms(self, pipeline: str) -> float:
         return self.pipelines[pipeline].deadline_ms or self.deadline_ms

@@ -126,6 +126,8 @@ class Provider(ABC):
     """The name of its model, as callers are told it."""
     revision: str = ""
     """Whatever changes scores and is not in the provider's settings, once it has started."""
+    contents: str = ""
+    """A digest of its model's files, if they are a folder's, once it has started."""
 
     @abstractmethod
     async def score(self, job: Job) -> Scores:

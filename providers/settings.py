@@ -53,6 +53,15 @@ class ProviderSettings(Settings, ABC):
         """The value of `model`, if it may be the path of a folder."""
         return None
 
+    def folder(self) -> str | None:
+        """The value of `model`, if it can only be the path of a folder."""
+        path = self.model_path()
+        return path if path and is_folder(path) else None
+
+    def read_contents(self) -> str:
+        """What its provider's `contents` would be if it started now. It reads the model's files."""
+        return ""
+
     def address(self) -> str | None:
         """The URL of its server."""
         return None
@@ -122,6 +131,11 @@ class RemoteSettings(ProviderSettings):
 
 _CALL_KEYS = RemoteSettings.model_fields.keys() - {"type"}
 """The keys that change how a provider is called and paid for, and none of its scores."""
+
+
+def is_folder(model: str) -> bool:
+    """Whether it cannot be a name on the hub. Loading a configuration makes a folder absolute."""
+    return model.startswith((".", "~")) or PurePath(model).is_absolute()
 
 
 def is_same_model(one: str | None, other: str | None) -> bool:

@@ -2,6 +2,7 @@
 
 from gateway.clicks.counting import count_clicks
 from gateway.reports.campaigns import aggregate_campaigns
+from gateway.reports.experiments.sums.aggregate import aggregate_experiments
 from gateway.reports.search_quality.aggregate import aggregate_quality
 from gateway.reports.unmatched import aggregate_unmatched
 from gateway.storage.aggregates.batch import Aggregate
@@ -11,4 +12,5 @@ AGGREGATES: list[Aggregate] = [
     aggregate_quality,
     aggregate_unmatched,
     aggregate_campaigns,
+    aggregate_experiments,
 ]

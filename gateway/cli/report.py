@@ -9,13 +9,19 @@ import msgspec
 from gateway.cli.aggregates import fill_aggregates
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import AsJson
-from gateway.cli.output.experiments import show_experiment
+from gateway.cli.output.experiments import show_experiment, show_removed
 from gateway.cli.output.search_quality import show_quality
 from gateway.environment.errors import UsageError
+from gateway.evaluation.offline import OfflineTenant
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments.analysis import experiment_report
+from gateway.reports.experiments.analysis import (
+    UnknownExperiment,
+    experiment_report,
+    list_experiments,
+)
+from gateway.reports.experiments.report import ExperimentReport, ExperimentSummary
 from gateway.reports.search_quality.analysis import search_quality
-from policies.config.references import unknown
+from gateway.storage.database import Database
 from policies.expansion.query_map import describe_clusters
 
 
@@ -24,6 +30,7 @@ def command(
     /,
     *,
     options: TenantOptions = DEFAULT_TENANT,
+    period: str | None = None,
     by: str | None = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,23 +40,18 @@ def command(
     ----------
     name
         An experiment's. Default: all of the tenant's, and its search quality.
+    period
+        The version of one of that experiment's periods. Default: the latest.
     by
-        Break quality down by locale, pipeline, provider, policy_version or a request attribute.
+        Break down by locale, pipeline or a request attribute; quality also by provider or
+        policy_version.
     """
     tenant = options.load()
-    policy, settings = tenant.policy, tenant.config.settings
-    experiments = {experiment.name: experiment for experiment in policy.experiments}
-    if name is not None and name not in experiments:
-        raise UsageError(unknown("experiment", name, experiments))
-    database = tenant.database()
+    policy, database = tenant.policy, tenant.database()
+    if period and not name:
+        raise UsageError("--period: name the experiment too")
     asyncio.run(fill_aggregates(database))
-    chosen = [experiments[name]] if name else policy.experiments
-    versions = [
-        ExperimentVersion.of(tenant.name, policy, one, settings.providers) for one in chosen
-    ]
-    reports = [
-        database.read_sync(partial(experiment_report, version=version)) for version in versions
-    ]
+    reports, removed = _experiments(tenant, database, name, period, by)
     quality = (
         None if name else database.read_sync(partial(search_quality, tenant=tenant.name, by=by))
     )
@@ -57,6 +59,7 @@ def command(
     if as_json:
         dumps = [report.model_dump(mode="json") for report in reports]
         whole: dict[str, object] = {"tenant": tenant.name, "experiments": dumps}
+        whole |= {"removed_experiments": [one.model_dump(mode="json") for one in removed]}
         whole |= {"quality": quality.model_dump(mode="json")} if quality else {}
         whole |= {"query_map": msgspec.to_builtins(policy.query_map())} if policy.expansion else {}
         print(json.dumps(dumps[0] if name else whole, indent=2))
@@ -66,7 +69,28 @@ def command(
         print()
     if not reports:
         print("The policy has no experiments.\n")
+    show_removed(removed)
     if quality:
         show_quality(quality)
     if not name and (lines := describe_clusters(policy.query_map())):
         print("", *lines, sep="\n")
+
+
+def _experiments(
+    tenant: OfflineTenant, database: Database, name: str | None, period: str | None, by: str | None
+) -> tuple[list[ExperimentReport], list[ExperimentSummary]]:
+    """The report on one experiment; or those on the policy's, and the removed ones in brief."""
+    policy, providers = tenant.policy, tenant.config.settings.providers
+    versions = [
+        ExperimentVersion.of(tenant.name, policy, one, providers) for one in policy.experiments
+    ]
+    read = partial(experiment_report, tenant=tenant.name, in_policy=versions, version=period, by=by)
+    names = [name] if name else [one.name for one in versions]
+    try:
+        reports = [database.read_sync(partial(read, name=one)) for one in names]
+    except UnknownExperiment as error:
+        raise UsageError(str(error)) from None
+    if name:
+        return reports, []
+    listed = database.read_sync(partial(list_experiments, tenant=tenant.name, in_policy=versions))
+    return reports, [one for one in listed.experiments if one.ended_by == "removal"]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gateway.evaluation.runner import describe_fault
-from gateway.experiments.arms import run_timed, top_ids
+from gateway.experiments.arms import ArmRun, top_ids
 from gateway.experiments.exposure import TOP_DEPTH, RunCost
 from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
 from gateway.reports.experiments.report import Agreement, PipelineFigures, ReportWarning
@@ -79,7 +79,7 @@ class Replay:
         """Replay one request, and return what that cost."""
         (call, pipeline), state = self.plan(logged), RunState()
         try:
-            run, cost = await run_timed(call, pipeline, state)
+            run, cost = await ArmRun(pipeline, state).run(call)
         except BadRequest as error:
             self._warnings["refused", f"would be refused, and are left out: {error}"] += 1
         else:

@@ -18,7 +18,7 @@ def is_sampled(version: ExperimentVersion, unit: str | None, sample: float) -> b
 
 
 def gets_variant(version: ExperimentVersion, unit: str) -> bool:
-    return _fraction(version, "arm", unit) < version.variant_share
+    return _fraction(version, "arm", unit) < (version.variant_share or 0)
 
 
 def coins_for(version: ExperimentVersion, unit: str | None, query: str) -> random.Random:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from gateway.experiments.version import ExperimentVersion
 from gateway.storage.log_entries import LoggedExposure
 from policies.run.response import ExperimentArm
 
@@ -20,7 +21,7 @@ TOP_DEPTH = 10
 """How many of a page's first ids two pipelines are compared by."""
 
 
-class RunCost(msgspec.Struct, array_like=True, gc=False):
+class RunCost(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """What one pipeline took to rank one request."""
 
     latency_ms: float
@@ -28,9 +29,11 @@ class RunCost(msgspec.Struct, array_like=True, gc=False):
     degraded: bool
     cache_hits: int
     cache_misses: int
+    abandoned: bool = False
+    """Whether the caller gave up before it had finished."""
 
 
-class ExposureDetail(msgspec.Struct, array_like=True, gc=False):
+class ExposureDetail(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """What the request log keeps of an exposure, beside the experiment's name and the arm."""
 
     left_out: Reason | None = None
@@ -40,6 +43,12 @@ class ExposureDetail(msgspec.Struct, array_like=True, gc=False):
     """For each result of an interleaved page, the side that a click on it credits."""
     stand_in: bool = False
     """Whether the control served a split's request in place of the variant."""
+    shadow: bool | None = None
+    """Whether the experiment is a shadow. 0.1.0 did not say."""
+    routed: str = ""
+    """The pipeline that the request was routed to, if the experiment covers several."""
+    settings: ExperimentVersion | None = None
+    """On a few exposures, so that the report does not depend on the policy."""
 
 
 class ShadowResult(msgspec.Struct, array_like=True, gc=False):
@@ -67,7 +76,8 @@ class Exposure(msgspec.Struct, array_like=True):
 
     def inherited(self) -> "Exposure | None":
         """The exposure of a later page: the same arm, at no further cost."""
-        return Exposure(self.name, self.version, self.arm, teams=self.teams) if self.arm else None
+        detail = ExposureDetail(shadow=self.detail.shadow, routed=self.detail.routed)
+        return Exposure(self.name, self.version, self.arm, detail, self.teams) if self.arm else None
 
     def logged(self, ids: Iterable[str | int], *, shown: bool) -> LoggedExposure:
         """For the log entry of a page with these ids."""

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import msgspec
 
-from gateway.experiments.arms import ActiveExperiment, top_ids
+from gateway.experiments.arms import top_ids
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
 from gateway.experiments.exposure import Reason, ShadowResult
+from gateway.experiments.trial import Trial
 from gateway.storage.request_log import ShadowEntry, ShadowLog
 from policies.ranker import RankCall, Tenant
 from policies.run.state import RunState
@@ -27,10 +28,11 @@ class Shadows:
         # hide each arm's cost behind the other's calls.
         self._scorer = FallbackChain(Store(BoundedMemory(CACHE_BYTES)))
 
-    def enqueue(self, active: ActiveExperiment, call: RankCall, request_id: str) -> bool:
+    def enqueue(self, trial: Trial, request_id: str) -> bool:
         """Queue the variant's run. Returns False if the queue is full."""
         if self._background.is_full:
             return False
+        active, call, routed = trial.active, trial.call, trial.routed
         tenant, request, options = call.tenant, call.request, call.options
 
         def store(result: ShadowResult) -> None:
@@ -54,17 +56,18 @@ class Shadows:
                 return drop("budget")
             apart = replace(tenant, services=replace(tenant.services, scorer=self._scorer))
             later = msgspec.structs.replace(options, arrived=time.monotonic(), background=True)
-            variant, cost, state, over_budget = await active.run_variant(
-                RankCall(apart, request, later)
+            arm = active.variant_of(routed)
+            variant, cost, over_budget = await active.run_variant(
+                arm, RankCall(apart, request, later)
             )
-            if over_budget or _was_throttled(state):
+            if over_budget or _was_throttled(arm.state):
                 return store(ShadowResult("budget" if over_budget else "overloaded", cost))
             return store(ShadowResult(None, cost, top_ids(variant) if variant else []))
 
         size = len(
             _json((request.query, request.attributes, vars(request.user), request.candidates))
         )
-        needs_cores = _scores_locally(tenant, active.version.variant)
+        needs_cores = _scores_locally(tenant, active.experiment.pairs[routed])
         return self._background.submit(BackgroundJob(run, drop, size, needs_cores))
 
 

@@ -6,14 +6,17 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from sqlalchemy import select
+
 from gateway.experiments.runner import ExperimentRunner
-from gateway.reports.experiments.analysis import experiment_report
-from gateway.reports.experiments.report import ExperimentReport
+from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments.analysis import experiment_report, list_experiments
+from gateway.reports.experiments.report import ExperimentList, ExperimentReport
 from gateway.reports.subprocess import ReportProcesses
 from gateway.storage.database import Database, SqlTask
 from gateway.storage.errors import StorageUnavailable
-from gateway.storage.experiment_reader import ExperimentKey, has_more_than
 from gateway.storage.request_log import RequestLog
+from gateway.storage.tables import requests
 from policies.ranker import Tenant
 
 T = TypeVar("T")
@@ -39,22 +42,27 @@ class ReportRunner:
     async def read(self, report: SqlTask[T]) -> T:
         """Run a report on the aggregates, once they hold what this worker has served."""
         with suppress(StorageUnavailable):  # A database that takes no writes can still be read.
-            await self._request_log.flush()
+            await asyncio.gather(self._request_log.flush(), self._experiments.shadow_log.flush())
             await self._catch_up()
         return await self._database.report(report)
 
-    async def run(self, report: SqlTask[T], experiment: ExperimentKey | None = None) -> T:
-        """Run a report in a thread, or in a subprocess if it has many requests to read.
-
-        Pass `experiment` if it reads only that experiment's requests.
-        """
-        is_long = partial(has_more_than, count=MAX_REQUESTS_IN_A_THREAD, key=experiment)
-        if await self._database.report(is_long):
+    async def run(self, report: SqlTask[T]) -> T:
+        """Run a report in a thread, or in a subprocess if the log is long."""
+        far_in = select(requests.c.seq).offset(MAX_REQUESTS_IN_A_THREAD).limit(1)
+        if await self._database.report(lambda connection: connection.scalar(far_in)):
             return await self._long_reports.run(report)
         return await self._database.report(report)
 
-    async def experiment(self, tenant: Tenant, name: str) -> ExperimentReport:
-        """Report on an experiment, including the requests that this worker has yet to write."""
-        await asyncio.gather(self._request_log.flush(), self._experiments.shadow_log.flush())
-        version = self._experiments.active_experiments(tenant)[name].version
-        return await self.run(partial(experiment_report, version=version), version.key)
+    async def experiments(self, tenant: Tenant) -> ExperimentList:
+        in_policy = self._versions(tenant)
+        return await self.read(partial(list_experiments, tenant=tenant.name, in_policy=in_policy))
+
+    async def experiment(
+        self, tenant: Tenant, name: str, version: str | None = None, by: str | None = None
+    ) -> ExperimentReport:
+        """Raises `UnknownExperiment`."""
+        asked = tenant.name, name, self._versions(tenant), version, by
+        return await self.read(lambda connection: experiment_report(connection, *asked))
+
+    def _versions(self, tenant: Tenant) -> list[ExperimentVersion]:
+        return [one.version for one in self._experiments.active_experiments(tenant).values()]

@@ -22,7 +22,7 @@ from gateway.http.docs.routes import docs_routes
 from gateway.http.middleware import GatewayMiddleware
 from gateway.http.responses import error_response
 from gateway.http.routes.expand import expand_route
-from gateway.http.routes.experiments import experiment_route
+from gateway.http.routes.experiments import experiment_routes
 from gateway.http.routes.feedback import erase_route, feedback_route
 from gateway.http.routes.health import liveness, readiness_route
 from gateway.http.routes.merchandising import merchandising_routes
@@ -99,7 +99,7 @@ def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler
         feedback_route(gateway.feedback, rate_limits),
         erase_route(gateway.database, DatabaseCalls("erasures", rate_limits)),
         usage_route(gateway.ledger, report_calls),
-        experiment_route(gateway.tenants, gateway.experiments, gateway.reports, report_calls),
+        *experiment_routes(gateway.tenants, gateway.reports, report_calls),
         *merchandising_routes(
             gateway.publisher, gateway.tenants, host, DatabaseCalls("publications", None)
         ),

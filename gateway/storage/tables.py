@@ -153,6 +153,7 @@ shadows = Table(
     Column("expires", Double, nullable=False),
     Index("shadows_by_request", "request_id", "tenant", unique=True),
     Index("shadows_by_expiry", "expires"),
+    sqlite_autoincrement=True,
 )
 
 # Tombstones of erased users and sessions.
@@ -347,4 +348,88 @@ policy_versions = Table(
     Column("tenant", Text, primary_key=True),
     Column("time", Double, primary_key=True),
     Column("version", Text, nullable=False),
+)
+
+USER_SUMS = (
+    *("users", "samples"),
+    *(
+        f"{metric}_{moment}"
+        for metric in ("clicks", "carts", "purchases", "revenue")
+        for moment in ("users", "searches", "total", "squares")
+    ),
+)
+RUN_SUMS = ("runs", "latency_ms", "cost", "unpriced", "degraded", "abandoned", "hits", "misses")
+
+
+def _numbered(*names: str) -> list[Column[int]]:
+    return [Column(name, Integer, primary_key=True, autoincrement=False) for name in names]
+
+
+def _doubles(*names: str) -> list[Column[float]]:
+    return [Column(name, Double, nullable=False) for name in names]
+
+
+# A period is the traffic of one version of an experiment.
+experiment_periods = Table(
+    "experiment_periods",
+    metadata,
+    *_numbered("id"),
+    Column("tenant", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("first_version", Text, nullable=False),  # Another only if 0.1.0 began the period.
+    Column("shadow", Boolean, nullable=False),
+    Column("state", Text, nullable=False),  # JSON
+    Index("experiment_periods_by_name", "tenant", "name"),
+)
+
+# A segment is the searches with one value of a locale or an attribute.
+experiment_segments = Table(
+    "experiment_segments",
+    metadata,
+    *_numbered("period", "segment"),
+    Column("dimension", Text, nullable=False),
+    Column("value", Text, nullable=False),
+    *_doubles("searches", "expires"),
+    Index("experiment_segments_by_expiry", "expires"),
+)
+
+# A step is a stretch of a period's history. `time` is that of its latest search.
+experiment_steps = Table(
+    "experiment_steps", metadata, *_numbered("period", "step"), *_doubles("time")
+)
+
+experiment_users = Table(
+    "experiment_users",
+    metadata,
+    *_numbered("period", "step", "segment", "arm", "band"),
+    *_doubles(*USER_SUMS),
+)
+
+# Pipelines' runs, in narrow bands of latency.
+experiment_runs = Table(
+    "experiment_runs", metadata, *_numbered("period", "arm", "cached", "band"), *_doubles(*RUN_SUMS)
+)
+
+experiment_counts = Table(
+    "experiment_counts",
+    metadata,
+    *_numbered("period", "segment"),
+    Column("name", Text, primary_key=True),
+    *_doubles("total"),
+)
+
+# How far a shadow's pages differ for each query.
+experiment_queries = Table(
+    "experiment_queries",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("period", Integer, nullable=False),
+    Column("distance", Double, nullable=False),
+    Column("samples", BigInteger, nullable=False),
+    Column("first_seq", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),  # JSON
+    Column("expires", Double, nullable=False),
+    Index("experiment_queries_by_distance", "period", "distance", "samples", "first_seq"),
+    Index("experiment_queries_by_expiry", "expires"),
 )

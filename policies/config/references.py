@@ -98,7 +98,7 @@ def _embedder(name: str, info: ValidationInfo) -> str:
     return name
 
 
-def _pipeline(name: str, info: ValidationInfo) -> str:
+def known_pipeline(name: str, info: ValidationInfo) -> str:
     pipelines = current_scope(info).pipelines
     if name not in pipelines:
         raise ValueError(unknown("pipeline", name, pipelines))
@@ -114,7 +114,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w .:/-]*$", max_length=100)]
 
 ProviderName = Annotated[str, AfterValidator(_provider)]
 EmbedderName = Annotated[ProviderName, AfterValidator(_embedder)]
-PipelineName = Annotated[str, AfterValidator(_pipeline)]
+PipelineName = Annotated[str, AfterValidator(known_pipeline)]
 
 TextFile = Annotated[str, PlainValidator(_text_file, json_schema_input_type=str)]
 """Written as a path, and held as that file's text."""

@@ -11,6 +11,7 @@ from providers.errors import LanguageUnsupported, ProviderError
 from providers.local.artifact_cache import CACHE_ENV
 from providers.local.files import ModelFiles, UnusableModel, find_model
 from providers.scheduling.inference import InferenceScheduler
+from providers.settings import is_folder
 from providers.text.language import ENGLISH, TextSample
 
 if TYPE_CHECKING:
@@ -50,9 +51,10 @@ class LocalModel(Provider):
             return
         model = self.spec.source
         try:
-            self.engine = await asyncio.to_thread(
-                lambda: self.load(find_model(model, self.spec.revision, self.spec.onnx_file))
+            files = await asyncio.to_thread(
+                find_model, model, self.spec.revision, self.spec.onnx_file
             )
+            self.engine = await asyncio.to_thread(self.load, files)
         except UnusableModel as error:
             raise ProviderError(f"the model {model} {error}") from error
         except OSError as error:
@@ -63,6 +65,7 @@ class LocalModel(Provider):
         except Exception as error:
             raise ProviderError(f"the model {model} failed its trial run: {error}") from error
         self.revision = self.engine.revision
+        self.contents = files.fingerprint if is_folder(model) else ""
 
     def for_text(self, sample: TextSample) -> Provider:
         vocabulary = self.engine.tokens.vocabulary

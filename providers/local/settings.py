@@ -1,13 +1,16 @@
 """The settings that both types of local provider share."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from providers.base import Provider
+from providers.errors import ProviderError
 from providers.local.by_language import ByLanguage
+from providers.local.files import find_model
 from providers.local.model import LocalModel, ModelSpec, public_name
 from providers.scheduling.inference import InferenceScheduler
 from providers.schema import ModelName, Several
@@ -81,6 +84,12 @@ class ModelSettings(ProviderSettings):
 
     def model_path(self) -> str | None:
         return self.model
+
+    def read_contents(self) -> str:
+        with suppress(ProviderError, OSError):
+            if folder := self.folder():
+                return find_model(folder, None, self.onnx_file).fingerprint
+        return ""
 
     def _model_name(self) -> str:
         return self.model or self.english_model

@@ -8,6 +8,8 @@ from gateway.reports.experiments.report import (
     Agreement,
     Effect,
     ExperimentReport,
+    ExperimentSummary,
+    PeriodSummary,
     PipelineFigures,
     ReportWarning,
 )
@@ -15,25 +17,68 @@ from policies.experiments import Metric
 from providers.billing.pricing import in_dollars
 
 IDS_SHOWN = 5
+_EFFECT = ("control", "variant", "difference", "95% interval", "better")
+_BRIEF = ("mode", "status", "from", "to", "requests", "verdict")
 
 
 def show_experiment(report: ExperimentReport) -> None:
     users = "" if report.users is None else f", users {report.users:,}"
     print(f"{report.name} ({report.mode}, {report.status}): samples {report.samples:,}{users}")
-    print(f"Verdict: {report.verdict}. {report.summary}\n")
+    sure = "" if report.confidence is None else f" ({_confidence(report.confidence)})"
+    print(f"Verdict: {report.verdict}{sure}. {report.summary}")
+    print(f"Next: {report.next_step.message}\n" if report.next_step else "")
     if report.samples:
         if report.metrics:
             print_table(
-                ["", "control", "variant", "difference", "95% interval", "better"],
+                ["", *_EFFECT],
                 (_effect_row(*entry, report.metric) for entry in report.metrics.items()),
             )
         _show_sides(["control", "variant"], report.control, report.variant)
         _show_agreement(report.agreement, ["control", "variant"])
+    _show_groups(report)
+    if len(report.periods) > 1:
+        print(f"Periods; read one with `report {quoted(report.name)} --period VERSION`:")
+        print_table(["version", *_BRIEF], ([one.version, *_brief(one)] for one in report.periods))
     if report.mode == "shadow":
         print(f"Shadow runs dropped: {report.dropped:,}; still to finish: {report.pending:,}.")
     if report.dropped_cost_usd:
         print(f"Variant runs that were left out cost {in_dollars(report.dropped_cost_usd)}.")
+    for note in report.notes:
+        print(f"Note: {note}")
     _show_warnings(report.warnings)
+
+
+def show_removed(experiments: Sequence[ExperimentSummary]) -> None:
+    if experiments:
+        print("Removed experiments; read one with `report NAME`:")
+        print_table(["name", *_BRIEF], ([one.name, *_brief(one)] for one in experiments))
+
+
+def _brief(period: PeriodSummary) -> list[str]:
+    days = [f"{one:%Y-%m-%d}" if one else "-" for one in (period.first_at, period.last_at)]
+    return [period.mode, period.status, *days, f"{period.samples:,}", period.verdict]
+
+
+def _confidence(share: float) -> str:
+    """Rounded down, so that 94.99% does not read as enough."""
+    return f"{min(int(1000 * share), 999) / 10:g}% sure that the sides differ; it takes 95%"
+
+
+def _show_groups(report: ExperimentReport) -> None:
+    if not report.groups:
+        return
+    titles, metric = [quoted(str(report.by)), "requests"], report.metric
+    print(f"By {titles[0]}, on {metric or 'overlap'}:")
+    rows = [
+        [quoted(group.value), f"{group.samples:,}"]
+        + (
+            _effect_row(metric, group.metrics[metric], None)[1:]
+            if metric
+            else [f"{group.overlap or 0:.3f}", f"{group.identical_rate or 0:.1%}"]
+        )
+        for group in report.groups
+    ]
+    print_table([*titles, *(_EFFECT if metric else ["overlap", "same first ten"])], rows)
 
 
 def show_replay(report: ReplayReport) -> None:
@@ -88,6 +133,8 @@ def _cells(side: PipelineFigures) -> Iterator[tuple[str, str]]:
         for name in ("p50", "p95", "p99"):
             yield f"{name} ms", f"{getattr(side.latency_ms, name):,.1f}"
         yield "degraded", f"{side.failure_rate:.1%}"
+        if side.abandoned:
+            yield "abandoned", f"{side.abandoned:,}"
         yield "cost per 1,000", in_dollars(side.cost_per_1k_usd)
     if side.cache_hit_rate is not None:
         yield "cache hits", f"{side.cache_hit_rate:.1%}"

@@ -1,187 +1,194 @@
-"""Works out an experiment's report from the request log."""
+"""Works out an experiment's report from its sums."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import get_args
 
-import msgspec
 from sqlalchemy import Connection
 
-from gateway.experiments.exposure import TOP_DEPTH, ExposureDetail, Reason, ShadowResult
+from gateway.experiments.exposure import Reason
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments.comparison import PagePairs, PipelineTotals
-from gateway.reports.experiments.report import Effect, ExperimentReport, HistoryPoint, Verdict
-from gateway.reports.experiments.statistics import Estimate
-from gateway.reports.experiments.summary import report_warnings, summary
-from gateway.reports.experiments.user_metrics import METRICS, Action, UserMetrics
-from gateway.storage.experiment_reader import with_feedback, with_shadows
-from gateway.storage.log_reader import read_ids
+from gateway.reports.breakdowns import dimension_named
+from gateway.reports.experiments.catalogue import Entry, read_catalogue
+from gateway.reports.experiments.figures import (
+    agreement,
+    pipeline_figures,
+    shadow_group,
+    to_effect,
+)
+from gateway.reports.experiments.outlook import next_step, outlook
+from gateway.reports.experiments.report import (
+    ExperimentList,
+    ExperimentReport,
+    ExperimentSummary,
+    Group,
+    HistoryPoint,
+    PeriodSummary,
+    RevenueCap,
+)
+from gateway.reports.experiments.statistics import ALPHA
+from gateway.reports.experiments.summary import notes, report_warnings, summary, units
+from gateway.reports.experiments.sums import periods
+from gateway.reports.experiments.sums.outcomes import METRICS
+from gateway.reports.experiments.sums.reader import PeriodReader
+from gateway.reports.experiments.sums.users import EVERYONE
+from gateway.storage.aggregates.cursor import read_progress
+from policies.config.references import unknown
 
-MAX_HISTORY_POINTS = 60
-# A shadow run with no result after this long went down with its worker.
-LOST_AFTER_S = 120
-
-_read_exposure = msgspec.json.Decoder(ExposureDetail).decode
-_read_result = msgspec.json.Decoder(ShadowResult).decode
+MAX_PERIODS = 100
+"""That a report lists. Earlier ones can still be asked for by their version."""
 
 
-def experiment_report(connection: Connection, version: ExperimentVersion) -> ExperimentReport:
-    """Report on one version of an experiment. It takes seconds for a million requests."""
-    totals = _Totals(version)
-    read = _shadow_report if version.mode == "shadow" else _live_report
-    report = read(connection, totals)
-    report.warnings = list(report_warnings(report, version, totals.stand_ins))
+class UnknownExperiment(LookupError):
+    """Its message names what there is."""
+
+
+def list_experiments(
+    connection: Connection, tenant: str, in_policy: Sequence[ExperimentVersion]
+) -> ExperimentList:
+    experiments = [
+        ExperimentSummary(name=name, periods=len(entries), **dict(_brief(connection, entries[0])))
+        for name, entries in read_catalogue(connection, tenant, in_policy).items()
+    ]
+    return ExperimentList(tenant=tenant, experiments=experiments)
+
+
+def experiment_report(
+    connection: Connection,
+    tenant: str,
+    name: str,
+    in_policy: Sequence[ExperimentVersion],
+    version: str | None = None,
+    by: str | None = None,
+) -> ExperimentReport:
+    """Report on an experiment's latest period, or on that of `version`."""
+    if not (entries := read_catalogue(connection, tenant, in_policy, name).get(name)):
+        known = read_catalogue(connection, tenant, in_policy)
+        raise UnknownExperiment(unknown("experiment", name, known))
+    by_version = {one.period.first_version: one for one in entries if one.period}
+    by_version |= {one.version.digest: one for one in reversed(entries)}
+    if version and version not in by_version:
+        raise UnknownExperiment(unknown("version", version, by_version))
+    entry = by_version[version] if version else entries[0]
+
+    reader = _reader(connection, entry)
+    counts = reader.counts()
+    totals = counts[EVERYONE]
+    report = ExperimentReport(
+        **dict(_brief(connection, entry)),
+        name=name,
+        summary="",
+        tenant=tenant,
+        control=pipeline_figures(entry.version.control, reader.runs(0)),
+        variant=pipeline_figures(entry.version.variant, reader.runs(1)),
+        dropped_cost_usd=abs(round(totals["dropped_cost"], 9)),
+        left_out={why: int(n) for why in get_args(Reason) if (n := totals[f"left_out {why}"])},
+        periods=[_brief(connection, one) for one in entries[:MAX_PERIODS]],
+        by=dimension_named(by) if by else None,
+    )
+    segments = reader.segments()
+    report.dimensions = sorted({dimension for dimension, _ in segments.values()})
+    values = {number: value for number, (of, value) in segments.items() if of == report.by}
+    if report.mode == "shadow":
+        _add_shadow(report, entry, reader, totals)
+        report.groups = [shadow_group(value, counts[number]) for number, value in values.items()]
+    else:
+        _add_live(report, entry.version, reader)
+        # Bonferroni's correction, over every group that could be asked for.
+        alpha = ALPHA / max(len(segments), 1)
+        report.groups = [_group(report, reader, *one, alpha) for one in values.items()]
+    report.groups.sort(key=lambda group: (-group.samples, group.value))
+
+    stand_ins, backlog = int(totals["stand_ins"]), read_progress(connection).backlog
+    report.warnings = list(report_warnings(report, entry.version, stand_ins, backlog))
+    report.notes, report.next_step = list(notes(report)), next_step(report)
     report.summary = summary(report)
     return report
 
 
-class _Totals:
-    """Counts what all modes report: samples, latency, cost, and the requests left out."""
-
-    def __init__(self, version: ExperimentVersion) -> None:
-        self.version = version
-        self.control, self.variant = PipelineTotals(), PipelineTotals()
-        self.left_out: Counter[Reason] = Counter()
-        self.dropped_cost_usd = 0.0
-        self.samples = self.stand_ins = 0
-        self._first = self._last = 0.0
-
-    def count(self, at: float, exposure: ExposureDetail) -> bool:
-        """Count a request, and return whether it is a sample."""
-        if exposure.left_out:
-            self.left_out[exposure.left_out] += 1
-            self.dropped_cost_usd += (exposure.variant and exposure.variant.cost_usd) or 0
-            return False
-        self.samples += 1
-        self.stand_ins += exposure.stand_in
-        self._first, self._last = self._first or at, at
-        if exposure.control:
-            self.control.add(exposure.control)
-        if exposure.variant:
-            self.variant.add(exposure.variant)
-        return True
-
-    def report(self) -> ExperimentReport:
-        version, now = self.version, time.time()
-        ended = version.ends and version.ends <= now
-        scheduled = version.starts and now < version.starts
-        return ExperimentReport(
-            name=version.name,
-            mode=version.mode,
-            samples=self.samples,
-            verdict="undecided",
-            summary="",
-            tenant=version.tenant,
-            version=version.digest,
-            status="ended" if ended else "scheduled" if scheduled else "running",
-            first_at=_utc(self._first) if self.samples else None,
-            last_at=_utc(self._last) if self.samples else None,
-            control=self.control.figures(version.control),
-            variant=self.variant.figures(version.variant),
-            left_out=dict(self.left_out),
-            dropped_cost_usd=round(self.dropped_cost_usd, 9),
-        )
+def _reader(connection: Connection, entry: Entry) -> PeriodReader:
+    return PeriodReader(connection, entry.period.id if entry.period else 0)
 
 
-def _shadow_report(connection: Connection, totals: _Totals) -> ExperimentReport:
-    pairs, pending, overdue = PagePairs(), 0, time.time() - LOST_AFTER_S
-    for at, query, ids, detail, stored in with_shadows(connection, totals.version.key):
-        exposure = _read_exposure(detail)
-        if stored is not None:
-            result = _read_result(stored)
-        elif exposure.left_out == "not_shown" or not (exposure.left_out or exposure.control):
-            continue  # Nobody saw it, or it was cut from an earlier order: it had no shadow.
-        elif exposure.left_out or at < overdue:
-            result = ShadowResult(exposure.left_out or "lost")
-        else:
-            pending += 1
-            continue
-        if totals.count(at, ExposureDetail(result.dropped, exposure.control, result.cost)):
-            pairs.add(query, read_ids(ids, TOP_DEPTH), result.top)
-    report = totals.report()
-    report.agreement = pairs.agreement()
-    report.pending, report.dropped = pending, totals.left_out.total()
-    return report
+def _brief(connection: Connection, entry: Entry) -> PeriodSummary:
+    version, reader = entry.version, _reader(connection, entry)
+    brief = PeriodSummary(
+        version=version.digest, mode=version.mode, status=entry.status, ended_by=entry.ended_by
+    )
+    if version.mode == "shadow":
+        brief.samples = int(reader.counts()[EVERYONE]["samples"])
+    else:
+        sums, interleaved = reader.users(), version.mode == "interleave"
+        estimate = sums.estimate(version.metric, sums.cap(), interleaved=interleaved)
+        brief.samples, brief.users, brief.metric = sums.samples, sum(sums.users), version.metric
+        brief.verdict = to_effect(estimate).verdict
+    if entry.period and brief.samples:
+        state = entry.period.state
+        brief.first_at, brief.last_at = _utc(state.first_at or 0), _utc(state.last_at or 0)
+    return brief
 
 
-class _Checkpoint(NamedTuple):
-    """The experiment's size at one time, for a point of its history."""
+def _add_shadow(
+    report: ExperimentReport, entry: Entry, reader: PeriodReader, totals: Counter[str]
+) -> None:
+    overdue = time.time() - periods.LOST_AFTER_S
+    waiting = entry.period.state.waiting if entry.period else {}
+    report.pending = max(sum(runs for second, runs in waiting.items() if second > overdue), 0)
+    if (lost := int(totals["no_result"]) - report.pending) > 0:
+        report.left_out["lost"] = report.left_out.get("lost", 0) + lost
+    report.dropped = sum(report.left_out.values())
+    report.agreement = agreement(totals, reader)
 
-    time: float
-    samples: int
-    users: int
-    searches: int
 
-
-def _live_report(connection: Connection, totals: _Totals) -> ExperimentReport:
-    version = totals.version
-    metrics = UserMetrics(interleaved=version.mode == "interleave")
-    checkpoints: list[_Checkpoint] = []
-    spacing, latest = 1, 0.0
-    for seq, grouped in groupby(with_feedback(connection, version.key), itemgetter(0)):
-        rows = list(grouped)
-        _, at, user, offset, arm, detail, ids, *_ = rows[0]
-        exposure = _read_exposure(detail)
-        if not (user or exposure.left_out or exposure.control or exposure.variant):
-            exposure.left_out = "no_user"  # A page by `page_of`, which did not say whose it was.
-        if not totals.count(at, exposure):
-            continue
-        actions = _actions(ids, rows) if ids else ()
-        if version.mode == "split":
-            # One who signs in between two pages may meet both arms.
-            metrics.add_split(user + arm, arm == "variant", actions, later_page=offset > 0)
-        else:
-            metrics.add_interleaved(user or seq, exposure.teams, actions)
-        latest = at
-        if totals.samples % spacing == 0:
-            checkpoints.append(_Checkpoint(at, totals.samples, metrics.users, metrics.searches))
-            if len(checkpoints) == MAX_HISTORY_POINTS:
-                checkpoints, spacing = checkpoints[1::2], 2 * spacing
-    if totals.samples % spacing:
-        checkpoints.append(_Checkpoint(latest, totals.samples, metrics.users, metrics.searches))
-
-    report = totals.report()
-    report.users, report.metric = metrics.users, version.metric
-    if version.mode == "split":
-        report.variant.users = metrics.variant_users
-        report.control.users = metrics.users - metrics.variant_users
-    report.metrics = {metric: to_effect(metrics.estimate(metric)) for metric in METRICS}
+def _add_live(report: ExperimentReport, version: ExperimentVersion, reader: PeriodReader) -> None:
+    sums, interleaved = reader.users(), version.mode == "interleave"
+    cap = sums.cap()
+    estimates = {one: sums.estimate(one, cap, interleaved=interleaved) for one in METRICS}
+    report.metrics = {metric: to_effect(estimate) for metric, estimate in estimates.items()}
+    report.units = units(version.mode)
+    # Set again from this one read, so that they agree although a batch may have come in between.
+    report.samples, report.users = sums.samples, sum(sums.users)
     report.verdict = report.metrics[version.metric].verdict
+    if not interleaved:
+        report.control.users, report.variant.users = sums.users
+        if capped := sums.users_above(cap):
+            uncapped = sums.estimate("revenue", None, interleaved=False)
+            report.revenue_cap = RevenueCap(
+                value=cap.revenue, users=capped, control=uncapped.control, variant=uncapped.variant
+            )
     report.history = [
         HistoryPoint(
-            time=_utc(checkpoint.time),
-            samples=checkpoint.samples,
-            users=checkpoint.users,
-            **dict(to_effect(metrics.estimate(version.metric, checkpoint.searches))),
+            time=_utc(at),
+            samples=so_far.samples,
+            users=sum(so_far.users),
+            **dict(to_effect(so_far.estimate(version.metric, cap, interleaved=interleaved))),
         )
-        for checkpoint in checkpoints
+        for at, so_far in reader.history(cap)
     ]
-    return report
+    if (p_value := estimates[version.metric].p_value()) is not None:
+        report.confidence = round(1 - p_value, 6)
+    report.outlook = outlook(report, estimates[version.metric])
 
 
-def _actions(ids: str, rows: list[Any]) -> Iterator[Action]:
-    """Yield the events on the page's own items; others say nothing about the page."""
-    page = read_ids(ids)
-    for *_, item, kind, value in rows:
-        if item in page:
-            yield page.index(item), kind, value
-
-
-def to_effect(estimate: Estimate) -> Effect:
-    control, variant, radius = estimate
-    difference = low = high = None
-    verdict: Verdict = "undecided"
-    if control is not None and variant is not None:
-        difference = variant - control
-        if radius is not None:
-            low, high = difference - radius, difference + radius
-            verdict = "variant" if low > 0 else "control" if high < 0 else "undecided"
-    return Effect(
-        control=control, variant=variant, difference=difference, low=low, high=high, verdict=verdict
+def _group(
+    report: ExperimentReport, reader: PeriodReader, segment: int, value: str, alpha: float
+) -> Group:
+    """Each group has its own cap on revenue, since a locale may have its own currency."""
+    sums, interleaved = reader.users(segment), report.mode == "interleave"
+    cap = sums.cap()
+    metrics = {
+        metric: to_effect(sums.estimate(metric, cap, interleaved=interleaved, alpha=alpha))
+        for metric in METRICS
+    }
+    return Group(
+        value=value,
+        samples=sums.samples,
+        users=sum(sums.users),
+        verdict=metrics[report.metric or "clicks"].verdict,
+        metrics=metrics,
+        capped_users=0 if interleaved else sums.users_above(cap),
     )
 
 

@@ -25,19 +25,24 @@ def average_overlap(one: Sequence[str], other: Sequence[str]) -> float:
     return sum(len({*one[:depth]} & {*other[:depth]}) / depth for depth in depths) / len(depths)
 
 
+def histogram_step(overlap: float) -> int:
+    return min(int(overlap * HISTOGRAM_STEPS), HISTOGRAM_STEPS - 1)
+
+
 class PipelineTotals:
     """Adds up the latency, cost and failures of one pipeline's runs."""
 
     def __init__(self) -> None:
         self._latencies, self._costs = array("d"), array("d")  # An unknown cost is NaN.
         self._uncached = array("b")
-        self._failures = self._hits = self._misses = 0
+        self._failures = self._abandoned = self._hits = self._misses = 0
 
     def add(self, run: RunCost) -> None:
         self._latencies.append(run.latency_ms)
         self._costs.append(np.nan if run.cost_usd is None else run.cost_usd)
         self._uncached.append(not run.cache_hits)
         self._failures += run.degraded
+        self._abandoned += run.abandoned
         self._hits += run.cache_hits
         self._misses += run.cache_misses
 
@@ -50,6 +55,7 @@ class PipelineTotals:
             samples=samples,
             latency_ms=Latency.by_nearest_rank(latencies) if samples else None,
             failure_rate=self._failures / samples if samples else None,
+            abandoned=self._abandoned,
             cost_per_1k_usd=_per_thousand(costs),
             cache_hit_rate=self._hits / documents if documents else None,
             uncached_latency_ms=Latency.by_nearest_rank(latencies[uncached])
@@ -88,7 +94,7 @@ class PagePairs:
 
     def add(self, query: str, control: Sequence[str], variant: Sequence[str]) -> None:
         overlap = average_overlap(control, variant)
-        self._histogram[min(int(overlap * HISTOGRAM_STEPS), HISTOGRAM_STEPS - 1)] += 1
+        self._histogram[histogram_step(overlap)] += 1
         self._identical += overlap == 1
         self._same_first += control[:1] == variant[:1]
         seen = self._queries.setdefault(normalised(query), _QueryOverlap())

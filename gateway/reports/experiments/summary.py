@@ -1,21 +1,23 @@
-"""Writes an experiment report's summary and warnings."""
+"""Writes an experiment report's summary, warnings and notes."""
 
-import time
 from collections.abc import Iterator
 
 from gateway.experiments.exposure import Reason
 from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.report import (
     ExperimentReport,
+    Outlook,
     PipelineFigures,
     ReportWarning,
 )
 from gateway.reports.experiments.statistics import is_skewed
 from gateway.storage.clock import DAY_S
+from policies.experiments import Metric, Mode
 from providers.billing.pricing import in_dollars
 
 NOTABLE_FAILURE_RATE = 0.05
 SAMPLES_WITHOUT_FEEDBACK = 200
+NOTABLE_BACKLOG = 20_000
 
 _REASONS: dict[Reason, str] = {
     "no_user": "had neither user.id nor user.session_id; send one of them",
@@ -30,9 +32,12 @@ _REASONS: dict[Reason, str] = {
 def summary(report: ExperimentReport) -> str:
     if not report.samples:
         return "No requests have been counted for this version yet."
-    return " ".join(
-        filter(None, [_relevance_sentence(report), _cost_sentence(report.control, report.variant)])
+    sentences = (
+        _relevance_sentence(report),
+        report.outlook and _outlook_sentence(report.outlook),
+        _cost_sentence(report.control, report.variant),
     )
+    return " ".join(filter(None, sentences))
 
 
 def _relevance_sentence(report: ExperimentReport) -> str:
@@ -45,6 +50,22 @@ def _relevance_sentence(report: ExperimentReport) -> str:
         return f"Neither side has been shown to be better on {report.metric}."
     winner = report.variant if report.verdict == "variant" else report.control
     return f'The {report.verdict}, "{winner.pipeline}", is better on {report.metric}.'
+
+
+def _outlook_sentence(outlook: Outlook) -> str:
+    if outlook.samples_left is None:
+        return "The difference so far is too small to lead to a verdict."
+    rounded = int(float(f"{outlook.samples_left:.2g}"))
+    wait = "" if outlook.days_left is None else f", or {_duration(outlook.days_left)}"
+    return f"If the difference holds, a verdict takes about {rounded:,} more requests{wait}."
+
+
+def _duration(days: float) -> str:
+    if days > 365:
+        return "over a year"
+    if days >= 2:
+        return f"{days:.0f} days"
+    return f"{24 * days:.0f} hours" if 24 * days >= 2 else "under two hours"
 
 
 def _cost_sentence(control: PipelineFigures, variant: PipelineFigures) -> str:
@@ -62,10 +83,40 @@ def _price(side: PipelineFigures) -> str:
     return "an unknown amount" if cost is None else in_dollars(cost)
 
 
+def units(mode: Mode) -> dict[Metric, str]:
+    events: dict[Metric, str] = {"clicks": "click", "carts": "cart", "purchases": "purchase"}
+    if mode == "interleave":
+        won = {
+            metric: f"share of pages won, of those with a {one}" for metric, one in events.items()
+        }
+        return won | {"revenue": "share of pages won, by purchase value"}
+    shares = {metric: f"share of searches with a {one}" for metric, one in events.items()}
+    return shares | {"revenue": "purchase value per search, in the currency of feedback's `value`"}
+
+
+def notes(report: ExperimentReport) -> Iterator[str]:
+    if report.mode == "interleave":
+        yield (
+            "In usage figures an interleaved request counts once, under the control, and as "
+            "degraded if either side was; each side's spend is under its own pipeline. "
+            "This report gives each side its own requests, failures and cost."
+        )
+    if earlier := sum(one.version != report.version for one in report.periods):
+        yield (
+            f"It has {earlier} other period{'s' * (earlier > 1)}: the figures start afresh when "
+            "what is compared changes."
+        )
+
+
 def report_warnings(
-    report: ExperimentReport, version: ExperimentVersion, stand_ins: int
+    report: ExperimentReport, version: ExperimentVersion, stand_ins: int, backlog: int
 ) -> Iterator[ReportWarning]:
-    for code, message in (*_data_warnings(report, version), *_arm_warnings(report, version)):
+    """`backlog` is the rows of the log that have yet to be aggregated."""
+    for code, message in (
+        *_source_warnings(report, version, backlog),
+        *_data_warnings(report, version),
+        *_arm_warnings(report, version),
+    ):
         yield ReportWarning(code=code, message=message)
     if stand_ins:
         cause = _REASONS["variant_refused"]
@@ -73,18 +124,36 @@ def report_warnings(
         yield ReportWarning(code="variant_refused", message=message)
 
 
+def _source_warnings(
+    report: ExperimentReport, version: ExperimentVersion, backlog: int
+) -> Iterator[tuple[str, str]]:
+    if backlog > NOTABLE_BACKLOG:
+        yield "catching_up", f"about {backlog:,} rows of the log have yet to be counted"
+    if version.retention_days == 0:
+        yield "no_log", "log.retention_days is 0, so there is nothing to report on; raise it"
+    elif version.retention_days and report.users and report.first_at and report.last_at:
+        days = (report.last_at - report.first_at).total_seconds() / DAY_S
+        if days > version.retention_days:
+            yield (
+                "expiring",
+                "it has run for longer than log.retention_days, and a user who stays away that "
+                "long counts as a new one, which makes a verdict err more often; conclude the "
+                "experiment, or raise log.retention_days",
+            )
+    if report.by and report.samples and not report.groups:
+        others = f"; choose from {', '.join(report.dimensions)}" if report.dimensions else ""
+        yield "no_groups", f'it cannot be broken down by "{report.by}"{others}'
+
+
 def _data_warnings(
     report: ExperimentReport, version: ExperimentVersion
 ) -> Iterator[tuple[str, str]]:
-    if not version.retention_days:
-        yield "no_log", "log.retention_days is 0, so there is nothing to report on; raise it"
-    elif report.first_at and report.first_at.timestamp() < time.time() - DAY_S * max(
-        version.retention_days - 1, 0.9
-    ):
+    if cap := report.revenue_cap:
         yield (
-            "expiring",
-            "the oldest requests are leaving the log, and a verdict on a moving window errs "
-            "more often; conclude the experiment, or raise log.retention_days",
+            "revenue_capped",
+            f"the revenue of {cap.users:,} user{'s' * (cap.users > 1)} was far above all others' "
+            f"and is capped at {cap.value:,.10g} a search; with no cap, the control has "
+            f"{cap.control or 0:,.2f} a search and the variant {cap.variant or 0:,.2f}",
         )
     for reason, count in report.left_out.items():
         if reason in _REASONS:
@@ -103,7 +172,7 @@ def _arm_warnings(
     report: ExperimentReport, version: ExperimentVersion
 ) -> Iterator[tuple[str, str]]:
     control, variant = report.control.users or 0, report.variant.users or 0
-    if is_skewed(control, variant, version.variant_share):
+    if version.variant_share and is_skewed(control, variant, version.variant_share):
         yield (
             "sample_ratio_mismatch",
             f"the split is skewed: the variant has {variant:,} of {control + variant:,} users, "
@@ -111,6 +180,12 @@ def _arm_warnings(
             "before you trust the verdict",
         )
     for arm, side in (("control", report.control), ("variant", report.variant)):
+        if side.abandoned:
+            yield (
+                "abandoned",
+                f"callers gave up on {side.abandoned:,} of the {arm}'s requests, which count as "
+                "failed searches; keep its deadline_ms below their timeout",
+            )
         if (rate := side.failure_rate or 0) >= NOTABLE_FAILURE_RATE:
             message = f"the {arm} was degraded in {rate:.0%} of requests, and its figures show that"
             if version.mode == "interleave" and arm == "variant":

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.experiments import runner as conductor
+from gateway.experiments import trial
 from gateway.experiments.interleaving import team_draft
 from gateway.storage.log_reader import read_requests
 from tests.gateway.experiments.support import (
@@ -54,7 +54,7 @@ async def test_under_every_toss_rules_hold_and_no_position_favours_a_side(
 ):
     shop = await open_shop(trying("interleave", rules=RULES[rules]))
     for faces in product((0, 1), repeat=3):
-        monkeypatch.setattr(conductor, "coins_for", lambda *_, faces=faces: Coins(faces))
+        monkeypatch.setattr(trial, "coins_for", lambda *_, faces=faces: Coins(faces))
         answer = await search(shop, "u1", candidates=BRANDED, explain=True)
         order, scores = ids(answer), [result["score"] for result in answer["results"]]
         hidden = ["i0"] if rules in ("hide", "all") else []

@@ -7,8 +7,8 @@ from sqlalchemy import func, select
 
 from gateway.experiments import background
 from gateway.experiments.background import BackgroundJob, BackgroundQueue
-from gateway.reports.experiments import analysis
 from gateway.reports.experiments.comparison import average_overlap
+from gateway.reports.experiments.sums import periods
 from gateway.reports.usage import usage_report
 from gateway.storage.erasure import erase
 from gateway.storage.log_reader import read_requests
@@ -160,7 +160,7 @@ async def test_a_result_that_never_comes_is_pending_and_then_lost(open_shop, mon
     monkeypatch.setattr(shop.gateway.experiments.shadow_log, "add", lambda _: None)
     await search(shop)
     assert (await report_of(shop)).pending == 1
-    monkeypatch.setattr(analysis, "LOST_AFTER_S", 0)
+    monkeypatch.setattr(periods, "LOST_AFTER_S", 0)
     assert (await report_of(shop)).left_out == {"lost": 1}
 
 

@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.experiments.version import ExperimentVersion
-from gateway.reports.experiments import analysis
 from gateway.runtime import Gateway
 from gateway.tenants.config.loading import load_config
 from policies.run.context import RunOptions
@@ -104,14 +103,6 @@ async def test_each_metric_has_its_own_verdict_and_the_chosen_one_decides(open_s
 
     by_purchases = await open_shop(trying("split", experiment={"metric": "purchase"}))
     assert (await report_of(await shop_with_a_better_variant(by_purchases))).verdict == "control"
-
-
-async def test_a_long_report_from_its_own_process_is_the_same(open_shop, monkeypatch):
-    shop = await shop_with_a_better_variant(await open_shop(trying("split")))
-    in_a_thread = await report_of(shop)
-    monkeypatch.setattr("gateway.reports.runner.MAX_REQUESTS_IN_A_THREAD", 10)
-    monkeypatch.setattr(analysis, "with_feedback", None)  # Only another process can succeed.
-    assert await report_of(shop) == in_a_thread
 
 
 async def test_reports_on_postgresql(tmp_path, postgres, monkeypatch):

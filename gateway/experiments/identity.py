@@ -1,0 +1,89 @@
+"""A digest of what an experiment compares. Its figures start afresh when that changes."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping
+
+import msgspec
+
+from policies.conditions import syntax
+from policies.conditions.cel import parse
+from policies.conditions.lint import names_compared
+from policies.conditions.predicates import Condition
+from policies.experiments import Experiment
+from policies.policy import Policy
+from policies.rules.base import BaseRule
+from providers.settings import ProviderSettings
+
+
+def digests(
+    policy: Policy,
+    experiment: Experiment,
+    providers: Mapping[str, ProviderSettings],
+    contents: Mapping[str, str],
+) -> tuple[str, str]:
+    """The digest, and the one under which 0.1.0 logged the same experiment.
+
+    That release knew a folder's model by its path, and took no account of rules or of disabled
+    providers. `contents` has a digest of the files of each provider whose model is a folder.
+    """
+    by_name = {name: one.model_identity() for name, one in providers.items()}
+    by_behaviour: dict[str, object] = {
+        name: (kind, contents.get(name, model), options) if providers[name].enabled else None
+        for name, (kind, model, options) in by_name.items()
+    }
+    rules = [
+        rule.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+        for rule in policy.rules
+        if any(_may_tell_apart(rule, pair) for pair in experiment.pairs.items())
+    ]
+    return (
+        _digest([*_pipelines(policy, experiment, by_behaviour), *rules]),
+        _digest(list(_pipelines(policy, experiment, by_name))),
+    )
+
+
+def _pipelines(
+    policy: Policy, experiment: Experiment, models: Mapping[str, object]
+) -> Iterator[object]:
+    """Defaults are left out, so that a release that adds a setting changes no digest."""
+    yield from (experiment.mode, experiment.variant_share)
+    for pair in sorted(experiment.pairs.items()):
+        for name in pair:
+            pipeline = policy.pipelines[name]
+            yield pipeline.model_dump(mode="json", exclude_defaults=True)
+            yield from (models[used] for used in sorted(pipeline.providers_used()))
+            expands = any(stage.uses_expansion() for stage in pipeline.stages)
+            if expands and policy.expansion_model:
+                yield policy.expansion_model.digest
+
+
+def _may_tell_apart(rule: BaseRule, pair: Collection[str]) -> bool:
+    """Whether a rule may treat two pipelines differently: by their names, or by their scores."""
+    conditions: list[Condition] = [one for one in (rule.when, rule.where) if one]
+    return any(
+        one.reads_scores
+        or ("pipeline" in one.source and _names_apart(parse(one.source, about_items=True)[0], pair))
+        for one in conditions
+    )
+
+
+def _names_apart(node: syntax.Node, pair: Collection[str]) -> bool:
+    """Any use of `pipeline` may, except a comparison with names that has one result for both."""
+    if node.DESCRIPTOR.name == "Expr":
+        if node.ident.name == "pipeline":
+            return True
+        if node.call.function in ("_==_", "_!=_", "@in"):
+            left, right = node.call.args
+            names = {name for _, name in names_compared(("pipeline",), right)}
+            if left.ident.name == "pipeline" and names:
+                return len(names.intersection(pair)) == 1
+    return any(
+        _names_apart(child, pair)
+        for field, value in node.ListFields()
+        if field.message_type
+        for child in ([value] if hasattr(value, "ListFields") else value)
+    )
+
+
+def _digest(parts: list[object]) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:10]

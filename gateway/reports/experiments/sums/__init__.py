@@ -1,0 +1,1 @@
+"""The aggregate that a report reads: sums that follow the log, and outlive it."""
