@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import AsyncIterator, Hashable, Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from math import inf, log2
 from typing import NamedTuple
 
@@ -23,11 +22,12 @@ from gateway.storage.database import Database
 from gateway.storage.log_reader import CAPTURE_PAGE_ROWS, LoggedRequest, read_requests
 from policies.errors import BadRequest
 from policies.items.fields import as_text
-from policies.items.ranking import Ranking
+from policies.items.ranking import INDEX, Ranking
 from policies.pipeline import Pipeline
+from policies.policy import Policy
 from policies.ranker import RankCall, Run, Tenant, new_context, run_pipeline
 from policies.request.rank_request import RankRequest
-from policies.request.search import normalised
+from policies.request.search import SearchRequest, normalised
 from policies.rules.base import CuratedRule
 from policies.run.context import RunOptions
 from policies.run.state import RunState
@@ -72,39 +72,58 @@ class _Pair(NamedTuple):
     is_approximate: bool
 
 
+@dataclass
+class _Change:
+    """The latest of the searches for one query that change."""
+
+    request: SearchRequest
+    before: Ranking
+    after: Ranking
+    searches: int = 0
+
+    @property
+    def size(self) -> float:
+        pages = zip_longest(map(INDEX, self.before), map(INDEX, self.after))
+        weighted = [(1 / log2(place + 2), was != now) for place, (was, now) in enumerate(pages)]
+        return sum(weight for weight, moved in weighted if moved) / sum(one for one, _ in weighted)
+
+
 async def measure_effect(live: Tenant, draft: Tenant, database: Database, now: datetime) -> Effect:
     """Compare what is published with the draft, both at the time `now`."""
-    effect, changes, counts = Effect(), dict[Hashable, SearchChange](), Counter[Hashable]()
+    effect, changes = Effect(), dict[Hashable, _Change]()
     tenants = without_spending(live), without_spending(draft)
-    stageless, ends = (
-        (_without_stages(live), _without_stages(draft)),
-        time.monotonic() + MAX_SECONDS,
-    )
-    page: list[LoggedRequest] = []
-    while effect.searches < MAX_SEARCHES and not effect.timed_out:
+    stageless = _without_stages(live), _without_stages(draft)
+    ends = time.monotonic() + MAX_SECONDS
+    async for capture in _latest_captures(database, live.name):
         effect.timed_out = time.monotonic() > ends
-        read = partial(_next_captures, live.name, page[-1].time if page else inf)
-        if not (page := await database.report(read)):
+        if effect.timed_out or effect.searches == MAX_SEARCHES:
             break
-        for capture in (one for one in page if not one.page_offset):
-            if effect.timed_out or effect.searches == MAX_SEARCHES:
-                break
-            try:
-                pair = await _run_both(tenants, stageless, capture, now)
-            except BadRequest:  # The policy has changed since, and would refuse this request.
-                continue
-            effect.searches += 1
-            if pair and (change := _count(pair, effect)):
-                key = normalised(change.query), change.category, change.locale
-                changes.setdefault(key, change)
-                counts[key] += 1
-            effect.timed_out = time.monotonic() > ends
-    for key, change in changes.items():
-        change.searches = counts[key]
+        if capture.page_offset:
+            continue
+        try:
+            pair = await _run_both(tenants, stageless, capture, now)
+        except BadRequest:  # The policy has changed since, and would refuse this request.
+            continue
+        effect.searches += 1
+        if pair and (change := _count(pair, effect)):
+            asked = change.request
+            key = normalised(asked.query), _category(asked), asked.locale
+            changes.setdefault(key, change).searches += 1
     effect.share = effect.changed / effect.searches if effect.searches else None
-    by_size = sorted(changes.values(), key=lambda one: -one.size * one.searches)
-    effect.largest = by_size[:MAX_CHANGES]
+    effect.largest = await asyncio.to_thread(_largest, changes.values(), live.policy)
     return effect
+
+
+async def _latest_captures(database: Database, tenant: str) -> AsyncIterator[LoggedRequest]:
+    def before(end: float, connection: Connection) -> list[LoggedRequest]:
+        latest = read_requests(connection, tenant, end=end, captured=True, backwards=True)
+        return list(islice(latest, CAPTURE_PAGE_ROWS))
+
+    end = inf
+    while page := await database.report(partial(before, end)):
+        for capture in page:
+            yield capture
+        end = page[-1].time
 
 
 async def _run_both(
@@ -172,32 +191,35 @@ def _as_served(candidates: Ranking, served: list[str], live: Run) -> Ranking:
     return order
 
 
-def _next_captures(tenant: str, end: float, connection: Connection) -> list[LoggedRequest]:
-    latest = read_requests(connection, tenant, end=end, captured=True, backwards=True)
-    return list(islice(latest, CAPTURE_PAGE_ROWS))
-
-
-def _count(pair: _Pair, effect: Effect) -> SearchChange | None:
-    """Add a search to the effect's counts, and describe it if what the shopper sees changes."""
-    request, policy = pair.after.call.request, pair.after.call.tenant.policy
+def _count(pair: _Pair, effect: Effect) -> _Change | None:
+    """Add a search to the effect's counts, and return it if what the shopper sees changes."""
+    request = pair.after.call.request
     depth = min(request.shown or request.top_n or TOP_DEPTH, MAX_DEPTH)
     before, after = pair.before.ranking[:depth], pair.after.ranking[:depth]
     new_pins = set(pair.after.state.missing_pins).difference(pair.before.state.missing_pins)
     effect.approximate += pair.is_approximate
     effect.with_missing_pins += bool(new_pins)
-    was, now = ([item.index for item in page] for page in (before, after))
-    if was == now:
+    if list(map(INDEX, before)) == list(map(INDEX, after)):
         return None
     effect.changed += 1
-    effect.emptied += not now
-    weights = [1 / log2(place + 2) for place in range(max(len(was), len(now)))]
-    moved = (weight for at, weight in enumerate(weights) if was[at : at + 1] != now[at : at + 1])
-    return SearchChange(
-        query=request.query[:1000],
-        category=as_text(request.attributes.get("category")) or None,
-        locale=request.locale,
-        searches=0,
-        size=round(sum(moved) / sum(weights), 4),
-        before=[describe(item, policy, with_fields=False) for item in before],
-        after=[describe(item, policy, with_fields=False) for item in after],
-    )
+    effect.emptied += not after
+    return _Change(request.model_copy(update={"candidates": []}), before, after)
+
+
+def _category(request: SearchRequest) -> str | None:
+    return as_text(request.attributes.get("category")) or None
+
+
+def _largest(changes: Iterable[_Change], policy: Policy) -> list[SearchChange]:
+    return [
+        SearchChange(
+            query=one.request.query[:1000],
+            category=_category(one.request),
+            locale=one.request.locale,
+            searches=one.searches,
+            size=round(one.size, 4),
+            before=describe(one.before, policy, with_fields=False),
+            after=describe(one.after, policy, with_fields=False),
+        )
+        for one in sorted(changes, key=lambda one: -one.size * one.searches)[:MAX_CHANGES]
+    ]

@@ -1,5 +1,6 @@
 """One search as a draft would serve it, through the code that serves. It is not logged."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -127,24 +128,20 @@ async def run_preview(
     found = await _add_missed_pins(tenant, found._replace(request=request), pipeline, now, sent)
     run = await run_pipeline(RankCall(tenant, request, RunOptions(now=now)), pipeline, state)
 
-    results = _Results(run, rules, from_engine)
+    results = await asyncio.to_thread(_Results, run, rules, from_engine)
     return Preview(
         origin=found.origin,
         captured_at=datetime.fromtimestamp(found.captured_at, UTC) if found.captured_at else None,
         source_failure=found.source_failure,
         at=now,
         attributes=attributes,
-        needs_spending=was_withheld(state),
+        needs_spending=any(attempt.detail == NOT_CACHED for _, attempt in state.attempts),
         results=[results.of(item, position) for position, item in enumerate(run.page, 1)],
         hidden=[results.of(item, None) for item, _ in run.hidden[:MAX_HIDDEN]],
         missing=list(state.missing_pins),
-        fields=await fields_of(request.candidates),
+        fields=await asyncio.to_thread(fields_of, request.candidates),
         meta=run.response([]).meta,
     )
-
-
-def was_withheld(state: RunState) -> bool:
-    return any(attempt.detail == NOT_CACHED for _, attempt in state.attempts)
 
 
 async def _add_missed_pins(
@@ -176,6 +173,7 @@ class _Results:
 
     def __init__(self, run: Run, rules: Sequence[Any], from_engine: int) -> None:
         self._run, self._from_engine = run, from_engine
+        self._products = describe(run.context.candidates, run.call.tenant.policy)
         drafted = run.call.tenant.merchandising.rule_set
         self._drafted: dict[str, tuple[Literal["curations", "rules", "files"], Any]] = {
             str(rule.name): ("rules", written)
@@ -187,7 +185,7 @@ class _Results:
                 self._drafted[rule.name] = "curations", rule.curation
 
     def of(self, item: Item, position: int | None) -> Result:
-        state, policy = self._run.state, self._run.call.tenant.policy
+        state = self._run.state
         assert state.explanation
         explained, reasons = state.explanation.by_index[item.index], []
         for one in explained.rules:
@@ -196,12 +194,12 @@ class _Results:
                 Reason(one.name, one.action, one.campaign, one.displaced, origin, written)
             )
         return Result(
-            product=describe(item, policy),
+            product=self._products[item.index],
             position=position,
             engine_position=item.index + 1 if item.index < self._from_engine else None,
             pinned=item in state.pinned,
             relevance=item.relevance,
             stages=explained.stages,
             reasons=reasons,
-            variants=[describe(one, policy) for one in state.variants.get(item, ())],
+            variants=[self._products[one.index] for one in state.variants.get(item, ())],
         )

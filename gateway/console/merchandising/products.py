@@ -4,19 +4,20 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
 from sqlalchemy import Connection
 
+from gateway.console.products import titles_of
 from gateway.sources.candidates import Origin, demo_request
 from gateway.sources.pictures import picture_of
 from gateway.sources.search import fetch_by_ids, search_source
 from gateway.storage.captures import read_capture
 from gateway.storage.database import Database
 from gateway.storage.log_reader import read_requests
-from policies.items.fields import TEXT_FIELDS, as_text, lookup
 from policies.items.ranking import Item
 from policies.items.values import to_number, to_timestamp
 from policies.policy import Policy
@@ -68,32 +69,32 @@ class ProductField(Struct):
     """The commonest, each with its count."""
 
 
-def describe(item: Item, policy: Policy, *, with_fields: bool = True) -> Product:
-    scored = [name for stage in policy.all_stages() for name in stage.scored_fields()]
-    texts = (
-        as_text(lookup(item.fields, name)) for name in (*TEXT_FIELDS[:2], *scored, *TEXT_FIELDS)
-    )
-    return Product(
-        str(item.id) if item.has_id else None,
-        next(filter(None, texts), str(item.id))[:MAX_TITLE_LENGTH],
-        picture_of(item.fields, policy.pictures),
-        item.fields if with_fields else {},
-    )
+def describe(items: Sequence[Item], policy: Policy, *, with_fields: bool = True) -> list[Product]:
+    return [
+        Product(
+            str(item.id) if item.has_id else None,
+            title[:MAX_TITLE_LENGTH],
+            picture_of(item.fields, policy.pictures),
+            item.fields if with_fields else {},
+        )
+        for item, title in zip(items, titles_of(items, policy), strict=True)
+    ]
 
 
 async def find_products(tenant: Tenant, database: Database, text: str) -> FoundProducts:
     """By id or by words: in the source, else in the latest captures, else in the demo catalogue."""
     policy = tenant.policy
+    origin: Origin
     if policy.source:
         searched = await search_source(policy, text)
         exact = await fetch_by_ids(policy, [text.strip()]) if len(text.split()) == 1 else None
-        items = [*(exact.candidates if exact else ()), *searched.candidates]
-        return FoundProducts("source", _best(items, text, policy))
-    seen = await database.report(lambda connection: _captured(connection, tenant, text))
-    if seen is not None:
-        return FoundProducts("capture", _best(seen, text, policy))
-    demo = await asyncio.to_thread(demo_request, "")
-    return FoundProducts("demo", _best(_matching(demo.candidates, text, policy), text, policy))
+        origin, items = "source", [*(exact.candidates if exact else ()), *searched.candidates]
+    elif (seen := await database.report(partial(_captured, tenant, text))) is not None:
+        origin, items = "capture", seen
+    else:
+        demo = await asyncio.to_thread(demo_request, "")
+        origin, items = "demo", await asyncio.to_thread(_matching, demo.candidates, text, policy)
+    return FoundProducts(origin, await asyncio.to_thread(_best, items, text, policy))
 
 
 def _best(items: Sequence[Item], text: str, policy: Policy) -> list[Product]:
@@ -102,12 +103,13 @@ def _best(items: Sequence[Item], text: str, policy: Policy) -> list[Product]:
     for item in sorted(items, key=lambda item: str(item.id) != text.strip()):
         if item.has_id:
             by_id.setdefault(str(item.id), item)
-    return [describe(item, policy) for item in islice(by_id.values(), MAX_FOUND)]
+    return describe(list(by_id.values())[:MAX_FOUND], policy)
 
 
 def _matching(items: Sequence[Item], text: str, policy: Policy) -> list[Item]:
     words = normalised(text).split()
-    labels = (normalised(f"{item.id} {describe(item, policy).title}") for item in items)
+    titles = zip(items, titles_of(items, policy), strict=True)
+    labels = (normalised(f"{item.id} {title}") for item, title in titles)
     return [
         item
         for item, label in zip(items, labels, strict=True)
@@ -115,7 +117,7 @@ def _matching(items: Sequence[Item], text: str, policy: Policy) -> list[Item]:
     ]
 
 
-def _captured(connection: Connection, tenant: Tenant, text: str) -> list[Item] | None:
+def _captured(tenant: Tenant, text: str, connection: Connection) -> list[Item] | None:
     """The matches in the latest captures. None if there are no captures."""
     policy, ends = tenant.policy, time.monotonic() + SEARCH_S
     found: list[Item] | None = None
@@ -132,14 +134,10 @@ def _captured(connection: Connection, tenant: Tenant, text: str) -> list[Item] |
     return found
 
 
-async def fields_of(items: Sequence[Item]) -> list[ProductField]:
+def fields_of(items: Sequence[Item]) -> list[ProductField]:
     """The fields that a condition can test, the commonest first."""
-    return await asyncio.to_thread(_fields_of, items[:MAX_PRODUCTS])
-
-
-def _fields_of(items: Sequence[Item]) -> list[ProductField]:
     by_path: defaultdict[tuple[str, ...], list[Any]] = defaultdict(list)
-    for item in items:
+    for item in items[:MAX_PRODUCTS]:
         for path, value in islice(_leaves(item.fields, ()), MAX_FIELDS):
             by_path[path].append(value)
     commonest = sorted(by_path.items(), key=lambda entry: -len(entry[1]))[:MAX_FIELDS]

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from litestar import get, post
+from litestar.exceptions import PermissionDeniedException
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
@@ -52,6 +53,10 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
         request: AnyRequest, spend: Annotated[bool, QueryParameter()] = False
     ) -> RankResponse:
         tenant, sent = console.tenant(request), await read_json(request)
+        if spend and request.user.editor:  # It would make an editor's key a paid search key.
+            raise PermissionDeniedException(
+                "An editor's key runs paid pipelines only in the Merchandising page's previews."
+            )
         with cancel_on_disconnect(request):
             return await run_playground(tenant, sent, spend)
 

@@ -225,6 +225,10 @@ def test_nothing_is_spent_unasked(server, vendor):
     assert (preview["origin"], preview["needs_spending"]) == ("capture", True)
     assert order(ask(server, "products", tenant="paid", text="mug lid")["products"]) == "d"
     assert ask(server, "setup", tenant="paid")["queries"] == ["mug", "plate"]
+    playground = {"query": "mug", "candidates": FOUND, "pipeline": "default"}
+    address = "/console/api/rank"
+    params = {"tenant": "paid", "spend": True}
+    assert call(server, "POST", address, "BOB", playground, params=params).status_code == 403
     assert len(vendor.requests) == paid
 
     preview = ask(server, "preview", {"query": "mug", "spend": True}, "paid")

@@ -145,7 +145,7 @@ def test_what_each_key_opens(server):
     for path in ("/v1/usage", "/metrics"):
         assert call(server, "GET", path, "ANN").status_code == 401
     overview = call(server, "GET", "/console/api/overview", "EVE").json()
-    assert [tenant["name"] for tenant in overview["tenants"]] == ["other"]
+    assert overview["tenants"] == ["other"]
     both = "/console/api/traffic?tenant=shop&tenant=other"
     assert call(server, "GET", both, "EVE").status_code == 403
 
