@@ -4,12 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from gateway.datasets.spreadsheets import heading_key, is_number
 
-ONE_COLUMN = ""
+Separator = Literal["\t", ";", "|", ",", ""]
+ONE_COLUMN: Separator = ""
 # The comma is last, since tables with any other separator have commas in their cells.
-LIKELIEST_SEPARATORS = "\t;|,"
+LIKELIEST_SEPARATORS: tuple[Separator, ...] = "\t", ";", "|", ","
 _PUNCTUATION = re.compile(r", |(?<=\d),(?=\d)")
 
 
@@ -22,7 +24,7 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def guess_separator(head: Sequence[str], known: Collection[str]) -> str:
+def guess_separator(head: Sequence[str], known: Collection[str]) -> Separator:
     """The one that parts two `known` headings, else that splits most lines alike, else none."""
     lines = [line for line in head if line.strip()]
     for separator in LIKELIEST_SEPARATORS:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt
 
@@ -22,6 +22,7 @@ from gateway.datasets.sheet_fields import field_names, item_rows, read_candidate
 from gateway.datasets.spreadsheets import MAX_HEADER_LINE, Layout, Sheet
 from gateway.datasets.table_layout import (
     ONE_COLUMN,
+    Separator,
     guess_header_line,
     guess_separator,
     split_line,
@@ -42,6 +43,7 @@ OPENING_LINES = 10
 MAX_OPENING_LENGTH = 60
 NO_PRODUCTS = "There are no products in it; give JSON, CSV, or one title a line."
 _JSON = re.compile(r'\s*(\[\s*(\{|"|\]\s*$)|\{\s*["}])')  # "[Sale] Mug" is a title.
+_AROUND_JSON = re.compile(r"^(```|//).*", re.MULTILINE)  # A Markdown fence, or a comment.
 
 
 class Choices(BaseModel):
@@ -49,7 +51,7 @@ class Choices(BaseModel):
 
     encoding: str | None = None
     worksheet: str | None = None
-    separator: Literal["\t", ",", ";", "|", ""] | None = None
+    separator: Separator | None = None
     header: NonNegativeInt | None = None
     """The header's line, or 0 for none."""
     title: str | None = None
@@ -111,7 +113,7 @@ def _read(saved: bytes, policy: Policy, upload: Upload) -> list[Item]:
     chosen = upload.chosen
     file = DataFile(saved, None, chosen.encoding or "utf-8", MAX_UNPACKED_BYTES)
     lines = _worksheet(file, upload) if file.is_workbook else _text(file, chosen)
-    if not file.is_workbook and _JSON.match(text := "".join(lines)):
+    if not file.is_workbook and _JSON.match(text := _AROUND_JSON.sub("", "".join(lines))):
         items = _from_json(text, policy, upload)
     else:
         items = _items({"candidates": _from_table(file, lines, policy, upload)}, policy)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gateway.console.support import ADMIN_KEY, MARKUP, MARKUP_TENANT, SHOP_KEY
+from tests.gateway.console.support import ADMIN_KEY, EDITOR_KEY, MARKUP, MARKUP_TENANT, SHOP_KEY
 from tests.gateway.experiments.support import scored_by
 from tests.mock_vendor import MockVendor
 from tests.server import Server
@@ -10,7 +10,7 @@ from tests.server import Server
 def page(browser):
     from tests.browser import watched_page  # Playwright is slow to import.
 
-    with watched_page(browser, [ADMIN_KEY]) as opened:
+    with watched_page(browser, [ADMIN_KEY, EDITOR_KEY]) as opened:
         yield opened
 
 
@@ -19,7 +19,7 @@ def phone(browser):
     """A page at a phone's width, which takes `tap`."""
     from tests.browser import PHONE, watched_page
 
-    with watched_page(browser, [ADMIN_KEY], **PHONE) as opened:
+    with watched_page(browser, [ADMIN_KEY, EDITOR_KEY], **PHONE) as opened:
         yield opened
 
 
@@ -34,6 +34,7 @@ def locked(paid_vendor):
     """The shop's default pipeline costs money. The other tenant has had no traffic."""
     shop = {
         "api_keys_env": "SHOP_KEY",
+        "editor_keys_env": {"campaigns": "EDITOR_KEY"},
         "deadline_ms": 30_000,
         "budget_usd": {"day": 5},
         "cache": {"ttl_s": 0},
@@ -44,6 +45,7 @@ def locked(paid_vendor):
     other = {"api_keys_env": "OTHER_KEY", "pipelines": {"default": scored_by("lexical")}}
     gateway = {"admin_key_env": "ADMIN", "providers": {"cohere": paid_vendor.settings("cohere")}}
     keys = {"ADMIN": ADMIN_KEY, "SHOP_KEY": SHOP_KEY, "OTHER_KEY": "other-secret"}
+    keys["EDITOR_KEY"] = EDITOR_KEY
     with Server(gateway, {"shop": shop, MARKUP_TENANT: other}, env=keys) as server:
         yield server
 

@@ -1,6 +1,6 @@
 from tests.server import eventually, write_config
 
-ADMIN_KEY, SHOP_KEY = "admin-secret", "shop-secret"
+ADMIN_KEY, EDITOR_KEY, SHOP_KEY = "admin-secret", "editor-secret", "shop-secret"
 AS_ADMIN = {"Authorization": f"Bearer {ADMIN_KEY}"}
 MARKUP = "<img src=x onerror=alert(1)><i>hi</i>"
 MARKUP_TENANT = "x<i>&amp;#1"

@@ -18,6 +18,7 @@ from tests.browser import (
 )
 from tests.gateway.console.support import (
     ADMIN_KEY,
+    EDITOR_KEY,
     MARKUP,
     MARKUP_TENANT,
     SEARCH,
@@ -116,6 +117,16 @@ def test_a_wrong_address_gets_a_message(page, keyless, address, message):
     page.goto(f"{keyless.url}/console{address}")
     expect(page.get_by_text(message)).to_be_visible()
     expect(page.get_by_role("heading")).to_have_count(0)
+
+
+def test_an_editor_opens_every_page_of_its_own_tenant_alone(page, busy):
+    open_console(page, busy, key=EDITOR_KEY)
+    expect(page.get_by_label("Tenant").locator("option")).to_have_text(["shop"])
+    for _ in each_page(page):
+        expect(page.get_by_role("alert")).to_have_count(0)
+        assert str(busy.config) not in page.content()
+    page.goto(f"{busy.url}/console?tenant=other")
+    expect(page.get_by_role("alert")).to_contain_text('opens only tenant "shop"')
 
 
 def test_an_open_page_notices_a_changed_and_a_refused_policy(page, editable):

@@ -184,7 +184,7 @@ def test_signing_in_and_out_spends_nothing(page, locked, paid_vendor):
     paid_vendor.reset()
     page.goto(f"{locked.url}/console")
     sign_in(page, SHOP_KEY)
-    expect(page.get_by_role("alert")).to_contain_text("not the admin key")
+    expect(page.get_by_role("alert")).to_contain_text("does not open the console")
     sign_in(page, ADMIN_KEY)
     expect(page.get_by_text(UNASKED)).to_be_visible()
     page.reload()

@@ -39,6 +39,7 @@ def shown(saved, **choices):
         'id,title,price,score\n,,$,-\na,"Sac à dos, red",1239.5,\nb,Mug,8,\n',
         'Name:,Spring range\nid,title,price\na,"Sac à dos, red",1239.5\nb,Mug,8\n',
         json.dumps([{"id": "a", **BAG}, {"id": "b", "fields": MUG}]),
+        "```json\n// Products\n" + json.dumps([{"id": "a", **BAG}, {"id": "b", **MUG}]) + "\n```",
         json.dumps({"query": "q", "candidates": [{"id": "a", **BAG}, {"id": "b", **MUG}]}),
         json.dumps(
             {"hits": {"hits": [{"_id": "a", "_source": BAG}, {"_id": "b", "_source": MUG}]}}
