@@ -181,7 +181,9 @@ async def overhead():
             tenants, metrics = shop.gateway.tenants, shop.gateway.metrics
             scope = {"type": "http", "path": "/v1/rank", "path_template": "/v1/rank"}
             scope["headers"] = [(b"authorization", b"busy")]
-            entry = GatewayMiddleware(application, tenants, Scheduler(), metrics, None)
+            entry = GatewayMiddleware(
+                application, tenants, Scheduler(), metrics, shop.gateway.outcomes, None
+            )
             added = await microseconds(entry) - await microseconds(application)
     print(f"  admission and metrics add {added:.1f} µs to a request")
 

@@ -25,6 +25,7 @@ from gateway.storage.redis_link import RedisLink
 from gateway.storage.request_log import RequestLog
 from gateway.storage.worker_store import WorkerStore
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outcomes import OutcomeCounter
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
 from gateway.tenants.registry import TenantRegistry
@@ -79,6 +80,7 @@ class Gateway:
         self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
         self.redis = RedisLink(url) if (url := secret(settings.redis_url_env)) else None
         self.rate_limits = RateLimits(workers, self.redis)
+        self.outcomes = OutcomeCounter(self.database)
         self.request_log = RequestLog(self.database)
         self.feedback = FeedbackStore(self.database)
         self.aggregation = Aggregation(self.database)
@@ -91,7 +93,7 @@ class Gateway:
         self._resources = Resources(InferenceScheduler(workers), workers)
         self.experiments = ExperimentRunner(self.database, self._resources.cores.is_busy)
         self.service = RankService(
-            self.experiments, PageOrders(orders), self.ledger, self.request_log
+            self.experiments, PageOrders(orders), self.ledger, self.request_log, self.outcomes
         )
         self._report_processes = ReportProcesses(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
@@ -116,6 +118,7 @@ class Gateway:
         parts: list[Component] = [
             self.database,
             self.ledger,
+            self.outcomes,
             *filter(None, [self.redis]),
             *filter(None, [self._worker_store]),
             self.request_log,

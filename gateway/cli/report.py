@@ -10,7 +10,9 @@ from gateway.cli.aggregates import fill_aggregates
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import AsJson
 from gateway.cli.output.experiments import show_experiment, show_removed
+from gateway.cli.output.health import show_campaigns, show_health
 from gateway.cli.output.search_quality import show_quality
+from gateway.cli.search_report import search_report
 from gateway.environment.errors import UsageError
 from gateway.evaluation.offline import OfflineTenant
 from gateway.experiments.version import ExperimentVersion
@@ -20,7 +22,6 @@ from gateway.reports.experiments.analysis import (
     list_experiments,
 )
 from gateway.reports.experiments.report import ExperimentReport, ExperimentSummary
-from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.database import Database
 from policies.expansion.query_map import describe_clusters
 
@@ -34,12 +35,12 @@ def command(
     by: str | None = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show experiments and search quality. It needs no model, no key and no running server.
+    """Show health, experiments, campaigns and search quality. It needs no key and no server.
 
     Parameters
     ----------
     name
-        An experiment's. Default: all of the tenant's, and its search quality.
+        An experiment's. Default: all of the tenant's, and the other reports.
     period
         The version of one of that experiment's periods. Default: the latest.
     by
@@ -52,26 +53,27 @@ def command(
         raise UsageError("--period: name the experiment too")
     asyncio.run(fill_aggregates(database))
     reports, removed = _experiments(tenant, database, name, period, by)
-    quality = (
-        None if name else database.read_sync(partial(search_quality, tenant=tenant.name, by=by))
-    )
+    search = None if name else search_report(tenant, database, by)
 
     if as_json:
         dumps = [report.model_dump(mode="json") for report in reports]
         whole: dict[str, object] = {"tenant": tenant.name, "experiments": dumps}
         whole |= {"removed_experiments": [one.model_dump(mode="json") for one in removed]}
-        whole |= {"quality": quality.model_dump(mode="json")} if quality else {}
+        whole |= search.model_dump(mode="json") if search else {}
         whole |= {"query_map": msgspec.to_builtins(policy.query_map())} if policy.expansion else {}
         print(json.dumps(dumps[0] if name else whole, indent=2))
         return
+    if search:
+        show_health(search.problems)
     for report in reports:
         show_experiment(report)
         print()
     if not reports:
         print("The policy has no experiments.\n")
     show_removed(removed)
-    if quality:
-        show_quality(quality)
+    if search:
+        show_campaigns(search.campaigns)
+        show_quality(search.quality)
     if not name and (lines := describe_clusters(policy.query_map())):
         print("", *lines, sep="\n")
 

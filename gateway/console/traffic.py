@@ -1,89 +1,130 @@
 """The figures of the traffic page."""
 
 import asyncio
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from prometheus_client.samples import Sample
 
-from gateway.quotas.ledger import SqlLedger
-from gateway.reports.usage import Dimension, usage_report
+from gateway.reports.health.problems import budgets_of, search_health
+from gateway.reports.health.providers import provider_outcomes
+from gateway.reports.health.report import Problem
+from gateway.reports.health.stored import Counts, read_counts, read_versions, total
+from gateway.reports.usage import Dimension, UsageGroup, usage_report
+from gateway.runtime import Gateway
+from gateway.storage.clock import DAY_S, HOUR_S
+from gateway.storage.errors import StorageUnavailable
 from gateway.telemetry.monitor import Monitor
 from policies.ranker import Tenant
-from providers.billing.limits import Budget, experiment_scope
 from providers.resilience.managed import ManagedProvider
+from providers.settings import ProviderSettings
 
 MAX_DAYS_BY_THE_HOUR = 2
 
 
+async def health_figures(gateway: Gateway, tenant: Tenant) -> list[Problem]:
+    """The tenant's problems, including those that this worker has yet to store."""
+    with suppress(StorageUnavailable):
+        await gateway.outcomes.flush()
+    return await search_health(gateway.ledger, tenant.name, tenant.policy, _settings(tenant))
+
+
 async def traffic_figures(
-    ledger: SqlLedger, monitor: Monitor, tenant: Tenant, days: int
+    gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int
 ) -> dict[str, Any]:
     """Gather a tenant's figures for the last `days`, up to the end of this hour or day in UTC."""
     step: Dimension = "hour" if days <= MAX_DAYS_BY_THE_HOUR else "day"
     hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     end = hour + timedelta(hours=1) if step == "hour" else hour.replace(hour=0) + timedelta(days=1)
-    start = end - timedelta(days=days)
-    usage = partial(usage_report, ledger, tenant=tenant.name, start=start, end=end)
-    over_time, by_pipeline, by_provider, budgets, metrics = await asyncio.gather(
+    start, step_s = end - timedelta(days=days), HOUR_S if step == "hour" else DAY_S
+    usage = partial(usage_report, gateway.ledger, tenant=tenant.name, start=start, end=end)
+    problems = await health_figures(gateway, tenant)
+    (
+        over_time,
+        by_pipeline,
+        by_provider,
+        budgets,
+        metrics,
+        (counts, versions),
+    ) = await asyncio.gather(
         usage(group_by=[step]),
         usage(group_by=["pipeline"]),
         usage(group_by=["provider"]),
-        ledger.spend(_budgets(tenant)),
+        gateway.ledger.spend(budgets_of(tenant.name, tenant.policy, _settings(tenant))),
         monitor.worker_metrics(),
+        gateway.database.report(
+            lambda connection: (
+                read_counts(connection, tenant.name, start.timestamp(), step_s),
+                read_versions(connection, tenant.name),
+            )
+        ),
     )
     samples = [sample for metric in metrics for sample in metric.samples]
     spent = {group.provider: group for group in by_provider.groups}
+    failing = {one.subject: one for one in problems if one.kind == "provider_failing"}
     return {
+        "problems": problems,
         "step": step,
         "usage": over_time,
         "pipelines": by_pipeline.groups,
+        "pipeline_notes": dict(_pipeline_notes(tenant, by_pipeline.groups)),
         "budgets": budgets,
         "providers": [
-            _health(managed, tenant, samples) | {"usage": spent.get(name)}
+            _describe(managed, samples, counts)
+            | {"usage": spent.get(name), "problem": failing.get(name)}
             for name, managed in sorted(tenant.services.providers.items())
         ],
-        "log_dropped": _total(samples, "request_log_dropped_total"),
+        "shed": total(counts["shed"]["searches"]),
+        "rate_limited": total(counts["rate_limit"]["searches"]),
+        "log_dropped": total(counts["log"][""]),
+        "versions": versions,
     }
 
 
-def _budgets(tenant: Tenant) -> list[Budget]:
-    budgets = list(tenant.budgets)
-    for name, managed in sorted(tenant.services.providers.items()):
-        budgets += managed.settings.budgets(name)
+def _settings(tenant: Tenant) -> dict[str, ProviderSettings]:
+    return {name: managed.settings for name, managed in tenant.services.providers.items()}
+
+
+def _pipeline_notes(tenant: Tenant, groups: Sequence[UsageGroup]) -> Iterator[tuple[str, str]]:
+    """Explain spend without requests, and failures that are another pipeline's. The last holds."""
+    for group in groups:
+        if group.pipeline and not group.requests:
+            yield (
+                group.pipeline,
+                (
+                    "It answered no request by itself. Its spend is from shadow or interleaved "
+                    "experiments, the playground or commands."
+                ),
+            )
     for one in tenant.policy.experiments:
-        if one.budget_usd:
-            budgets.append(Budget(experiment_scope(tenant.name, one.name), one.budget_usd))
-    return budgets
+        for control, variant in one.pairs.items() if one.mode == "interleave" else ():
+            note = (
+                f"The experiment {one.name} interleaves {control} and {variant}. Each pays for its "
+                f"own calls. The requests count under {control}, and are degraded if either fails."
+            )
+            yield from ((control, note), (variant, note))
 
 
-def _matching(samples: list[Sample], name: str, **labels: str) -> list[Sample]:
-    name = f"rerank_{name}"
-    return [one for one in samples if one.name == name and labels.items() <= one.labels.items()]
-
-
-def _total(samples: list[Sample], name: str, **labels: str) -> float:
-    return sum(one.value for one in _matching(samples, name, **labels))
-
-
-def _health(managed: ManagedProvider, tenant: Tenant, samples: list[Sample]) -> dict[str, Any]:
-    total = partial(_total, samples, provider=managed.name)
+def _describe(managed: ManagedProvider, samples: list[Sample], counts: Counts) -> dict[str, Any]:
+    """`state` is that of this replica's workers. The outcomes are the fleet's."""
+    gauges = {one.name: one.value for one in samples if one.labels == {"provider": managed.name}}
     if not managed.settings.enabled:
         state = "disabled"
-    elif not total("provider_ready"):
+    elif not gauges.get("rerank_provider_ready"):
         state = "failed" if managed.start_failure else "starting"
     else:
-        state = "breaker_open" if total("breaker_open") else "ready"
-    attempts = _matching(samples, "attempts_total", provider=managed.name, tenant=tenant.name)
-    outcomes = Counter({one.labels["outcome"]: int(one.value) for one in attempts})
-    answers = total("attempt_seconds_count", outcome="ok")
+        state = "breaker_open" if gauges.get("rerank_breaker_open") else "ready"
+    stored = provider_outcomes(counts["provider"][managed.name])
     return {
         "name": managed.name,
         "type": managed.settings.type,
         "state": state,
         "start_failure": managed.start_failure,
-        "outcomes": outcomes.most_common(),
-        "mean_ms": 1000 * total("attempt_seconds_sum", outcome="ok") / answers if answers else None,
+        "outcomes": [(one.outcome, one.times) for one in stored.outcomes],
+        "latest": stored.outcomes,
+        "periods": stored.periods,
+        "mean_ms": stored.mean_ms,
     }

@@ -16,6 +16,7 @@ from gateway.http.body import drain_body, keeps_connection
 from gateway.http.compat.routes import RERANK_PATHS, RerankError
 from gateway.http.responses import Error, json_response
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outcomes import Kind, OutcomeCounter
 from gateway.telemetry.request_telemetry import RequestTelemetry, current_request
 from gateway.tenants.directory import TenantDirectory
 from policies.policy import DEFAULT
@@ -46,6 +47,7 @@ class GatewayMiddleware:
     tenants: TenantDirectory
     scheduler: Scheduler
     metrics: Metrics
+    outcomes: OutcomeCounter
     spans: "Spans | None"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,7 +70,9 @@ class GatewayMiddleware:
                 current_share.set(share)  # For the rest of the task, so that its last step counts.
                 started = time.monotonic()
                 await self.app(scope, receive, respond)
-                if telemetry.ranked:
+                if telemetry.status == 429:
+                    self._count_refusal(telemetry.tenant, "rate_limit", path)
+                elif telemetry.ranked:
                     degraded = telemetry.ranked[0].meta.degraded
                     service_s = None if degraded else time.monotonic() - started
                     share.queue.record(
@@ -76,6 +80,7 @@ class GatewayMiddleware:
                     )
             else:
                 self.metrics.shed.labels(telemetry.tenant).inc()
+                self._count_refusal(telemetry.tenant, "shed", path)
                 telemetry.route = path if path in SEARCH_PATHS else telemetry.route
                 refusal = _RERANK_REFUSAL if path in RERANK_PATHS else _REFUSAL
                 await refusal(scope, receive, respond)
@@ -101,6 +106,11 @@ class GatewayMiddleware:
             share = self.scheduler.share(tenant.name if tenant else other)
             share.queue.default_deadline_s = OTHER_DEADLINE_S
         return share
+
+    def _count_refusal(self, tenant: str, kind: Kind, path: str) -> None:
+        if tenant and (path in SEARCH_PATHS or path == "/v1/feedback"):
+            subject = "searches" if path in SEARCH_PATHS else "feedback"
+            self.outcomes.count(tenant, kind, subject, "refused")
 
     def _report(self, telemetry: RequestTelemetry, scope: Scope) -> None:
         seconds = time.monotonic() - telemetry.arrived

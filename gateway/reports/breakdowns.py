@@ -197,7 +197,7 @@ def _counted_under(
 
 
 def _save(batch: Batch, days: _Days) -> None:
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"tenant": tenant, "day": number, "dimension": dimension, "value": value}
         | {"first_seq": one.first_seq, "searches": one.searches, "expires": one.expires}
         for (tenant, number), day in days.loaded.items()

@@ -31,6 +31,7 @@ from gateway.http.routes.prepare import prepare_route
 from gateway.http.routes.rank import rank_route
 from gateway.http.routes.usage import usage_route
 from gateway.runtime import Gateway
+from gateway.telemetry.conditions import ConditionRecorder
 from gateway.telemetry.monitor import Monitor
 from gateway.telemetry.tracing import open_spans
 from gateway.tenants.config.loading import Config
@@ -54,13 +55,21 @@ def create_app(config: Config, options: ServeOptions) -> Litestar:
     monitor = Monitor(
         gateway.metrics, gateway.registry, gateway.request_log, gateway.ledger, gateway.redis
     )
+    conditions = ConditionRecorder(
+        gateway.database, gateway.outcomes, gateway.registry, gateway.request_log
+    )
     scheduler = Scheduler()
 
     @asynccontextmanager
     async def lifespan(app: Litestar) -> AsyncIterator[None]:
         async with gateway, open_spans() as spans:
             app.asgi_handler = GatewayMiddleware(
-                app.asgi_handler, gateway.tenants, scheduler, gateway.metrics, spans
+                app.asgi_handler,
+                gateway.tenants,
+                scheduler,
+                gateway.metrics,
+                gateway.outcomes,
+                spans,
             )
             background = [monitor.run(), _tune_gc_when_started(gateway)]
             if options.folder:
@@ -68,12 +77,14 @@ def create_app(config: Config, options: ServeOptions) -> Litestar:
                 await reloader.catch_up()
                 background.append(reloader.run())
             tasks = [asyncio.create_task(job) for job in background]
+            await conditions.start()
             try:
                 with timing_tasks(scheduler):
                     yield
             finally:
                 for task in tasks:
                     task.cancel()
+                await conditions.close()
 
     api = _api(gateway, monitor, options.host)
     access = ConsoleAccess(gateway.tenants, options.host)

@@ -15,6 +15,7 @@ from gateway.serving.request_logging import log_entry
 from gateway.storage.log_entries import LogEntry
 from gateway.storage.request_log import RequestLog
 from gateway.storage.worker_store import worker_id
+from gateway.telemetry.outcomes import OutcomeCounter
 from gateway.telemetry.request_telemetry import current_request
 from policies.errors import BadRequest
 from policies.ranker import RankCall, Run, new_request_id, run_pipeline
@@ -35,6 +36,7 @@ class RankService:
     pages: PageOrders
     ledger: SqlLedger
     request_log: RequestLog
+    outcomes: OutcomeCounter
 
     async def rank(self, call: RankCall) -> Served:
         """Serve a call that a route has authenticated and parsed. Raises `BadRequest`."""
@@ -89,10 +91,11 @@ class RankService:
         return await log_entry(run, response, exposure)
 
     def _count(self, run: Run, response: RankResponse) -> None:
-        """Even a private request is counted, in the usage figures and the metrics."""
+        """Even a private request is counted, in the usage figures, health and the metrics."""
         meta = response.meta
         if telemetry := current_request.get():
             telemetry.ranked, telemetry.deadline = (response, run.state), run.state.deadline
+        self.outcomes.count_run(meta.tenant, run.state)
         self.ledger.count_request(
             meta.tenant,
             meta.pipeline,

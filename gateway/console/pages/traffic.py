@@ -17,6 +17,6 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
     @get("/traffic")
     async def traffic(request: AnyRequest, days: Days = 1) -> dict[str, Any]:
         tenant = console.tenant(request)
-        return await traffic_figures(console.gateway.ledger, console.monitor, tenant, days)
+        return await traffic_figures(console.gateway, console.monitor, tenant, days)
 
     return [traffic]

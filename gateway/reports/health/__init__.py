@@ -1,0 +1,1 @@
+"""Whether search is healthy, from figures that are stored for the whole fleet."""
