@@ -89,6 +89,8 @@ class Job:
         return scores if scores and any(value is not None for value in scores.values) else None
 
     def part(self, positions: Sequence[int]) -> "Job":
+        if isinstance(positions, range):
+            return replace(self, documents=self.documents[_as_slice(positions)])
         return replace(self, documents=[self.documents[position] for position in positions])
 
 
@@ -168,8 +170,11 @@ class Provider(ABC):
         warnings: dict[RankWarning, None] = {}
         for positions, scores in parts:
             if scores is not None:
-                for position, value in zip(positions, scores.values, strict=True):
-                    values[position] = value
+                if isinstance(positions, range) and len(positions) == len(scores.values):
+                    values[_as_slice(positions)] = scores.values
+                else:
+                    for position, value in zip(positions, scores.values, strict=True):
+                        values[position] = value
                 truncated.update(positions[offset] for offset in scores.truncated)
                 warnings.update(dict.fromkeys(scores.warnings))
         return Scores(values, None, frozenset(truncated), tuple(warnings), partial=None in values)
@@ -191,6 +196,10 @@ class Provider(ABC):
     ) -> Vectors:
         """One unit vector for each text. Call it on `for_text`, if the settings say `embeds`."""
         raise NotImplementedError
+
+
+def _as_slice(positions: range) -> slice:
+    return slice(positions.start, positions.stop, positions.step)
 
 
 def as_texts(

@@ -39,6 +39,7 @@ class Credentials:
         self._expires = 0.0  # On the wall clock, which goes on while the machine is suspended.
         self._failure: str | None = None
         self._began = 0.0
+        self._closed = False
         self._renewal: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -61,13 +62,15 @@ class Credentials:
             self._renew()
 
     def close(self) -> None:
+        self._closed = True
         for pending in (self._renewal, self._timer):
             if pending:
                 pending.cancel()
 
     def _renew(self) -> asyncio.Task[None]:
         if self._renewal is None or self._renewal.done():
-            self.close()
+            if self._timer:
+                self._timer.cancel()
             self._began = time.monotonic()
             self._renewal = asyncio.create_task(self._take_lease())
         return self._renewal
@@ -87,4 +90,5 @@ class Credentials:
         else:
             self._lease, self._expires, self._failure = lease, time.time() + lease.valid_s, None
             pause_s = max(lease.valid_s / 2, MIN_RENEWAL_GAP_S)
-        self._timer = asyncio.get_running_loop().call_later(pause_s, self._renew)
+        if not self._closed:  # A call in flight may outlive its provider.
+            self._timer = asyncio.get_running_loop().call_later(pause_s, self._renew)

@@ -44,6 +44,10 @@ class HttpProvider(Provider, Generic[S]):
         """The address without the endpoint's path or any parameters."""
         return self.settings.api_url().removesuffix(self.path)
 
+    def endpoint(self) -> str:
+        """The address to post to, without any parameters. Runs in a thread."""
+        return self.base_url() + self.path
+
     async def start(self) -> None:
         if self._transport is None and self._secret_problem() is None:
             self._transport = await asyncio.to_thread(self._open)
@@ -81,7 +85,7 @@ class HttpProvider(Provider, Generic[S]):
             from providers.http.transport import UpstreamTransport
 
             try:
-                url = self.base_url() + self.path + mark + parameters
+                url = self.endpoint() + mark + parameters
                 self._credentials = self.load_credentials(url)
             except ImportError:
                 raise ProviderError(

@@ -1,10 +1,11 @@
 """Retry a call that failed for a transient reason, if that is the quickest way to an answer."""
 
+import asyncio
 import random
 import time
 from collections.abc import Awaitable
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from providers.base import Job, Scores
 from providers.errors import ProviderError
@@ -31,9 +32,15 @@ class Retried:
             used_up = state.attempt_number > self._retries
             return used_up or self._is_too_slow(call, state.upcoming_sleep)
 
-        retrying = AsyncRetrying(retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True)
+        # AsyncRetrying inspects its callbacks on every try, and a long list makes many calls.
+        pauses: list[float] = []
+        retrying = Retrying(
+            sleep=pauses.append, retry=_RETRYABLE, wait=_pause, stop=stop, reraise=True
+        )
         try:
-            async for attempt in retrying:
+            for attempt in retrying:
+                if pauses:
+                    await asyncio.sleep(pauses.pop())
                 with attempt:
                     return await self._inner.score(job, call)
         finally:

@@ -110,8 +110,8 @@ class Bedrock(Reranker[BedrockSettings]):
         longest = MAX_TEXT_CHARACTERS // BYTES_PER_TOKEN
         self.window = 4096 if "cohere.rerank-v3" in settings.model else longest
 
-    def base_url(self) -> str:
-        """Also settles the region and the model's ARN, as all three come from botocore."""
+    def endpoint(self) -> str:
+        """Ask botocore for the address, and note the region and the model's ARN that go with it."""
         from botocore import UNSIGNED
         from botocore.config import Config
         from botocore.exceptions import NoRegionError, ProfileNotFound
@@ -123,7 +123,7 @@ class Bedrock(Reranker[BedrockSettings]):
             client = Session(profile=settings.profile).create_client(
                 "bedrock-agent-runtime",
                 region_name=settings.stated_region() or os.environ.get("AWS_REGION") or None,
-                endpoint_url=None if settings.at_vendor() else super().base_url(),
+                endpoint_url=None if settings.at_vendor() else self.base_url(),
                 config=Config(signature_version=UNSIGNED),
             )
         except NoRegionError:
@@ -133,7 +133,7 @@ class Bedrock(Reranker[BedrockSettings]):
         self._region = client.meta.region_name
         models = f"arn:{client.meta.partition}:bedrock:{self._region}::foundation-model/"
         self._arn = settings.model if settings.model.startswith("arn:") else models + settings.model
-        return str(client.meta.endpoint_url)
+        return f"{client.meta.endpoint_url}{self.path}"
 
     def load_credentials(self, url: str) -> Credentials | None:
         if self.settings.has_own_key():

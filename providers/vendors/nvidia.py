@@ -46,7 +46,6 @@ class _NvidiaReply(Results):
 
 
 class Nvidia(Reranker[NvidiaSettings]):
-    path = ""
     max_documents = 512
     reply_shape = _NvidiaReply
 
@@ -54,8 +53,8 @@ class Nvidia(Reranker[NvidiaSettings]):
         super().__init__(settings)
         self.window = settings.context_tokens or (512 if "mistral" in settings.model else 8192)
 
-    def base_url(self) -> str:
-        url, model = super().base_url(), self.settings.model
+    def endpoint(self) -> str:
+        url, model = self.settings.api_url(), self.settings.model
         if url.endswith(("/ranking", "/reranking")):
             return url
         url += "" if urlsplit(url).path else "/v1"

@@ -27,10 +27,11 @@ PER_1K_SEARCHES = 1.0  # The list price on 2027-01-02.
 RECORDS_PER_SEARCH = 100
 MAX_RECORDS = 200
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
-TOKEN_TIMEOUT_S = 10
 DEFAULT_TOKEN_LIFE_S = 3600
 _IDS = [str(position) for position in range(MAX_RECORDS)]
 _POSITIONS = {id_: position for position, id_ in enumerate(_IDS)}
+
+Project = Annotated[str, Field(pattern=r"^[a-z0-9.:-]+$", coerce_numbers_to_str=True)]
 
 
 class VertexSettings(HttpSettings):
@@ -39,9 +40,7 @@ class VertexSettings(HttpSettings):
     type: Literal["vertex"]
     model: ModelName = "semantic-ranker-default-004"
     """Google's name for the model."""
-    project: Annotated[str, Field(pattern=r"^[a-z0-9.:-]+$", coerce_numbers_to_str=True)] | None = (
-        None
-    )
+    project: Project | None = None
     """The project's id or number. Default: GOOGLE_CLOUD_PROJECT, or else the credentials' own."""
     location: Literal["global", "us", "eu"] = "global"
     """Where the text is processed."""
@@ -84,7 +83,6 @@ class _Reply(msgspec.Struct):
 
 class Vertex(Reranker[VertexSettings]):
     extra = "google"
-    path = ""
     max_documents = MAX_RECORDS
     error_rules = (
         ErrorRule((401,), ProviderAuthError, "Google refused the token"),
@@ -104,7 +102,7 @@ class Vertex(Reranker[VertexSettings]):
         super().__init__(settings)
         self.window = 512 if re.search(r"-(512|00[123])\b", settings.model) else 1024
 
-    def base_url(self) -> str:
+    def endpoint(self) -> str:
         return self._url_for(self.settings.project)
 
     def _url_for(self, project: str | None) -> str:
@@ -132,7 +130,7 @@ class Vertex(Reranker[VertexSettings]):
             # The API refuses a person's token unless it names a project to charge.
             if isinstance(found, UserCredentials) and not found.quota_project_id:
                 found = found.with_quota_project(project)
-            return partial(_lease, found, partial(Request(), timeout=TOKEN_TIMEOUT_S))
+            return partial(_lease, found, Request())
 
         advice = "give the gateway a service account, or set GOOGLE_APPLICATION_CREDENTIALS"
         return Credentials(find, advice)
