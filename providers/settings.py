@@ -11,7 +11,7 @@ from providers.base import Provider
 from providers.billing.limits import Budget, Caps, Rate, provider_scope
 from providers.billing.pricing import FREE, Price
 from providers.scheduling.inference import InferenceScheduler
-from providers.schema import Milliseconds, Settings
+from providers.schema import Milliseconds, Settings, Several
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class ProviderSettings(Settings, ABC):
     """False makes every stage pass over this provider."""
     timeout_ms: Milliseconds | None = None
     """The longest that one attempt may take. Default: what the request's deadline allows."""
+    tenants: Several[str] | None = None
+    """The tenants that may name it. Default: all."""
 
     remote: ClassVar[bool] = False
     """Whether documents leave this process."""
@@ -44,6 +46,9 @@ class ProviderSettings(Settings, ABC):
     @abstractmethod
     def build(self, resources: Resources) -> Provider:
         """Create the provider. Slow work, such as importing an SDK, waits for `Provider.start`."""
+
+    def allows(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants
 
     def models(self) -> tuple[str, ...]:
         """The names of the models that it may answer with. Its type stands for an unnamed one."""

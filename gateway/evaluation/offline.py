@@ -12,6 +12,7 @@ from gateway.tenants.config.settings import secret
 from policies.config.references import unknown
 from policies.policy import Policy
 from policies.ranker import Tenant
+from providers.settings import ProviderSettings
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class OfflineTenant:
         for name in names:
             if name and name not in self.policy.pipelines:
                 raise UsageError(f"--pipeline: {unknown('pipeline', name, self.policy.pipelines)}")
+
+    def providers(self) -> dict[str, ProviderSettings]:
+        """Those that are enabled, and that this tenant may name."""
+        entries = self.config.settings.providers.items()
+        return {name: one for name, one in entries if one.enabled and one.allows(self.name)}
 
     def database(self) -> Database:
         """Open the log. A mistyped folder must not pass for an empty one."""

@@ -72,7 +72,8 @@ class TenantRegistry:
 
     def providers_for(self, policy: Policy) -> dict[str, ManagedProvider]:
         """As gateway.yaml has them now. New ones are not yet started."""
-        return {name: self._provider(name) for name in policy.providers_used()}
+        settings = self.config.settings.providers
+        return {name: self._provider(name, settings[name]) for name in policy.providers_used()}
 
     def build(self, name: str, policy: Policy) -> Tenant:
         return Tenant(name, policy, self._make_services(name, policy, self.providers_for(policy)))
@@ -90,11 +91,14 @@ class TenantRegistry:
         """Its providers that gateway.yaml has changed only in how they are called, as they are now.
 
         These apply whatever the tenant's file says: a mistake there must not shield it from
-        `enabled: false` or a lower cap.
+        `enabled: false`, a lower cap or its removal from `tenants`.
         """
         found = {}
         for name, old in tenant.services.providers.items():
-            new = self._provider(name) if name in self.config.settings.providers else old
+            settings = self.config.settings.providers.get(name)
+            if settings and not settings.allows(tenant.name):
+                settings = settings.model_copy(update={"enabled": False})
+            new = self._provider(name, settings) if settings else old
             lost_price = old.settings.known_price() and not new.settings.known_price()
             if new is not old and new.fingerprint == old.fingerprint and not lost_price:
                 found[name] = new
@@ -111,8 +115,8 @@ class TenantRegistry:
                 del self._pool[key], self._users[provider]
                 self._retiring[provider] = asyncio.create_task(self._retire(provider))
 
-    def _provider(self, name: str) -> ManagedProvider:
-        key = (name, self.config.settings.providers[name])
+    def _provider(self, name: str, settings: ProviderSettings) -> ManagedProvider:
+        key = (name, settings)
         if key not in self._pool:
             self._pool[key] = self._make_provider(*key)
         return self._pool[key]

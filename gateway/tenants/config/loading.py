@@ -124,7 +124,8 @@ def read_tenant(paths: Sequence[Path], providers: Providers, cache: FileCache) -
     try:
         parsed.source = read_yaml(file)
         policy = load_policy(file, scope, index_sheet)
-        parsed.mistakes = [parsed.locate(*found) for found in _unpriced(policy, scope)]
+        found = [*_reserved(policy, path.stem, scope), *_unpriced(policy, scope)]
+        parsed.mistakes = [parsed.locate(*one) for one in found]
         parsed.policy = None if parsed.mistakes or others else policy
     except ConfigError as error:
         parsed.mistakes = error.mistakes
@@ -148,6 +149,16 @@ def _provider_names(gateway: ParsedFile) -> Providers:
     written = gateway.source and gateway.source.data
     names = written.get("providers") if isinstance(written, dict) else None
     return dict.fromkeys([*BUILT_IN, *map(str, names)]) if isinstance(names, dict) else _AnyName()
+
+
+def _reserved(policy: Policy, tenant: str, scope: Scope) -> Iterator[tuple[Place, str]]:
+    for label, pipeline in policy.pipelines.items():
+        for position, stage in enumerate(pipeline.stages):
+            for name in stage.providers_used():
+                if (settings := scope.providers[name]) and not settings.allows(tenant):
+                    advice = f'name another, or add "{tenant}" to its `tenants` in {GATEWAY_FILE}'
+                    place = ("pipelines", label, "stages", position)
+                    yield place, f'provider "{name}" is kept to other tenants; {advice}'
 
 
 def _unpriced(policy: Policy, scope: Scope) -> Iterator[tuple[Place, str]]:

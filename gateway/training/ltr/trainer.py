@@ -56,8 +56,7 @@ class Trainer:
     def __post_init__(self) -> None:
         if self.embedder is None:
             return
-        providers = self.tenant.config.settings.providers
-        embedders = {name: one for name, one in providers.items() if one.embeds and one.enabled}
+        embedders = {name: one for name, one in self.tenant.providers().items() if one.embeds}
         if self.embedder not in embedders:
             raise UsageError(f"--embedder: {unknown('embedder', self.embedder, embedders)}")
         self._embeddings = EmbeddingSource(self.embedder, embedders[self.embedder].models()[0], [])

@@ -87,6 +87,20 @@ def test_a_tenant_that_waits_for_its_key_holds_up_no_other(server):
     eventually(lambda: ids(ranked(server))[0] == "y" and mistakes(server) == 1)
 
 
+def test_a_tenant_that_is_taken_off_a_providers_list_loses_it_at_once(server):
+    def list_tenants(*names, **policies):
+        gateway = {"providers": {"ours": {"type": "lexical", "tenants": names}}}
+        write_config(server.config, gateway, **policies)
+
+    list_tenants("a", a=pinning("x", "A_KEY", {"type": "score", "providers": ["ours"]}))
+    eventually(lambda: ranked(server)["meta"]["provider"] == "ours")
+    list_tenants("b")
+    eventually(lambda: outcomes(ranked(server)) == [("ours", "skipped")])
+    eventually(lambda: 'provider \\"ours\\" is kept to other tenants' in server.log)
+    list_tenants("a", "b")
+    eventually(lambda: ranked(server)["meta"]["provider"] == "ours")
+
+
 def test_a_provider_that_cannot_start_replaces_none_and_one_can_always_be_disabled(server, vendor):
     hosted = vendor.settings("jina")
     scored = pinning("x", "A_KEY", {"type": "score", "providers": ["main"]})
