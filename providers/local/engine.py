@@ -56,6 +56,7 @@ class Engine:
             from providers.local.bert import write_graph  # Imports onnx, so only when needed.
 
             write_graph(files, folder / GRAPH, weight_limit, classify=pairs)
+            files.check_unchanged()
 
         built = files.weights.name == SAFETENSORS
         tokenizer = load_tokenizer(files.folder, pairs=pairs, sentencepiece=files.sentencepiece)

@@ -57,6 +57,13 @@ class ModelFiles:
     """Changes whenever one of the files does."""
     sentencepiece: bool = False
     """Whether to tokenize with the SentencePiece file."""
+    stamp: tuple[int, int] | None = None
+    """That of a folder's weights when the fingerprint was taken."""
+
+    def check_unchanged(self) -> None:
+        """What was built from newer weights must not be kept under the older ones' fingerprint."""
+        if self.stamp and self.stamp != _stamp(self.weights):
+            raise UnusableModel("was replaced while it was being read")
 
     def read(self, name: str) -> Any:
         return _read_json(self.folder / name)
@@ -82,11 +89,16 @@ def _in_folder(folder: Path, onnx_file: str | None) -> ModelFiles:
         for path in folder.glob(pattern)
     ]
     weights = [folder / name for name in _choose_weights(folder, names, onnx_file)]
-    digests = []
+    stamp, digests = _stamp(weights[0]), []
     for path in weights + [path for name in CONFIG_FILES for path in sorted(folder.glob(name))]:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
-    return ModelFiles(folder, weights[0], digest(*digests))
+    return ModelFiles(folder, weights[0], digest(*digests), stamp=stamp)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_ctime_ns
 
 
 def _from_hub(

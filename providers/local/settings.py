@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from providers.base import Provider
 from providers.errors import ProviderError
+from providers.local.artifact_cache import digest
 from providers.local.by_language import ByLanguage
-from providers.local.files import find_model
+from providers.local.files import CONFIG_FILES, ONNX_FILES, SAFETENSORS, find_model
 from providers.local.model import LocalModel, ModelSpec, public_name
 from providers.scheduling.inference import InferenceScheduler
 from providers.schema import ModelName, Several
@@ -48,6 +49,8 @@ class ModelSettings(ProviderSettings):
     languages: Several[Language] = ()
     """Such as `[en, de]`. With no `model`, what they need loads at start-up. With one, it is
     trusted to read them, whatever its vocabulary suggests."""
+
+    _files_digest: str = ""
 
     english_model: ClassVar[str]
     multilingual_model: ClassVar[str]
@@ -90,6 +93,17 @@ class ModelSettings(ProviderSettings):
             if folder := self.folder():
                 return find_model(folder, None, self.onnx_file).fingerprint
         return ""
+
+    def model_files(self) -> list[str]:
+        """The files of a model's folder whose change makes it another model."""
+        exports = (self.onnx_file, f"onnx/{self.onnx_file}") if self.onnx_file else ONNX_FILES
+        return [SAFETENSORS, *exports, *(name for name in CONFIG_FILES if "*" not in name)]
+
+    def in_folder(self, folder: Path, files: object) -> Self:
+        """These settings for a folder. They equal no others whose `files` were different."""
+        located = self.model_copy(update={"model": str(folder.absolute())})
+        located._files_digest = digest(files)
+        return located
 
     def _model_name(self) -> str:
         return self.model or self.english_model

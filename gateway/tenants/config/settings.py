@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from policies.config.references import Name, current_scope
+from providers.local.settings import ModelSettings
 from providers.registry import BUILT_IN, AnyProvider
 from providers.schema import EnvName, Settings
 from providers.settings import ProviderSettings
@@ -42,12 +43,17 @@ class GatewaySettings(Settings):
     def _with_model_folders(
         cls, providers: dict[str, ProviderSettings], info: ValidationInfo
     ) -> dict[str, ProviderSettings]:
-        """A model's folder, like every path, starts from the folder of the file that names it."""
+        """A model's folder, like every path, starts from the folder of the file that names it.
+
+        Its files are watched, so that a new model there is loaded like any edit.
+        """
         for name, settings in providers.items():
-            if info.context and (path := settings.model_path()):
-                folder = current_scope(info).file(path).path  # Watched: it may come later.
+            if info.context and isinstance(settings, ModelSettings) and settings.model:
+                scope, path = current_scope(info), os.path.expanduser(settings.model)  # noqa: PTH111
+                folder = scope.file(path).path  # Watched: it may come later.
                 if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name.)
-                    providers[name] = settings.model_copy(update={"model": str(folder.absolute())})
+                    files = [scope.file(f"{path}/{file}") for file in settings.model_files()]
+                    providers[name] = settings.in_folder(folder, [one.identity() for one in files])
         return providers
 
 
