@@ -1,8 +1,9 @@
-"""The local model through HTTP against sentence-transformers: speed, quality, memory and start-up.
+"""The local model through HTTP against its peers: speed, quality, memory and start-up.
 
-python -m benchmarks.local_model --data DIR [--queries N]
+python -m benchmarks.local_model --data DIR [--queries N] [--model NAME_OR_FOLDER ...]
 
 DIR holds any of esci.jsonl, trec_dl19.jsonl and movies.jsonl, in the format of datasets.py.
+The peers always run the default model. Each --model is a further row for the gateway.
 """
 
 import argparse
@@ -38,22 +39,31 @@ DATA = {
     "TREC DL19 passages": ("trec_dl19.jsonl", "text"),
     "Movie titles": ("movies.jsonl", "title"),
 }
+PEERS = ("default", "tuned", "openvino")
+WORKERS = {
+    "default": ("st-default", "st_worker.py"),
+    "embed": ("st-default", "st_worker.py"),
+    "tuned": ("st-tuned", "st_worker.py"),
+    "openvino": ("openvino", "openvino_worker.py"),
+}
+TUNING_QUERIES = 2
 PAIRS_PER_TURN = 300
 """The engines take turns, so that a slow minute on the machine slows them all."""
 SETTLE_S = 0.2
 """The peers' threads spin for a while after their work."""
-WARM_UP = ("warm up", made_up_texts(40, 30))
+WARM_UP_TEXTS = made_up_texts(40, 30)
 LONG_PASSAGES = ("long passages", made_up_texts(20, 600))
 AWKWARD_TEXTS = ["Größe 42 — 红色背包 🎒 рюкзак", "<b>A &amp; B</b>", *LONG_PASSAGES[1][:2]]
 
 
 class Peer:
     def __init__(self, mode, model):
-        python = install("st-tuned" if mode == "tuned" else "st-default") / "python"
-        script = Path(__file__).parent / "peers/st_worker.py"
+        environment, script = WORKERS[mode]
+        python, script = install(environment) / "python", Path(__file__).parent / "peers" / script
+        arguments = [model] if mode == "openvino" else [mode, model]
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, script, mode, model],
+            [python, script, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -61,7 +71,13 @@ class Peer:
         )
 
     def ask(self, query, texts):
-        print(json.dumps({"query": query, "texts": texts}), file=self._process.stdin, flush=True)
+        return self._send({"query": query, "texts": texts})
+
+    def tune(self, samples):
+        self._send({"samples": samples})
+
+    def _send(self, message):
+        print(json.dumps(message), file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
             self._log.seek(0)
             raise SystemExit(f"The peer failed:\n{self._log.read()}")
@@ -119,27 +135,32 @@ def race(title, queries, field, engines):
 
     speed = {name: pairs / sum(seconds for _, seconds in answers[name]) for name in engines}
     print(f"\n{title}: {len(queries)} queries, {pairs} pairs")
-    print(f"{'':16}{'pairs/s':>9}{'x default':>11}{'x tuned':>9}{'nDCG@10':>9}")
+    peers, width = [peer for peer in PEERS if f"{peer} peer" in engines], max(map(len, engines)) + 2
+    print(f"{'':{width}}{'pairs/s':>9}", *(f"{'x ' + peer:>10}" for peer in peers), " nDCG@10")
     for name in engines:
         quality = mean_ndcg(queries, [order for order, _ in answers[name]])
-        default, tuned = (speed[name] / speed[peer] for peer in ("default peer", "tuned peer"))
-        print(f"{name:16}{speed[name]:9.0f}{default:11.2f}{tuned:9.2f}{quality:9.4f}", flush=True)
+        ratios = (f"{speed[name] / speed[f'{peer} peer']:10.2f}" for peer in peers)
+        print(f"{name:{width}}{speed[name]:9.0f}", *ratios, f"{quality:8.4f}", flush=True)
 
 
-def compare_speed(datasets):
+def compare_speed(datasets, peers, models):
     with ExitStack() as stack:
-        gateway = stack.enter_context(Gateway((MODEL, 10_000)))
+        tuned = {f"{peer} peer": stack.enter_context(closing(Peer(peer, MODEL))) for peer in peers}
+        engines = tuned | {"gateway": (gateway := stack.enter_context(Gateway((MODEL, 10_000))))}
+        for model in models:
+            source = str(Path(model).absolute()) if Path(model).is_dir() else model
+            engines[f"gateway, {Path(model).name}"] = stack.enter_context(Gateway((source, 10_000)))
         cascade = stack.enter_context(Gateway((QUICK_MODEL, 10_000), (MODEL, CASCADE_DEPTH)))
-        engines = {
-            "default peer": stack.enter_context(closing(Peer("default", MODEL))),
-            "tuned peer": stack.enter_context(closing(Peer("tuned", MODEL))),
-            "gateway": gateway,
-        }
-        for engine in (*engines.values(), cascade):
-            engine.rank(*WARM_UP)
         for title, (queries, field) in datasets.items():
+            for peer in tuned.values():
+                peer.tune(
+                    [(one["query"], texts_of(one, field)) for one in queries[:TUNING_QUERIES]]
+                )
             long_lists = len(queries[0]["candidates"]) >= 5 * CASCADE_DEPTH
-            race(title, queries, field, engines | ({"cascade": cascade} if long_lists else {}))
+            racing = engines | ({"cascade": cascade} if long_lists else {})
+            for engine in racing.values():
+                engine.rank(f"warm up for {title}", WARM_UP_TEXTS)
+            race(title, queries, field, racing)
         print(f"\nThe cascade is {QUICK_MODEL}, then the full model on its top {CASCADE_DEPTH}.")
         print(f"Peak resident memory after all of these: {gateway.peak_mb():.0f} MB")
 
@@ -193,7 +214,7 @@ def compare_outputs(datasets):
 
 def main():
     parts = {
-        "speed": compare_speed,
+        "speed": lambda datasets: compare_speed(datasets, options.peers, options.model),
         "starts": lambda _: measure_starts(),
         "agreement": compare_outputs,
     }
@@ -201,6 +222,8 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="the folder of labelled queries")
     parser.add_argument("--queries", type=int, help="use only this many queries from each file")
     parser.add_argument("--only", choices=parts, help="run one part")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--model", nargs="+", default=[], help="further models for the gateway")
     options = parser.parse_args()
     datasets = {
         title: (read_queries(options.data / name, options.queries), field)

@@ -1,11 +1,12 @@
-"""Installs each peer with pip in an environment of its own, under .envs/."""
+"""Installs each peer with pip in an environment of its own, under .envs/ or in $PEER_ENVS."""
 
+import os
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
-ENVS = Path(__file__).resolve().parents[2] / ".envs"
+ENVS = Path(os.environ.get("PEER_ENVS") or Path(__file__).parents[2] / ".envs").resolve()
 
 PEERS = {
     # Not peers: the third-party clients that tests/clients runs.
@@ -27,6 +28,7 @@ PEERS = {
         "zeroentropy==0.1.0a11",
     ],
     "litellm": ["litellm[proxy]==1.108.22"],
+    "openvino": ["torch==2.13.0", "transformers==4.57.6", "openvino==2026.5.1", "nncf==3.5.0"],
     "st-default": ["torch==2.13.0", "sentence-transformers==6.3.*"],
     # Unpinned, pip takes many minutes to resolve this set.
     "st-tuned": [
@@ -47,6 +49,7 @@ def install(name):
     if not stamp.exists() or stamp.read_text().split() != requirements:
         print(f"Installing {name} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True, symlinks=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
+        pip = [folder / "bin/pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, *requirements], check=True)
         stamp.write_text("\n".join(requirements))
     return folder / "bin"

@@ -1,16 +1,11 @@
-"""sentence-transformers as a peer. Runs in the peer's environment, and answers a line with a line.
+"""sentence-transformers as a peer. Arguments: `default`, `tuned` or `embed`, and a model."""
 
-Arguments: `default`, `tuned` or `embed`, and a model. Each line in is {"query", "texts"}; each line
-out is {"outputs", "seconds"}, timed here so that the pipe costs the peer nothing.
-"""
-
-import json
 import sys
-import time
 from pathlib import Path
 
 import sentence_transformers as st
 import torch
+from worker import serve
 
 QUANTISED = "onnx/model_qint8_avx512_vnni.onnx"
 
@@ -37,18 +32,5 @@ def load(mode, name):
     )
 
 
-def main():
-    answers, sys.stdout = sys.stdout, sys.stderr  # The libraries print as they load.
-    run = load(*sys.argv[1:])
-    for line in sys.stdin:
-        request = json.loads(line)
-        began = time.perf_counter()
-        outputs = run(request["query"], request["texts"])
-        seconds = time.perf_counter() - began
-        print(
-            json.dumps({"outputs": outputs.tolist(), "seconds": seconds}), file=answers, flush=True
-        )
-
-
 if __name__ == "__main__":
-    main()
+    serve(load)
