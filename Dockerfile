@@ -2,7 +2,7 @@ FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/gateway \
     && /opt/gateway/bin/pip wheel --no-deps --wheel-dir /wheel /source \
-    && /opt/gateway/bin/pip install --no-cache-dir "$(echo /wheel/*.whl)[all]"
+    && /opt/gateway/bin/pip install --no-cache-dir "$(echo /wheel/*.whl)[docker]"
 
 FROM python:3.11-slim
 # LightGBM, which `train ltr` uses, needs OpenMP.

@@ -7,7 +7,7 @@ from gateway.datasets.judgments import read_judgments
 from gateway.reports import measures
 
 
-def read_queries(path, limit=None):
+def read_queries(path, limit=None, encoding="utf-8"):
     return [
         {
             "id": query.id,
@@ -15,7 +15,7 @@ def read_queries(path, limit=None):
             "ideal_labels": query.ideal_labels,
             "candidates": list(map(_candidate, query.request.candidates, query.labels)),
         }
-        for query in read_judgments(DataFile.read(Path(path)))[:limit]
+        for query in read_judgments(DataFile.read(Path(path), encoding))[:limit]
     ]
 
 

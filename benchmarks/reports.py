@@ -15,7 +15,6 @@ from statistics import median
 
 from cyclopts import App
 from sqlalchemy import func, select
-from tests.experiment_oracle import assert_equal_to_log
 
 from benchmarks.harness import Server
 from benchmarks.made_up_log import DATABASES, MadeUpLog, aggregate_all, settings_for, with_database
@@ -26,6 +25,7 @@ from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.log_entries import LoggedExposure
 from gateway.storage.tables import requests
 from gateway.tenants.config.loading import load_config
+from tests.experiment_oracle import assert_equal_to_log
 from tests.gateway.reports.quality_oracle import comparable, recomputed
 from tests.server import write_config
 from tests.services import Postgres

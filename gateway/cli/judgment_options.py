@@ -46,7 +46,7 @@ class JudgmentOptions:
     ] = None
     encoding: Encoding = "utf-8"
 
-    def read(self, file: Path, policy: Policy) -> list[JudgedQuery]:
+    def read(self, file: Path, policy: Policy, *, needs_labels: bool = True) -> list[JudgedQuery]:
         paths = (self.topics, self.run, self.candidates)
         others = [DataFile.read(path, self.encoding) if path else None for path in paths]
         return read_judgments(
@@ -54,6 +54,7 @@ class JudgmentOptions:
             policy.fields_read(),
             companions=Companions(*others),
             lowest_label=self.lowest_label,
+            needs_labels=needs_labels,
             dates={name for stage in policy.all_stages() for name in stage.date_fields()},
         )
 

@@ -26,6 +26,7 @@ COMMANDS = {
 TRAIN_COMMANDS = {
     "ltr": "Train a ranking model for the ltr stage.",
     "expansion": "Learn query expansions from search sessions.",
+    "reranker": "Fine-tune a cross-encoder for a local provider.",
 }
 
 

@@ -74,7 +74,7 @@ class Score(Stage):
         return self.providers[0]
 
     async def planned_jobs(self, ranking: Ranking, context: RunContext) -> FallbackOrder:
-        return [(one.managed, one.job) for one in await self._inputs(ranking, context)]
+        return [(one.managed, one.job) for one in await self.inputs(ranking, context)]
 
     def mistakes(self, earlier: Collection[str]) -> Iterable[tuple[Place, str]]:
         if self.prompt and self.prompt_file:
@@ -91,7 +91,7 @@ class Score(Stage):
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         query, names = context.search.query, self.identifier_fields
         matches = await exact_matches(query, ranking, names, context.maybe_yield)
-        if inputs := await self._inputs(ranking, context):
+        if inputs := await self.inputs(ranking, context):
             order = [(one.managed, one.job) for one in inputs]
             result = await context.services.scorer.score(order, call_options(context))
             self._record(result, inputs, context)
@@ -113,7 +113,7 @@ class Score(Stage):
             for name in self.providers
         }
 
-    async def _inputs(self, ranking: Ranking, context: RunContext) -> list[ScoringInput]:
+    async def inputs(self, ranking: Ranking, context: RunContext) -> list[ScoringInput]:
         if not context.search.query.strip():
             return []
         self.check_fields(context.options.fields or self.fields or (), context)

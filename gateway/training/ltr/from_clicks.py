@@ -40,7 +40,7 @@ def clicked_examples(
 
     `left_out` counts the other searches that had feedback, by the reason.
     """
-    bias = PositionBias.from_log(reversed(list(_latest_requests(connection, tenant))))
+    bias = PositionBias.from_log(reversed(list(latest_requests(connection, tenant))))
     propensities = bias.at(range(1, MAX_RANK + 1)).clip(MIN_PROPENSITY).tolist()
     counted: set[int] = set()
     searches = candidates = rows = 0
@@ -60,7 +60,7 @@ def clicked_examples(
             return
 
 
-def _latest_requests(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
+def latest_requests(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
     items = 0
     for logged in islice(read_requests(connection, tenant, backwards=True), SEARCHES_FOR_BIAS):
         yield logged

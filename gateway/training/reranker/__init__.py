@@ -1,0 +1,1 @@
+"""Fine-tuning a cross-encoder for a `local` provider. Only `fitting` imports PyTorch."""
