@@ -85,7 +85,9 @@ def choose(fitting: Sequence[Trial], reference: Trial, tolerance: float) -> Tria
         or not is_cheaper(reference, trial)
         or is_clearly_better(trial, reference)
     )
-    close = (trial for trial in ranked if gains[trial.plan] >= gains[best.plan] - tolerance)
+    # What the limits have already cost counts against the tolerance.
+    floor = min(max(gains[best.plan], 0) - tolerance, gains[best.plan])
+    close = (trial for trial in ranked if gains[trial.plan] >= floor)
     chosen = best
     for trial in close:
         if is_cheaper(trial, chosen) and not is_clearly_better(best, trial):

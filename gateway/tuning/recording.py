@@ -115,7 +115,7 @@ def _key(managed: ManagedProvider, job: Job, options: CallOptions) -> Hashable:
         job.query,
         job.context,
         job.prompt,
-        repr(getattr(job, "request", None)),
+        repr(job.request),
         job.sample.language,
         options.private,
     )

@@ -97,6 +97,7 @@ class Search:
         One on the frontier stays, as it may be the best within the limits, or a good shortlist.
         """
         total = len(self._simulator.queries)
+        plans = [plan for plan in plans if plan not in self._simulator.trials]
         for count in (total // 4, total // 2):
             if count >= MIN_ROUND or count == total // 2 >= MIN_ROUND // 2:
                 trials = await self._simulator.run(plans, step, count)

@@ -58,9 +58,9 @@ class Trial:
         return self.faults.total() <= MAX_DEGRADED_SHARE * len(self.ndcg)
 
 
-def with_only(policy: Policy, pipeline: Pipeline) -> Policy:
+def with_only(policy: Policy, pipeline: Pipeline, name: str = TUNED) -> Policy:
     """The policy with one pipeline, so that only its providers start."""
-    pipelines = {DEFAULT: Pipeline(), TUNED: pipeline}
+    pipelines = {DEFAULT: Pipeline(), name: pipeline}
     return policy.model_copy(update={"pipelines": pipelines, "routes": (), "experiments": ()})
 
 

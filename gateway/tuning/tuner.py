@@ -238,11 +238,12 @@ class Tuner:
             # A percentile needs more than a few timings, so free plans run on further queries.
             more = 0 if is_remote else max(MIN_TIMED - len(self.held_out), 0)
             queries = [*self.held_out, *self.searched[:more]]
-            tenant = replace(self.tenant, policy=with_only(self.tenant.policy, pipeline))
+            name = self.goal.pipeline if plan.is_current else TUNED  # Rules can test the name.
+            tenant = replace(self.tenant, policy=with_only(self.tenant.policy, pipeline, name))
 
             async def run() -> list[QueryResult]:
                 async with tenant.running() as running:
-                    return await run_queries(running, TUNED, queries, self.cost_cap)
+                    return await run_queries(running, name, queries, self.cost_cap)
 
             self.finalists[plan] = Finalist(plan, asyncio.run(run()))
         return self.finalists[plan]
