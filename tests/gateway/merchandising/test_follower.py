@@ -31,7 +31,8 @@ async def test_one_query_serves_all_tenants_and_a_slow_load_delays_no_other(tmp_
             released.wait(20)
         return load(head, packed)
 
-    async with Gateway(config, data) as one, Gateway(config, data) as other:
+    # The first does not follow, or it could meet the slow load itself.
+    async with Gateway(config, data, offline=True) as one, Gateway(config, data) as other:
         monkeypatch.setattr(Version, "load", slow_for_the_first)
         for tenant in list(one.tenants.by_name.values()):
             content = Content([Curation("mug", tenant.name, "hide")])
