@@ -28,6 +28,7 @@ def _describe(tenant: Tenant) -> dict[str, Any]:
     return {
         "name": tenant.name,
         "version": policy.version,
+        "published": tenant.merchandising.version,
         "pipelines": [
             {
                 "name": name,

@@ -44,8 +44,9 @@ def send_first_example(page):
 
 def test_the_page_has_every_route_and_the_fields_of_a_body(browser, locked):
     with opened(browser, locked, "/docs") as page:
-        for path in locked.client.get("/openapi.json").json()["paths"]:
-            expect(page.get_by_role("navigation").get_by_text(path, exact=True)).to_be_visible()
+        for path, methods in locked.client.get("/openapi.json").json()["paths"].items():
+            links = page.get_by_role("navigation").get_by_text(path, exact=True)
+            expect(links.filter(visible=True)).to_have_count(len(methods))
         page.get_by_role("button", name="SCHEMA").first.click()
         expect(page.get_by_text("search_response", exact=True).first).to_be_visible()
 

@@ -11,8 +11,8 @@ export const ConsoleContext = createContext();
 export const useConsole = () => useContext(ConsoleContext);
 
 /**
- * Runs `load(signal)` now, and again when `dependencies` or the policy change, or on a refresh.
- * So it must never spend money or write. Only the latest run counts. Gives {data, error, busy}.
+ * Runs `load(signal)` now, and again when `dependencies`, the policy or what is published change,
+ * or on a refresh. So it must never spend money or write. Only the latest run counts. Gives {data, error, busy}.
  */
 export function useLoad(load, dependencies = []) {
   const { tenant, refreshes } = useConsole();
@@ -23,7 +23,7 @@ export function useLoad(load, dependencies = []) {
     setState(({ data }) => ({ data, busy: true }));
     (async () => load(controller.signal))().then((data) => settle({ data }), (error) => settle({ error }));
     return () => controller.abort();
-  }, [tenant.version, refreshes, ...dependencies]);
+  }, [tenant.version, tenant.published, refreshes, ...dependencies]);
   return state;
 }
 
