@@ -29,6 +29,7 @@ DOUBTFUL_IDS = {
     r"|20\d\d-[01]\d-[0-3]\d|\d\d?[/.]\d\d?[/.]20\d\d": "a date",
     r"\d,\d+E\+\d+": "rounded by a spreadsheet",
     r"[^,;]*[,;].*": "several ids, which need a row each",
+    r"(#|//).*": "commented out",
     r"=.*": "a formula",
     r"(?i:n/a|null|none|nan|tb[acd]|[-–—?]+)": "no id",
 }

@@ -7,6 +7,7 @@ import lzma
 import re
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedIOBase, BytesIO, StringIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
@@ -40,6 +41,7 @@ UNSUPPORTED_ZIPS = {
 }
 _UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error)
 _FILLED_ROW = re.compile(rb"</c>(?:<c [^>]*/>)*+</row>")
+_PADDING = re.compile(b'formatCode="00')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d{1,7}):[A-Z]+(\d{1,7}))"')
 
 
@@ -94,7 +96,7 @@ class DataFile:
         size = 0
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it drops.
         try:
-            pads = any(b'formatCode="00' in part for part in self._workbook_parts("xl/styles"))
+            pads = any(self._find_in_workbook("xl/styles", _PADDING))
             workbook = load_workbook(BytesIO(self._content), read_only=True, data_only=True)
             for sheet in (one for one in workbook.worksheets if one.sheet_state == "visible"):
                 sheet.reset_dimensions()  # Some writers understate them.
@@ -110,20 +112,31 @@ class DataFile:
 
     def count_rows(self) -> int:
         """The rows with a value in a workbook's longest worksheet, without reading them."""
-        parts = self._workbook_parts("xl/worksheets/")
-        return max((sum(1 for _ in _FILLED_ROW.finditer(part)) for part in parts), default=0)
+        counts: Counter[str] = Counter()
+        for part, _ in self._find_in_workbook("xl/worksheets/", _FILLED_ROW):
+            counts[part] += 1
+        return max(counts.values(), default=0)
 
     def merged_rows(self) -> list[tuple[str, int, int]]:
         """Each range of merged cells in a workbook, such as A2:A4, with its first and last row."""
-        found = (_MERGED.findall(part) for part in self._workbook_parts("xl/worksheets/"))
-        return [(name.decode(), int(top), int(end)) for one in found for name, top, end in one]
+        found = self._find_in_workbook("xl/worksheets/", _MERGED)
+        return [(one[1].decode(), int(one[2]), int(one[3])) for _, one in found]
 
-    def _workbook_parts(self, prefix: str) -> Iterator[bytes]:
+    def _find_in_workbook(
+        self, prefix: str, pattern: re.Pattern[bytes]
+    ) -> Iterator[tuple[str, re.Match[bytes]]]:
+        """Search the XML of some of its parts, a piece at a time, since a search holds the GIL."""
         archive = ZipFile(BytesIO(self._content))
         try:
-            yield from (
-                archive.read(name) for name in archive.namelist() if name.startswith(prefix)
-            )
+            for name in (name for name in archive.namelist() if name.startswith(prefix)):
+                with archive.open(name) as part:
+                    rest = b""
+                    while piece := part.read(2**20):
+                        text, end = rest + piece, 0
+                        for found in pattern.finditer(text):
+                            end = found.end()
+                            yield name, found
+                        rest = text[end:][-1000:]  # A match may span two pieces.
         except _UNPACKING_ERRORS as error:
             raise self.error(f"the workbook cannot be read: {error}") from None
 

@@ -72,7 +72,7 @@ class CurationIndex:
             places = sorted(at for one in wanted for at in self._by_category.get(one, ()))
         if not places:
             return places
-        categories, locale = _categories(search), normalised_locale(search.locale)
+        categories, locale = _categories(search), locale_key((search.locale or "")[:64])
         return [
             place
             for place in places

@@ -141,6 +141,8 @@ def _id(value: object) -> str:
 
 def _query(value: object) -> str:
     text = _unchanged(value, MAX_QUERY_LENGTH)
+    if re.match(r"#(?!\d)|//", text):
+        raise ValueError("the row seems to be commented out; delete it, or remove the mark")
     if text.strip("*") not in (text, ""):
         raise ValueError("* is no wildcard here; remove it, and set `match` to contains")
     return text

@@ -20,4 +20,4 @@ async def bury(
     rules: Sequence[Bury | CuratedRule], ranking: Ranking, context: RunContext
 ) -> Ranking:
     buried = {item for _, items in await matches(rules, ranking, context) for item in items}
-    return sorted(ranking, key=buried.__contains__)
+    return sorted(ranking, key=buried.__contains__) if buried else ranking

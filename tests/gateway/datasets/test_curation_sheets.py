@@ -77,6 +77,7 @@ def test_a_workbooks_numbers_and_dates_are_read_as_shown():
         ("id", "", "give the item's id"),
         ("query", "", "on every row"),
         ("query", "ditto", "on every row"),
+        ("query", "# boots", "commented out"),
         ("query", "boot*", "wildcard"),
         ("query", "cafÃ©", "lost letters"),
         ("query", "????", "lost letters"),
