@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from gateway.cli.options import AsJson, ConfigFolder
+from gateway.experiments.coverage import missed_traffic
 from gateway.tenants.config.checks import (
     doubtful_curations,
     open_tenants,
@@ -27,6 +28,8 @@ def command(*, config: ConfigFolder = None, as_json: AsJson = False) -> int:
         *unreachable_timeouts(loaded),
     ]
     warnings = [*unset_secrets(loaded), *dict.fromkeys(doubtful_curations(loaded))]
+    for tenant, policy in loaded.policies.items():
+        warnings += [loaded.locate(tenant, *found) for found in missed_traffic(policy)]
     if as_json:
         found = {"mistakes": list(map(asdict, mistakes)), "warnings": list(map(asdict, warnings))}
         print(json.dumps(found, default=str, indent=2))

@@ -16,6 +16,7 @@ from gateway.cli.search_report import search_report
 from gateway.environment.errors import UsageError
 from gateway.evaluation.offline import OfflineTenant
 from gateway.experiments.version import ExperimentVersion
+from gateway.merchandising.content import Version
 from gateway.reports.experiments.analysis import (
     UnknownExperiment,
     experiment_report,
@@ -23,6 +24,7 @@ from gateway.reports.experiments.analysis import (
 )
 from gateway.reports.experiments.report import ExperimentReport, ExperimentSummary
 from gateway.storage.database import Database
+from gateway.storage.publications import read_version
 from policies.expansion.query_map import describe_clusters
 
 
@@ -82,10 +84,7 @@ def _experiments(
     tenant: OfflineTenant, database: Database, name: str | None, period: str | None, by: str | None
 ) -> tuple[list[ExperimentReport], list[ExperimentSummary]]:
     """The report on one experiment; or those on the policy's, and the removed ones in brief."""
-    policy, providers = tenant.policy, tenant.config.settings.providers
-    versions = [
-        ExperimentVersion.of(tenant.name, policy, one, providers) for one in policy.experiments
-    ]
+    versions = _versions(tenant, database)
     read = partial(experiment_report, tenant=tenant.name, in_policy=versions, version=period, by=by)
     names = [name] if name else [one.name for one in versions]
     try:
@@ -96,3 +95,16 @@ def _experiments(
         return reports, []
     listed = database.read_sync(partial(list_experiments, tenant=tenant.name, in_policy=versions))
     return reports, [one for one in listed.experiments if one.ended_by == "removal"]
+
+
+def _versions(tenant: OfflineTenant, database: Database) -> list[ExperimentVersion]:
+    """Those that a server would run, with what the tenant's editors have published."""
+    policy, providers = tenant.policy, tenant.config.settings.providers
+    if not policy.experiments:
+        return []
+    stored = database.read_sync(partial(read_version, tenant=tenant.name))
+    published = Version.load(*stored).merchandising.rules if stored else ()
+    return [
+        ExperimentVersion.of(tenant.name, policy, one, providers, published=published)
+        for one in policy.experiments
+    ]

@@ -1,7 +1,7 @@
 """A digest of what an experiment compares. Its figures start afresh when that changes."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -20,6 +20,7 @@ def digests(
     experiment: Experiment,
     providers: Mapping[str, ProviderSettings],
     contents: Mapping[str, str],
+    published: Sequence[BaseRule],
 ) -> tuple[str, str]:
     """The digest, and the one under which 0.1.0 logged the same experiment.
 
@@ -27,13 +28,15 @@ def digests(
     providers. `contents` has a digest of the files of each provider whose model is a folder.
     """
     by_name = {name: one.model_identity() for name, one in providers.items()}
-    by_behaviour: dict[str, object] = {
-        name: (kind, contents.get(name, model), options) if providers[name].enabled else None
-        for name, (kind, model, options) in by_name.items()
-    }
+    by_behaviour: dict[str, object] = dict(by_name)
+    for name, (kind, _, options) in by_name.items():
+        if not providers[name].enabled:
+            by_behaviour[name] = None
+        elif name in contents:
+            by_behaviour[name] = kind, options | {"model": contents[name]}
     rules = [
-        rule.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
-        for rule in policy.rules
+        rule.model_dump(mode="json", exclude={"name", "campaign"}, exclude_defaults=True)
+        for rule in (*policy.rules, *published)
         if any(_may_tell_apart(rule, pair) for pair in experiment.pairs.items())
     ]
     return (

@@ -96,7 +96,9 @@ def _activate(tenant: Tenant, experiment: Experiment) -> ActiveExperiment:
     providers = tenant.services.providers
     settings = {name: one.settings for name, one in providers.items()}
     loaded = {name: one.provider.contents for name, one in providers.items()}
-    version = ExperimentVersion.of(tenant.name, tenant.policy, experiment, settings, loaded)
+    version = ExperimentVersion.of(
+        tenant.name, tenant.policy, experiment, settings, loaded, tenant.merchandising.rules
+    )
     return ActiveExperiment(experiment, version, is_ready=not _loading(tenant, experiment))
 
 

@@ -1,6 +1,6 @@
 """One version of an experiment, which is what statistics are kept for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from gateway.experiments.identity import digests
 from policies.experiments import Experiment, Metric, Mode
 from policies.policy import Policy
+from policies.rules.base import BaseRule
 from providers.settings import ProviderSettings
 
 
@@ -41,15 +42,19 @@ class ExperimentVersion(msgspec.Struct, frozen=True):
         experiment: Experiment,
         providers: Mapping[str, ProviderSettings],
         loaded: Mapping[str, str] | None = None,
+        published: Sequence[BaseRule] = (),
     ) -> Self:
-        """`loaded` has the `contents` of a server's providers. Without it, folders are read."""
+        """`loaded` has the `contents` of a server's providers. Without it, folders are read.
+
+        `published` are the rules of the tenant's editors.
+        """
         used = {name: providers[name] for name in sorted(providers_compared(policy, experiment))}
         contents = {
             name: found
             for name, one in used.items()
             if one.enabled and (found := one.read_contents() if loaded is None else loaded[name])
         }
-        digest, released_digest = digests(policy, experiment, used, contents)
+        digest, released_digest = digests(policy, experiment, used, contents, published)
         return cls(
             tenant=tenant,
             name=experiment.name,

@@ -23,7 +23,9 @@ _BRIEF = ("mode", "status", "from", "to", "requests", "verdict")
 
 def show_experiment(report: ExperimentReport) -> None:
     users = "" if report.users is None else f", users {report.users:,}"
-    print(f"{report.name} ({report.mode}, {report.status}): samples {report.samples:,}{users}")
+    period = f", period {report.version}" if len(report.periods) > 1 else ""
+    state = f"{report.mode}, {report.status}{period}"
+    print(f"{report.name} ({state}): samples {report.samples:,}{users}")
     sure = "" if report.confidence is None else f" ({_confidence(report.confidence)})"
     print(f"Verdict: {report.verdict}{sure}. {report.summary}")
     print(f"Next: {report.next_step.message}\n" if report.next_step else "")

@@ -34,7 +34,7 @@ def summary(report: ExperimentReport) -> str:
         return "No requests have been counted for this version yet."
     sentences = (
         _relevance_sentence(report),
-        report.outlook and _outlook_sentence(report.outlook),
+        _outlook_sentence(report.outlook) if report.outlook else "",
         _cost_sentence(report.control, report.variant),
     )
     return " ".join(filter(None, sentences))

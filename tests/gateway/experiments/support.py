@@ -50,9 +50,11 @@ async def act(shop, *events):
     )
 
 
-async def report_of(shop, name="try"):
+async def report_of(shop, name="try", **options):
     await shop.gateway.experiments.background.drain(30)
-    return await shop.gateway.reports.experiment(shop.gateway.tenants.by_name["shop"], name)
+    return await shop.gateway.reports.experiment(
+        shop.gateway.tenants.by_name["shop"], name, **options
+    )
 
 
 def codes(report):

@@ -87,7 +87,8 @@ class Periods:
         """`key` is the tenant, the experiment's name, its version and whether it is a shadow."""
         if not (period := self._known.get(key)):
             tenant, name, version, shadow = key
-            period = settings and self._known.get((tenant, name, settings.released_digest, shadow))
+            released = settings.released_digest if settings else ""
+            period = self._known.get((tenant, name, released, shadow))
             if period and settings and period.may_continue_as(settings):
                 period.version = version
             else:
