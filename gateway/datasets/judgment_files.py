@@ -117,17 +117,25 @@ def _read_topics(file: DataFile) -> Mapping[Any, str | None]:
     except MissingColumns:
         if file.is_workbook:
             raise
-        return tagged_topics("".join(file.lines())) or dict(_ids_and_texts(file, r"[\s:,]"))
+        return tagged_topics("".join(file.lines())) or dict(_ids_and_texts(file, r"[\s:,;]"))
     return {cells["query_id"]: cells["query"] for _, cells in sheet}
 
 
 def _ids_and_texts(file: DataFile, separator: str) -> Iterator[tuple[str, str]]:
     """Read lines of an id and a text with no header, as MS MARCO's files have."""
     for line, text in filled_lines(file):
+        if not text.strip(",;"):
+            continue
         key, *rest = re.split("\t" if "\t" in text else separator, text, maxsplit=1)
         if not rest:
             raise file.error("give a header with an id column, or an id, a tab and a text", line)
-        yield key.strip(), rest[0].strip()
+        yield _unquoted(key.strip()), _unquoted(rest[0].strip())
+
+
+def _unquoted(text: str) -> str:
+    """Undo a spreadsheet's quoting. A text that only starts with a quotation stays as it is."""
+    is_quoted = re.fullmatch(r'"[^"]*(""[^"]*)*"', text)
+    return text[1:-1].replace('""', '"') if is_quoted else text
 
 
 def _candidates(record: dict[str, Any]) -> list[dict[str, Any]]:

@@ -152,7 +152,8 @@ class Tuner:
         for name in set(asked) - providers.keys():
             raise UsageError(f"--provider: {unknown('provider', name, providers)}")
         usable = []
-        for name in asked or [name for name, settings in providers.items() if settings.enabled]:
+        own = [name for name, one in providers.items() if one.allows(self.tenant.name)]
+        for name in asked or [name for name in own if providers[name].enabled]:
             if not (obstacle := self._obstacle(name)):
                 usable.append(name)
             elif asked:

@@ -161,6 +161,13 @@ def test_a_failing_provider_is_given_up_and_its_fallback_gets_no_credit(tune, pa
     assert "cohere: auth" in summary["notes"][0]
 
 
+def test_another_tenants_provider_is_never_called(tune, paid, vendor):
+    providers = {"cohere": paid["cohere"] | {"tenants": ["other"]}}
+    assert tune(providers=providers)[0] == 0
+    code, printed = tune("--provider", "cohere", providers=providers)
+    assert (code, "cannot be tried" in printed, len(vendor.requests)) == (1, True, 0)
+
+
 def test_queries_that_are_routed_elsewhere_are_left_out(tune):
     shop = scoring("lexical", routes=[{"when": 'locale == "de"', "pipeline": "german"}])
     shop["pipelines"]["german"] = {}

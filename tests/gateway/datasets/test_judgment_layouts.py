@@ -42,6 +42,7 @@ SNAPSHOT = (
     [
         "7\tred bag\n8\tlamp, tall\n",
         "7 red bag\n",
+        '"7";"red bag"\r\n;\r\n',
         "query_id,query,query_class\n7,red bag,Bags\n",
         '{"_id": "7", "text": "red bag"}\n',
         "<top>\n<num> Number: 7\n<title> red\n bag\n\n<desc> Description:\nBags.\n</top>\n",
