@@ -11,7 +11,7 @@ FAILURES = {
     "auth": "it refuses the key",
     "timeout": "it answers too late",
     "rate_limited": "it is over a rate limit",
-    "error": "it fails",
+    "error": "it returns errors or cannot be reached",
     "invalid": "its answers cannot be used",
     "partial": "it scores only some of the items",
     "breaker_open": "it is paused",

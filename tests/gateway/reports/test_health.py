@@ -39,7 +39,7 @@ async def problems(shop, tenant="shop"):
     ("mode", "details", "words"),
     [
         ("status", {"status": 401}, "refuses the key"),
-        ("status", {"status": 500}, "it fails"),
+        ("status", {"status": 500}, "returns errors"),
         ("nonsense", {}, "cannot be used"),
     ],
 )

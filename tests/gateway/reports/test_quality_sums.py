@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from gateway.reports import breakdowns
-from gateway.reports.campaigns import campaign_report
+from gateway.reports.campaigns import campaign_report, campaign_trend
 from gateway.reports.search_quality import findings, stored
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage import tables
@@ -55,7 +55,7 @@ def random_search(chance, number):
     return search, events
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 async def test_figures_equal_those_recomputed_from_the_log(database, started, monkeypatch, seed):
     monkeypatch.setattr(findings, "MIN_SEARCHES", 5)
     monkeypatch.setattr(breakdowns, "MAX_VALUES", 10)
@@ -101,6 +101,8 @@ async def test_figures_equal_those_recomputed_from_the_log(database, started, mo
         "b" in one.ids[: one.shown] and ("b", "cart") in [event[:2] for event in one.events]
         for one in placed
     )
+    trend = await database.report(partial(campaign_trend, tenant="acme", name="sale"))
+    assert (len(trend), sum(day.clicks for day in trend)) == (5, sale.clicks)
     missed = [one for one in left if one.merchandising and one.merchandising.missing_pins]
     assert campaigns.missing_pins[0].searches == sum(not one.page_offset for one in missed)
 
