@@ -2,20 +2,22 @@
 
 import asyncio
 import random
+import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 from gateway.aggregation.aggregator import Aggregator
-from gateway.storage.aggregates.cursor import read_progress
+from gateway.storage.aggregates.cursor import LOG_TABLES, read_progress
 from gateway.storage.clock import DAY_S
-from gateway.storage.database import Database
+from gateway.storage.database import FILE_NAME, Database
+from gateway.storage.engines import postgresql_engine
 from gateway.storage.log_entries import LogEntry, pack, to_row
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.storage.sql import insert_new
-from gateway.storage.tables import feedback, requests
+from gateway.storage.tables import feedback, metadata, requests
 from tests.services import Postgres, running
 
 DATABASES = ("sqlite", "postgresql")
@@ -116,6 +118,28 @@ async def aggregate_all(database):
     while (progress := await database.read(read_progress, timeout_s=600)).is_behind:
         await aggregator.apply(progress, leader=0, rows=BATCH // 2)
     return time.perf_counter() - began
+
+
+def copy_to_postgresql(data, url):
+    """Copy the SQLite database in `data` into one that has been migrated."""
+    engine = postgresql_engine(url)
+    with closing(sqlite3.connect(data / FILE_NAME)) as source, engine.begin() as target:
+        target.exec_driver_sql("SET maintenance_work_mem = '1GB'")
+        for table in metadata.tables.values():
+            names = ", ".join(f'"{column.name}"' for column in table.c)
+            target.exec_driver_sql(f"TRUNCATE {table.name}")
+            for index in table.indexes:
+                index.drop(target)
+            with target.connection.cursor().copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+                for row in source.execute(f"SELECT {names} FROM {table.name}"):
+                    copy.write_row(row)
+            for index in table.indexes:
+                index.create(target)
+        for table in LOG_TABLES:
+            sequence = f"pg_get_serial_sequence('{table.name}', 'seq')"
+            target.exec_driver_sql(f"SELECT setval({sequence}, max(seq)) FROM {table.name}")
+        _analyze(target)
+    engine.dispose()
 
 
 @contextmanager

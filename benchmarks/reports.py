@@ -4,26 +4,36 @@ python -m benchmarks.reports fill FOLDER [--database sqlite] [--searches 1000000
 python -m benchmarks.reports time FOLDER    # Each report, through HTTP.
 python -m benchmarks.reports check FOLDER   # The figures, against those recomputed from the log.
 
-Every search is in a split test. The folder needs about 1 GB for each million in each database.
+Every search is in a split test. PostgreSQL's log and aggregates are a copy of SQLite's, to save
+time; benchmarks.failover and benchmarks.click_tenants aggregate in PostgreSQL itself.
+ The folder needs about 1 GB for each million in each database.
 """
 
 import itertools
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from cyclopts import App
-from sqlalchemy import func, select
 
 from benchmarks.harness import Server
-from benchmarks.made_up_log import DATABASES, MadeUpLog, aggregate_all, settings_for, with_database
+from benchmarks.made_up_log import (
+    DATABASES,
+    MadeUpLog,
+    aggregate_all,
+    copy_to_postgresql,
+    settings_for,
+    with_database,
+)
 from gateway.experiments.exposure import ExposureDetail, RunCost
 from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.analysis import experiment_report
 from gateway.reports.search_quality.analysis import search_quality
+from gateway.storage.aggregates.cursor import read_progress
+from gateway.storage.database import Database
 from gateway.storage.log_entries import LoggedExposure
-from gateway.storage.tables import requests
 from gateway.tenants.config.loading import load_config
 from tests.experiment_oracle import assert_equal_to_log
 from tests.gateway.reports.quality_oracle import comparable, recomputed
@@ -87,21 +97,25 @@ def split_test(version):
 @app.command
 def fill(folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES):
     """Write each log that is not there yet, and aggregate it."""
-    for kind, size in itertools.product(database, searches):
+    for size in searches:
+        with kept_database(folder, "sqlite", size) as (source, _):
+            with_database(source, None, partial(_fill, size=size))
+        if "postgresql" in database:
+            with kept_database(folder, "postgresql", size) as (data, url):
+                with_database(data, url, Database.start)
+                copy_to_postgresql(source, url)
 
-        async def work(opened, size=size):
-            if not await opened.read(
-                lambda c: c.scalar(select(func.max(requests.c.seq))), timeout_s=600
-            ):
-                exposure = split_test(version_in(opened.location[0]))
-                await MadeUpLog(["shop"], size, queries=size, exposure=exposure).write(opened)
-                print(f"written after {time.process_time():.0f} s of processor time", flush=True)
-            began = time.process_time()
-            return await aggregate_all(opened), time.process_time() - began
 
-        with kept_database(folder, kind, size) as (data, url):
-            took, processor = with_database(data, url, work)
-        print(f"{kind}, {size:,}: aggregated in {took:.0f} s, {processor:.0f} s of processor time")
+async def _fill(database, size):
+    await database.start()
+    if not database.read_sync(read_progress).end.request:
+        exposure = split_test(version_in(database.location[0]))
+        await MadeUpLog(["shop"], size, queries=size, exposure=exposure).write(database)
+    began = time.process_time()
+    await aggregate_all(database)
+    print(
+        f"aggregated {size:,} in {time.process_time() - began:.0f} s of processor time", flush=True
+    )
 
 
 @app.command(name="time")

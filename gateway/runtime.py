@@ -15,7 +15,6 @@ from gateway.merchandising.snapshots import Snapshots
 from gateway.quotas.ledger import SqlLedger
 from gateway.quotas.rate_limits import RateLimits
 from gateway.reports.runner import ReportRunner
-from gateway.reports.subprocess import ReportProcesses
 from gateway.serving.pagination import PageOrders
 from gateway.serving.service import RankService
 from gateway.storage.database import Database
@@ -95,10 +94,8 @@ class Gateway:
         self.service = RankService(
             self.experiments, PageOrders(orders), self.ledger, self.request_log, self.outcomes
         )
-        self._report_processes = ReportProcesses(data, secret(settings.database_url_env))
         self.reports = ReportRunner(
             self.database,
-            self._report_processes,
             self.request_log,
             self.experiments,
             self.aggregation.catch_up,
@@ -134,7 +131,6 @@ class Gateway:
             stack.push_async_callback(self.aggregation.close)
             stack.callback(self._resources.cores.close)
             stack.push_async_callback(self.registry.close)
-            stack.push_async_callback(self._report_processes.close)
             await self.experiments.start()
             stack.push_async_callback(self.experiments.close)
             stack.callback(asyncio.create_task(self.registry.start()).cancel)

@@ -76,7 +76,7 @@ async def _follow(database: Database, leader: int) -> None:
 
 
 def _exit_with_worker() -> None:
-    sys.stdin.buffer.read()
+    os.read(sys.stdin.fileno(), 1)  # Nothing comes; it returns when the pipe closes.
     os._exit(0)
 
 
@@ -91,7 +91,6 @@ def _main() -> None:
     print("ready", flush=True)
     with suppress(StorageUnavailable):
         asyncio.run(_follow(Database.at(*location), leader))
-    os._exit(0)  # The interpreter would abort, since a thread still reads its input.
 
 
 if __name__ == "__main__":

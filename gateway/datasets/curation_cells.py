@@ -47,7 +47,8 @@ def cell_readers(columns: Mapping[str, Sequence[str]]) -> dict[str, Callable[[st
 
     def read(key: str, text: str) -> object:
         lower = text.lower()
-        if key == "id" and text[0] == "'":  # That is how a spreadsheet is told of text.
+        # An apostrophe is how a spreadsheet is told of text.
+        if text[0] == "'" and (key == "id" or _is_not_text(text[1:])):
             return re.sub(r""";'(?=[ "]*[=+@-])""", ";", text[1:])
         if FORMULA_ERROR.fullmatch(text) or lower in DITTO:
             raise ValueError(f"{text} is no value; write the value out on every row")
@@ -71,9 +72,20 @@ def cell_readers(columns: Mapping[str, Sequence[str]]) -> dict[str, Callable[[st
 
 def id_cell(item_id: str) -> str:
     """How to write an id so that it is read back as it is."""
-    is_odd = item_id[0] == "'" or item_id.lower() in DITTO or FORMULA_ERROR.fullmatch(item_id)
+    is_odd = item_id[0] == "'" or _is_not_text(item_id)
     is_doubtful = _DOUBTFUL_ID.fullmatch(item_id) or _may_be_rounded(item_id)
     return f"'{item_id}" if is_odd or is_doubtful else item_id
+
+
+def text_cell(text: str) -> str:
+    """The same for a query, a category or a campaign."""
+    return f"'{text}" if _is_not_text(text) else text
+
+
+def _is_not_text(text: str) -> bool:
+    """Whether, but for any apostrophes before it, it would be read as a blank or a mistake."""
+    bare = text.lstrip("'")
+    return bare.lower() in BLANKS or bare.lower() in DITTO or bool(FORMULA_ERROR.fullmatch(bare))
 
 
 def _unescaped(text: str) -> str:

@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from gateway.datasets.curation_cells import cell_readers, id_cell
+from gateway.datasets.curation_cells import cell_readers, id_cell, text_cell
 from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import TOTALS
 from gateway.datasets.spreadsheets import MAX_HEADER_LINE, Sheet, heading_key, open_sheet
@@ -109,6 +109,8 @@ def sheet_rows(curations: Iterable[Curation]) -> Iterator[list[object]]:
     """The cells under the headings `KEYS`, for `write_csv`. `read_curations` reads them back."""
     for curation in curations:
         row = curation.as_json() | {"id": id_cell(curation.id)}
+        for key in row.keys() & {"query", "category", "campaign"}:
+            row[key] = text_cell(str(row[key]))
         if curation.by:  # 1.125 could also be read as a thousand and more.
             row["by"] = re.sub(r"(\.\d{3})$", r"\g<1>0", str(curation.by))
         yield [row.get(key, "") for key in KEYS]

@@ -6,35 +6,27 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import select
-
 from gateway.experiments.runner import ExperimentRunner
 from gateway.experiments.version import ExperimentVersion
 from gateway.reports.experiments.analysis import experiment_report, list_experiments
 from gateway.reports.experiments.report import ExperimentList, ExperimentReport
-from gateway.reports.subprocess import ReportProcesses
 from gateway.storage.database import Database, SqlTask
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.request_log import RequestLog
-from gateway.storage.tables import requests
 from policies.ranker import Tenant
 
 T = TypeVar("T")
-
-MAX_REQUESTS_IN_A_THREAD = 5000
 
 
 class ReportRunner:
     def __init__(
         self,
         database: Database,
-        long_reports: ReportProcesses,
         request_log: RequestLog,
         experiments: ExperimentRunner,
         catch_up: Callable[[], Awaitable[None]],
     ) -> None:
         self._database = database
-        self._long_reports = long_reports
         self._request_log = request_log
         self._experiments = experiments
         self._catch_up = catch_up
@@ -44,13 +36,6 @@ class ReportRunner:
         with suppress(StorageUnavailable):  # A database that takes no writes can still be read.
             await asyncio.gather(self._request_log.flush(), self._experiments.shadow_log.flush())
             await self._catch_up()
-        return await self._database.report(report)
-
-    async def run(self, report: SqlTask[T]) -> T:
-        """Run a report in a thread, or in a subprocess if the log is long."""
-        far_in = select(requests.c.seq).offset(MAX_REQUESTS_IN_A_THREAD).limit(1)
-        if await self._database.report(lambda connection: connection.scalar(far_in)):
-            return await self._long_reports.run(report)
         return await self._database.report(report)
 
     async def experiments(self, tenant: Tenant) -> ExperimentList:

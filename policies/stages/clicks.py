@@ -154,7 +154,7 @@ class Clicks(Stage):
             return width * WILSON_DEVIATIONS
         seed = _seed(context)
         draws = [xxh3_64_intdigest(str(one).encode("utf-8", "replace"), seed) & 255 for one in ids]
-        return width * _DEVIATIONS[draws]
+        return np.asarray(width * _DEVIATIONS[draws])
 
 
 class _Counts(NamedTuple):

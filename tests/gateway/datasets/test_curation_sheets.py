@@ -131,6 +131,7 @@ TEXTS = st.text("a1 ,;.'\"=+-#é0", min_size=1, max_size=5)
             "action": st.just("boost"),
         },
         optional={
+            "category": st.sampled_from(["n/a", "-", "'-", "#REF!", "ditto", "none", "'90s"]),
             "by": st.sampled_from([1.125, 0.5, 3, 1000, 1e-5]),
             "until": st.sampled_from(["2027-02-01", "2027-02-01T00:00:00", "2027-02-01T09:00Z"]),
         },

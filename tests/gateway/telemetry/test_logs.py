@@ -51,13 +51,12 @@ fail()
         assert "in fail\nafter KeyError" in line["exception"]
 
 
-def test_a_long_report_fails_in_the_same_way(tmp_path):
-    (line,) = logged(f"""
-import contextlib, operator, pathlib
-from gateway.reports.subprocess import ReportProcesses, StorageUnavailable
-reports = ReportProcesses(pathlib.Path({str(tmp_path)!r}), None)
-with contextlib.suppress(StorageUnavailable):
-    asyncio.run(reports.run(operator.attrgetter(SECRET)))
+def test_the_aggregators_subprocess_fails_in_the_same_way():
+    (line,) = logged("""
+from gateway.aggregation.subprocess import AggregatorProcess
+class Nowhere:
+    location = (SECRET, None)
+asyncio.run(AggregatorProcess(Nowhere, leader=1)._run())
 """)
     assert line["exception"].startswith("AttributeError\n")
 
