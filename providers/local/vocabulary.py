@@ -27,6 +27,7 @@ SAMPLED_TOKENS = 4000
 _WORD = re.compile(r"[^\W\d_]+")
 # A part number or a measure, as "qn65q80c" or "10kω". It is in no language, and always fragments.
 _CODE = re.compile(r"(?<![a-z0-9µμω-])[a-zµμω-]*[0-9][a-z0-9µμω-]*")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _LATIN, _CJK = "LATIN", "CJK"
 _WITH_CJK = ("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
 
@@ -66,6 +67,9 @@ class Vocabulary:
         """The share of the text's letters that are in scripts it does not know."""
         if text.isascii():
             return 0.0
+        others = unicodedata.normalize("NFKC", "".join(_NOT_ASCII.findall(text)))
+        if all(_script(letter) == _LATIN for letter in "".join(_WORD.findall(others))):
+            return 0.0  # Only accents and punctuation, as in most titles. Counting is far slower.
         letters = Counter(map(_script, "".join(_words(text))))
         letters[_CJK] *= LETTERS_PER_IDEOGRAPH
         total = letters.total()
