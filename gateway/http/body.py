@@ -27,6 +27,7 @@ MAX_DRAIN_S = 2
 WATCH_AFTER_S = 0.2
 """When to start watching for a disconnect. Most requests end sooner, and need no watcher."""
 _ALL_READ = "body_all_read"
+_SIZE = "body_size"
 _large_bodies = LargeBodies()  # One for the process, like its garbage collector.
 
 
@@ -64,7 +65,13 @@ async def _read_in_pieces(request: AnyRequest, announced: int, limit: ListLimit)
             if reader.size > LARGE_BYTES:
                 _large_bodies.hold(reader, owner, max(reader.size, announced))
             await yielder.maybe_yield()
+    request.scope["state"][_SIZE] = reader.size
     return reader.finish()
+
+
+def was_large(request: AnyRequest) -> bool:
+    """Whether `read_json` has read a large body."""
+    return bool(request.scope["state"].get(_SIZE, 0) > LARGE_BYTES)
 
 
 async def _next_chunk(request: AnyRequest) -> bytes | None:

@@ -20,7 +20,15 @@ from policies.request.rank_request import RankRequest, read_request
 from policies.source import PLACEHOLDER, Source, SourceRequest
 
 MAX_REASON_LENGTH = 200
-_REASONS = ("error.root_cause.reason", "error.reason", "error.msg", "error", "message")
+_REASONS = (
+    "error.root_cause.reason",
+    "error.reason",
+    "error.msg",
+    "error",
+    "message",
+    "status.error",
+    "root.errors.message",
+)
 
 Values = Mapping[str, str | Sequence[str]]
 

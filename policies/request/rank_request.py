@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationInf
 
 from policies.request.candidates import Candidates
 from policies.request.search import SearchRequest
-from policies.request.search_responses import SOURCES, warnings_for, with_candidates
+from policies.request.search_responses import SOURCES, with_candidates
 from policies.request.validation import validate
 from providers.base import RankWarning
 
@@ -25,7 +25,8 @@ class RankRequest(SearchRequest):
     candidates: Candidates
     """In the search engine's order."""
     search_response: dict[str, Any] | None = None
-    """In place of `candidates`: an Elasticsearch, OpenSearch or Solr response as it came."""
+    """In place of `candidates`: the response of Elasticsearch, OpenSearch, Solr, Algolia,
+    Meilisearch, Typesense, Vespa or Qdrant, as it came."""
     search_responses: dict[str, dict[str, Any]] | None = None
     """Or several, by name. A hit's places in them become its `ranks`, for `fuse`."""
     top_n: Annotated[Count, Field(ge=1)] | None = None
@@ -50,18 +51,21 @@ class RankRequest(SearchRequest):
     ) -> Self:
         if not isinstance(sent, dict):
             return handler(sent)
-        body = with_candidates(sent, id_field := info.context)
+        body, warnings = with_candidates(sent, info.context)
         request = handler(body)
-        if body is not sent:
-            request._warnings = warnings_for(sent, request.candidates, id_field)
+        if warnings:
+            request.warn(*warnings)
         return request
+
+    def warn(self, *warnings: RankWarning) -> None:
+        self._warnings = (*self._warnings, *warnings)
 
     @property
     def warnings(self) -> Sequence[RankWarning]:
-        """Warnings about the search responses that the candidates came from."""
+        """Warnings about what the candidates were read from, such as a search response."""
         return self._warnings
 
 
 def read_request(body: dict[str, Any], id_field: str | None) -> RankRequest:
-    """`id_field` is the tenant's. Hits of several responses are matched by it if they lack ids."""
+    """`id_field` is the tenant's. A search response's hits take it if they lack ids."""
     return validate(RankRequest, body, context=id_field)

@@ -1,10 +1,13 @@
 """`POST /v1/rank`."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp
 
 from gateway.http.auth import AnyRequest, check_rate_limit, require_tenant
-from gateway.http.body import cancel_on_disconnect, read_json
+from gateway.http.body import cancel_on_disconnect, read_json, was_large
 from gateway.http.openapi import json_post
 from gateway.http.responses import json_response
 from gateway.quotas.rate_limits import RateLimits
@@ -14,6 +17,9 @@ from policies.ranker import RankCall
 from policies.request.rank_request import RankRequest, read_request
 from policies.run.context import RunOptions
 from policies.run.response import RankResponse
+
+# Their own, so that large responses never hold up other work that needs a thread.
+_readers = ThreadPoolExecutor(2, "search-responses")
 
 EXAMPLES = {
     "Plain texts": {
@@ -53,9 +59,18 @@ def rank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHandle
         options = RunOptions(arrival_time(), pageable=True)
         tenant = require_tenant(request)
         await check_rate_limit(rate_limits, tenant)
-        sent = read_request(await read_json(request), tenant.policy.id_field)
+        sent = await _read(request, tenant.policy.id_field)
         with cancel_on_disconnect(request):
             served = await service.rank(RankCall(tenant, sent, options))
         return json_response(served.response)
 
     return rank
+
+
+async def _read(request: AnyRequest, id_field: str | None) -> RankRequest:
+    """Reading a search response visits each field of each hit, so a large one takes a thread."""
+    body = await read_json(request)
+    if was_large(request) and body.get("candidates") is None:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_readers, read_request, body, id_field)
+    return read_request(body, id_field)

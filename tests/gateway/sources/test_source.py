@@ -73,7 +73,7 @@ async def test_categories_and_ids_have_their_own_requests(engine):
         ({"delay_s": 5}, "within 2000 ms"),
         ({"answer": lambda _: b" " * 20_000}, "more than 0.01 MB"),
         ({"answer": lambda _: b"<html>"}, "JSON object"),
-        ({"answer": lambda _: {"products": []}}, "hits.hits"),
+        ({"answer": lambda _: {"products": []}}, "should be a whole response"),
         (
             {"status": 400, "answer": lambda _: {"error": {"reason": "no such key s3cret"}}},
             r"answered 400: no such key \[key\]",

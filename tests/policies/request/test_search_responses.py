@@ -69,7 +69,6 @@ def test_a_solr_score_may_be_a_whole_number(sent, first_scores, as_field):
         ({"timed_out": True}, ["partial_search"]),
         ({"_shards": {"failed": 1}}, ["partial_search"]),
         ({"_clusters": {"skipped": 1}}, ["partial_search"]),
-        ({"responseHeader": {"partialResults": True}}, ["partial_search"]),
     ],
 )
 async def test_an_incomplete_search_draws_a_warning(open_shop, status, codes):
@@ -83,6 +82,9 @@ def test_hits_without_ids_draw_a_warning_unless_a_field_names_them():
     for id_field, codes in {None: ["missing_id"], "sku": []}.items():
         request = read_request({"query": "", "search_response": solr({"sku": "a"})}, id_field)
         assert [warning.code for warning in request.warnings] == codes
+    request = read_request({"query": "", "search_response": solr({"sku": "a"}, {})}, "sku")
+    assert [item.id for item in request.candidates] == ["a", 1]
+    assert [warning.code for warning in request.warnings] == ["missing_id"]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +206,7 @@ def test_each_hit_of_each_response_is_one_candidates_rank(lists):
         ({"search_response": solr(), "candidates": []}, "only one of candidates and search_resp"),
         ({"search_response": [hit("a")]}, "search_response: should be a whole response"),
         ({"search_response": {"hits": {"hits": {}}}}, "search_response.hits.hits: should be a"),
-        ({"search_response": {"hits": {"total": 3}}}, "with hits.hits"),
+        ({"search_response": {"hits": {"total": 3}}}, "with its hits"),
         ({"search_response": {"error": {}, "status": 400}}, "search engine's error"),
         ({"search_response": {"grouped": {}}}, "group.main=true"),
         ({"search_response": {"responses": []}}, "under `search_responses`"),

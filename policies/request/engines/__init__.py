@@ -1,0 +1,1 @@
+"""The formats of search engines' responses, one file for each engine."""
