@@ -25,7 +25,7 @@ from providers.scheduling.yielding import current_share
 if TYPE_CHECKING:  # OpenTelemetry is an extra.
     from gateway.telemetry.spans import Spans
 
-HEALTH_PATHS = frozenset({"/healthz", "/readyz"})
+HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/health"})
 SEARCH_PATHS = frozenset({"/v1/rank", "/v1/prepare", "/v1/expand", *RERANK_PATHS})
 OTHER_DEADLINE_S = 3.0
 """How long requests that are not searches may wait to start."""

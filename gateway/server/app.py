@@ -16,6 +16,7 @@ from gateway.console.context import Console
 from gateway.console.page import console_router
 from gateway.console.routes import console_api
 from gateway.environment.gc_tuning import freeze_start_up_objects
+from gateway.http.compat.info import info_route
 from gateway.http.compat.routes import rerank_route
 from gateway.http.database_calls import DatabaseCalls
 from gateway.http.docs.routes import docs_routes
@@ -114,6 +115,7 @@ def _api(gateway: Gateway, monitor: Monitor, host: str) -> list[HTTPRouteHandler
         *merchandising_routes(
             gateway.publisher, gateway.tenants, host, DatabaseCalls("publications", None)
         ),
+        info_route(),
         liveness,
         readiness_route(gateway.registry),
         metrics_route(monitor.scrape, gateway.tenants, host),

@@ -21,7 +21,7 @@ from policies.run.response import RankResponse
 from policies.run.state import RunState
 
 NAME = "rerank-gateway"
-UNTRACED = ("/healthz", "/readyz", "/metrics")
+UNTRACED = ("/healthz", "/readyz", "/health", "/metrics")
 NOT_ERRORS = ("ok", "cached", "partial", "skipped", "cancelled")
 FLUSH_S = 3.0
 MAX_PATH_LENGTH = 200

@@ -1,9 +1,17 @@
-"""Requests in Cohere's, Jina's and TEI's formats, and their translation into a `RankRequest`."""
+"""Requests in Cohere's, Jina's, Voyage's and TEI's formats, and their `RankRequest`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, ConfigDict, Field, PlainValidator, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainValidator,
+    model_validator,
+)
 
 from policies.errors import BadRequest
 from policies.items.ranking import Item
@@ -11,11 +19,14 @@ from policies.policy import Policy
 from policies.request.candidates import MAX_CANDIDATES
 from policies.request.rank_request import RankRequest
 from policies.request.search import RequestModel, User
+from providers.base import RankWarning
 
 Document = str | dict[str, Any]
 
 MAX_RANK_FIELDS = 100
 """Bounds the work, since each field is looked up in every document."""
+_IMAGE_KEYS = {"image", "text", "id"}
+"""A document with further keys is a product with a picture, which nobody expects to be scored."""
 
 
 def _read_documents(sent: object) -> list[Document]:
@@ -27,6 +38,12 @@ def _read_documents(sent: object) -> list[Document]:
         if not isinstance(document, str | dict | None):
             raise ValueError(f"the one at index {index} should be a string or an object")
     return ["" if document is None else document for document in sent]
+
+
+def _refuse_image(sent: object) -> object:
+    if isinstance(sent, dict) and "image" in sent:
+        raise ValueError("should be a string; the gateway reads no images")
+    return sent
 
 
 Documents = Annotated[
@@ -46,15 +63,19 @@ class Rerank(RequestModel):
         json_schema_extra={"anyOf": [{"required": ["documents"]}, {"required": ["texts"]}]},
     )
 
-    query: str
+    query: Annotated[str, BeforeValidator(_refuse_image)]
     documents: Documents | None = None
     """Rules can read an object's keys. Its `id` is the one for pins and feedback."""
     model: str | None = None
     """Runs the pipeline of this name. Any other value is routed as usual."""
-    top_n: PositiveInt | None = None
-    """How many results to return. Default: all that the rules do not hide."""
-    return_documents: bool = False
-    """Echo each document in its result."""
+    top_n: NonNegativeInt | None = None
+    """How many results to return. Default, and for 0: all that the rules do not hide."""
+    top_k: int | None = None
+    """Voyage's name for `top_n`. With it, the results are also under `data`."""
+    truncation: Any = None
+    """Voyage's clients send it. With it, the results are also under `data`."""
+    return_documents: bool | None = None
+    """Echo each document in its result. Default: only for one of Jina's models, as Jina does."""
     rank_fields: Annotated[list[str], Field(max_length=MAX_RANK_FIELDS)] | None = None
     """The keys to score objects by, in place of the policy's `fields`."""
     max_tokens_per_doc: Annotated[int, Field(ge=1, lt=2**31)] | None = Field(
@@ -80,6 +101,16 @@ class Rerank(RequestModel):
     def sent(self) -> list[Document]:
         return self.documents or self.texts or []
 
+    @property
+    def is_voyages(self) -> bool:
+        return self.top_k is not None or self.truncation is not None
+
+    def echoes_documents(self, path: str) -> bool:
+        """Cohere's default is no, and Jina's is yes. They share /v1, so the model tells which."""
+        if self.return_documents is not None:
+            return self.return_documents
+        return (self.model or "").startswith("jina") and not path.startswith("/v2")
+
     def fields_to_score(self) -> Sequence[str] | None:
         """What `score` stages are to read, if not their own `fields`."""
         plain = dict not in map(type, self.sent) or all(map(_is_plain, self.sent))
@@ -94,14 +125,23 @@ class Rerank(RequestModel):
             else _item(index, document)
             for index, document in enumerate(self.sent)
         ]
-        return RankRequest(
+        top_n = self.top_n or self.top_k or 0
+        request = RankRequest(
             query=self.query,
             candidates=items,
-            top_n=self.top_n if self.top_n and self.top_n < len(items) else None,
+            top_n=top_n if 0 < top_n < len(items) else None,
             pipeline=self.model if self.model in policy.pipelines else None,
             locale=locale,
             user=User(id=user_id),
         )
+        if dict in map(type, self.sent) and (images := sum(map(_is_image, self.sent))):
+            message = f"{images} of the documents have an image, and only text is scored"
+            request.warn(RankWarning("image_unsupported", message))
+        return request
+
+
+def _is_image(document: Document) -> bool:
+    return isinstance(document, dict) and "image" in document and document.keys() <= _IMAGE_KEYS
 
 
 def _is_plain(document: Document) -> bool:

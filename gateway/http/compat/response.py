@@ -53,8 +53,8 @@ class RerankMeta(Struct):
     warnings: list[str]
 
 
-class Reranked(Struct):
-    """Cohere's format and Jina's in one."""
+class Reranked(Struct, omit_defaults=True):
+    """Cohere's, Jina's and Voyage's formats in one."""
 
     results: list[RerankResult]  # First, for Elasticsearch's parser.
     id: str
@@ -63,6 +63,9 @@ class Reranked(Struct):
     ]
     usage: TokenUsage
     meta: RerankMeta
+    data: Annotated[
+        list[RerankResult] | None, Described(description="`results` again, for Voyage's clients.")
+    ] = None
 
 
 class TeiResult(Struct, omit_defaults=True, gc=False):
@@ -71,7 +74,9 @@ class TeiResult(Struct, omit_defaults=True, gc=False):
     text: Annotated[str | None, Described(description="On request.")] = None
 
 
-def build_body(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked | list[TeiResult]:
+def build_body(
+    served: Served, asked: Rerank, path: str, *, hidden_last: bool
+) -> Reranked | list[TeiResult]:
     answer, run = served
     scores = rounded_scores([result.score for result in answer.results], answer.meta.total)
     indices = [result.index for result in answer.results]
@@ -84,15 +89,14 @@ def build_body(served: Served, asked: Rerank, *, hidden_last: bool) -> Reranked 
     if asked.texts is not None:
         return _in_tei_format(indices, scores, asked)
     results = list(map(RerankResult, indices, scores))
-    if asked.return_documents:
+    if asked.echoes_documents(path):
         for result in results:
             result.document = _echo(asked.sent[result.index])
     meta = answer.meta
     warnings = [warning.message for warning in _warnings(meta)]
     model = meta.model or meta.provider or meta.pipeline
-    return Reranked(
-        results, answer.request_id, model, TokenUsage(0), RerankMeta(BilledUnits(0), warnings)
-    )
+    about, data = RerankMeta(BilledUnits(0), warnings), results if asked.is_voyages else None
+    return Reranked(results, answer.request_id, model, TokenUsage(0), about, data)
 
 
 def _warnings(meta: Meta) -> list[RankWarning]:

@@ -107,7 +107,8 @@ def rerank_route(service: RankService, rate_limits: RateLimits) -> HTTPRouteHand
         headers = build_headers(served.response)
         if served.run.refused:
             raise ServiceUnavailableException(_explain_no_scores(served.response), headers=headers)
-        return json_response(build_body(served, asked, hidden_last="hidden" in parameters), headers)
+        body = build_body(served, asked, request.scope["path"], hidden_last="hidden" in parameters)
+        return json_response(body, headers)
 
     return rerank
 

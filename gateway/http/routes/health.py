@@ -26,7 +26,7 @@ async def liveness() -> Health:
 
 def readiness_route(registry: TenantRegistry) -> HTTPRouteHandler:
     @get(
-        "/readyz",
+        ["/readyz", "/health"],  # The second is TEI's.
         summary="Readiness",
         responses={503: ResponseSpec(Readiness, description="Not yet.", generate_examples=False)},
     )

@@ -166,6 +166,51 @@ def test_every_route_speaks_both_formats(send, path):
     assert tei.json() == [{"index": 1, "score": 0.875}, {"index": 0, "score": 0.125}]
 
 
+def test_teis_info_and_health(server):
+    info = server.client.get("/info", headers={"Authorization": "Bearer shop-key"}).json()
+    assert (list(info["model_type"]), info["max_client_batch_size"]) == (["reranker"], 10_000)
+    assert [server.client.get(path).status_code for path in ("/info", "/health")] == [401, 200]
+
+
+@pytest.mark.parametrize(
+    ("asked", "count"),
+    [({"top_n": 0}, 4), ({"top_k": 2}, 2), ({"top_k": -1}, 4), ({"top_n": 1, "top_k": 3}, 1)],
+)
+def test_vllms_and_voyages_counts(send, asked, count):
+    assert indices(send("/v1/rerank", documents=TEXTS, **asked)) == ORDER[:count]
+
+
+def test_only_voyages_clients_get_data(send):
+    body = send("/v1/rerank", documents=TEXTS, top_k=None, truncation=True).json()
+    assert [result["index"] for result in body["data"]] == ORDER
+    assert "data" not in send("/v1/rerank", documents=TEXTS, top_n=2).json()
+
+
+@pytest.mark.parametrize(
+    ("path", "asked", "echoed"),
+    [
+        ("/v1/rerank", {"model": "jina-reranker-v3"}, True),
+        ("/v1/rerank", {"model": "jina-reranker-v3", "return_documents": False}, False),
+        ("/v2/rerank", {"model": "jina-reranker-v3"}, False),
+        ("/v1/rerank", {"model": "rerank-v3.5"}, False),
+        ("/v1/rerank", {}, False),
+    ],
+)
+def test_documents_are_echoed_by_default_only_for_jinas_models(send, path, asked, echoed):
+    best = send(path, documents=TEXTS, **asked).json()["results"][0]
+    assert best.get("document") == ({"text": TEXTS[1]} if echoed else None)
+
+
+def test_images_draw_a_warning_and_never_leave(send, vendor):
+    response = send(documents=[{"image": "aGk="}, {"text": TEXTS[1]}])
+    assert indices(response) == [1, 0]
+    assert "image_unsupported" in response.headers["X-Rerank-Warnings"]
+    assert vendor.requests[-1].documents == [TEXTS[1]]
+    pictured = send(documents=[{"id": "gift", "title": "Mug", "brand": "A", "image": "a.png"}])
+    assert "X-Rerank-Warnings" not in pictured.headers
+    assert "no images" in send(documents=TEXTS, query={"image": "aGk="}).json()["message"]
+
+
 def test_tei_options(send):
     response = send("/rerank", texts=TEXTS[:2], raw_scores=True, return_text=True)
     assert response.json()[0] == {"index": 1, "score": pytest.approx(np.log(7)), "text": TEXTS[1]}
