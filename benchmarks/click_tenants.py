@@ -2,15 +2,14 @@
 
 python -m benchmarks.click_tenants [--database sqlite] [--tenants 200] [--history 2000]
 
-Both gateways get the same searches and feedback at the same time, and score through a mock of Jina.
+Both gateways get the same searches and feedback at the same time, and score through a slow mock
+of Jina.
 """
 
 import asyncio
-import os
 import random
 import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 from cyclopts import App
 
@@ -26,6 +25,7 @@ from benchmarks.made_up_log import (
     with_database,
     zipf,
 )
+from benchmarks.processes import aggregator_pids, processor_s, resident_mb, worker_pids
 from gateway.clicks.scopes import want_scopes
 from gateway.storage.clock import DAY_S
 from tests.shop import ids, policy
@@ -45,33 +45,6 @@ def search(query, candidates, **rest):
         for place, one in enumerate(product_ids(query, candidates))
     ]
     return {"query": f"query {query}", "locale": "en-GB", "candidates": items, "top_n": PAGE} | rest
-
-
-def processor_s(pids):
-    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(one[11]) + int(one[12]) for one in fields) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_mb(pids):
-    pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
-
-
-def worker_pids(server):
-    return [
-        pid
-        for pid in server.pids[1:]
-        if b"tracker" not in Path(f"/proc/{pid}/cmdline").read_bytes()
-    ]
-
-
-def aggregator_pids(server):
-    found = []
-    for pid in worker_pids(server):
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            with suppress(OSError):
-                found += map(int, children.read_text().split())
-    return found
 
 
 async def shop(server, names, per_second, seconds, candidates, seed):
@@ -173,6 +146,7 @@ def main(
     per_second: float = 200,
     seconds: float = 30,
     candidates: int = 100,
+    vendor_ms: float = 80,
 ):
     """`history` is the number of earlier searches of each tenant."""
     names = [f"shop{number}" for number in range(tenants)]
@@ -188,6 +162,7 @@ def main(
         print(f"{kind}: {tenants} tenants, {per_second:g} searches a second of {candidates} items")
         with ExitStack() as stack:
             vendor, servers = stack.enter_context(VendorProcess()), []
+            vendor.behave(delay_s=vendor_ms / 1000)
             for stages in ([SCORE], [SCORE, CLICKS]):
                 url, settings, env = stack.enter_context(database_of(kind))
                 settings["providers"] = {"jina": vendor.settings("jina", api_key_env="KEY_SHOP0")}

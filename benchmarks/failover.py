@@ -19,9 +19,10 @@ from tempfile import TemporaryDirectory
 import aiohttp
 from cyclopts import App
 
-from benchmarks.click_tenants import aggregator_pids, search
+from benchmarks.click_tenants import search
 from benchmarks.harness import Client, Server
 from benchmarks.made_up_log import DATABASES, aggregate_all, database_of, with_database, zipf
+from benchmarks.processes import aggregator_pids
 from benchmarks.reports import assert_reports_equal
 from gateway.clicks.statistics import ClickLearning
 from gateway.experiments.version import ExperimentVersion

@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -22,6 +23,7 @@ import httpx
 
 from benchmarks.harness import Server, VendorProcess, made_up_texts
 from benchmarks.peers.environments import install
+from benchmarks.processes import wait_for_aggregator
 from tests.server import eventually, free_port
 
 KEY = "sk-benchmark-0123456789"
@@ -174,10 +176,10 @@ def main():
                 cases[name + suffix] = (server.url + path, *rest)
         for url, its_body, _ in cases.values():
             wrk(url, its_body, 8, 1)
-        rounds = [
-            {name: measure(vendor, *case) for name, case in cases.items()}
-            for _ in range(arguments.rounds)
-        ]
+        rounds = [{} for _ in range(arguments.rounds)]
+        for figures, (name, case) in product(rounds, cases.items()):
+            wait_for_aggregator(servers[""])
+            figures[name] = measure(vendor, *case)
 
     figures = {
         name: Figures(*map(median, zip(*(one[name] for one in rounds), strict=True)))
