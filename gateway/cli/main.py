@@ -3,6 +3,7 @@
 import sys
 from importlib.metadata import version
 from io import TextIOWrapper
+from keyword import iskeyword
 
 from cyclopts import App, CycloptsError, CycloptsPanel, Parameter, UnusedCliTokensError
 
@@ -22,6 +23,8 @@ COMMANDS = {
     "replay": "Run captured requests through an edited policy.",
     "train": "Train a model from judgments or from shoppers' clicks.",
     "report": "Show experiments' verdicts and search quality.",
+    "import": "Add past searches and clicks to the log.",
+    "export": "Write the log as Parquet or CSV.",
 }
 TRAIN_COMMANDS = {
     "ltr": "Train a ranking model for the ltr stage.",
@@ -48,7 +51,8 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
     if name == "train":
         app.command(App(name=name, help=summary, sort_key=position))
     else:
-        app.command(f"gateway.cli.{name}:command", name=name, help=summary, sort_key=position)
+        module = f"{name}_" if iskeyword(name) else name
+        app.command(f"gateway.cli.{module}:command", name=name, help=summary, sort_key=position)
 for name, summary in TRAIN_COMMANDS.items():
     app["train"].command(f"gateway.cli.train_{name}:command", name=name, help=summary)
 

@@ -1,11 +1,18 @@
 """Options that several commands take."""
 
+import re
+import time
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 from platformdirs import user_data_path
 
+from gateway.environment.errors import UsageError
+from gateway.storage.clock import DAY_S, HOUR_S, timestamp
+
+_SECONDS = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}
 DEFAULT_DATA = user_data_path("rerank-gateway")
 
 ConfigFolder = Annotated[
@@ -27,3 +34,16 @@ MaxCost = Annotated[
         validator=validators.Number(gte=0), help="Refuse to spend more than this many US dollars."
     ),
 ]
+
+
+def parse_since(since: str | None) -> float:
+    if since is None:
+        return 0
+    if age := re.fullmatch(r"(\d{1,6}) ?([mhdw])", since.strip().lower()):
+        return time.time() - int(age[1]) * _SECONDS[age[2]]
+    try:
+        return timestamp(datetime.fromisoformat(since.strip()))
+    except ValueError:
+        raise UsageError(
+            "--since: write it like 12h, 7d, 2027-01-31 or 2027-01-31T09:00Z"
+        ) from None

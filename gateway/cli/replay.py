@@ -1,16 +1,13 @@
 """`rerank-gateway replay`."""
 
 import asyncio
-import re
-import time
-from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
-from gateway.cli.options import AsJson, MaxCost, Yes
+from gateway.cli.options import AsJson, MaxCost, Yes, parse_since
 from gateway.cli.output.experiments import show_replay
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import with_progress
@@ -18,9 +15,6 @@ from gateway.evaluation.cost import CostCap
 from gateway.evaluation.offline import OfflineTenant
 from gateway.evaluation.replay import Replay, ReplayReport
 from gateway.storage.captures import latest_captures, volume
-from gateway.storage.clock import DAY_S, HOUR_S, timestamp
-
-_SECONDS = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}
 
 
 def command(
@@ -45,7 +39,7 @@ def command(
         How many of the latest captured requests to run.
     """
     tenant = options.load()
-    start = _parse_since(since)
+    start = parse_since(since)
     tenant.check_pipelines(pipeline)
     database = tenant.database()
     captures = database.read_sync(lambda c: latest_captures(c, tenant.name, start, limit))
@@ -66,19 +60,6 @@ def command(
         print(report.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show_replay(report)
-
-
-def _parse_since(since: str | None) -> float:
-    if since is None:
-        return 0
-    if age := re.fullmatch(r"(\d{1,6}) ?([mhdw])", since.strip().lower()):
-        return time.time() - int(age[1]) * _SECONDS[age[2]]
-    try:
-        return timestamp(datetime.fromisoformat(since.strip()))
-    except ValueError:
-        raise UsageError(
-            "--since: write it like 12h, 7d, 2027-01-31 or 2027-01-31T09:00Z"
-        ) from None
 
 
 def _explain_no_captures(tenant: OfflineTenant, logged: int, since: str | None) -> str:

@@ -57,7 +57,8 @@ def command(
     Parameters
     ----------
     file
-        Judgments, as for eval. Default: learn from the clicks on captured requests.
+        Judgments, as for eval. Default: learn from the clicks on captured requests
+        and imported searches.
     out
         The model file to write.
     pipeline
@@ -91,10 +92,9 @@ def command(
     trainer = Trainer(
         tenant, pipeline, embedder, loss or "pairwise", FieldChoice(only, [*excluded, *leaks])
     )
-    model = (
-        trainer.from_judgments(queries, CostCap(max_cost, yes)) if file else trainer.from_clicks()
-    )
-    model.about["fields_left_out"] = leaks
+    cost_cap = CostCap(max_cost, yes)
+    model = trainer.from_judgments(queries, cost_cap) if file else trainer.from_clicks(cost_cap)
+    model.about.setdefault("fields_left_out", leaks)
 
     # A server may be following this file, so only a model that is fit to serve replaces it.
     written = force or not out.exists() or model.about["verdict"] == "better"

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gateway.clicks.keys import logged_query_key
 from gateway.clicks.reactions import worth_by_item
+from gateway.storage.log_entries import GAP
 from gateway.storage.log_reader import LoggedRequest
 from policies.run.click_stats import ClickScope, Floats
 
@@ -63,7 +64,11 @@ class PositionBias:
         for request in requests:
             page = request.shown_ids[:MAX_PAGE_ITEMS]
             query, worth = logged_query_key(request, scope), worth_by_item(request.events)
-            pairs += [hash((query, click_id)) for _, click_id in page]
+            # A gap gets a number of its own, so that it never seems to have moved.
+            pairs += [
+                at if click_id == GAP else hash((query, click_id))
+                for at, (_, click_id) in enumerate(page, len(pairs))
+            ]
             ranks += range(request.page_offset + 1, request.page_offset + len(page) + 1)
             clicked += (
                 [worth.get(item, 0) > 0 for item, _ in page] if worth else [False] * len(page)

@@ -10,6 +10,7 @@ from gateway.clicks.keys import item_keys
 from gateway.clicks.position_bias import MAX_PAGE_ITEMS, rank_band
 from gateway.clicks.reactions import WORTH, Reaction, strongest_reactions
 from gateway.storage.clock import HOUR_S
+from gateway.storage.log_entries import GAP
 from gateway.storage.log_reader import LoggedRequest
 from policies.run.click_stats import FIRST_PAGE
 
@@ -51,7 +52,8 @@ def impressions_of(search: LoggedRequest, now: float) -> Events:
     at, expires = _times(search, now)
     bands = map(rank_band, range(search.page_offset + 1, search.page_offset + MAX_PAGE_ITEMS + 1))
     items = item_keys(click_id for _, click_id in search.shown_ids)
-    return {item: (-band, at, band, expires) for item, band in zip(items, bands, strict=False)}
+    page = zip(items, bands, strict=False)
+    return {item: (-band, at, band, expires) for item, band in page if item != GAP}
 
 
 def reactions_of(search: LoggedRequest, now: float) -> Events:

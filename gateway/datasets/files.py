@@ -1,32 +1,35 @@
-"""Opens a user's data file: text or an .xlsx workbook, compressed or not."""
+"""Opens a user's data file: text, an .xlsx workbook or Parquet, compressed or not."""
 
 import bz2
 import csv
 import gzip
 import lzma
 import re
+import sys
 import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from io import BufferedIOBase, BytesIO, StringIO, TextIOWrapper
+from contextlib import ExitStack, contextmanager
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from policies.errors import ConfigError, ConfigIssue
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 # Formats are told by their magic numbers, since uploads have no name and names can be wrong.
-DECOMPRESSORS: dict[bytes, Callable[[BytesIO], BufferedIOBase]] = {
+DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+PARQUET = rb"PAR1\x15"
 UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or Word file, or a workbook with a password",
     rb"%PDF-": "a PDF",
-    rb"PAR1\x15": "a Parquet file",
+    PARQUET: "a Parquet file",
     rb"SQLite format 3": "an SQLite database",
     rb".{257}ustar[\0 ]": "a tar archive",
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "compressed with 7-Zip, RAR or Zstandard",
@@ -39,6 +42,7 @@ UNSUPPORTED_ZIPS = {
     "xl/workbook.bin": "an .xlsb workbook",
     "Index/Document.iwa": "a Numbers file",
 }
+HEAD_BYTES = 4096
 _UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error)
 _FILLED_ROW = re.compile(rb"</c>(?:<c [^>]*/>)*+</row>")
 _PADDING = re.compile(b'formatCode="00')
@@ -50,22 +54,45 @@ class DataFile:
 
     def __init__(
         self,
-        content: bytes,
+        content: bytes | Path,
         path: Path | None = None,
         encoding: str = "utf-8",
         max_bytes: int = MAX_UNPACKED_BYTES,
     ) -> None:
         """An upload has no `path`. `max_bytes` guards against decompression bombs."""
         self.path, self._encoding, self._max_bytes = path, encoding, max_bytes
-        self.is_workbook = False
-        try:
-            self._content = self._unpack(content)
-        except _UNPACKING_ERRORS as error:
-            raise self.error(f"the file cannot be unpacked: {error}") from None
+        self.is_workbook = self.is_parquet = False
+        self._source, self._content = content, b""
+        self._packed: IO[bytes] | None = None
+        self._is_streamed = isinstance(content, Path)
+        with self._unpacked() as stream:
+            if self.is_workbook or not self._is_streamed:
+                self._content = stream.read(min(max_bytes, MAX_UNPACKED_BYTES) + 1)
+                self._source, self._is_streamed = b"", False
+                self._check_size(len(self._content))
 
     @classmethod
     def read(cls, path: Path, encoding: str = "utf-8") -> "DataFile":
         return cls(path.read_bytes(), path, encoding)
+
+    @classmethod
+    def stream(cls, path: Path, encoding: str = "utf-8") -> "DataFile":
+        """Open a file of any size, which may be Parquet. A workbook or a pipe is read whole."""
+        return (
+            cls(path, path, encoding, sys.maxsize) if path.is_file() else cls.read(path, encoding)
+        )
+
+    @property
+    def share_read(self) -> float:
+        """How far into a streamed file the latest reading has got."""
+        if isinstance(self._source, Path) and self._packed and not self._packed.closed:
+            return self._packed.tell() / max(self._source.stat().st_size, 1)
+        return 1.0
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self._unpacked() if self._is_streamed else BytesIO(self._content) as stream:
+            yield stream
 
     def error(self, message: str, line: int = 0, place: str = "") -> ConfigError:
         return ConfigError([ConfigIssue(self.path, line, place, message)])
@@ -75,12 +102,12 @@ class DataFile:
         if self.is_workbook:
             raise self.error("the file is an Excel workbook, where text is needed")
         try:
-            text = TextIOWrapper(BytesIO(self._content), self._encoding, newline="")
-            first = text.readline().removeprefix("\ufeff")
-            if "\0" in first:  # Binary data and UTF-16 can be valid UTF-8.
-                raise UnicodeError
-            yield first
-            yield from text
+            with self.open() as stream, TextIOWrapper(stream, self._encoding, newline="") as text:
+                first = text.readline().removeprefix("\ufeff")
+                if "\0" in first:  # Binary data and UTF-16 can be valid UTF-8.
+                    raise UnicodeError
+                yield first
+                yield from text
         except LookupError:
             raise self.error(f'--encoding: "{self._encoding}" is unknown; try cp1252') from None
         except UnicodeError:
@@ -140,24 +167,36 @@ class DataFile:
         except _UNPACKING_ERRORS as error:
             raise self.error(f"the workbook cannot be read: {error}") from None
 
-    def _unpack(self, content: bytes) -> bytes:
-        for magic, decompress in DECOMPRESSORS.items():
-            if re.match(magic, content):
-                content = decompress(BytesIO(content)).read(self._max_bytes + 1)
-        self._check_kind(content)
-        for _ in range(2):  # A workbook is itself a zip archive, and may be inside one.
-            if content.startswith(b"PK\x03\x04") and not self.is_workbook:
-                self._check_kind(content := self._unzip(content))
-        return content
+    @contextmanager
+    def _unpacked(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            source = self._source
+            stream: IO[bytes] = source.open("rb") if isinstance(source, Path) else BytesIO(source)
+            self._packed = stack.enter_context(stream)
+            try:
+                for magic, decompress in DECOMPRESSORS.items():
+                    if re.match(magic, _head(stream)):
+                        stream = stack.enter_context(decompress(stream))
+                for _ in range(2):  # A workbook is itself a zip archive, and may be inside one.
+                    if _head(stream).startswith(b"PK\x03\x04") and not self.is_workbook:
+                        stream = stack.enter_context(self._unzip(stream))
+                self._check_kind(_head(stream))
+                yield stream
+            except _UNPACKING_ERRORS as error:
+                raise self.error(f"the file cannot be unpacked: {error}") from None
 
-    def _unzip(self, content: bytes) -> bytes:
+    def _unzip(self, stream: IO[bytes]) -> IO[bytes]:
         """Return an archive's only data file, or a workbook as it is."""
-        archive = ZipFile(BytesIO(content))
+        if stream is not self._packed:  # Seeking would unpack it again, and without a limit.
+            stream = BytesIO(stream.read(min(self._max_bytes, MAX_UNPACKED_BYTES) + 1))
+            self._check_size(stream.getbuffer().nbytes)
+        archive = ZipFile(stream)
         self._check_size(sum(member.file_size for member in archive.infolist()))
         names = archive.namelist()
         if "xl/workbook.xml" in names:
             self.is_workbook = True
-            return content
+            stream.seek(0)
+            return stream
         for name, kind in UNSUPPORTED_ZIPS.items():
             if name in names:
                 raise self.error(f"the file is {kind}; save the data as CSV or .xlsx")
@@ -165,18 +204,23 @@ class DataFile:
         if len(names) != 1:
             listed = ", ".join(names[:5]) or "none"
             raise self.error(f"a zip archive must hold one data file, and this has {listed}")
-        with archive.open(names[0]) as member:
-            return member.read(self._max_bytes)
+        return archive.open(names[0])
 
-    def _check_kind(self, content: bytes) -> None:
-        self._check_size(len(content))
+    def _check_kind(self, head: bytes) -> None:
+        self.is_parquet = self._is_streamed and bool(re.match(PARQUET, head))
         for magic, kind in UNSUPPORTED.items():
-            if re.match(magic, content, re.DOTALL):
+            if re.match(magic, head, re.DOTALL) and not self.is_parquet:
                 raise self.error(f"the file is {kind}; save the data as CSV or .xlsx")
 
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:
             raise self.error(f"the file unpacks to more than {self._max_bytes // 2**20:,} MB")
+
+
+def _head(stream: IO[bytes]) -> bytes:
+    head = stream.read(HEAD_BYTES)
+    stream.seek(0)
+    return head
 
 
 def _is_data(name: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from gateway.datasets.files import DataFile
+from gateway.datasets.parquet import parquet_records
 from policies.errors import ConfigError, ConfigIssue
 from policies.items.values import parse_number
 
@@ -125,6 +126,8 @@ class Sheet:
 
 def open_sheet(file: DataFile, required: Columns, optional: Columns) -> Sheet:
     """Open the table in a text, or in the one worksheet that has the required columns."""
+    if file.is_parquet:
+        return Sheet(file, parquet_records(file), required, optional)
     if not file.is_workbook:
         return Sheet(file, file.lines(), required, optional)
     sheets, errors = {}, []

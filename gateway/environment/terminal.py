@@ -1,12 +1,13 @@
 """Tables, progress and shoppers' text, for a person at a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.markup import escape
-from rich.progress import track
+from rich.progress import Progress, track
 from rich.table import Table
 
 T = TypeVar("T")
@@ -29,6 +30,15 @@ def with_progress(steps: Sequence[T], description: str) -> Iterator[T]:
     console = Console(stderr=True)
     hidden = not console.is_terminal
     return iter(track(steps, escape(description), console=console, transient=True, disable=hidden))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function that shows a step's description, and the share of it that is done."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda step, share: bar.update(task, description=escape(step), completed=share)
 
 
 def printable(sentence: str) -> str:

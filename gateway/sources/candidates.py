@@ -87,6 +87,7 @@ def _latest_capture(
     recent = (
         select(*columns, requests.c.attributes, requests.c.capture.is_not(None).label("captured"))
         .where(requests.c.tenant == tenant, requests.c.expires + 0 > time.time())
+        .where(~requests.c.imported)
         .order_by(requests.c.time.desc(), requests.c.seq.desc())
         .limit(SEARCHED_REQUESTS)
         .subquery()

@@ -23,20 +23,24 @@ class TrafficVolume(NamedTuple):
 def latest_captures(
     connection: Connection, tenant: str, since: float, limit: int
 ) -> list[LoggedRequest]:
-    """Read the latest `limit` captured requests, oldest first."""
+    """Read the latest `limit` captured requests, oldest first. Imported ones are left out."""
     times = select(requests.c.time).where(
-        requests.c.tenant == tenant, requests.c.capture.is_not(None)
+        requests.c.tenant == tenant, requests.c.capture.is_not(None), ~requests.c.imported
     )
     oldest = connection.scalar(times.order_by(requests.c.time.desc()).offset(limit - 1).limit(1))
     start = max(since, oldest or -inf)
-    found = read_requests(connection, tenant, start=start, end=time.time(), captured=True)
+    found = read_requests(
+        connection, tenant, start=start, end=time.time(), captured=True, imported=False
+    )
     return list(found)[-limit:]
 
 
 def volume(connection: Connection, tenant: str, since: float) -> TrafficVolume:
-    """Count the logged requests, captured or not, and find the times of the first and last."""
+    """Count the served requests, captured or not, and find the times of the first and last."""
     figures = select(func.count(), func.min(requests.c.time), func.max(requests.c.time))
-    logged = figures.where(requests.c.tenant == tenant, requests.c.time >= since)
+    logged = figures.where(
+        requests.c.tenant == tenant, requests.c.time >= since, ~requests.c.imported
+    )
     return TrafficVolume(*connection.execute(logged).one())
 
 

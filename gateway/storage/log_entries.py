@@ -14,6 +14,8 @@ from policies.items.fields import holds_more_than
 
 MIN_IDS, MAX_IDS = 10, 300
 """Of a page, the ids that were shown are kept, within these bounds."""
+GAP = ""
+"""Holds the place, in an imported page, of an item that its file does not name."""
 MAX_QUERY_LENGTH = 1000
 MAX_LOCALE_LENGTH = 64
 MAX_ATTRIBUTES = 100

@@ -153,10 +153,12 @@ def read_requests(
     captured: bool = False,
     answered: bool = False,
     backwards: bool = False,
+    imported: bool | None = None,
 ) -> Iterator[LoggedRequest]:
     """A tenant's requests from `start` up to `end`, oldest first, in constant memory.
 
     `answered` keeps only those that have feedback, and `backwards` gives the latest first.
+    `imported` keeps only those that were imported, or only those that were served.
     """
     order = requests.c.time, requests.c.seq
     page_rows = CAPTURE_PAGE_ROWS if captured else PAGE_ROWS
@@ -171,6 +173,8 @@ def read_requests(
     )
     if captured:
         wanted = wanted.where(requests.c.capture.is_not(None))
+    if imported is not None:
+        wanted = wanted.where(requests.c.imported == imported)
     if answered:
         wanted = wanted.where(select(feedback.c.seq).where(ITS_REQUEST).exists())
 

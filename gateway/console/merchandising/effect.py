@@ -116,7 +116,9 @@ async def measure_effect(live: Tenant, draft: Tenant, database: Database, now: d
 
 async def _latest_captures(database: Database, tenant: str) -> AsyncIterator[LoggedRequest]:
     def before(end: float, connection: Connection) -> list[LoggedRequest]:
-        latest = read_requests(connection, tenant, end=end, captured=True, backwards=True)
+        latest = read_requests(
+            connection, tenant, end=end, captured=True, backwards=True, imported=False
+        )
         return list(islice(latest, CAPTURE_PAGE_ROWS))
 
     end = inf

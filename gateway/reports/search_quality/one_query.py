@@ -17,6 +17,7 @@ from gateway.reports.search_quality.sums import NDCG_UNIT, Matrix, query_key
 from gateway.storage.aggregates.changes import read_searches
 from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.clock import DAY_S, date_of
+from gateway.storage.log_entries import GAP
 from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.sql import among, storable
 from gateway.storage.tables import requests
@@ -143,5 +144,6 @@ def _items(searches: Sequence[LoggedRequest]) -> list[ShownItem]:
             purchases=count["purchase"],
         )
         for item, count in counts.items()
+        if item != GAP
     ]
     return sorted(items, key=lambda one: (-one.impressions, one.position, one.id))[:MAX_ITEMS]

@@ -10,8 +10,8 @@ from gateway.clicks.reactions import shown_with_worth
 from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import BLANKS
 from gateway.datasets.spreadsheets import Row, Sheet, open_sheet
+from gateway.datasets.times import read_times
 from gateway.storage.log_reader import read_requests
-from gateway.training.expansion.times import read_times
 from policies.items.values import DateOrder
 
 REQUIRED = {
@@ -26,7 +26,7 @@ ANONYMOUS_USERS = EMPTY_CELLS | {"anonymous", "guest", "0", "-1"}
 
 _COLUMNS = "user", "session", "time", "date", "locale", "query", "product"
 _TIME_OF_DAY = re.compile(r"\d\d?:")
-_ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?E\+(?:09|[1-9]\d)", re.IGNORECASE)
+ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?E\+(?:09|[1-9]\d)", re.IGNORECASE)
 
 
 class SearchEvent(NamedTuple):
@@ -75,7 +75,7 @@ def events_in_sheet(file: DataFile, date_order: DateOrder | None) -> Iterator[Se
 def _cell(sheet: Sheet, row: Row, column: str) -> str:
     text = row.cells.get(column, "")
     # Refuse ids that a spreadsheet has rounded, which would merge different products or people.
-    if column != "query" and _ROUNDED.fullmatch(text):
+    if column != "query" and ROUNDED.fullmatch(text):
         advice = "export it again, and keep the column as text in a spreadsheet"
         raise sheet.error(f'"{text}" has lost its last digits; {advice}', row.line, column)
     return (

@@ -36,18 +36,17 @@ class _FeatureLogHeader(msgspec.Struct):
 def clicked_examples(
     connection: Connection, tenant: str, stages: list[str], left_out: Counter[str]
 ) -> Iterator[Example]:
-    """Yield examples, latest first, from any pipeline that had these earlier stages.
+    """Yield served searches, latest first, from any pipeline that had these earlier stages.
 
     `left_out` counts the other searches that had feedback, by the reason.
     """
-    bias = PositionBias.from_log(reversed(list(latest_requests(connection, tenant))))
-    propensities = bias.at(range(1, MAX_RANK + 1)).clip(MIN_PROPENSITY).tolist()
+    propensities = read_propensities(connection, tenant)
     counted: set[int] = set()
     searches = candidates = rows = 0
-    for logged in read_requests(connection, tenant, captured=True, answered=True, backwards=True):
+    for logged in answered_captures(connection, tenant, imported=False):
         inputs = _served_inputs(logged, stages)
         found = (
-            inputs if isinstance(inputs, str) else _example(logged, inputs, propensities, counted)
+            inputs if isinstance(inputs, str) else example_of(logged, inputs, propensities, counted)
         )
         if isinstance(found, str):
             left_out[found] += 1
@@ -58,6 +57,19 @@ def clicked_examples(
         rows += len(found.rows)
         if searches >= MAX_SEARCHES or candidates >= MAX_CANDIDATES or rows >= MAX_ROWS:
             return
+
+
+def answered_captures(
+    connection: Connection, tenant: str, *, imported: bool
+) -> Iterator[LoggedRequest]:
+    return read_requests(
+        connection, tenant, captured=True, answered=True, backwards=True, imported=imported
+    )
+
+
+def read_propensities(connection: Connection, tenant: str) -> list[float]:
+    bias = PositionBias.from_log(reversed(list(latest_requests(connection, tenant))))
+    return list(bias.at(range(1, MAX_RANK + 1)).clip(MIN_PROPENSITY).tolist())
 
 
 def latest_requests(connection: Connection, tenant: str) -> Iterator[LoggedRequest]:
@@ -85,7 +97,7 @@ def _served_inputs(logged: LoggedRequest, stages: list[str]) -> FeatureInputs | 
     return FeatureInputs(request, [request.candidates[index] for index in observed.order], observed)
 
 
-def _example(
+def example_of(
     logged: LoggedRequest, inputs: FeatureInputs, propensities: list[float], counted: set[int]
 ) -> Example | str:
     positions = {str(item.id): at for at, item in reversed(list(enumerate(inputs.items)))}

@@ -20,6 +20,7 @@ from gateway.evaluation.offline import OfflineTenant
 from gateway.training.ltr.discovery import ALL_FIELDS, FieldChoice, discover_features
 from gateway.training.ltr.examples import Dataset, Example, build_dataset
 from gateway.training.ltr.from_clicks import clicked_examples
+from gateway.training.ltr.from_imports import ImportedClicks
 from gateway.training.ltr.from_judgments import judged_examples
 from gateway.training.ltr.neural import Loss, fit_network
 from gateway.training.ltr.validation import FOLDS, Fit, cross_validate, importance
@@ -83,17 +84,34 @@ class Trainer:
         dataset = self._dataset(sample, iter(examples), trust_order=not by_label)
         return self._train(dataset, "judgments", "judge more queries")
 
-    def from_clicks(self) -> ModelFile:
+    def from_clicks(self, cost_cap: CostCap) -> ModelFile:
+        database = self.tenant.database()
+        imported = database.read_sync(
+            lambda connection: ImportedClicks.read(connection, self.tenant.name, self._left_out)
+        )
+        leaks = {} if self.fields.only else imported.leaking_fields()
+        self.fields = FieldChoice(self.fields.only, [*self.fields.without, *leaks])
+
+        async def score() -> list[Example]:
+            async with self._running(self.stages) as tenant:
+                return await imported.examples(tenant, self.pipeline, cost_cap, self._left_out)
+
+        scored = asyncio.run(score()) if imported.searches else []
+
         def read(connection: Connection) -> Dataset | None:
             stages = self.tenant.policy.pipelines[self.pipeline].ltr_signature()
             examples = clicked_examples(connection, self.tenant.name, stages, self._left_out)
             sample = list(islice(examples, DISCOVERY_SAMPLE_SIZE))
-            return self._dataset(sample, chain(sample, examples))
+            discovered = [*sample, *scored[: DISCOVERY_SAMPLE_SIZE - len(sample)]]
+            return self._dataset(discovered, chain(sample, examples, scored))
 
         advice = (
-            "serve with `log: {capture: 0.1}` and send POST /v1/feedback, or name a judgments file"
+            "serve with `log: {capture: 0.1}` and send POST /v1/feedback, import searches "
+            "with item fields, or name a judgments file"
         )
-        return self._train(self.tenant.database().read_sync(read), "clicks", advice)
+        model = self._train(database.read_sync(read), "clicks", advice)
+        model.about["fields_left_out"] = leaks
+        return model
 
     def _dataset(
         self, sample: Sequence[Example], examples: Iterator[Example], *, trust_order: bool = True

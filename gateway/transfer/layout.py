@@ -1,0 +1,84 @@
+"""The table that `import` reads and `export` writes: a row for each item that a search showed."""
+
+import re
+
+from gateway.datasets.date_columns import heading_words
+from gateway.datasets.sheet_fields import ITEM_COLUMNS
+from gateway.storage.pseudonyms import Pseudonyms
+from gateway.training.ltr.leakage import LABEL_WORDS, OUTCOME_WORDS, ROW_NUMBERS
+
+REQUIRED = {
+    "search_id": ("query_id", "request_id", "ranking_id", "srch_id", "qid"),
+    "time": ("timestamp", "datetime", "search_time", "event_time", "ts", "date", "created_at"),
+    "query": ("search_query", "query_text", "user_query", "search_term", "keywords"),
+    # Beside `product_id`, a column called `id` is likelier to number the rows.
+    "item_id": (*ITEM_COLUMNS["id"][1:], "id", "object_id", "item", "product"),
+    "position": ("rank", "pos", "ordinal"),
+    "click": ("clicked", "clicks", "is_click", "is_clicked", "was_clicked"),
+}
+OPTIONAL = {
+    "cart": ("carts", "carted", "add_to_cart", "added_to_cart", "atc"),
+    "purchase": ("purchases", "purchased", "bought", "ordered"),
+    "value": ("revenue", "order_value"),
+    "dwell_ms": (),
+    "user_id": ("user", "customer_id", "customer", "visitor_id", "client_id"),
+    "session_id": ("session", "visit_id"),
+    "locale": (),
+    "date": ("day",),
+    "score": (),
+    "request_attributes": (),
+    "item_fields": (),
+}
+EVENT_TYPES = ("click", "cart", "purchase")
+ATTRIBUTE_PREFIX = "attributes."
+SERVING_COLUMNS = ("pipeline", "policy_version", "experiment", "arm")
+"""Exported for a warehouse, and not read back."""
+
+PERSONAL_WORDS = {
+    *("user", "userid", "username", "customer", "visitor", "client", "session", "sessionid"),
+    *("email", "mail", "ip", "cookie", "address"),
+}
+OPINION_WORDS = {"rating", "ratings", "review", "reviews"}
+PLACE_WORDS = {"position", "pos", "rank", "page", "slot", "offset"}
+
+_BEFORE_FORMULA = r"""'*[ "]*[=+@-]"""
+_NEEDS_DOUBLING = re.compile(rf"(^|[;\t\r\n])(?='{_BEFORE_FORMULA})")
+_ESCAPE = re.compile(rf"(^|[;\t\r\n])'(?={_BEFORE_FORMULA})")
+_HASH_LENGTH, _CHECK_LENGTH = 32, 8
+
+
+def why_no_field(heading: str) -> str | None:
+    """Why a further column must not be stored as a field of the item, if it must not."""
+    words = heading_words(heading)
+    joined = "".join(words)
+    if (OUTCOME_WORDS | LABEL_WORDS | {"label"}).intersection(words) or joined in PLACE_WORDS:
+        return "it is named like an outcome of the search"
+    if PERSONAL_WORDS.intersection(words) and not OPINION_WORDS.intersection(words):
+        return "it may identify a person"
+    if heading.isascii() and joined.removesuffix("id") in ROW_NUMBERS | {"indexlevel"}:
+        return "it numbers rows or searches"
+    return None
+
+
+def keep_apostrophes(text: str) -> str:
+    """Double an apostrophe that would pass for one that `write_csv` puts before a formula."""
+    return _NEEDS_DOUBLING.sub(r"\1'", text) if "'" in text else text
+
+
+def unescape(text: str) -> str:
+    """Undo `keep_apostrophes` and `write_csv`."""
+    return _ESCAPE.sub(r"\1", text) if "'" in text else text
+
+
+def exported_hash(pseudonyms: Pseudonyms, tenant: str, stored: str | None) -> str | None:
+    """A stored hash, with a check by which `stored_hash` knows it again."""
+    return stored and stored + str(pseudonyms.of(tenant, f"export {stored}"))[:_CHECK_LENGTH]
+
+
+def stored_hash(pseudonyms: Pseudonyms, tenant: str, identifier: str) -> str | None:
+    """Hash an id, unless this log exported it: an erased user must be recognised in an export."""
+    own = identifier[:_HASH_LENGTH]
+    is_long_enough = len(identifier) == _HASH_LENGTH + _CHECK_LENGTH
+    if is_long_enough and exported_hash(pseudonyms, tenant, own) == identifier:
+        return own
+    return pseudonyms.of(tenant, identifier)
