@@ -1,1 +1,1 @@
-"""Listwise prompts for language models, and the reading of their answers."""
+"""Prompts that have a language model rank or grade, and the reading of its answers."""

@@ -31,11 +31,11 @@ def render(source: str | None, query: str, context: str, documents: Sequence[str
     """Write the prompt, numbering documents from 1. Raises ValueError for a faulty template."""
     source = source or DEFAULT_TEMPLATE
     lines = "".join(
-        [f"[{number}] {_neutralize(text)}\n" for number, text in enumerate(documents, 1)]
+        [f"[{number}] {neutralize(text)}\n" for number, text in enumerate(documents, 1)]
     )
     data = {
-        "query": f"<query>{_neutralize(query)}</query>",
-        "context": f"<context>{_neutralize(context)}</context>" if context.strip() else "",
+        "query": f"<query>{neutralize(query)}</query>",
+        "context": f"<context>{neutralize(context)}</context>" if context.strip() else "",
         "documents": f"<documents>\n{lines}</documents>",
     }
     room = len(source) + MAX_REPEATS * sum(map(len, data.values()))
@@ -60,7 +60,7 @@ def check_template(source: str) -> None:
             raise ValueError("the template must always show {{ documents }}, once")
 
 
-def _neutralize(text: str) -> str:
+def neutralize(text: str) -> str:
     """Against prompt injection: one line that cannot pass for a tag, chat token or number."""
     for mark, lookalike in _LOOKALIKES.items():
         text = text.replace(mark, lookalike)

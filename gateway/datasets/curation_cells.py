@@ -6,6 +6,7 @@ from functools import cache, partial
 from string import digits
 
 from gateway.datasets.sheet_dates import date_order, iso_date
+from gateway.datasets.spreadsheets import unescape_formula
 from policies.items.values import parse_number
 
 WORDS = {
@@ -65,7 +66,7 @@ def cell_readers(columns: Mapping[str, Sequence[str]]) -> dict[str, Callable[[st
                 advice = "give the last day alone, or with 23:59"
                 raise ValueError(f'"{text}" could mean the start or the end of that day; {advice}')
             return moment
-        return WORDS.get(key, {}).get(lower, _unescaped(text))
+        return WORDS.get(key, {}).get(lower, unescape_formula(text))
 
     return {key: cache(partial(read, key)) for key in columns}
 
@@ -86,11 +87,6 @@ def _is_not_text(text: str) -> bool:
     """Whether, but for any apostrophes before it, it would be read as a blank or a mistake."""
     bare = text.lstrip("'")
     return bare.lower() in BLANKS or bare.lower() in DITTO or bool(FORMULA_ERROR.fullmatch(bare))
-
-
-def _unescaped(text: str) -> str:
-    """Drop the apostrophes that `write_csv` puts before what would run as a formula."""
-    return re.sub(r"""(^|[;\t\r\n])'(?=[ "]*[=+@-])""", r"\1", text) if "'" in text else text
 
 
 def _id(text: str, are_rounded: bool) -> str:

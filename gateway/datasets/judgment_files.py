@@ -26,7 +26,7 @@ from policies.request.json_body import read_object
 ID_KEYS = ("id", "_id", "doc_id", "docid", "docId", "docno", "product_id", "item_id")
 TOPIC_ID_KEYS = ("query_id", "qid", "id", "_id", "topic")
 TOPIC_KEYS = ("query", *QUERY_HEADINGS, "text", "title")
-LABEL_KEYS = ("label", "source", "judged")
+LABEL_KEYS = ("label", "source", "judged", "label_stamp")
 
 
 class Companions(NamedTuple):
@@ -44,9 +44,15 @@ NO_COMPANIONS = Companions()
 
 
 def read_records(
-    file: DataFile, fields: Collection[str], dates: Collection[str], companions: Companions
+    file: DataFile,
+    fields: Collection[str],
+    dates: Collection[str],
+    companions: Companions,
+    needs_labels: bool = True,
 ) -> Records:
-    records = read_qrels(file) if is_qrels(file) else _read_queries(file, fields, dates)
+    records = (
+        read_qrels(file) if is_qrels(file) else _read_queries(file, fields, dates, needs_labels)
+    )
     if companions.topics:
         topics = _read_topics(companions.topics)
         for _, record in records:
@@ -63,26 +69,30 @@ def read_records(
     return records
 
 
-def _read_queries(file: DataFile, fields: Collection[str], dates: Collection[str]) -> Records:
-    if not _is_json(file):
+def _read_queries(
+    file: DataFile, fields: Collection[str], dates: Collection[str], needs_labels: bool
+) -> Records:
+    if not is_json(file):
         try:
             return list(read_sheet(file, fields, dates))
         except MissingColumns:
+            if not needs_labels and (results := _results_in(file, fields, dates)):
+                return results
             if file.is_workbook or not re.search(r"\.(nd)?jsonl?\b", str(file.path).lower()[-12:]):
                 raise
-    records = list(_json_objects(file))
+    records = list(json_objects(file))
     try:
         return (len(records) == 1 and read_export(records[0][1])) or records
     except BadRequest as error:
         raise file.error(str(error)) from None
 
 
-def _is_json(file: DataFile) -> bool:
+def is_json(file: DataFile) -> bool:
     start = "" if file.is_workbook else "".join(text for _, text in islice(filled_lines(file), 2))
     return bool(re.match(r"\[?\s*\{", start))
 
 
-def _json_objects(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_objects(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
     """Read JSON Lines, or one document that is an object or a list of them."""
     for count, (line, text) in enumerate(filled_lines(file)):
         try:
@@ -109,8 +119,8 @@ def _first(record: dict[str, Any], keys: Collection[str]) -> str | None:
 
 
 def _read_topics(file: DataFile) -> Mapping[Any, str | None]:
-    if _is_json(file):
-        objects = (one for _, one in _json_objects(file))
+    if is_json(file):
+        objects = (one for _, one in json_objects(file))
         return {_first(one, TOPIC_ID_KEYS): _first(one, TOPIC_KEYS) for one in objects}
     try:
         sheet = open_sheet(file, {"query_id": TOPIC_ID_KEYS, "query": TOPIC_KEYS}, {})
@@ -198,8 +208,8 @@ def _with_candidates(
 
 def _results_in(file: DataFile, fields: Collection[str], dates: Collection[str]) -> Records:
     """The file's queries with their candidates. Empty if it is a plain list of items."""
-    if _is_json(file):
-        return list(_json_objects(file)) if "candidates" in next(_json_objects(file))[1] else []
+    if is_json(file):
+        return list(json_objects(file)) if "candidates" in next(json_objects(file))[1] else []
     try:
         return list(read_sheet(file, fields, dates, labelled=False))
     except MissingColumns:
@@ -209,8 +219,8 @@ def _results_in(file: DataFile, fields: Collection[str], dates: Collection[str])
 def _read_items(
     file: DataFile, wanted: Collection[str], fields: Collection[str], dates: Collection[str]
 ) -> dict[str, dict[str, Any]]:
-    if _is_json(file):
-        objects = ((_first(one, ID_KEYS), one) for _, one in _json_objects(file))
+    if is_json(file):
+        objects = ((_first(one, ID_KEYS), one) for _, one in json_objects(file))
         return {key: {"fields": _fields_of(one)} for key, one in objects if key and key in wanted}
     try:
         return read_catalogue(file, wanted, fields, dates)

@@ -14,7 +14,14 @@ from gateway.datasets.sheet_fields import (
     read_candidates,
     read_numbers,
 )
-from gateway.datasets.spreadsheets import MissingColumns, Row, Sheet, heading_key, open_sheet
+from gateway.datasets.spreadsheets import (
+    MissingColumns,
+    Row,
+    Sheet,
+    heading_key,
+    open_sheet,
+    unescape_formula,
+)
 
 QUERY_HEADINGS = ("query_text", "search_query", "search_term", "search", "keywords")
 LABEL_HEADINGS = ("esci_label", "judgment", "judgement", "relevance", "rel", "grade")
@@ -29,6 +36,8 @@ OPTIONAL = {
     "locale": ("product_locale",),
     "judged": (),
     "label_source": (),
+    "label_stamp": (),
+    "needs_label": (),
 }
 QUEPID_HEADINGS = ("team_name", "case_name", "case_id", "snapshot_name", "snapshot_time")
 # A column under one of these never becomes a field, even beside the one that is the label.
@@ -46,9 +55,13 @@ def read_sheet(
     sheet = _open(file, labelled)
     key = "query" if "query" in sheet.headings else "query_id"
     rows = item_rows(sheet, key)
+    if from_judge := "label_stamp" in sheet.headings:
+        for _, cells in rows:
+            cells["id"] = cells.get("id", "").removeprefix("'")
+            cells.update({name: unescape_formula(text) for name, text in cells.items()})
     groups = _by_query(sheet, rows, key)
     others = [heading for heading in sheet.others if heading_key(heading) not in NO_FIELDS]
-    if product := _product_column(sheet, groups):
+    if not from_judge and (product := _product_column(sheet, groups)):
         others.remove(product)
         for _, cells in rows:
             cells["id"] = cells[product]
@@ -65,6 +78,7 @@ def read_sheet(
         one["label"] = labels.get(row.cells.get("label", ""))
         one["source"] = label_source(row.cells[source]) if source else None
         one["judged"] = heading_key(row.cells.get("judged", "")) not in ("false", "no", "0")
+        one["label_stamp"] = row.cells.get("label_stamp")
         candidates[row.line] = one
     for group in groups:
         line, first = group[0]

@@ -44,10 +44,13 @@ class JudgedQuery:
     """By `index`, who gave the label, where the file says."""
     lowest_label: float = 0.0
     """What the file writes for "irrelevant". It has been taken off every label."""
+    stamps: list[str] = field(default_factory=list)
+    """By `index`, what `judge` noted of the label's origin."""
 
     def __post_init__(self) -> None:
         self.judged = self.judged or [True] * len(self.labels)
         self.sources = self.sources or [None] * len(self.labels)
+        self.stamps = self.stamps or [""] * len(self.labels)
 
     def labels_for(self, ranking: Ranking) -> list[float]:
         return [self.labels[item.index] for item in ranking]
@@ -61,6 +64,7 @@ class JudgedQuery:
             labels=self.labels_for(items),
             judged=[self.judged[item.index] for item in items],
             sources=[self.sources[item.index] for item in items],
+            stamps=[self.stamps[item.index] for item in items],
         )
 
 
@@ -68,6 +72,7 @@ class _Labelled(NamedTuple):
     candidate: Any
     label: float | None
     source: LabelSource | None
+    stamp: str = ""
 
 
 def read_judgments(
@@ -86,7 +91,7 @@ def read_judgments(
     irrelevant; by default the labels tell it. `dates` are the fields known to hold dates. Without
     `needs_labels`, queries that nobody has judged are kept, and the file may have no label at all.
     """
-    records = read_records(file, fields, dates, companions)
+    records = read_records(file, fields, dates, companions, needs_labels)
     try:
         words = word_scale([label for _, record in records for label in _written_labels(record)])
     except BadRequest as error:
@@ -183,8 +188,10 @@ def _read_query(
     if frequency is not None and (frequency := read_number(frequency, "frequency")) < 0:
         raise BadRequest("frequency: should not be negative")
     query_id = default_id if record.get("id") in (None, "") else str(record["id"])
-    sources = [one.source for one in split]
-    return JudgedQuery(query_id, line, request, labels, ideal, frequency, judged, sources)
+    sources, stamps = [one.source for one in split], [one.stamp for one in split]
+    return JudgedQuery(
+        query_id, line, request, labels, ideal, frequency, judged, sources, stamps=stamps
+    )
 
 
 def _split_labels(candidates: list[Any], words: Mapping[str, float]) -> list[_Labelled]:
@@ -212,7 +219,8 @@ def _take_label(candidate: dict[str, Any], words: Mapping[str, float], place: st
     # Any other value is the item's own field, such as its supplier.
     if (source := label_source(candidate.get("source"))) or not candidate.get("source"):
         candidate.pop("source", None)
-    return _Labelled(candidate, label, None if label is None else source)
+    stamp = str(candidate.pop("label_stamp", None) or "")
+    return _Labelled(candidate, label, None if label is None else source, stamp)
 
 
 def is_sorted_by_label(queries: Collection[JudgedQuery]) -> bool:

@@ -210,3 +210,8 @@ def _escape_formula(cell: object) -> object:
     # at each line break, since it no longer sees the quotes around the text.
     cell = re.sub(r'([;\t\r\n])(?=[ "]*[=+@-])', r"\1'", cell)
     return f"'{cell}" if cell.lstrip(" ").startswith(FORMULA_STARTS) else cell
+
+
+def unescape_formula(text: str) -> str:
+    """Drop the apostrophes that `write_csv` puts before what would run as a formula."""
+    return re.sub(r"""(^|[;\t\r\n])'(?=[ "]*[=+@-])""", r"\1", text) if "'" in text else text

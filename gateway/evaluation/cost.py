@@ -26,22 +26,23 @@ class CostCap:
         It supposes that nothing is cached, and that each stage's first choice answers.
         """
         runs = list(runs)
-        count, costs = len(runs), await forecast(runs)
-        print(
-            f"Forecast for {count:,} ranking{'s' * (count != 1)}: {_describe(costs)}.",
-            file=sys.stderr,
-        )
+        self.confirm(f"{len(runs):,} ranking{'s' * (len(runs) != 1)}", await forecast(runs))
+
+    def confirm(self, work: str, costs: dict[str, float | None]) -> None:
+        """As `approve`, for any work whose cost is known by provider."""
+        print(f"Forecast for {work}: {_describe(costs)}.", file=sys.stderr)
+        nothing = "nothing more" if self.spent else "nothing"
         cost, limit = total_cost(costs.values()), self.max_cost
         if limit is not None and cost is None:
             raise UsageError(
                 "--max-cost cannot be kept; give each provider a `price` in gateway.yaml"
             )
-        if limit is not None and cost and round(cost, 9) > limit:
-            raise UsageError(f"That is more than --max-cost {limit:g}, so nothing was spent.")
+        if limit is not None and cost and round(self.spent + cost, 9) > limit:
+            raise UsageError(f"That is more than --max-cost {limit:g}, so {nothing} was spent.")
         if cost != 0 and not self.yes and sys.stdin.isatty() and sys.stderr.isatty():
             print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise UsageError("Nothing was spent.")
+                raise UsageError(f"{nothing.capitalize()} was spent.")
 
     def charge(self, cost_usd: float | None) -> None:
         """Add a real cost, and stop the command if that passes the limit."""

@@ -194,6 +194,34 @@ publications = Table(
     sqlite_autoincrement=True,
 )
 
+# What people have rated in the console. The keys are digests, as texts can be too long to index.
+ratings = Table(
+    "ratings",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("query_key", Text, primary_key=True),  # Of the query and locale, in their normal forms.
+    Column("item_key", Text, primary_key=True),
+    Column("query", Text, nullable=False),
+    Column("locale", Text, nullable=False),
+    Column("item_id", Text, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("fields", Text, nullable=False),  # JSON
+    Column("grade", Integer, nullable=False),
+    Column("editor", Text, nullable=False),
+    Column("time", Double, nullable=False),
+)
+
+# What `judge` has paid for, under a digest of what it asked.
+paid_answers = Table(
+    "paid_answers",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("answer", Text, nullable=False),  # JSON
+    Column("expires", Double, nullable=False),
+    Index("paid_answers_by_expiry", "expires"),
+)
+
 # One row: how far the log has been aggregated, and by whom.
 aggregation = Table(
     "aggregation",

@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from prompts.answers import SCHEMA
 from providers.errors import ProviderError, RequestRejected, UnexplainedRejection
 from providers.http.errors import BAD_REQUEST, ErrorRule
 
@@ -65,10 +64,11 @@ class Dialect(NamedTuple):
     legacy_limit: bool
     """Whether output is limited by `max_tokens` rather than `max_completion_tokens`."""
 
-    def parameters(self, output_tokens: int) -> dict[str, Any]:
+    def parameters(self, output_tokens: int, schema: Mapping[str, Any]) -> dict[str, Any]:
         cap = {"max_tokens" if self.legacy_limit else "max_completion_tokens": output_tokens}
-        schema = {"name": "order", "strict": True, "schema": SCHEMA}
-        structure = {"response_format": {"type": "json_schema", "json_schema": schema}}
+        structure = {
+            "response_format": {"type": "json_schema", "json_schema": {"strict": True, **schema}}
+        }
         return cap | structure if self.structured else cap
 
     def after(self, refusal: DialectRefused) -> "Dialect":

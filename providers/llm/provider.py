@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue
@@ -108,7 +108,7 @@ class LlmSettings(AzureHostedSettings):
         return Llm(self)
 
 
-class _Prompt(NamedTuple):
+class Prompt(NamedTuple):
     text: str
     truncated: frozenset[int]
     warnings: tuple[RankWarning, ...]
@@ -120,6 +120,8 @@ class Llm(HttpProvider[LlmSettings]):
     error_rules = dialects.ERROR_RULES
     listwise = orders_only = reads_context = True
     needs_every_part = False
+    instructions = templates.INSTRUCTIONS
+    schema: ClassVar[dict[str, Any]] = {"name": "order", "schema": answers.SCHEMA}
 
     def __init__(self, settings: LlmSettings) -> None:
         super().__init__(settings)
@@ -151,11 +153,8 @@ class Llm(HttpProvider[LlmSettings]):
         )
 
     async def score(self, job: Job) -> Scores:
-        await self.transport(job)  # Raises if the key is unusable.
-        prompt = self._prompt(job)
-        body = await self._negotiation.send(partial(self._ask, self._sdk, prompt.text))
-        text, usage = chat.read_completion(body)
-        count = len(job.documents)
+        text, usage = await self._complete(job)
+        prompt, count = self._prompt(job), len(job.documents)
         answer = answers.read_answer(text, count)
         if answer is None:
             raise chat.UnusableAnswer("the answer holds no ranking", billed=True, usage=usage)
@@ -167,22 +166,27 @@ class Llm(HttpProvider[LlmSettings]):
         ]
         return Scores(values, usage, prompt.truncated, (*prompt.warnings, *repairs))
 
+    async def _complete(self, job: Job) -> tuple[str, Usage | None]:
+        await self.transport(job)  # Raises if the key is unusable.
+        ask = partial(self._ask, self._sdk, self._prompt(job).text)
+        return chat.read_completion(await self._negotiation.send(ask))
+
     async def _ask(self, sdk: "AsyncOpenAI", prompt: str, dialect: dialects.Dialect) -> bytes:
         response = await sdk.chat.completions.with_raw_response.create(
             messages=[
-                {"role": "system", "content": templates.INSTRUCTIONS},
+                {"role": "system", "content": self.instructions},
                 {"role": "user", "content": prompt},
             ],
             extra_body=self.settings.extra_body or None,
             **self._options,
-            **dialect.parameters(self.settings.max_output_tokens),
+            **dialect.parameters(self.settings.max_output_tokens, self.schema),
         )
         body: bytes = response.http_response.extensions["reply"].body
         return body
 
-    def _prompt(self, job: Job) -> _Prompt:
+    def _prompt(self, job: Job) -> Prompt:
         if self in job.prepared:
-            return cast(_Prompt, job.prepared[self])
+            return cast(Prompt, job.prepared[self])
         query = tokens.cut(job.query, min(MAX_QUERY_TOKENS, self._room // 8))
         context = tokens.cut(job.context, min(MAX_USER_CONTEXT_TOKENS, self._room // 4))
         cuts = {
@@ -201,7 +205,7 @@ class Llm(HttpProvider[LlmSettings]):
             text = templates.render(job.prompt, query, context, fitted.texts)
         except ValueError as error:
             raise RequestRejected(f"the prompt cannot be written: {error}") from None
-        prompt = job.prepared[self] = _Prompt(text, fitted.truncated, tuple(filter(cuts.get, cuts)))
+        prompt = job.prepared[self] = Prompt(text, fitted.truncated, tuple(filter(cuts.get, cuts)))
         return prompt
 
     def split(self, job: Job) -> list[Sequence[int]]:
@@ -247,6 +251,6 @@ class Llm(HttpProvider[LlmSettings]):
 
     def _prompt_bytes(self, job: Job) -> int:
         try:
-            return len((templates.INSTRUCTIONS + self._prompt(job).text).encode())
+            return len((self.instructions + self._prompt(job).text).encode())
         except RequestRejected:  # `score` will say why, and make no call.
             return 0

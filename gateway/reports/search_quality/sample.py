@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from itertools import chain, zip_longest
 
 from sqlalchemy import Connection, func, select
@@ -21,10 +22,16 @@ class SampledQuery(Figures):
 
 
 def sample_queries(
-    connection: Connection, tenant: str, count: int, *, seed: int = 0
+    connection: Connection,
+    tenant: str,
+    count: int,
+    *,
+    seed: int = 0,
+    wanted: Callable[[str], bool] = bool,
 ) -> list[SampledQuery]:
     """Draw queries at random, from each segment in turn until it has no more. None is blank.
 
+    Only `wanted` queries are drawn, though all of them decide where the segments part.
     Unlike a report, it reads a row for each of the tenant's queries and days.
     """
     c, chance = quality_queries.c, random.Random(seed)
@@ -36,15 +43,19 @@ def sample_queries(
     )
     # Reservoir sampling for each frequency, since the segments are known only at the end.
     queries: Counter[int] = Counter()
+    searched: Counter[int] = Counter()
     kept: defaultdict[int, list[str]] = defaultdict(list)
     for query, searches in connection.execute(every):
-        queries[frequency := int(searches)] += 1
+        searched[frequency := int(searches)] += 1
+        if not wanted(query):
+            continue
+        queries[frequency] += 1
         if queries[frequency] <= count:
             kept[frequency].append(query)
         elif (place := chance.randrange(queries[frequency])) < count:
             kept[frequency][place] = query
 
-    segments, drawn = segments_by_frequency(queries), []
+    segments, drawn = segments_by_frequency(searched), []
     for segment in SEGMENTS:
         own = {one: queries[one] for one in sorted(queries) if segments[one] == segment}
         most = min(count, sum(own.values()))
