@@ -19,6 +19,8 @@ MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 WITH_SENTENCEPIECE = (MULTILINGUAL_RERANKER, MULTILINGUAL_EMBEDDER)
 """Models whose SentencePiece file is tested to give the same ids as their tokenizer.json."""
+TRAINING_RECORD = "training.json"
+"""Marks a folder from `train reranker`, which passes on only such a SentencePiece file."""
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 CONFIG_FILES = (
     "config.json",
@@ -93,7 +95,8 @@ def _in_folder(folder: Path, onnx_file: str | None) -> ModelFiles:
     for path in weights + [path for name in CONFIG_FILES for path in sorted(folder.glob(name))]:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
-    return ModelFiles(folder, weights[0], digest(*digests), stamp=stamp)
+    sentencepiece = {SENTENCEPIECE, TRAINING_RECORD} <= set(names)
+    return ModelFiles(folder, weights[0], digest(*digests), sentencepiece, stamp)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

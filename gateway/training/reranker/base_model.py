@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import cast
 
 from gateway.environment.errors import UsageError
@@ -17,7 +16,7 @@ from policies.run.state import RunState
 from policies.stages.score import Score
 from providers.errors import LanguageUnsupported
 from providers.local.cross_encoder import CrossEncoder, LocalSettings
-from providers.local.files import SAFETENSORS, find_model
+from providers.local.files import SAFETENSORS, ModelFiles, find_model
 from providers.local.inputs import ModelInput
 
 BASE = "(base)"
@@ -32,7 +31,7 @@ Inputs = dict[int, list[ModelInput]]
 @dataclass
 class BaseModel:
     source: str
-    folder: Path
+    files: ModelFiles
     inputs: dict[Search, Inputs] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
     """The other searches, by the reason."""
@@ -70,7 +69,7 @@ async def _read_with(
                 f"--base: {source} runs from an ONNX export, which cannot be trained; "
                 f"name a BERT or XLM-RoBERTa cross-encoder that has {SAFETENSORS}"
             )
-        base = BaseModel(source, files.folder)
+        base = BaseModel(source, files)
         for search in with_progress(searches, "Reading"):
             try:
                 base.inputs[search] = await _encode(tenant, stage, search, base.fields)

@@ -14,6 +14,7 @@ from transformers.utils import logging
 
 from gateway.environment.terminal import with_progress
 from gateway.training.reranker.steps import Pair, PairList, epoch_steps
+from providers.local.files import SENTENCEPIECE, ModelFiles
 from providers.local.inputs import ModelInput
 from providers.scheduling.cpu import allowed_cores
 
@@ -36,14 +37,14 @@ Weights = dict[str, Tensor]
 class Learner:
     """A base model, from which each call of `fit` starts afresh."""
 
-    def __init__(self, base: Path) -> None:
+    def __init__(self, base: ModelFiles) -> None:
         quiet: Any = logging
         quiet.set_verbosity_error()
         quiet.disable_progress_bar()
         torch.set_num_threads(max(min(torch.get_num_threads(), int(allowed_cores())), 1))
         # On short texts and a CPU, plain attention is quicker than the fused kernel.
         options = {"dtype": torch.float32, "attn_implementation": "eager"}
-        self._folder, self._encoder = base, CrossEncoder(str(base), model_kwargs=options)
+        self._files, self._encoder = base, CrossEncoder(str(base.folder), model_kwargs=options)
         self.device = self._encoder.device
         self._model: Any = self._encoder.transformers_model
         self._model.eval()  # No dropout.
@@ -83,11 +84,11 @@ class Learner:
         mean = {name: torch.stack([one[name] for one in fits]).mean(0) for name in self._base}
         self._load(mean, torch.float32)
         self._encoder.save_pretrained(str(folder), create_model_card=False)
-        for (
-            name
-        ) in TOKENIZER_FILES:  # The library writes its own reading of them, which may differ.
-            if (self._folder / name).exists():
-                shutil.copyfile(self._folder / name, folder / name)
+        # The library writes its own reading of the tokenizer's files, which may differ.
+        (folder / SENTENCEPIECE).unlink(missing_ok=True)
+        for name in [*TOKENIZER_FILES, *[SENTENCEPIECE] * self._files.sentencepiece]:
+            if (self._files.folder / name).exists():
+                shutil.copyfile(self._files.folder / name, folder / name)
 
     def _load(self, weights: Weights, precision: torch.dtype) -> None:
         for linear in self._linears:

@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from gateway.environment.errors import UsageError
-
-RECORD = "training.json"
+from providers.local.files import TRAINING_RECORD
 
 
 class _Record(msgspec.Struct):
@@ -58,11 +57,11 @@ def draft_beside(out: Path) -> Iterator[Path]:
 def publish(draft: Path, out: Path, report: dict[str, Any], queries: Collection[str]) -> None:
     """Add the record of the training, and put the draft in the place of `out`."""
     check_replaceable(out)  # Again, as training takes minutes.
-    names = sorted({RECORD, *(path.name for path in draft.iterdir())})
+    names = sorted({TRAINING_RECORD, *(path.name for path in draft.iterdir())})
     record = report | msgspec.structs.asdict(_Record(names, sorted(queries)))
-    (draft / RECORD).write_text(json.dumps(record, indent=1))
+    (draft / TRAINING_RECORD).write_text(json.dumps(record, indent=1))
     for path in filter(Path.is_file, draft.iterdir()):
-        shutil.copymode(draft / RECORD, path)  # The weights are saved for their owner alone.
+        shutil.copymode(draft / TRAINING_RECORD, path)  # Weights are saved as private files.
         with path.open("rb+") as file:
             os.fsync(file.fileno())
     out, old = out.resolve(), draft.with_name(f"{draft.name}.old")
@@ -78,6 +77,6 @@ def publish(draft: Path, out: Path, report: dict[str, Any], queries: Collection[
 
 def _read_record(folder: Path) -> _Record:
     try:
-        return msgspec.json.decode((folder / RECORD).read_bytes(), type=_Record)
+        return msgspec.json.decode((folder / TRAINING_RECORD).read_bytes(), type=_Record)
     except (OSError, msgspec.DecodeError):
         return _Record()

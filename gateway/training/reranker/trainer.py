@@ -115,7 +115,7 @@ class Trainer:
             "cost_usd": round(self.cost_cap.spent, 9),
             **held_out.results(orders, pipeline_teaches=self.teacher in self._stage.providers[:1]),
         }
-        return Trained(report, {one.key for one in usable} | trained_queries(base.folder))
+        return Trained(report, {one.key for one in usable} | trained_queries(base.files.folder))
 
     def _require_enough(self, searches: Collection[Search], advice: str) -> None:
         if (found := count_queries(searches)) < MIN_QUERIES:
@@ -130,7 +130,7 @@ class Trainer:
         providers = self.tenant.config.settings.providers
         used = (providers[name] for stage in self._stages for name in stage.providers_used())
         folders = [Path(path).expanduser() for one in used if (path := one.model_path())]
-        return set().union(*map(trained_queries, [base.folder, *folders]))
+        return set().union(*map(trained_queries, [base.files.folder, *folders]))
 
     async def _ask_providers(
         self, searches: Sequence[Search], held_out: Sequence[Search]
@@ -194,7 +194,7 @@ class Trainer:
             lists[search] = PairList(pairs, search.weight / usual_weight)
         count = sum(len(one.pairs) for one in lists.values())
         epochs = self.epochs or (EPOCHS if count <= MANY_PAIRS else 1)
-        learner, fits = Learner(base.folder), []
+        learner, fits = Learner(base.files), []
         orders: Orders = {}
         for number, fold in enumerate(held_out.folds, 1):
             unseen = {search.key for search in fold}

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from gateway.storage.feedback import FeedbackEvent
 from gateway.training.reranker import base_model, folder
 from providers.local.artifact_cache import CACHE_ENV
 from providers.local.cross_encoder import LocalSettings
+from providers.local.files import SENTENCEPIECE, find_model
 from tests.providers.local.tiny_models import HEADS, INNER, WIDTH, write_model
 from tests.server import Server, eventually, write_config
 from tests.shop import ids, opened, policy
@@ -308,10 +310,24 @@ async def test_training_computes_the_logits_that_serving_does(base):
     served = np.array((await model.score(asked)).values)
     cores.close()
     pairs = [Pair(windows, 0) for windows in model.encode(asked, asked.documents)]
-    learner = Learner(base)
+    learner = Learner(find_model(str(base), None))
     learner._bfloat16 = False
     assert len(pairs[2].windows) > 1
     assert learner._logits(pairs).tolist() == pytest.approx(np.log(served / (1 - served)), abs=1e-5)
+
+
+@pytest.mark.parametrize("tested", [True, False])
+def test_only_a_tested_sentencepiece_file_is_passed_on(base, tmp_path, tested):
+    """It spares a running server the second for which loading tokenizer.json holds the GIL."""
+    from gateway.training.reranker.fitting import Learner
+
+    (base / SENTENCEPIECE).write_text("pieces")
+    files = find_model(str(base), None)
+    learner = Learner(replace(files, sentencepiece=tested))
+    with folder.draft_beside(out := tmp_path / "model") as draft:
+        learner.save([learner._base], draft)
+        folder.publish(draft, out, {}, [])
+    assert (files.sentencepiece, find_model(str(out), None).sentencepiece) == (False, tested)
 
 
 def test_only_fitting_imports_pytorch():
