@@ -21,7 +21,7 @@ from gateway.environment.errors import UsageError
 from gateway.evaluation.comparison import Comparison
 from gateway.evaluation.cost import CostCap
 from gateway.evaluation.expansions import grade_expansions
-from gateway.evaluation.exports import write_by_query, write_runs
+from gateway.evaluation.exports import run_files, write_by_query, write_runs
 from gateway.evaluation.runner import QueryResult, run_queries
 from policies.policy import Policy
 from policies.ranker import RankCall
@@ -88,10 +88,9 @@ def command(
             f"--relevant-from: {queries[0].lowest_label:g} means irrelevant here; "
             "give a higher label, or add --lowest-label 0"
         )
-    if runs:
-        runs.mkdir(parents=True, exist_ok=True)
-    if by_query:
-        check_output(by_query, file)
+    outputs = run_files(runs, [ROUTED, *tenant.policy.pipelines]) if runs else []
+    for path in filter(None, [*outputs, by_query]):
+        check_output(path, file, *judgments.paths)
     cost_cap = CostCap(max_cost, yes)
 
     async def run(name: str | None) -> list[QueryResult]:

@@ -58,5 +58,9 @@ class JudgmentOptions:
             dates={name for stage in policy.all_stages() for name in stage.date_fields()},
         )
 
+    @property
+    def paths(self) -> tuple[Path | None, ...]:
+        return self.topics, self.run, self.candidates
+
 
 DEFAULT_JUDGMENTS = JudgmentOptions()

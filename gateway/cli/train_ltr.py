@@ -84,7 +84,7 @@ def command(
     with models_unread("ltr"):
         tenant = options.load()
     tenant.check_pipelines(pipeline)
-    check_output(out, file)
+    check_output(out, file, *judgments.paths)
 
     queries = judgments.read(file, tenant.policy) if file else []
     only, excluded = (_field_names(names or [], queries) for names in (field, exclude_field))

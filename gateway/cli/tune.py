@@ -86,7 +86,7 @@ def command(
     goal = Goal(pipeline, limits, k, tolerance, providers, field or (), max_queries, complete)
     tuner = Tuner(tenant, goal, CostCap(max_cost, yes))
     svg, own = svg or out.with_name(f"{out.stem}.svg"), tuner.file.path
-    _check_outputs(out, svg, file, own, tenant)
+    _check_outputs(out, svg, [file, *judgments.paths], own, tenant)
 
     tuner.run(queries)
     summary = summarise(tuner) | {"written": None, "svg": None}
@@ -112,13 +112,13 @@ def command(
 
 
 def _check_outputs(
-    out: Path, svg: Path, file: Path, own: Path | None, tenant: OfflineTenant
+    out: Path, svg: Path, sources: list[Path | None], own: Path | None, tenant: OfflineTenant
 ) -> None:
     if out.resolve() == svg.resolve():
         raise UsageError(f"{out} cannot be both the policy and the chart; end --out in .yaml")
     read = {path.resolve() for one in tenant.config.parsed_files.values() for path in one.files}
     for path in (out, svg):
-        check_output(path, file)
+        check_output(path, *sources)
         if own and not (path is out and path.resolve() == own.resolve()):
             if path.resolve() in read:
                 raise UsageError(f"{path} is another part of the configuration; choose {own}")

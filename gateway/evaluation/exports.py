@@ -1,7 +1,7 @@
 """A comparison as files: TREC runs for other tools, and a row for each query for spreadsheets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count
 from pathlib import Path
 from urllib.parse import quote
@@ -16,6 +16,11 @@ QRELS = "qrels.txt"
 MAX_DECIMALS = 6
 
 
+def run_files(folder: Path, pipelines: Iterable[str]) -> list[Path]:
+    """The files that `write_runs` may write for these pipelines."""
+    return [folder / QRELS, *(_run_file(folder, name) for name in ("input", *pipelines))]
+
+
 def write_runs(comparison: Comparison, folder: Path) -> None:
     """NAME.run for each pipeline, and the judgments."""
     queries = dict(enumerate(comparison.queries))
@@ -27,7 +32,7 @@ def write_runs(comparison: Comparison, folder: Path) -> None:
                 print(_trec_name(query.id), 0, document, round(label * scale), file=qrels)
     for pipeline, results in comparison.results.items():
         tag = _trec_name(pipeline)
-        with (folder / f"{tag}.run").open("w", encoding="ascii") as run:
+        with _run_file(folder, pipeline).open("w", encoding="ascii") as run:
             for at, query in queries.items() if pipeline in comparison.measures else ():
                 ranking, topic = results[at].ranking, _trec_name(query.id)
                 # trec_eval sorts by score, in single precision, and breaks ties by name.
@@ -56,6 +61,10 @@ def _rows(comparison: Comparison) -> Iterator[list[object]]:
             judged = judged_share([query], [result.ranking], comparison.k)
             named = [query.id, query.request.query, segment, name]
             yield [*named, *figures, *spent, result.fault, judged and round(judged, 6)]
+
+
+def _run_file(folder: Path, pipeline: str) -> Path:
+    return folder / f"{_trec_name(pipeline)}.run"
 
 
 def _trec_name(text: object) -> str:

@@ -10,11 +10,11 @@ from typing import BinaryIO
 from gateway.environment.errors import UsageError
 
 
-def check_output(path: Path, source: Path | None) -> None:
+def check_output(path: Path, *sources: Path | None) -> None:
     """Refuse a path that cannot be written, before time and money are spent."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file in it")
-    if source and path.exists() and path.samefile(source):
+    if path.exists() and any(one and one.exists() and path.samefile(one) for one in sources):
         raise UsageError(f"{path} is the file that is being read; choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path if path.exists() else path.parent, os.W_OK):
