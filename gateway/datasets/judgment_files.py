@@ -172,8 +172,7 @@ def _with_results(judged: Records, results: Records, file: DataFile) -> Records:
             known = {str(one.get("id")): one for one in _candidates(record)}
             ideal = [one["label"] for one in known.values() if one.get("label") is not None]
             candidates = [
-                known.get(str(one.get("id")), {})
-                | {key: value for key, value in one.items() if value and key not in LABEL_KEYS}
+                _merged(known.get(str(one.get("id")), {}), _without(one, LABEL_KEYS))
                 | {"score": one.get("score")}
                 for one in _candidates(found)
             ]
@@ -199,11 +198,22 @@ def _with_candidates(
         items = _read_items(file, wanted, fields, dates)
     for _, record in records:
         for one in _candidates(record):
-            for key, value in items.get(str(one.get("id")), {}).items():
-                if key not in (*LABEL_KEYS, "score"):
-                    one[key] = one.get(key) or value
+            item = items.get(str(one.get("id")), {})
+            one.update(_merged(_without(item, (*LABEL_KEYS, "score")), one))
     _check_matches(file, len(wanted & items.keys()), len(wanted), "items", "have no fields")
     return records
+
+
+def _merged(base: dict[str, Any], preferred: dict[str, Any]) -> dict[str, Any]:
+    """One candidate from two files' records of it, with the fields of both. Blanks give way."""
+    merged = base | {key: one for key, one in preferred.items() if one not in (None, "", {})}
+    if isinstance(base.get("fields"), dict) and isinstance(preferred.get("fields"), dict):
+        merged["fields"] = base["fields"] | preferred["fields"]
+    return merged
+
+
+def _without(record: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in keys}
 
 
 def _results_in(file: DataFile, fields: Collection[str], dates: Collection[str]) -> Records:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.server import write_config
@@ -28,3 +30,26 @@ def test_no_output_replaces_a_file_that_is_read(evaluate, tmp_path, output):
     code, printed = evaluate("qrels.txt", *others, *output)
     assert (code, "is being read" in printed) == (1, True)
     assert {name: (tmp_path / name).read_text() for name in FILES} == FILES
+
+
+@pytest.mark.parametrize(
+    ("labels", "candidates"),
+    [
+        ("query,id,label,rater\nred bag,b,0,Ann\nred bag,a,1,Bo\n", FILES["items.csv"]),
+        (
+            "query,id,label,title\nred bag,b,0,blue case\nred bag,a,1,red bag\n",
+            "query,id,price\nred bag,b,5\nred bag,a,7\n",
+        ),
+        (
+            '{"query": "red bag", "candidates": [{"id": "b", "label": 0, "rater": "Ann"}, '
+            '{"id": "a", "label": 1, "rater": "Bo"}]}',
+            FILES["items.csv"],
+        ),
+    ],
+)
+def test_an_item_has_the_fields_of_both_files(evaluate, tmp_path, labels, candidates):
+    (tmp_path / "labels").write_text(labels)
+    (tmp_path / "items.csv").write_text(candidates)
+    _, printed = evaluate("labels", "--candidates", "items.csv", "--json")
+    rows = json.JSONDecoder().raw_decode(printed)[0]["pipelines"]
+    assert [row["mrr"] for row in rows] == [0.5, 1]
