@@ -87,6 +87,7 @@ def command(
     tuner = Tuner(tenant, goal, CostCap(max_cost, yes))
     svg, own = svg or out.with_name(f"{out.stem}.svg"), tuner.file.path
     _check_outputs(out, svg, [file, *judgments.paths], own, tenant)
+    _check_nothing_is_lost(out, tuner)
 
     tuner.run(queries)
     summary = summarise(tuner) | {"written": None, "svg": None}
@@ -124,3 +125,22 @@ def _check_outputs(
                 raise UsageError(f"{path} is another part of the configuration; choose {own}")
             if path.parent.samefile(own.parent) and path.suffix.lower() in (".yaml", ".yml"):
                 raise UsageError(f"{path} would be a new tenant; choose {own}, or another folder")
+
+
+def _check_nothing_is_lost(out: Path, tuner: Tuner) -> None:
+    """Refuse to replace another policy, or a `tuned` that serves but would not be compared."""
+    own, policy = tuner.file.path, tuner.tenant.policy
+    if own and out.resolve() == own.resolve():
+        in_use = {route.pipeline for route in policy.routes}
+        in_use |= {name for one in policy.experiments for name in (*one.control, *one.variant)}
+        if TUNED in in_use and tuner.goal.pipeline != TUNED:
+            raise UsageError(
+                f'A route or an experiment runs "{TUNED}", which would be replaced without being '
+                f"compared; add --pipeline {TUNED}, rename that pipeline, or choose another --out"
+            )
+    elif out.exists() and not tuner.file.is_copied_in(out, TUNED):
+        advice = "delete it" if own else "name its folder with --config"
+        raise UsageError(
+            f"{out} is not the policy that is being tuned, and its settings would be lost; "
+            f"{advice}, or choose another --out"
+        )

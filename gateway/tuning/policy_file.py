@@ -68,6 +68,19 @@ class PolicyFile:
         cache.get(self.path).content = content
         return read_tenant([self.path], self._config.settings.providers, cache).mistakes
 
+    def is_copied_in(self, path: Path, name: str) -> bool:
+        """Whether another file holds nothing but this policy, and perhaps a pipeline so named."""
+
+        def rest(data: Written) -> Written:
+            pipelines = data.get("pipelines", DEFAULT_PIPELINES)
+            return data | {"pipelines": {**pipelines, name: None}}
+
+        try:
+            other = self._parse(path.read_bytes())
+            return other is None or rest(other) == rest(self._data)
+        except (ConfigError, AttributeError, TypeError):  # It is no policy at all.
+            return False
+
     def _parse(self, content: bytes) -> Any:
         return Source(self.path or Path(), lambda: content).data
 

@@ -113,7 +113,7 @@ class Tuner:
         """Leave out what other routes take. A pipeline that no route leads to gets every query."""
         name, route = self.goal.pipeline, self.tenant.policy.route
         usable = [query for query in queries if query.labels]
-        own = [one for one in usable if route(one.request, None, RunState()) in (name, TUNED)]
+        own = [one for one in usable if route(one.request, None, RunState()) == name]
         if own and (others := len(usable) - len(own)):
             self.notes.append(f"Left out {others:,} queries that are routed to other pipelines.")
         kept = own or usable

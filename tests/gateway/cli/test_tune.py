@@ -190,3 +190,29 @@ def test_queries_that_are_routed_elsewhere_are_left_out(tune):
 def test_mistakes_name_their_cause(tune, options, settings, message):
     code, printed = tune(*options, **settings)
     assert (code, message in printed) == (1, True)
+
+
+def test_another_policy_is_never_overwritten(tune, run, tmp_path):
+    assert [tune(out="draft.yaml")[0] for _ in range(2)] == [0, 0]
+    (tmp_path / "draft.yaml").write_text(edited := f"{POLICY}deadline_ms: 90\n")
+    code, printed = tune(out="draft.yaml")
+    assert (code, "would be lost" in printed) == (1, True)
+    assert (tmp_path / "draft.yaml").read_text() == edited
+
+    code, printed = run("tune", "judged.jsonl", "--provider", "lexical", "--out", OWN)
+    assert (code, "--config" in printed, (tmp_path / OWN).read_text()) == (1, True, POLICY)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        {"routes": [{"when": 'locale == "en"', "pipeline": "tuned"}]},
+        {"experiments": [{"name": "trial", "mode": "split", "variant": "tuned"}]},
+    ],
+)
+def test_a_tuned_that_serves_is_replaced_only_after_a_comparison_with_it(tune, use):
+    shop = scoring("lexical", **use)
+    shop["pipelines"]["tuned"] = shop["pipelines"]["default"]
+    code, printed = tune(shop=shop)
+    assert (code, "add --pipeline tuned" in printed) == (1, True)
+    assert tune("--pipeline", "tuned", shop=shop)[0] == 0
