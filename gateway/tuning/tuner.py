@@ -92,6 +92,8 @@ class Tuner:
         self.searched, self.held_out = split(
             self._served_by_pipeline(queries), self.goal.max_queries
         )
+        if self.goal.complete:  # Otherwise a gain would have to hold without those results too.
+            self.searched = [replace(one, judged=[True] * len(one.labels)) for one in self.searched]
         reference = asyncio.run(self._search())
         self.winner = self._time_finalists(reference)
         if self.winner is None:

@@ -216,3 +216,11 @@ def test_a_tuned_that_serves_is_replaced_only_after_a_comparison_with_it(tune, u
     code, printed = tune(shop=shop)
     assert (code, "add --pipeline tuned" in printed) == (1, True)
     assert tune("--pipeline", "tuned", shop=shop)[0] == 0
+
+
+def test_a_file_that_labels_only_what_is_relevant_can_show_a_gain(tune, run, tmp_path):
+    tune()
+    path = tmp_path / "judged.jsonl"
+    path.write_text(path.read_text().replace(', "label": 0', ""))
+    _, printed = run("tune", path, "--config", ".", "--out", OWN, "--unlabelled", "irrelevant")
+    assert "tuned is better than the current pipeline" in printed
