@@ -68,8 +68,13 @@ class BasePipeline:
     """The pipeline that is being tuned. A plan keeps its other stages, settings and fallbacks."""
 
     def __init__(
-        self, written: Written, providers: Mapping[str, ProviderSettings], scope: Scope
+        self,
+        written: Written,
+        providers: Mapping[str, ProviderSettings],
+        scope: Scope,
+        longest_list: int = 0,
     ) -> None:
+        """`longest_list` is the most candidates that a judged query has."""
         self._written, self._providers, self._scope = written, providers, scope
         self._stages: list[Written] = list(written.get("stages") or ())
         parsed = self.parse(CURRENT).stages
@@ -81,6 +86,10 @@ class BasePipeline:
         fields = tuple(parsed[self._place].scored_fields()) if scoring else ()
         self.text = Text(fields or None, self._last.get("max_tokens_per_doc"))
         """What its last `score` stage reads."""
+        # Live lists may be far longer than the judged ones, so a limit on depth is never lifted
+        # beyond what was measured.
+        depth = self._last.get("depth")
+        self._full_depth = depth and max(int(depth), longest_list)
         # An earlier `score` stage is a shortlist, and is searched anew, unless a stage reads it.
         read = {signal for stage in self._stages for signal in stage.get("weights", ())}
         has_model = any(stage.ltr_role == "model" for stage in parsed)
@@ -123,7 +132,9 @@ class BasePipeline:
 
     def _score(self, scoring: Scoring, own: Written) -> Written:
         fields, tokens = scoring.text
-        values = self._with_fallbacks(scoring.provider), fields and [*fields], tokens, scoring.depth
+        is_lexical = self._providers[scoring.provider].type == "lexical"
+        depth = scoring.depth or (None if is_lexical else self._full_depth)
+        values = self._with_fallbacks(scoring.provider), fields and [*fields], tokens, depth
         searched = {key: value for key, value in zip(SEARCHED_KEYS, values, strict=True) if value}
         return {"type": "score", **own, **searched}
 

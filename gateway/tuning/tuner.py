@@ -73,6 +73,7 @@ class Tuner:
     tenant: OfflineTenant
     goal: Goal
     cost_cap: CostCap
+    base: BasePipeline = field(init=False)
     notes: list[str] = field(default_factory=list)
     searched: list[JudgedQuery] = field(default_factory=list)
     held_out: list[JudgedQuery] = field(default_factory=list)
@@ -84,13 +85,17 @@ class Tuner:
     comparison: Comparison | None = None
 
     def __post_init__(self) -> None:
-        self.file = file = PolicyFile(self.tenant)
-        providers = self.tenant.config.settings.providers
-        self.base = BasePipeline(file.pipelines[self.goal.pipeline], providers, file.scope)
+        self.file = PolicyFile(self.tenant)
 
     def run(self, queries: Sequence[JudgedQuery]) -> None:
         self.searched, self.held_out = split(
             self._served_by_pipeline(queries), self.goal.max_queries
+        )
+        self.base = BasePipeline(
+            self.file.pipelines[self.goal.pipeline],
+            self.tenant.config.settings.providers,
+            self.file.scope,
+            max(len(one.labels) for one in (*self.searched, *self.held_out)),
         )
         if self.goal.complete:  # Otherwise a gain would have to hold without those results too.
             self.searched = [replace(one, judged=[True] * len(one.labels)) for one in self.searched]

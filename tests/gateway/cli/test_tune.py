@@ -224,3 +224,14 @@ def test_a_file_that_labels_only_what_is_relevant_can_show_a_gain(tune, run, tmp
     path.write_text(path.read_text().replace(', "label": 0', ""))
     _, printed = run("tune", path, "--config", ".", "--out", OWN, "--unlabelled", "irrelevant")
     assert "tuned is better than the current pipeline" in printed
+
+
+@pytest.mark.parametrize(("depth", "kept"), [(100, 100), (5, 14)])
+def test_a_limit_on_depth_is_not_lifted_beyond_what_was_measured(tune, paid, depth, kept):
+    shop = policy({"type": "score", "providers": ["cohere"], "depth": depth})
+    _, summary = tune(
+        "--json", "--provider", "cohere", "--field", "brand", shop=shop, providers=paid
+    )
+    assert summary["tuned"]["stages"] == [
+        {"type": "score", "providers": ["cohere"], "fields": ["title", "brand"], "depth": kept}
+    ]
