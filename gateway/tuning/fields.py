@@ -46,16 +46,18 @@ class Fields:
         ranked = list(dict.fromkeys([*self._read, *matched]))
         self._lead, self._extra = tuple(ranked[:1]), ranked[1 : 1 + MAX_EXTRA_FIELDS]
 
-    def first_texts(self) -> list[Text]:
-        """The pipeline's own text, and its leading field alone."""
+    def first_texts(self, *, remote: bool) -> list[Text]:
+        """The pipeline's own text, and its leading field alone.
+
+        A vendor gets only the fields that the pipeline reads already, or that the user named.
+        """
+        if remote and not (self._read or self._named):
+            return []
         own = [self._current] if self._read else []
         return own + [Text(self._lead)] * (bool(self._lead) and len(self._read) != 1)
 
     def wider_texts(self, *, remote: bool) -> list[Text]:
-        """The leading field with each other one, and with all of them, the shortest first.
-
-        A vendor gets only the fields that the pipeline reads already, or that the user named.
-        """
+        """The leading field with each other one, and with all of them, the shortest first."""
         allowed = [*self._read, *self._named] if remote else self._extra
         extra = [name for name in self._extra if name in allowed]
         together = sorted(extra, key=lambda name: self._long_tokens((name,)))

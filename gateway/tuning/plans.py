@@ -112,6 +112,10 @@ class BasePipeline:
             raise_mistakes(stage.provider_mistakes(pipeline.stages[:at], self._providers))
         return pipeline
 
+    def may_call_remote(self, first: str) -> bool:
+        """Whether a stage with this first provider has a remote one among its fallbacks."""
+        return any(self._providers[name].remote for name in self._with_fallbacks(first))
+
     def _write_stages(self, plan: Plan) -> list[Written]:
         if not plan.main:
             return []
@@ -139,7 +143,7 @@ class BasePipeline:
         return {"type": "score", **own, **searched}
 
     def _with_fallbacks(self, first: str) -> list[str]:
-        """Keep the pipeline's fallbacks, except that a free provider gets no remote one."""
+        """Keep the pipeline's fallbacks, except that a local provider gets no new remote one."""
         settings = self._providers[first]
         if first in self._order:
             return self._order[self._order.index(first) :]

@@ -65,7 +65,8 @@ class Search:
         models = [one for one in local if self._is_model(one.plan)]
         for trial in [*models[:1], *(one for one in local if one not in models)]:
             name = self._provider(trial.plan).name
-            wider = [Plan(Scoring(name, text)) for text in fields.wider_texts(remote=False)]
+            texts = fields.wider_texts(remote=simulator.base.may_call_remote(name))
+            wider = [Plan(Scoring(name, text)) for text in texts]
             plain += await self._race(wider, "Fields")
         shorter = [
             Plan(main._replace(text=text))
@@ -84,7 +85,7 @@ class Search:
     def _first_plans(self) -> Iterator[Plan]:
         fields = self._fields
         for name, managed in self._providers.items():
-            texts = fields.first_texts()
+            texts = fields.first_texts(remote=self._simulator.base.may_call_remote(name))
             if managed.remote and texts:
                 texts += [*fields.shorter_texts(texts[0])[-2:-1], *fields.wider_texts(remote=True)]
             depth = LISTWISE_DEPTHS[0] if managed.provider.orders_only else None

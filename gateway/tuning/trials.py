@@ -75,7 +75,7 @@ class Simulator:
     ) -> None:
         self.chain = RecordingChain(tenant.services.scorer)
         self._tenant = replace(tenant, services=replace(tenant.services, scorer=self.chain))
-        self._base, self.queries, self._k, self._cost_cap = base, queries, k, cost_cap
+        self.base, self.queries, self._k, self._cost_cap = base, queries, k, cost_cap
         self.trials: dict[Plan, Trial] = {}
 
     def finished(self) -> list[Trial]:
@@ -88,7 +88,7 @@ class Simulator:
         trials = []
         for plan in with_progress(list(dict.fromkeys(plans)), step):
             try:
-                pipeline = self._base.parse(plan)
+                pipeline = self.base.parse(plan)
             except ValidationError:
                 continue
             trial = self.trials.setdefault(plan, Trial(plan))

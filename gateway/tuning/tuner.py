@@ -133,7 +133,7 @@ class Tuner:
         fields = Fields(self.searched, self.base.text, self.goal.fields)
         for name in set(self.goal.fields) - set(fields.present):
             raise UsageError(f"--field: {unknown('field', name, fields.present)}")
-        if not fields.first_texts():
+        if not fields.first_texts(remote=False):
             raise UsageError(
                 "The candidates have no text that the queries match; "
                 "name a --field, or a file of the items' fields with --candidates"

@@ -235,3 +235,16 @@ def test_a_limit_on_depth_is_not_lifted_beyond_what_was_measured(tune, paid, dep
     assert summary["tuned"]["stages"] == [
         {"type": "score", "providers": ["cohere"], "fields": ["title", "brand"], "depth": kept}
     ]
+
+
+def test_a_vendor_that_is_a_fallback_gets_no_new_field(tune, paid):
+    _, summary = tune("--json", shop=scoring("lexical", "cohere"), providers=paid)
+    assert not any("brand" in one["plan"] for one in summary["frontier"])
+    assert "brand" not in str(summary["tuned"])
+
+
+def test_a_vendor_gets_no_field_where_the_pipeline_reads_none_that_is_there(tune, paid, vendor):
+    shop = policy({"type": "score", "providers": ["lexical"], "fields": ["headline"]})
+    code, summary = tune("--json", shop=shop, providers=paid)
+    assert (code, summary["tuned"]["stages"][0]["providers"]) == (0, ["lexical"])
+    assert not vendor.requests
