@@ -104,8 +104,15 @@ class Tuner:
         if self.winner is None:
             return
         self.comparison = self._compare(self.winner)
-        if self.comparison.verdict(TUNED, CURRENT_NAME) == "worse" and self.fits(CURRENT):
-            self.notes.append(f"The search chose {self.winner}, which was worse when held out.")
+        difference = self.comparison.differences.get((TUNED, CURRENT_NAME))
+        loss = -difference.mean if difference else 0.0
+        is_worse = self.comparison.verdict(TUNED, CURRENT_NAME) == "worse"
+        # On few queries even a large loss is not significant, so the tolerance limits it too.
+        if (is_worse or loss > self.goal.tolerance) and self.fits(CURRENT):
+            self.notes.append(
+                f"The search chose {self.winner}, but it lost {loss:.4f} on the held-out queries "
+                f"(--tolerance is {self.goal.tolerance:g}), so the current pipeline stays."
+            )
             self.winner, self.comparison = CURRENT, self._compare(CURRENT)
 
     def fits(self, plan: Plan) -> bool:

@@ -5,16 +5,12 @@ from typing import Any
 from gateway.cli.output.evaluation import show_notes, show_pipelines
 from gateway.environment.terminal import print_table
 from gateway.evaluation.comparison import Comparison
+from gateway.evaluation.significance import PairedTest
 from gateway.tuning.choice import HEADROOM
+from gateway.tuning.plans import CURRENT
 from gateway.tuning.trials import TUNED
 from gateway.tuning.tuner import CURRENT_NAME
 from providers.billing.pricing import in_dollars
-
-VERDICTS = {
-    "better": "tuned is better than the current pipeline",
-    "worse": "No gain: within these limits, tuned is worse than the current pipeline",
-    "undecided": "No gain was shown: tuned is not clearly different from the current pipeline",
-}
 
 
 def show_tuning(summary: dict[str, Any], comparison: Comparison | None) -> None:
@@ -43,10 +39,10 @@ def show_tuning(summary: dict[str, Any], comparison: Comparison | None) -> None:
         print(f"On {summary['held_out_queries']:,} held-out queries, which the search never saw:\n")
         show_pipelines(summary["held_out"])
         difference = comparison.differences.get((TUNED, CURRENT_NAME))
-        if difference and summary["verdict"] != difference.verdict:
-            print("No gain was shown: unlabelled results could overturn the verdict.")
+        if summary["winner"] == str(CURRENT):
+            print("No gain: tuned is a copy of the current pipeline.")
         elif difference:
-            print(f"{VERDICTS[summary['verdict']]}:\n  {difference}")
+            print(f"{_verdict(summary['verdict'], difference)}:\n  {difference}")
         show_notes(summary["held_out"])
     for note in summary["notes"]:
         print(note)
@@ -57,6 +53,18 @@ def describe_miss(summary: dict[str, Any]) -> str:
     if (cost := summary["max_cost_per_1k_usd"]) is not None:
         limits += f", and {in_dollars(cost)} per 1,000"
     return f"No pipeline fits the limits ({limits}), so nothing was written."
+
+
+def _verdict(verdict: str, difference: PairedTest) -> str:
+    if verdict == "better":
+        return "tuned is better than the current pipeline"
+    if verdict == "worse":
+        return "No gain: within these limits, tuned is worse than the current pipeline"
+    if difference.verdict != verdict:
+        return "No gain was shown: unlabelled results could overturn this difference"
+    if difference.mean < 0:
+        return "No gain: tuned scored lower than the current pipeline, though that may be chance"
+    return "No gain was shown: tuned is not clearly different from the current pipeline"
 
 
 def _expense(one: dict[str, Any]) -> list[str]:

@@ -248,3 +248,24 @@ def test_a_vendor_gets_no_field_where_the_pipeline_reads_none_that_is_there(tune
     code, summary = tune("--json", shop=shop, providers=paid)
     assert (code, summary["tuned"]["stages"][0]["providers"]) == (0, ["lexical"])
     assert not vendor.requests
+
+
+@pytest.mark.parametrize(("tolerance", "stays"), [(0.005, True), (0.5, False)])
+def test_a_held_out_loss_that_is_not_significant_still_counts_against_the_tolerance(
+    tune, run, tmp_path, tolerance, stays
+):
+    tune(out="a.yaml")
+    path = tmp_path / "judged.jsonl"
+    held_out = [one.request.query for one in split(read_judgments(DataFile.read(path)), 1000)[1]]
+    records = list(map(json.loads, path.read_text().splitlines()))
+    for record in (one for one in records if one["query"] in held_out):
+        for item in record["candidates"]:  # The brand misleads on two, and tells nothing on others.
+            misleads = record["query"] in held_out[:2] and item["id"] == 9
+            item |= {
+                "label": int(item["id"] == 0),
+                "brand": record["query"] if misleads else "acme",
+            }
+    path.write_text("\n".join(map(json.dumps, records)))
+    _, printed = run("tune", path, "--config", ".", "--out", OWN, "--tolerance", tolerance)
+    assert ("brand" not in (tmp_path / OWN).read_text()) == stays
+    assert ("but it lost 0.0461" if stays else "tuned scored lower") in printed
