@@ -27,7 +27,8 @@ def _query_and_texts(kind, body):
         case "llm":
             prompt = body["messages"][-1]["content"]
             query = re.search(r"<query>(.*)</query>", prompt)[1]
-            return query, re.findall(r"^\[\d+\] (.*)$", prompt, re.M)
+            graded = re.findall(r"<document>(.*)</document>", prompt)
+            return query, graded or re.findall(r"^\[\d+\] (.*)$", prompt, re.M)
         case "bedrock":
             texts = [one["inlineDocumentSource"]["textDocument"]["text"] for one in body["sources"]]
             return body["queries"][0]["textQuery"]["text"], texts

@@ -144,6 +144,8 @@ def http(status, body, headers=None):
 class MockVendor:
     def __init__(self, port=0, *, judge=overlap, remember=1000):
         self.judge = judge
+        self.grade = lambda query, document: f'{{"label": {int(4 * overlap(query, document))}}}'
+        """An LLM's answer to the grading prompt."""
         self.requests = deque(maxlen=remember)
         """The latest requests, oldest first."""
         self.calls = Counter()
@@ -337,6 +339,9 @@ class _Connection(asyncio.Protocol):
             end = first + behaviour.page_size
             body["results"] = body["results"][first:end]
             body |= {"nextToken": str(end)} if end < len(ranked) else {}
+        if request.kind == "llm" and "</document>" in request.raw:
+            answer = self.vendor.grade(request.query, request.documents[0])
+            body["choices"][0]["message"]["content"] = answer
         if request.kind == "llm" and behaviour.filtered and behaviour.filtered in request.query:
             body["choices"] = [{"message": {"content": None}, "finish_reason": "content_filter"}]
         body = encode(body)

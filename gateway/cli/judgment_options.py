@@ -46,13 +46,15 @@ class JudgmentOptions:
     ] = None
     encoding: Encoding = "utf-8"
 
-    def read(self, file: Path, policy: Policy, *, needs_labels: bool = True) -> list[JudgedQuery]:
+    def companions(self) -> Companions:
         paths = (self.topics, self.run, self.candidates)
-        others = [DataFile.read(path, self.encoding) if path else None for path in paths]
+        return Companions(*(DataFile.read(path, self.encoding) if path else None for path in paths))
+
+    def read(self, file: Path, policy: Policy, *, needs_labels: bool = True) -> list[JudgedQuery]:
         return read_judgments(
             DataFile.read(file, self.encoding),
             policy.fields_read(),
-            companions=Companions(*others),
+            companions=self.companions(),
             lowest_label=self.lowest_label,
             needs_labels=needs_labels,
             dates={name for stage in policy.all_stages() for name in stage.date_fields()},

@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "Write a configuration folder to start from.",
     "check": "Report every mistake in a configuration folder.",
     "rank": "Rank one request from a file, with no server.",
+    "judge": "Label search results by an LLM, by clicks or by people.",
     "eval": "Compare pipelines on judged queries: relevance, latency and cost.",
     "tune": "Search for the best pipeline on judged queries, and write it.",
     "replay": "Run captured requests through an edited policy.",

@@ -3,10 +3,10 @@
 from litestar import Router
 
 from gateway.console.context import Console
-from gateway.console.pages import merchandising, playground, quality, shell, traffic
+from gateway.console.pages import merchandising, playground, quality, rating, shell, traffic
 from gateway.http.auth import AnyRequest
 
-PAGES = (shell, playground, merchandising, traffic, quality)
+PAGES = (shell, playground, merchandising, traffic, quality, rating)
 
 
 def console_api(console: Console) -> Router:

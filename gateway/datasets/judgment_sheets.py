@@ -57,8 +57,9 @@ def read_sheet(
     rows = item_rows(sheet, key)
     if from_judge := "label_stamp" in sheet.headings:
         for _, cells in rows:
-            cells["id"] = cells.get("id", "").removeprefix("'")
             cells.update({name: unescape_formula(text) for name, text in cells.items()})
+            if stamped := re.search(r"\bid=(\S+)", cells["label_stamp"]):
+                cells["id"] = stamped[1]  # A spreadsheet may have made a number of its cell.
     groups = _by_query(sheet, rows, key)
     others = [heading for heading in sheet.others if heading_key(heading) not in NO_FIELDS]
     if not from_judge and (product := _product_column(sheet, groups)):

@@ -25,10 +25,10 @@ export function Table({ header, rows, texts = 1 }) {
     </div>`;
 }
 
-/** The gateway writes the file, since it knows how to keep formulas as text. */
-export function ExportButton({ filename, header, rows }) {
+/** The gateway writes the file, since it knows how to keep formulas as text. A `path` gives a whole file. */
+export function ExportButton({ filename, header, rows, path }) {
   const save = useAction(async () => {
-    const file = await ask("csv", {}, { body: { header, rows }, as: "blob" });
+    const file = await ask(path ?? "csv", {}, { body: path ? undefined : { header, rows }, as: "blob" });
     const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: filename });
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -6,6 +6,7 @@ const modules = await Promise.all([
   import("./traffic.js"),
   import("./experiments.js"),
   import("./quality.js"),
+  import("./rating.js"),
 ]);
 
 export const PAGES = modules.map((module) => module.default);

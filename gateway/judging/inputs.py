@@ -1,0 +1,131 @@
+"""Reads the files that `judge` is given, and its own earlier output, into one set of topics."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gateway.datasets.files import DataFile
+from gateway.datasets.judgment_files import NO_COMPANIONS, Companions, is_json
+from gateway.datasets.judgments import JudgedQuery
+from gateway.datasets.query_lists import ListedQuery, is_json_list, read_query_list
+from gateway.datasets.spreadsheets import MissingColumns
+from gateway.environment.errors import UsageError
+from gateway.environment.terminal import quoted
+from gateway.judging.labels import top_in
+from gateway.judging.topics import Topic, keyed, merge_labels, pairs_of
+from prompts.grading import TOP_GRADE
+
+MIN_LABELS_FOR_SCALE = 30
+
+Reader = Callable[[DataFile, Companions], list[JudgedQuery]]
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+@dataclass
+class Inputs:
+    read: Reader
+    id_field: str | None
+    topics: list[Topic] = field(default_factory=list)
+    listed: list[ListedQuery] = field(default_factory=list)
+    """Queries that came without candidates."""
+    offered: list[Topic] = field(default_factory=list)
+    """What `--candidates` has for such queries."""
+    given: int = 0
+    """How many of the topics a named file has."""
+    stamped_top: float | None = None
+
+    def load(self, files: Sequence[DataFile], companions: Companions, out: Path) -> None:
+        """A named file's candidates replace the output's. Labels go by the file saved last."""
+        found: list[tuple[float, dict[object, Topic]]] = []
+        for file in files:
+            if topics := self._judgments(file, companions):
+                found.append((_saved_at(file), keyed(topics)))
+            else:
+                self.listed += read_query_list(file)
+        self.given = len({key for _, topics in found for key in topics})
+        if companions.candidates and not found:
+            self.offered = self._judgments(companions.candidates, NO_COMPANIONS)
+            if not self.offered:
+                advice = "give each query's results, with a row for each query and item"
+                raise companions.candidates.error(f"the file has no query's candidates; {advice}")
+        if earlier := self.read_output(out):
+            found.append((out.stat().st_mtime, earlier))
+
+        merged: dict[object, Topic] = {}
+        for _, by_key in found:
+            for key, topic in by_key.items():
+                merged.setdefault(key, replace(topic, opinions={}))
+        self.topics, conflicts = list(merged.values()), []
+        for _, by_key in sorted(found, key=lambda one: -one[0]):
+            for key, topic in by_key.items():
+                conflicts += [(topic, item) for item in merge_labels(merged[key], topic)]
+        for _, by_key in found:
+            for key, topic in by_key.items():
+                newest, merged[key].request = merged[key].request, topic.request
+                merged[key].use_candidates(newest)
+        if conflicts:
+            topic, item = conflicts[0]
+            warn(
+                f"the files disagree on {len(conflicts):,} of the labels, such as that of "
+                f"{quoted(item)} for {quoted(topic.request.query)}; the file saved last counts"
+            )
+
+    def read_output(self, out: Path) -> dict[object, Topic]:
+        """Raises for a file that holds anything else, which must not be overwritten."""
+        if not (out.exists() and out.read_bytes().strip()):
+            return {}
+        return keyed(self._topics(self.read(DataFile.read(out), NO_COMPANIONS)))
+
+    def top_label(self, named: float | None) -> float:
+        """The best label on the files' scale. New labels are put on that scale."""
+        top = named or self.stamped_top or self._likely_top()
+        for pair in pairs_of(self.topics):
+            if (label := pair.opinions.written) and label.value > top:
+                raise UsageError(
+                    f"{quoted(str(pair.item.id))} has the label {label.value:g} for "
+                    f"{quoted(pair.topic.request.query)}, on a scale from 0 to {top:g}; "
+                    "correct it, or give the scale's --highest-label"
+                )
+        return top
+
+    def _likely_top(self) -> float:
+        """Only labels with no source tell it: those in a sheet from `judge` have one."""
+        labels = list(self._foreign_labels())
+        best = max(labels, default=0)
+        if best in (0, TOP_GRADE) or (best < TOP_GRADE and len(labels) < MIN_LABELS_FOR_SCALE):
+            return TOP_GRADE
+        advice = "if that is wrong, add --highest-label"
+        warn(f"the labels go from 0 to {best:g}, so new ones will too; {advice}")
+        return best
+
+    def _foreign_labels(self) -> Iterator[float]:
+        for topic in self.topics:
+            yield from topic.unretrieved
+            written = filter(None, (one.written for one in topic.opinions.values()))
+            yield from (label.value for label in written if label.source is None)
+
+    def _judgments(self, file: DataFile, companions: Companions) -> list[Topic]:
+        """Empty if the file is only a list of queries."""
+        if is_json_list(file):
+            return []
+        try:
+            judged = self.read(file, companions)
+        except MissingColumns:
+            return []
+        # Beside a query, one id with no label is the query's own.
+        is_list = all(len(one.labels) <= 1 and not one.ideal_labels for one in judged)
+        has_text = any("title" in item.fields for one in judged for item in one.request.candidates)
+        return [] if is_list and not (has_text or is_json(file)) else self._topics(judged)
+
+    def _topics(self, judged: list[JudgedQuery]) -> list[Topic]:
+        stamps = (stamp for query in judged for stamp in query.stamps if stamp)
+        self.stamped_top = top_in(next(stamps, "")) or self.stamped_top
+        return [Topic.of(one, self.id_field) for one in judged]
+
+
+def _saved_at(file: DataFile) -> float:
+    return file.path.stat().st_mtime if file.path else 0.0

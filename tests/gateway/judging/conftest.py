@@ -1,0 +1,1 @@
+from tests.gateway.cli.conftest import run  # noqa: F401
