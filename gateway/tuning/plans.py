@@ -86,10 +86,10 @@ class BasePipeline:
         fields = tuple(parsed[self._place].scored_fields()) if scoring else ()
         self.text = Text(fields or None, self._last.get("max_tokens_per_doc"))
         """What its last `score` stage reads."""
-        # Live lists may be far longer than the judged ones, so a limit on depth is never lifted
-        # beyond what was measured.
-        depth = self._last.get("depth")
-        self._full_depth = depth and max(int(depth), longest_list)
+        self._longest_list = longest_list
+        self._depths = {
+            parsed[at].relevance_provider(): self._stages[at].get("depth") for at in scoring
+        }
         # An earlier `score` stage is a shortlist, and is searched anew, unless a stage reads it.
         read = {signal for stage in self._stages for signal in stage.get("weights", ())}
         has_model = any(stage.ltr_role == "model" for stage in parsed)
@@ -136,11 +136,16 @@ class BasePipeline:
 
     def _score(self, scoring: Scoring, own: Written) -> Written:
         fields, tokens = scoring.text
-        is_lexical = self._providers[scoring.provider].type == "lexical"
-        depth = scoring.depth or (None if is_lexical else self._full_depth)
+        depth = scoring.depth or self._full_depth(scoring.provider)
         values = self._with_fallbacks(scoring.provider), fields and [*fields], tokens, depth
         searched = {key: value for key, value in zip(SEARCHED_KEYS, values, strict=True) if value}
         return {"type": "score", **own, **searched}
+
+    def _full_depth(self, provider: str) -> int | None:
+        """Live lists may be far longer than the judged ones, so a limit rises only to those."""
+        usual = None if self._providers[provider].type == "lexical" else self._last.get("depth")
+        depth = self._depths.get(provider, usual)
+        return max(int(depth), self._longest_list) if depth else None
 
     def _with_fallbacks(self, first: str) -> list[str]:
         """Keep the pipeline's fallbacks, except that a local provider gets no new remote one."""

@@ -102,3 +102,14 @@ def test_a_plan_keeps_the_other_stages_and_the_fallbacks(tmp_path, vendor):
     ]
     assert not file.mistakes_in(file.with_pipeline("tuned", base.write(plan)))
     assert file.mistakes_in(file.with_pipeline("tuned", base.write(Plan())))
+
+
+@pytest.mark.parametrize(
+    ("provider", "depth"), [("local-fast", None), ("local", 30), ("jina", 30), ("lexical", None)]
+)
+def test_a_provider_starts_from_the_depth_that_it_had(tmp_path, vendor, provider, depth):
+    quick = {"type": "score", "name": "quick", "providers": ["local-fast"]}
+    shop = policy(quick, {"type": "score", "providers": ["local"], "depth": 10})
+    file, config = opened(tmp_path, shop, {"jina": vendor.settings("jina")})
+    base = BasePipeline(file.pipelines["default"], config.settings.providers, file.scope, 30)
+    assert [one.get("depth") for one in base.write(Plan(Scoring(provider)))["stages"]] == [depth]
