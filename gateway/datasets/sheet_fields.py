@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.datasets.date_columns import is_date_heading, serial_dates, written_dates
+from gateway.datasets.sheet_dates import is_date_heading, serial_dates, written_dates
 from gateway.datasets.spreadsheets import Row, Sheet, heading_key, is_number
 from policies.items.fields import TEXT_FIELDS
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
+from gateway.datasets.sheet_dates import SERIAL_DAYS_OF_EVENTS, from_serial
 from gateway.datasets.spreadsheets import Sheet, is_number
-from gateway.storage.clock import DAY_S, timestamp
+from gateway.storage.clock import timestamp
 from policies.items.values import (
     NUMERIC_DATE,
     DateOrder,
@@ -17,9 +18,6 @@ from policies.items.values import (
     to_timestamp,
 )
 
-PLAUSIBLE_SERIAL_DAYS = range(32_874, 73_051)
-"""The years 1990 to 2099, as spreadsheets number their days."""
-SERIAL_DAY_OF_1970 = 25_569
 MIN_UNIX_TIME = 10**8
 MAX_TIME_LENGTH = 100
 
@@ -88,8 +86,8 @@ def column_order(
 
 
 def _from_number(number: float) -> float | None:
-    if int(number) in PLAUSIBLE_SERIAL_DAYS:
-        return round((number - SERIAL_DAY_OF_1970) * DAY_S)
+    if int(number) in SERIAL_DAYS_OF_EVENTS:
+        return timestamp(from_serial(number))
     return (
         to_timestamp(f"{number:.3f}" if number % 1 else int(number))
         if number >= MIN_UNIX_TIME

@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.datasets.date_columns import heading_words
+from gateway.datasets.sheet_dates import heading_words
 from gateway.datasets.sheet_fields import ITEM_COLUMNS
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.training.ltr.leakage import LABEL_WORDS, OUTCOME_WORDS, ROW_NUMBERS

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gateway.datasets.date_columns import heading_words
+from gateway.datasets.sheet_dates import heading_words
 from policies.items.fields import as_labels, as_text, lookup
 from policies.items.values import to_number, to_timestamp
 from policies.ltr.features import (

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gateway.datasets.date_columns import heading_words
 from gateway.datasets.judgments import JudgedQuery
+from gateway.datasets.sheet_dates import heading_words
 from gateway.training.ltr.discovery import flatten
 from policies.items.fields import TEXT_FIELDS, as_text
 from policies.items.values import to_number
