@@ -95,8 +95,7 @@ def test_a_plan_keeps_the_other_stages_and_the_fallbacks(tmp_path, vendor):
         words,
         main | {"name": "shortlist", "providers": ["lexical"]},
         main
-        | {"providers": ["local-fast", "local"], "fields": ["title"]}
-        | {"max_tokens_per_doc": 32, "depth": 50},
+        | {"providers": ["local-fast", "local"], "fields": ["title"], "max_tokens_per_doc": 32},
         {"type": "blend", "name": "tuned_blend", "weights": {"main": 0.7, "shortlist": 0.3}},
         blend,
     ]
