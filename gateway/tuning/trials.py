@@ -58,8 +58,11 @@ class Trial:
         return self.faults.total() <= MAX_DEGRADED_SHARE * len(self.ndcg)
 
 
-def with_only(policy: Policy, pipeline: Pipeline, name: str = TUNED) -> Policy:
-    """The policy with one pipeline, so that only its providers start."""
+def with_only(policy: Policy, pipeline: Pipeline, name: str) -> Policy:
+    """The policy with one pipeline, so that only its providers start.
+
+    Every plan runs under the name of the pipeline that is being tuned, as rules can test the name.
+    """
     pipelines = {DEFAULT: Pipeline(), name: pipeline}
     return policy.model_copy(update={"pipelines": pipelines, "routes": (), "experiments": ()})
 
@@ -68,6 +71,7 @@ class Simulator:
     def __init__(
         self,
         tenant: Tenant,
+        name: str,
         base: BasePipeline,
         queries: Sequence[JudgedQuery],
         k: int,
@@ -75,6 +79,7 @@ class Simulator:
     ) -> None:
         self.chain = RecordingChain(tenant.services.scorer)
         self._tenant = replace(tenant, services=replace(tenant.services, scorer=self.chain))
+        self._name = name
         self.base, self.queries, self._k, self._cost_cap = base, queries, k, cost_cap
         self.trials: dict[Plan, Trial] = {}
 
@@ -98,10 +103,10 @@ class Simulator:
 
     async def _extend(self, trial: Trial, pipeline: Pipeline, count: int | None) -> None:
         unhurried = pipeline.model_copy(update={"deadline_ms": SEARCH_DEADLINE_MS})
-        tenant = replace(self._tenant, policy=with_only(self._tenant.policy, unhurried))
+        tenant = replace(self._tenant, policy=with_only(self._tenant.policy, unhurried, self._name))
         for query in self.queries[len(trial.ndcg) : count]:
             usage = self.chain.usage = Usage()
-            result = await run_query(tenant, TUNED, query, CostCap(None))
+            result = await run_query(tenant, self._name, query, CostCap(None))
             self._cost_cap.charge(total_cost(usage.paid))
             labels = query.labels_for(result.ranking)
             trial.ndcg.append(ndcg(labels, query.ideal_labels, self._k))

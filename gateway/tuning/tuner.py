@@ -147,15 +147,18 @@ class Tuner:
             )
         names = self._usable_providers()
         pipelines = {name: self.base.parse(Plan(Scoring(name))) for name in names}
-        policy = with_only(self.tenant.policy, self.base.parse(CURRENT))
+        policy = with_only(self.tenant.policy, self.base.parse(CURRENT), self.goal.pipeline)
         all_started = {f"{TUNED}:{name}": one for name, one in pipelines.items()} | policy.pipelines
         policy = policy.model_copy(update={"pipelines": all_started})
         async with replace(self.tenant, policy=policy).running() as tenant:
-            simulator = Simulator(tenant, self.base, self.searched, self.goal.k, self.cost_cap)
+            simulator = Simulator(
+                tenant, self.goal.pipeline, self.base, self.searched, self.goal.k, self.cost_cap
+            )
             providers = {name: tenant.services.providers[name] for name in names}
             search = Search(simulator, providers, fields, self.goal.limits)
             await self._approve(tenant, search.remote_plans())
             reference = await search.run()
+            self._note_rules_by_pipeline(tenant)
         self.trials, self.tried = simulator.finished(), search.tried
         self.pairs = simulator.chain.pairs
         self._note_faults(simulator)
@@ -193,8 +196,9 @@ class Tuner:
         """Forecast the most that could be spent: as if no plan were dropped early."""
 
         def calls(plan: Plan, queries: Sequence[JudgedQuery]) -> list[tuple[RankCall, str]]:
-            running = replace(tenant, policy=with_only(tenant.policy, self.base.parse(plan)))
-            return [(RankCall(running, query.request), TUNED) for query in queries]
+            name, pipeline = self.goal.pipeline, self.base.parse(plan)
+            running = replace(tenant, policy=with_only(tenant.policy, pipeline, name))
+            return [(RankCall(running, query.request), name) for query in queries]
 
         runs = calls(CURRENT, [*self.searched, *self.held_out])
         runs += [run for plan in plans for run in calls(plan, self.searched)]
@@ -203,6 +207,18 @@ class Tuner:
             known = [total_cost(cost.values()) or 0.0 for cost in costs]
             runs += calls(plans[known.index(max(known))], self.held_out) * MAX_PAID_FINALISTS
         await self.cost_cap.approve(runs)
+
+    def _note_rules_by_pipeline(self, tenant: Tenant) -> None:
+        labels = [
+            rule.label
+            for rule in (*tenant.policy.rules, *tenant.merchandising.rule_set.rules)
+            if any(one and one.reads_pipeline for one in (rule.when, rule.where))
+        ]
+        if labels and self.goal.pipeline != TUNED:
+            self.notes.append(
+                f"These figures hold only once the rules that test `pipeline` treat {TUNED} as "
+                f"they do {self.goal.pipeline}. Check {', '.join(labels)}."
+            )
 
     def _note_faults(self, simulator: Simulator) -> None:
         worked = {trial.plan.main.provider for trial in self.trials if trial.plan.main}
@@ -223,10 +239,12 @@ class Tuner:
             if not (fitting := limits.fitting(left)):
                 return None
             trial = choose(fitting, reference, self.goal.tolerance)
-            if self.fits(trial.plan):
-                return trial.plan
+            is_unchanged = self.base.write(trial.plan) == self.base.write(CURRENT)
+            plan = CURRENT if is_unchanged else trial.plan
+            if self.fits(plan):
+                return plan
             # Others will be as much slower than their estimates as this one was.
-            slower = max(self._finalist(trial.plan).p95_ms / max(trial.p95_ms, 1), 1)
+            slower = max(self._finalist(plan).p95_ms / max(trial.p95_ms, 1), 1)
             limits = replace(limits, latency_ms=self.goal.limits.latency_ms / slower)
             paid += trial.cost_per_1k > 0
             left = [
@@ -253,7 +271,7 @@ class Tuner:
             # A percentile needs more than a few timings, so free plans run on further queries.
             more = 0 if is_remote else max(MIN_TIMED - len(self.held_out), 0)
             queries = [*self.held_out, *self.searched[:more]]
-            name = self.goal.pipeline if plan.is_current else TUNED  # Rules can test the name.
+            name = self.goal.pipeline
             tenant = replace(self.tenant, policy=with_only(self.tenant.policy, pipeline, name))
 
             async def run() -> list[QueryResult]:

@@ -65,6 +65,7 @@ class Expression(Generic[T]):
         """The candidates' fields that it names."""
         self.reads_items = bool(self._columns)
         self.reads_only_id = self._columns == [("item", "id")]
+        self.reads_pipeline = ("pipeline",) in paths
         self.reads_scores = ("relevance",) in paths or ("provider",) in paths
         self.reads_only_scores = self.reads_scores and {("relevance",), ("provider",)} >= set(paths)
 

@@ -269,3 +269,10 @@ def test_a_held_out_loss_that_is_not_significant_still_counts_against_the_tolera
     _, printed = run("tune", path, "--config", ".", "--out", OWN, "--tolerance", tolerance)
     assert ("brand" not in (tmp_path / OWN).read_text()) == stays
     assert ("but it lost 0.0461" if stays else "tuned scored lower") in printed
+
+
+def test_escaping_a_rule_for_the_current_pipeline_is_no_gain(tune):
+    rule = {"name": "recall", "action": "hide", "where": 'item.id in ["1", "2", "3", "4"]'}
+    shop = scoring("lexical", rules=[rule | {"when": 'pipeline == "default"'}])
+    _, printed = tune(shop=shop, telling="title")
+    assert ("is better" in printed, 'Check rule "recall"' in printed) == (False, True)
