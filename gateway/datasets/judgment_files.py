@@ -208,7 +208,7 @@ def _merged(base: dict[str, Any], preferred: dict[str, Any]) -> dict[str, Any]:
     """One candidate from two files' records of it, with the fields of both. Blanks give way."""
     merged = base | {key: one for key, one in preferred.items() if one not in (None, "", {})}
     if isinstance(base.get("fields"), dict) and isinstance(preferred.get("fields"), dict):
-        merged["fields"] = base["fields"] | preferred["fields"]
+        merged["fields"] = _merged(base["fields"], preferred["fields"])
     return merged
 
 
