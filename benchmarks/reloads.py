@@ -6,13 +6,12 @@ python -m benchmarks.reloads [--tenants 1000] [--rate 100] [--rounds 5]
 import argparse
 import asyncio
 import itertools
-import os
 import random
 import statistics
 import time
-from pathlib import Path
 
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
+from benchmarks.processes import processor_s
 from tests.server import write_config
 
 CANDIDATES = [
@@ -45,13 +44,6 @@ def policy(tenant, *, spare_key=True, pinned="p0"):
 
 def hiding(items):
     return "".join(f"""- {{action: hide, where: 'item.id == "{item}"'}}\n""" for item in items)
-
-
-def cpu_seconds(server):
-    stats = (
-        Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in server.pids
-    )
-    return sum(int(one[11]) + int(one[12]) for one in stats) / os.sysconf("SC_CLK_TCK")
 
 
 class Bench:
@@ -187,9 +179,9 @@ def main():
         (server.config / "shared.yaml").write_text(hiding(["p98"]))
         with server:
             time.sleep(1)
-            before = cpu_seconds(server)
+            before = processor_s(server.pids)
             time.sleep(IDLE_S)
-            idle = (cpu_seconds(server) - before) / IDLE_S
+            idle = (processor_s(server.pids) - before) / IDLE_S
             print(f"Ready after {server.ready_after_s:.1f} s; idle, {idle:.1%} of a core")
             asyncio.run(measure(server, vendor, options))
 
