@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+from gateway.reports.campaigns import campaign_report
 from gateway.reports.runner import ReportRunner
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.clock import DAY_S, monday_of
@@ -12,12 +13,17 @@ from policies.ranker import Tenant
 WEEKS = 26
 
 
+def first_week() -> float:
+    """When the weeks that the console shows begin."""
+    return (monday_of(int(time.time() // DAY_S)) - 7 * (WEEKS - 1)) * DAY_S
+
+
 async def quality_figures(reports: ReportRunner, tenant: Tenant, by: str | None) -> dict[str, Any]:
-    start = (monday_of(int(time.time() // DAY_S)) - 7 * (WEEKS - 1)) * DAY_S
-    report = await reports.read(partial(search_quality, tenant=tenant.name, start=start, by=by))
+    about: dict[str, Any] = {"tenant": tenant.name, "start": first_week()}
+    report = await reports.read(partial(search_quality, by=by, **about))
     return {
         "report": report,
+        "merchandising": await reports.read(partial(campaign_report, **about)),
         "query_map": tenant.policy.query_map(),
         "retention_days": tenant.policy.log.retention_days,
-        "unmatched": report.unmatched,
     }

@@ -11,12 +11,13 @@ from prometheus_client.samples import Sample
 
 from gateway.reports.health.problems import budgets_of, search_health
 from gateway.reports.health.providers import provider_outcomes
-from gateway.reports.health.report import Problem
+from gateway.reports.health.report import PolicyVersion, Problem
 from gateway.reports.health.stored import Counts, read_counts, read_versions, total
 from gateway.reports.usage import Dimension, UsageGroup, usage_report
 from gateway.runtime import Gateway
 from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.errors import StorageUnavailable
+from gateway.telemetry import conditions
 from gateway.telemetry.monitor import Monitor
 from policies.ranker import Tenant
 from providers.resilience.managed import ManagedProvider
@@ -25,41 +26,56 @@ from providers.settings import ProviderSettings
 MAX_DAYS_BY_THE_HOUR = 2
 
 
-async def health_figures(gateway: Gateway, tenant: Tenant) -> list[Problem]:
+async def health_figures(gateway: Gateway, tenant: Tenant, editor: bool = False) -> list[Problem]:
     """The tenant's problems, including those that this worker has yet to store."""
     with suppress(StorageUnavailable):
         await gateway.outcomes.flush()
-    return await search_health(gateway.ledger, tenant.name, tenant.policy, _settings(tenant))
+    problems = await search_health(gateway.ledger, tenant.name, tenant.policy, _settings(tenant))
+    for one in problems:
+        if editor and one.kind == "edit_refused":  # Editors are told nothing of the files.
+            one.message = "An edit of the configuration was refused, so its last good version runs."
+    return problems
+
+
+async def health_answer(gateway: Gateway, tenant: Tenant, editor: bool) -> dict[str, Any]:
+    """With no `requests` in the last day, a lack of problems says little."""
+    problems, usage = await asyncio.gather(
+        health_figures(gateway, tenant, editor),
+        usage_report(gateway.ledger, tenant=tenant.name, start=_hour() - timedelta(hours=23)),
+    )
+    return {"problems": problems, "requests": usage.requests}
+
+
+async def policy_versions(gateway: Gateway, tenant: Tenant) -> list[PolicyVersion]:
+    """Waits for one that has only just gone live, since pages load again as soon as it has."""
+    read = partial(gateway.database.report, partial(read_versions, tenant=tenant.name))
+    versions = await read()
+    if versions and versions[0].version == tenant.policy.version:
+        return versions
+    await asyncio.sleep(1.5 * conditions.INTERVAL_S)
+    return await read()
 
 
 async def traffic_figures(
-    gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int
+    gateway: Gateway, monitor: Monitor, tenant: Tenant, days: int, editor: bool = False
 ) -> dict[str, Any]:
     """Gather a tenant's figures for the last `days`, up to the end of this hour or day in UTC."""
     step: Dimension = "hour" if days <= MAX_DAYS_BY_THE_HOUR else "day"
-    hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+    hour = _hour()
     end = hour + timedelta(hours=1) if step == "hour" else hour.replace(hour=0) + timedelta(days=1)
     start, step_s = end - timedelta(days=days), HOUR_S if step == "hour" else DAY_S
     usage = partial(usage_report, gateway.ledger, tenant=tenant.name, start=start, end=end)
-    problems = await health_figures(gateway, tenant)
-    (
-        over_time,
-        by_pipeline,
-        by_provider,
-        budgets,
-        metrics,
-        (counts, versions),
-    ) = await asyncio.gather(
+    problems, versions = await asyncio.gather(
+        health_figures(gateway, tenant, editor), policy_versions(gateway, tenant)
+    )
+    over_time, by_pipeline, by_provider, budgets, metrics, counts = await asyncio.gather(
         usage(group_by=[step]),
         usage(group_by=["pipeline"]),
         usage(group_by=["provider"]),
         gateway.ledger.spend(budgets_of(tenant.name, tenant.policy, _settings(tenant))),
         monitor.worker_metrics(),
         gateway.database.report(
-            lambda connection: (
-                read_counts(connection, tenant.name, start.timestamp(), step_s),
-                read_versions(connection, tenant.name),
-            )
+            partial(read_counts, tenant=tenant.name, start=start.timestamp(), step_s=step_s)
         ),
     )
     samples = [sample for metric in metrics for sample in metric.samples]
@@ -82,6 +98,10 @@ async def traffic_figures(
         "log_dropped": total(counts["log"][""]),
         "versions": versions,
     }
+
+
+def _hour() -> datetime:
+    return datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
 
 
 def _settings(tenant: Tenant) -> dict[str, ProviderSettings]:
@@ -123,8 +143,7 @@ def _describe(managed: ManagedProvider, samples: list[Sample], counts: Counts) -
         "type": managed.settings.type,
         "state": state,
         "start_failure": managed.start_failure,
-        "outcomes": [(one.outcome, one.times) for one in stored.outcomes],
-        "latest": stored.outcomes,
+        "outcomes": stored.outcomes,
         "periods": stored.periods,
         "mean_ms": stored.mean_ms,
     }

@@ -63,10 +63,7 @@ class CurationIndex:
     def find(self, search: SearchRequest, now: datetime, zone: tzinfo) -> list[int]:
         """The places in `curations` of those that apply to the request, in order."""
         if key := query_key(search.query):
-            places = list(self._exact.get(key, ()))
-            if self._contained:
-                parts = set(self._parts(query_words(search.query)))
-                places = sorted([*places, *(at for one in parts for at in self._contained[one])])
+            places = self.for_query(search.query, key)
         else:
             wanted = _categories(search)
             places = sorted(at for one in wanted for at in self._by_category.get(one, ()))
@@ -78,6 +75,14 @@ class CurationIndex:
             for place in places
             if _applies(self.curations[place], categories, locale, now, zone)
         ]
+
+    def for_query(self, query: str, key: str) -> list[int]:
+        """The places of those that match a query and its `query_key`, at any time or locale."""
+        places = list(self._exact.get(key, ()))
+        if self._contained:
+            parts = set(self._parts(query_words(query)))
+            places = sorted([*places, *(at for one in parts for at in self._contained[one])])
+        return places
 
     def _parts(self, words: Sequence[str]) -> Iterator[str]:
         """The runs of whole words that are some curation's `contains` key."""

@@ -1,10 +1,11 @@
-// The frame of every page: the menu, the tenant, and news of the policy and of outages.
+// The frame of every page: the menu, the tenant, and news of the policy, of outages and of health.
 
 import { href, tenantHref, tenantName, usePlace } from "./core/address.js";
 import { ask } from "./core/api.js";
 import { html, useEffect, useErrorBoundary, useRef, useState } from "./core/html.js";
 import { ConsoleContext } from "./core/loading.js";
 import { Button, Card, Empty, Failure, Loading, Notice, Select } from "./components/index.js";
+import { Health } from "./pages/traffic/health.js";
 import { PAGES } from "./pages/index.js";
 
 const CHECK_EVERY_MS = 5_000;
@@ -85,6 +86,7 @@ export function Shell({ onSignOut }) {
             <strong>An edit was refused, so the last good configuration is still serving.</strong>
             <ul>${mistakes.map((mistake) => html`<li>${mistake}</li>`)}</ul><//>`}
           ${tenant && html`<${PolicyChange} key=${tenant.name} version=${tenant.version} />`}
+          ${tenant && page && (page === pages[0] || page.name === "traffic") && html`<${Health} key="health of ${tenant.name}" />`}
         </div>
         ${!overview ? !error && html`<${Loading} />`
           : !tenant ? html`<${Card}><${Empty} title=${`There is no tenant “${tenantName()}”`} advice="Choose one from the list at the top." /><//>`

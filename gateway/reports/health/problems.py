@@ -7,12 +7,14 @@ from functools import partial
 from sqlalchemy import Connection
 
 from gateway.quotas.ledger import BudgetSpend, SqlLedger
-from gateway.reports.health.providers import provider_problem
+from gateway.reports.health.providers import MIN_FAILED, MIN_FAILED_SHARE, provider_problem
 from gateway.reports.health.report import Problem
 from gateway.reports.health.stored import Count, Counts, moment, read_counts, total
 from gateway.reports.lag import aggregation_lag
-from gateway.reports.search_quality.hours import feedback_stopped, read_hours
+from gateway.reports.search_quality.hours import read_hours
+from gateway.reports.search_quality.silence import feedback_silence
 from gateway.reports.unmatched import count_unmatched, describe_unmatched
+from gateway.reports.usage import UsageReport, usage_report
 from gateway.storage.clock import DAY_S, HOUR_S, period_around
 from gateway.telemetry.outcomes import EVERY_TENANT, SHORT_PERIOD_S
 from policies.policy import Policy
@@ -33,7 +35,11 @@ async def search_health(
     """A tenant's problems, with the errors first. Search is healthy if there are none."""
     spends = await ledger.spend(budgets_of(tenant, policy, providers))
     find = partial(_problems, tenant=tenant, used=policy.providers_used(), spends=spends)
-    return await ledger.database.report(find)
+    problems = await ledger.database.report(find)
+    if not any(one.kind in ("provider_failing", "budget_spent") for one in problems):
+        since = moment(time.time() - RECENT_S)
+        problems += _of_degraded(await usage_report(ledger, tenant=tenant, start=since))
+    return problems
 
 
 def budgets_of(
@@ -122,6 +128,17 @@ def _of_budgets(
         )
 
 
+def _of_degraded(usage: UsageReport) -> Iterator[Problem]:
+    """Searches can be degraded with no provider at fault, as by a deadline that leaves no time."""
+    if usage.degraded >= max(MIN_FAILED_SHARE * usage.requests, MIN_FAILED):
+        yield Problem(
+            kind="searches_degraded",
+            severity="warning",
+            message=f"{usage.degraded:,} of the {usage.requests:,} searches since "
+            f"{usage.start:%H:%M} UTC were degraded: not ranked as the policy intends.",
+        )
+
+
 def _of_refusals(counts: Counts, now: float) -> Iterator[Problem]:
     for subject in ("searches", "feedback"):
         for kind, stored, reason in (
@@ -177,8 +194,9 @@ def _of_feedback(connection: Connection, tenant: str, now: float) -> Iterator[Pr
         yield Problem(kind="aggregation_behind", severity="warning", message=lag)
         return  # Feedback that is yet to be counted would look as if it were missing.
     hours = read_hours(connection, tenant, int(now // DAY_S) - FEEDBACK_DAYS)
-    if stopped := feedback_stopped(hours):
-        yield Problem(kind="feedback_stopped", severity="warning", message=stopped)
+    silence = feedback_silence(connection, tenant, hours, now)
+    if silence and silence.kind == "feedback_stopped":
+        yield Problem(kind="feedback_stopped", severity="warning", message=silence.message)
     answered = sum(one.answered for one in hours if one.hour * HOUR_S > now - 7 * DAY_S)
     if (unmatched := count_unmatched(connection, tenant, now)) > MIN_UNMATCHED_SHARE * answered:
         message = describe_unmatched(unmatched)

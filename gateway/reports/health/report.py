@@ -8,6 +8,7 @@ from gateway.reports.models import Figures
 ProblemKind = Literal[
     "provider_failing",
     "budget_spent",
+    "searches_degraded",
     "load_shed",
     "rate_limited",
     "edit_refused",

@@ -24,6 +24,7 @@ from gateway.reports.search_quality.report import (
     SearchQuality,
     Week,
 )
+from gateway.reports.search_quality.silence import feedback_silence
 from gateway.reports.search_quality.stored import MAX_GROUPS, Groups, StoredSums, no_sums
 from gateway.reports.search_quality.sums import (
     CLICKED,
@@ -89,7 +90,8 @@ def search_quality(
         unmatched=0 if lag else count_unmatched(connection, tenant, now),
         notes=[],
     )
-    report.notes = list(notes_on(report, hours, lag, now))
+    silence = feedback_silence(connection, tenant, hours, now)
+    report.notes = list(notes_on(report, silence, lag, now))
     return report
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
 
@@ -18,8 +18,6 @@ DAY_HOURS = 24
 
 MIN_EXPECTED = 10
 """Silence is an outage if this many searches would usually have had feedback meanwhile."""
-MIN_SILENT_HOURS = 2
-"""Feedback has not stopped before a whole hour has passed without any."""
 
 
 class Hour(NamedTuple):
@@ -73,28 +71,12 @@ def days_with_feedback(hours: Sequence[Hour]) -> set[int]:
         own = list(group)
         runs = groupby(own, lambda hour: hour.answered > 0)
         silent = [sum(hour.searches for hour in run) for answered, run in runs if not answered]
-        if any(hour.answered for hour in own) and not _is_outage(max(silent, default=0), hours):
+        if any(hour.answered for hour in own) and not is_outage(max(silent, default=0), hours):
             found.add(day)
     return found
 
 
-def feedback_stopped(hours: Sequence[Hour]) -> str | None:
-    """Say so in words, if searches go on and their feedback has stopped."""
-    answered = [hour for hour in hours if hour.answered]
-    if not answered:
-        return None
-    last = answered[-1]
-    searches = sum(hour.searches for hour in hours if hour.hour > last.hour)
-    earlier = [hour for hour in hours if hour.hour <= last.hour]
-    if hours[-1].hour - last.hour < MIN_SILENT_HOURS or not _is_outage(searches, earlier):
-        return None
-    return (
-        f"Feedback has stopped: none of the {searches:,} searches since "
-        f"{last.start + timedelta(hours=1):%Y-%m-%d %H:%M} UTC has had any."
-    )
-
-
-def _is_outage(silent_searches: int, hours: Sequence[Hour]) -> bool:
+def is_outage(silent_searches: int, hours: Sequence[Hour]) -> bool:
     if silent_searches < MIN_EXPECTED:
         return False
     answered, searches = sum(one.answered for one in hours), sum(one.searches for one in hours)

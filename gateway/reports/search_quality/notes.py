@@ -1,11 +1,10 @@
 """Says in words what makes the search-quality figures old, partial or too few to judge by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from gateway.reports.breakdowns import MAX_LENGTH, MAX_VALUES, OTHER, dimension_named
 from gateway.reports.search_quality.findings import MIN_SEARCHES
-from gateway.reports.search_quality.hours import Hour, feedback_stopped
 from gateway.reports.search_quality.report import Note, SearchQuality
 from gateway.reports.unmatched import describe_unmatched
 from gateway.storage.clock import DAY_S
@@ -14,7 +13,7 @@ MAX_QUIET_S = 2 * DAY_S
 
 
 def notes_on(
-    report: SearchQuality, hours: Sequence[Hour], lag: str | None, now: float
+    report: SearchQuality, silence: Note | None, lag: str | None, now: float
 ) -> Iterator[Note]:
     if lag:
         yield Note(kind="behind", message=lag)
@@ -23,7 +22,7 @@ def notes_on(
     if not report.last_search:
         return
     if not lag:
-        yield from _on_age(report, report.last_search, hours, now)
+        yield from _on_age(report, report.last_search, silence, now)
     if report.last_feedback and not report.compared:
         message = (
             f"There is too little data to tell whether queries got worse: none has {MIN_SEARCHES} "
@@ -37,7 +36,7 @@ def notes_on(
 
 
 def _on_age(
-    report: SearchQuality, last_search: datetime, hours: Sequence[Hour], now: float
+    report: SearchQuality, last_search: datetime, silence: Note | None, now: float
 ) -> Iterator[Note]:
     if now - last_search.timestamp() > MAX_QUIET_S:
         message = f"No search has been logged since {last_search:%Y-%m-%d}."
@@ -45,8 +44,8 @@ def _on_age(
     if not report.last_feedback:
         message = "No search has had feedback, so only queries without results can be found."
         yield Note(kind="no_feedback", message=message)
-    elif stopped := feedback_stopped(hours):
-        yield Note(kind="feedback_stopped", message=stopped)
+    elif silence:
+        yield silence
 
 
 def _on_dimension(report: SearchQuality, name: str) -> Iterator[Note]:

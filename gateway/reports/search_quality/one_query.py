@@ -64,6 +64,8 @@ class QueryReport(QueryFigures):
     """In its normal form."""
     days: list[QueryDay]
     """Every day on which the tenant had searches."""
+    dimensions: list[str]
+    """What it can be broken down by."""
     by: str | None
     groups: list[QueryGroup]
     items: list[ShownItem]
@@ -109,6 +111,7 @@ def query_report(
             QueryDay(day=date_of(day), has_feedback=day in judged, **_figures(sums[day][column]))
             for day in days
         ],
+        dimensions=[one.name for one in stored.dimensions(first_day)],
         by=by,
         groups=sorted((one for one in found if one.searches), key=lambda one: -one.searches),
         items=_items(latest),

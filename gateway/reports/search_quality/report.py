@@ -68,6 +68,7 @@ class Note(Figures):
         "traffic_stopped",
         "no_feedback",
         "feedback_stopped",
+        "feedback_awaited",
         "unmatched_feedback",
         "too_little_data",
         "unfinished_week",

@@ -92,8 +92,8 @@ def test_the_consoles_examples(page, server):
             send_shoppers(server)
         run_in_shell(text)
         if "/v1/feedback" in text:
-            figures = quality(server)
-            assert (figures["unmatched"], figures["report"]["weeks"][-1]["clicked"]) == (0, 1)
+            report = quality(server)["report"]
+            assert (report["unmatched"], report["weeks"][-1]["clicked"]) == (0, 1)
 
 
 def test_the_examples_of_the_api_page(server):

@@ -188,7 +188,7 @@ def test_a_servers_problems_and_versions_survive_a_restart(vendor, tmp_path):
         figures = traffic(server)
         assert figures["rate_limited"] == 2
         assert figures["providers"][0]["problem"] == figures["problems"][0]
-        assert sum(times for _, times in figures["providers"][0]["outcomes"]) == 3
+        assert sum(one["times"] for one in figures["providers"][0]["outcomes"]) == 3
         latest, _, earliest = figures["versions"]
         assert (latest["version"], latest["live_until"]) == (earliest["version"], None)
         command = [*COMMAND, "report", "--json", "--config", server.config, "--data", tmp_path]

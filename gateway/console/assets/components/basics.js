@@ -1,8 +1,7 @@
 // The small parts. A `tone` is "good", "warn", "bad" or "accent".
 
-import { href } from "../core/address.js";
-import { html } from "../core/html.js";
-import { useConsole } from "../core/loading.js";
+import { href, useAddress } from "../core/address.js";
+import { html, useEffect } from "../core/html.js";
 
 /** The gateway's messages put code between backticks. */
 export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
@@ -15,6 +14,20 @@ export const Card = ({ title, lead, children, class: extra = "", ...rest }) => h
   <section class="card ${extra}" ...${rest}>
     ${title && html`<h2>${title}</h2>`}${lead && html`<p class="lead">${prose(lead)}</p>`}${children}
   </section>`;
+
+/** Scrolls to a `Section`, and gives it the focus. */
+export function reveal(name) {
+  const section = document.getElementById(`section-${name}`);
+  section?.scrollIntoView();
+  section?.focus({ preventScroll: true });
+}
+
+/** A card that a link leads to, with `show` set to its `name`. */
+export function Section({ name, ...card }) {
+  const [{ show }] = useAddress({ show: "" });
+  useEffect(() => void (show === name && reveal(name)), [show]);
+  return html`<${Card} id="section-${name}" tabindex="-1" aria-label=${card.title} ...${card} />`;
+}
 
 /** `kind` is "primary", "plain" or "small". While `busy` it keeps the focus, which `disabled` would lose. */
 export const Button = ({ kind, busy, type = "button", ...rest }) =>
@@ -35,8 +48,6 @@ export const Tiles = ({ figures }) => html`
 export const Meter = ({ share, tone = "" }) => html`
   <span class="meter ${tone}" aria-hidden="true"><span style="width: ${100 * Math.min(Math.max(share, 0), 1)}%" /></span>`;
 
-/** A query, wherever it is listed. It leads to the page named "query", or without one to the playground. */
-export function QueryLink({ query, ...state }) {
-  const page = useConsole().pages.some(({ name }) => name === "query") ? "query" : "playground";
-  return html`<a href=${href(page, { query, ...state })} dir="auto">${query.trim() ? query : "(no query)"}</a>`;
-}
+/** A query, wherever it is listed. It leads to the query's own page. */
+export const QueryLink = ({ query, ...state }) =>
+  html`<a href=${href("query", { query, ...state })} dir="auto">${query.trim() ? query : "(no query)"}</a>`;

@@ -2,6 +2,7 @@
 
 import { html, useState } from "../core/html.js";
 import { useSize } from "../core/loading.js";
+import { Card } from "./basics.js";
 import { Table } from "./table.js";
 
 const MARGIN = { top: 10, right: 12, bottom: 26, left: 58 };
@@ -10,9 +11,10 @@ const TICK_WIDTH = 100;
 /**
  * Each series has a `name`, a `colour`, `values` (null for a gap) and a `kind`: "line", "bar", or
  * "band", whose values are pairs. `range` is [low, high]; by default, from zero to the highest.
- * Each of the `events`, a `time` and a `label`, is marked at the last of the `times` not after it.
+ * Each of the policy's `versions` is marked at the last of the `times` before it went live.
+ * `unfinished` marks the last of the `times` as not over yet. `legend` names even a single series.
  */
-export function Chart({ title, times, series, format, formatTime, range, events = [], height = 190 }) {
+export function Chart({ title, times, series, format, formatTime, range, versions = [], unfinished = false, legend = false, height = 190 }) {
   const [plot, width] = useSize();
   const [pointed, setPointed] = useState(null);
   const last = times.length - 1;
@@ -29,7 +31,9 @@ export function Chart({ title, times, series, format, formatTime, range, events 
     return height - MARGIN.bottom - share * (height - MARGIN.top - MARGIN.bottom);
   };
   const written = (value) => (Array.isArray(value) ? value.map(format).join(" to ") : format(value));
-  const eventsAt = (at) => events.filter(({ time }) => times.findLastIndex((one) => one <= time) === at).map(({ label }) => label).join(", ");
+  const wentLive = Map.groupBy(versions, ({ live_from }) => times.findLastIndex((time) => time <= Date.parse(live_from)));
+  const isMarked = times.some((_, at) => wentLive.has(at));
+  const noteAt = (at) => [wentLive.has(at) && describeVersions(wentLive.get(at)), unfinished && at === last && "Not over yet"].filter(Boolean).join(". ");
   const upright = (at, kind) => html`<line class=${kind} x1=${x(at)} x2=${x(at)} y1=${MARGIN.top} y2=${height - MARGIN.bottom} />`;
 
   function point({ clientX }) {
@@ -51,38 +55,46 @@ export function Chart({ title, times, series, format, formatTime, range, events 
     return html`<text x=${x(at)} y=${height - 6} text-anchor="middle">${formatTime(time)}</text>`;
   }
 
-  const hasEvents = times.some((_, at) => eventsAt(at));
   const rows = times.map((time, at) =>
-    [[formatTime(time), hasEvents && html` <small>${eventsAt(at)}</small>`], ...series.map(({ values }) => written(values[at]))]);
+    [[formatTime(time), noteAt(at) && html` <small>${noteAt(at)}</small>`], ...series.map(({ values }) => written(values[at]))]);
   return html`
     <figure class="chart">
       <div ref=${plot} class="plot" tabindex="0" role="group" aria-label="${title}. Use the arrow keys to read it."
         onPointerDown=${point} onPointerMove=${point} onKeyDown=${step}>
         <svg height=${height} aria-hidden="true">
           ${width > 0 && last >= 0 && [
+            unfinished && html`<rect class="unfinished" x=${x(last) - slot / 2} y=${MARGIN.top} width=${slot} height=${height - MARGIN.top - MARGIN.bottom} />`,
             levels.map((level) => html`
               <line class=${level ? "grid" : "zero"} x1=${MARGIN.left} x2=${width - MARGIN.right} y1=${y(level)} y2=${y(level)} />
               ${(numbers.some(Boolean) || !level) && html`<text x=${MARGIN.left - 8} y=${y(level) + 4} text-anchor="end">${format(level)}</text>`}`),
             times.map(timeLabel),
             series.map((one) => html`<g class=${one.kind} style="color: ${one.colour}">${MARKS[one.kind](one.values, x, y, slot)}</g>`),
-            times.map((_, at) => eventsAt(at) && upright(at, "event")),
+            times.map((_, at) => wentLive.has(at) && upright(at, "version")),
             upright(current, "cursor"),
           ]}
         </svg>
         ${last >= 0 && html`<div class="tip ${x(current) > width / 2 ? "left" : ""}" role="status">
           <b>${formatTime(times[current])}</b>
           ${series.map((one) => html`<div>${key(one)}<b>${written(one.values[current])}</b></div>`)}
-          ${eventsAt(current)}
+          ${noteAt(current)}
         </div>`}
       </div>
       <figcaption>
-        ${series.length > 1 && series.map(key)}
+        ${(series.length > 1 || legend) && series.map(key)}
+        ${isMarked && key({ name: "Policy change", colour: "var(--ink)", kind: "version" })}
+        ${unfinished && key({ name: "Not over yet", colour: "var(--line)", kind: "" })}
         <details><summary>Table</summary><${Table} header=${["When", ...series.map(({ name }) => name)]} rows=${rows} /></details>
       </figcaption>
     </figure>`;
 }
 
+const describeVersions = ([latest, ...others]) =>
+  `Policy ${latest.version} went live${others.length ? `, after ${others.length} more` : ""}`;
+
 const key = ({ name, colour, kind }) => html`<span class="key ${kind}" style="--colour: ${colour}">${name}</span>`;
+
+/** A chart in a card of its own. */
+export const ChartCard = ({ lead, ...chart }) => html`<${Card} title=${chart.title} lead=${lead}><${Chart} ...${chart} /><//>`;
 
 /** The positions of each unbroken stretch of values. */
 function stretches(values) {

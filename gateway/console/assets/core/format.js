@@ -17,8 +17,10 @@ const cents = number({ style: "currency", currency: "USD" });
 const fractions = number({ style: "currency", currency: "USD", maximumSignificantDigits: 2 });
 export const dollars = known((usd) => (usd > 0 && usd < 0.09 ? fractions : cents)(usd));
 export const cost = (usd) => (usd == null ? "unknown" : dollars(usd));
+export const spend = ({ cost_usd, known_cost_usd }) => (cost_usd == null && known_cost_usd ? `over ${dollars(known_cost_usd)}` : cost(cost_usd));
 export const milliseconds = known((ms) => `${ms < 10 ? +ms.toFixed(1) : count(ms)} ms`);
 
+export const DAY_MS = 86_400_000;
 export const day = inUtc({ day: "numeric", month: "short" });
 export const hour = inUtc({ hour: "2-digit", minute: "2-digit" });
 export const moment = (time) => `${day(time)}, ${hour(time)}`;

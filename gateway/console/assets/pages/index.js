@@ -7,6 +7,7 @@ const modules = await Promise.all([
   import("./experiments.js"),
   import("./quality.js"),
   import("./rating.js"),
+  import("./query.js"),
 ]);
 
 export const PAGES = modules.map((module) => module.default);

@@ -1,47 +1,65 @@
 // Search quality by week, the queries that need attention, and the map of query clusters.
 
-import { useAddress } from "../core/address.js";
+import { href, useAddress } from "../core/address.js";
 import { ask } from "../core/api.js";
-import { count, day, decimal, percent, plural, signed } from "../core/format.js";
+import { count, day, DAY_MS, decimal, moment, percent, plural, signed } from "../core/format.js";
 import { html } from "../core/html.js";
 import { useConsole, useLoad } from "../core/loading.js";
 import {
-  Button, Card, Chart, Chip, clickExample, commandExample, Empty, Example, ExportButton, Form, Heading, Loaded, Notice,
-  QueryLink, Table, TextField, Tiles, useDraft,
+  Card, ChartCard, clickExample, commandExample, Empty, Example, Heading, Loaded, Notice, RefreshButton, Section, Table, Tiles,
 } from "../components/index.js";
+import { Breakdown, QuerySearch, valueName } from "./quality/controls.js";
+import { Campaigns, Declines, Gaps, MissingPins } from "./quality/lists.js";
 import { QueryMap } from "./quality/query_map.js";
 
 export default { name: "quality", title: "Search quality", View: Quality };
 
-const BREAKDOWNS = ["locale", "pipeline", "provider", "policy_version"];
 const COLOURS = ["accent", "teal", "amber", "rose", "sky", "quiet"];
+/** Notes that report no fault. */
+const PLAIN_NOTES = ["unfinished_week", "too_little_data", "feedback_awaited", "capped_dimension"];
 
 function Quality() {
-  const { refresh } = useConsole();
   const [{ by }, go] = useAddress({ by: "" });
-  const [typed, type] = useDraft({ by });
-  const figures = useLoad((signal) => ask("quality", { by }, { signal }), [by]);
+  const figures = useLoad((signal) => Promise.all([ask("quality", { by }, { signal }), ask("versions", {}, { signal })]), [by]);
   return html`
     <${Heading} title="Search quality" lead="How near the top shoppers find what they choose, and where they do not.">
-      <${Form} class="inline" onSubmit=${() => (typed.by.trim() === by ? refresh() : go({ by: typed.by.trim() }))}>
-        <${TextField} label="Break down by" inline list="breakdowns" placeholder="locale, or any attribute" value=${typed.by} onChange=${(value) => type({ by: value })} />
-        <datalist id="breakdowns">${BREAKDOWNS.map((value) => html`<option value=${value} />`)}</datalist>
-        <${Button} type="submit">Show<//>
-      <//>
+      <${QuerySearch} query="" onSubmit=${(query) => location.assign(href("query", { query }))} />
+      <${Breakdown} offered=${figures.data?.[0].report.dimensions.map(({ name }) => name)} value=${by} onChange=${(chosen) => go({ by: chosen, show: null })} />
+      <${RefreshButton} />
     <//>
-    <${Loaded} of=${figures}>${(data) => html`<${Figures} ...${data} />`}<//>`;
+    <${Loaded} of=${figures}>${([data, versions]) => html`<${Figures} ...${data} versions=${versions} />`}<//>`;
 }
 
-function Figures({ report, query_map, retention_days, unmatched }) {
+function Figures({ report, merchandising, query_map, retention_days, versions }) {
   const { tenant } = useConsole();
+  const [{ show }] = useAddress({ show: "" });
   const hasClicks = report.weeks.some(({ clicked }) => clicked);
+  const hasGaps = [report, ...report.groups].some(({ gaps }) => gaps.length);
   return html`
-    ${unmatched > 0 && html`<${Notice} tone="warn">
-      ${`${plural(unmatched, "feedback event")} in the last 7 days matched no logged search. Send each answer's \`request_id\` with its clicks.`}<//>`}
-    ${hasClicks ? [latest(report.weeks), weekly(report)] : html`<${Card}>${nothingYet(tenant, report, retention_days)}<//>`}
-    ${(hasClicks || report.gaps.length > 0) && html`<div class="pair">${declines(report.worse)}${gaps(report.gaps)}</div>`}
+    ${report.notes.length > 0 && html`<div class="notes">${report.notes.map(({ kind, message }) =>
+      html`<${Notice} tone=${PLAIN_NOTES.includes(kind) ? "" : "warn"}>${message}<//>`)}</div>`}
+    ${hasClicks ? [latest(report.weeks), weekly(report, versions)] : html`<${Card}>${nothingYet(tenant, report, retention_days)}<//>`}
+    ${report.groups.length > 0 && byValue(report)}
+    ${(hasClicks || hasGaps) && html`<div class="pair"><${Declines} ...${report} /><${Gaps} ...${report} /></div>`}
+    ${merchandising.campaigns.length > 0 && html`<${Campaigns} campaigns=${merchandising.campaigns} />`}
+    ${(merchandising.missing_pins.length > 0 || show === "pins") && html`<${MissingPins} pins=${merchandising.missing_pins} />`}
+    ${show === "feedback" && feedback(tenant, report)}
     <${Card} title="Query map" lead="Queries lie close together when they lead shoppers to the same products.">
       ${query_map.queries.length ? html`<${QueryMap} ...${query_map} />` : noModel(tenant)}
+    <//>`;
+}
+
+function feedback(tenant, { last_search, last_feedback, unmatched }) {
+  const inHour = (start) => (start ? `in the hour from ${moment(start)} UTC` : "none");
+  return html`
+    <${Section} name="feedback" title="Feedback" lead=${"Your backend sends it to `/v1/feedback`, with the `request_id` of the search and the same tenant's key."}>
+      <${Table} header=${["What", "Counted so far"]} texts=${2} rows=${[
+        ["The latest search", inHour(last_search)],
+        ["The latest search with feedback", inHour(last_feedback)],
+        ["Events that matched no search, in 7 days", count(unmatched)],
+      ]} />
+      <p class="after">To check the gateway's side, send a search and a click, and press Refresh.</p>
+      <${Example} text=${clickExample(tenant)} />
     <//>`;
 }
 
@@ -71,53 +89,47 @@ function latest(weeks) {
   const [week, before] = [weeks.at(-1), weeks.at(-2)];
   const change = week.ndcg != null && before?.ndcg != null && `${signed(week.ndcg - before.ndcg)} on the week of ${day(before.monday)}`;
   return html`<${Tiles} figures=${[
-    ["Click nDCG", decimal(week.ndcg), change || "1 means the chosen items came first"],
-    ["Searches", count(week.searches), `in the week of ${day(week.monday)}`],
+    ["Searches", count(week.searches), `in the week of ${day(week.monday)}${week.finished ? "" : ", so far"}`],
     ["With a click", percent(week.clicked / week.searches), plural(week.clicked, "search", "searches")],
+    ["Click nDCG", decimal(week.ndcg), change || "1 means the chosen items came first"],
   ]} />`;
 }
 
-function weekly({ weeks, by, groups }) {
-  const lines = by ? groups.slice(0, COLOURS.length) : [{ value: "All searches", weeks }];
+function weekly({ weeks, groups }, versions) {
+  const lines = groups.length ? groups.slice(0, COLOURS.length) : [{ value: "All searches", weeks }];
+  const times = weeks.map(({ monday }) => Date.parse(monday));
+  const axis = {
+    times, formatTime: day, unfinished: !weeks.at(-1).finished, legend: groups.length > 0,
+    versions: versions.filter(({ live_from }) => Date.parse(live_from) < times.at(-1) + 7 * DAY_MS),
+  };
   const panel = (title, lead, format, read) => {
     const series = lines.map((line, at) => ({
-      kind: "line", name: line.value ?? "not given", colour: `var(--${COLOURS[at]})`,
+      kind: "line", name: valueName(line.value), colour: `var(--${COLOURS[at]})`,
       values: weeks.map(({ monday }) => line.weeks.filter((week) => week.monday === monday).map(read)[0] ?? null),
     }));
     const values = series.flatMap((one) => one.values).filter(Number.isFinite);
-    const range = [Math.max(Math.min(...values) - 0.05, 0), Math.min(Math.max(...values) + 0.02, 1)];
-    const times = weeks.map(({ monday }) => Date.parse(monday));
-    return html`<${Card} title=${title} lead=${lead}><${Chart} ...${{ title, times, series, format, range }} formatTime=${day} /><//>`;
+    const range = values.length ? [Math.max(Math.min(...values) - 0.05, 0), Math.min(Math.max(...values) + 0.02, 1)] : [0, 1];
+    return html`<${ChartCard} ...${{ title, lead, series, format, range, ...axis }} />`;
   };
   return html`
-    ${by && groups.every(({ value }) => value == null) && html`<${Notice} tone="warn">No logged search has “${by}”. Check its spelling.<//>`}
-    ${groups.length > lines.length && html`<${Notice}>${`These are the ${lines.length} commonest values. \`rerank-gateway report --by\` lists more.`}<//>`}
     <div class="pair">
       ${panel("Click nDCG by week", "1 means that what shoppers chose was at the very top.", decimal, (week) => week.ndcg)}
       ${panel("Searches with a click", "A cart or a purchase counts, and a short click does not.", percent, (week) => week.clicked / week.searches)}
     </div>`;
 }
 
-function declines(worse) {
-  const rows = worse.map((one) =>
-    [html`<${QueryLink} query=${one.query} />`, count(one.searches), decimal(one.before), html`<${Chip} tone="bad">${decimal(one.after)}<//>`]);
+function byValue({ by, groups }) {
+  const rows = groups.map(({ value, weeks, worse, gaps }) => {
+    const sum = (read) => weeks.reduce((total, week) => total + read(week), 0);
+    const [searches, clicked] = [sum((week) => week.searches), sum((week) => week.clicked)];
+    return [
+      valueName(value), count(searches), percent(clicked / searches), decimal(sum((week) => week.ndcg * week.clicked) / clicked),
+      count(worse.length), count(gaps.length),
+    ];
+  });
+  const charted = groups.length > COLOURS.length ? ` The charts show the ${COLOURS.length} commonest.` : "";
   return html`
-    <${Card} title="Queries that got worse" lead="The last 7 days against the time before, counting a search with no click as 0.">
-      ${rows.length ? html`
-        <${Table} header=${["Query", "Searches", "Before", "Now"]} rows=${rows} />
-        <${ExportButton} filename="worse.csv" header=${["query", "searches", "before", "after"]} rows=${worse.map((one) => [one.query, one.searches, one.before, one.after])} />`
-      : html`<${Empty} title="None" advice="No query fell by more than chance." />`}
-    <//>`;
-}
-
-function gaps(found) {
-  const rows = found.map((one) => [one.query, one.searches, one.empty, one.clicked, one.usual_clicked]);
-  return html`
-    <${Card} title="Content gaps" lead="Frequent queries for which nothing is good. Stock it, or add a synonym.">
-      ${rows.length ? html`
-        <${Table} header=${["Query", "Searches", "No results", "Clicked", "Usually"]}
-          rows=${rows.map(([query, ...counts]) => [html`<${QueryLink} query=${query} />`, ...counts.map(count)])} />
-        <${ExportButton} filename="gaps.csv" header=${["query", "searches", "no_results", "clicked", "usually_clicked"]} rows=${rows} />`
-      : html`<${Empty} title="None" advice="Shoppers find something for every frequent query." />`}
+    <${Card} title="By ${by}" lead="The commonest values, over all the weeks that the log still holds.${charted}">
+      <${Table} header=${["Value", "Searches", "With a click", "Click nDCG", "Got worse", "Content gaps"]} rows=${rows} />
     <//>`;
 }

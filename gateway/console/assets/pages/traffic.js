@@ -1,28 +1,23 @@
-// Requests, latency, cache hits, spend against each budget, and the providers' health.
+// Requests, latency, cache hits, spend against each budget, the providers, and the policy's versions.
 
-import { useAddress } from "../core/address.js";
+import { href, useAddress } from "../core/address.js";
 import { ask } from "../core/api.js";
-import { compact, cost, count, day, dollars, hour, milliseconds, moment, percent, plural, words } from "../core/format.js";
+import { compact, count, day, DAY_MS, dollars, hour, milliseconds, moment, percent, plural, spend } from "../core/format.js";
 import { html } from "../core/html.js";
 import { useConsole, useLoad } from "../core/loading.js";
-import { Card, Chart, Chip, Empty, Example, Heading, Loaded, Meter, Notice, rankExample, RefreshButton, Select, Table, Tiles } from "../components/index.js";
+import {
+  Card, ChartCard, Chip, Empty, Example, Heading, Loaded, Meter, Notice, prose, rankExample, RefreshButton, Section, Select, Table, Tiles,
+} from "../components/index.js";
+import { Providers } from "./traffic/providers.js";
 
 export default { name: "traffic", title: "Traffic", View: Traffic };
 
 const PERIODS = [["1", "Last 24 hours"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["90", "Last 90 days"]];
-const STEP_MS = { hour: 3_600_000, day: 86_400_000 };
-const STATES = {
-  ready: ["Ready", "good"],
-  starting: ["Starting", "warn"],
-  failed: ["Could not start", "bad"],
-  breaker_open: ["Paused after failures", "bad"],
-  disabled: ["Disabled", ""],
-};
+const STEP_MS = { hour: 3_600_000, day: DAY_MS };
 const NEARLY_SPENT = 0.8;
 
 const hitRate = ({ cache_hits, cache_misses }) => (cache_hits + cache_misses ? cache_hits / (cache_hits + cache_misses) : null);
 const degradedRate = ({ degraded, requests }) => (requests ? degraded / requests : null);
-const spend = ({ cost_usd, known_cost_usd }) => (cost_usd == null && known_cost_usd ? `over ${dollars(known_cost_usd)}` : cost(cost_usd));
 
 function Traffic() {
   const [{ days }, go] = useAddress({ days: "1" });
@@ -36,23 +31,24 @@ function Traffic() {
     <${Loaded} of=${figures}>${(data) => html`<${Figures} ...${data} />`}<//>`;
 }
 
-function Figures({ step, usage, pipelines, budgets, providers, log_dropped }) {
+function Figures({ step, usage, pipelines, pipeline_notes, budgets, providers, versions, ...losses }) {
   const { tenant } = useConsole();
+  const length = (Date.parse(usage.end) - Date.parse(usage.start)) / STEP_MS[step];
+  const times = Array.from({ length }, (_, at) => Date.parse(usage.start) + at * STEP_MS[step]);
+  const axis = { times, versions, formatTime: step === "hour" ? hour : day };
   return html`
-    ${log_dropped > 0 && html`<${Notice} tone="warn">
-      ${plural(log_dropped, "log entry", "log entries")} could not be saved since the gateway started, so reports miss them. Check the database.<//>`}
-    ${usage.requests ? [totals(usage), charts(step, usage)] : html`
+    ${usage.requests ? [totals(usage), charts(step, axis, usage.groups)] : html`
       <${Card}><${Empty} title="No requests in this period"
         advice="Send one from your search backend, then press Refresh. Playground runs add to the spend, and are not counted as requests.">
         <${Example} text=${rankExample(tenant)} />
       <//><//>`}
+    <${Providers} providers=${providers} axis=${axis} />
     <div class="pair">
-      <${Card} title="Budgets">${budgetList(budgets)}<//>
-      <${Card} title="Pipelines">${pipelineTable(pipelines)}<//>
-    </div>
-    <${Card} title="Providers" lead="State, outcomes and answer time cover this server's workers since it started. Calls and spend cover the period.">
-      ${providerTable(providers)}
-    <//>`;
+      <${Section} name="budgets" title="Budgets">${budgetList(budgets)}<//>
+      <${Section} name="pipelines" title="Pipelines">${pipelineTable(pipelines, pipeline_notes)}<//>
+      <${Section} name="losses" title="Refused and lost" lead="In this period. Refused searches are not among the requests.">${lossTable(losses)}<//>
+      <${Section} name="versions" title="Policy versions" lead="Each is marked on the charts.">${versionTable(versions)}<//>
+    </div>`;
 }
 
 function totals(usage) {
@@ -66,16 +62,13 @@ function totals(usage) {
   ]} />`;
 }
 
-function charts(step, { start, end, groups }) {
-  const length = (Date.parse(end) - Date.parse(start)) / STEP_MS[step];
-  const times = Array.from({ length }, (_, at) => Date.parse(start) + at * STEP_MS[step]);
+function charts(step, axis, groups) {
   const byTime = new Map(groups.map((group) => [Date.parse(group[step]), group]));
   const over = (kind, name, colour, read) => ({
     kind, name, colour: `var(--${colour})`,
-    values: times.map((time) => (byTime.has(time) ? read(byTime.get(time)) : null) ?? (kind === "bar" ? 0 : null)),
+    values: axis.times.map((time) => (byTime.has(time) ? read(byTime.get(time)) : null) ?? (kind === "bar" ? 0 : null)),
   });
-  const panel = (title, format, ...series) =>
-    html`<${Card} title=${title}><${Chart} ...${{ title, times, series, format }} formatTime=${step === "hour" ? hour : day} /><//>`;
+  const panel = (title, format, ...series) => html`<${ChartCard} ...${{ title, series, format, ...axis }} />`;
   return html`<div class="pair">${[
     panel(`Requests by ${step}`, compact,
       over("bar", "Requests", "accent", (group) => group.requests), over("bar", "Degraded", "amber", (group) => group.degraded)),
@@ -105,22 +98,29 @@ function budgetList(budgets) {
   })}</ul>`;
 }
 
-function pipelineTable(pipelines) {
+function pipelineTable(pipelines, notes) {
+  if (!pipelines.length) return html`<${Empty} title="Nothing has run yet" advice="Each pipeline's requests, latency and spend will be listed here." />`;
   const rows = pipelines.map((one) => [one.pipeline, count(one.requests), milliseconds(one.latency_ms?.p50), percent(degradedRate(one)), spend(one)]);
-  return rows.length
-    ? html`<${Table} header=${["Pipeline", "Requests", "Median", "Degraded", "Spend"]} rows=${rows} />`
-    : html`<${Empty} title="Nothing has run yet" advice="Each pipeline's requests, latency and spend will be listed here." />`;
+  const explained = Map.groupBy(Object.keys(notes), (name) => notes[name]);
+  return html`
+    <${Table} header=${["Pipeline", "Requests", "Median", "Degraded", "Spend"]} rows=${rows} />
+    ${[...explained].map(([note, names]) => html`<${Notice}><b>${names.join(", ")}:</b> ${note}<//>`)}`;
 }
 
-function providerTable(providers) {
-  const outcome = ([code, times]) => html`<${Chip} tone=${["ok", "cached"].includes(code) ? "" : "warn"}>${count(times)} ${words(code)}<//>`;
-  const rows = providers.map(({ name, type, state, start_failure, outcomes, mean_ms, usage }) => [
-    [name, type !== name && html` <small>${type}</small>`],
-    html`<${Chip} tone=${STATES[state][1]}>${STATES[state][0]}<//>${start_failure && html` <small>${start_failure}</small>`}`,
-    outcomes.length ? outcomes.map(outcome) : "–",
-    milliseconds(mean_ms), count(usage?.calls), usage ? spend(usage) : dollars(0),
-  ]);
-  return rows.length
-    ? html`<${Table} header=${["Provider", "State", "Outcomes", "Mean answer", "Remote calls", "Spend"]} rows=${rows} texts=${3} />`
-    : html`<${Empty} title="No pipeline uses a provider" advice=${"Add a `score` stage to the policy."} />`;
+function lossTable({ shed, rate_limited, log_dropped }) {
+  const rows = [
+    ["Searches refused for overload", shed, "Add workers or replicas, or send fewer candidates."],
+    ["Searches over the rate limit", rate_limited, "Raise `rate_limit` in the policy, or find what sends so many."],
+    ["Log entries lost, of all tenants", log_dropped, "Reports miss them. Check that the database is reachable and has room."],
+  ];
+  return html`<${Table} header=${["What", "Count"]}
+    rows=${rows.map(([what, times, advice]) => [[what, times > 0 && html`<small class="below">${prose(advice)}</small>`], count(times)])} />`;
+}
+
+function versionTable(versions) {
+  const rows = versions.map(({ version, live_from, live_until }) =>
+    [html`<code>${version}</code>`, moment(live_from), live_until ? moment(live_until) : html`<${Chip} tone="good">still live<//>`]);
+  return html`
+    <div class="long"><${Table} header=${["Version", "Went live", "Until"]} rows=${rows} texts=${3} /></div>
+    ${versions.length > 1 && html`<p class="after"><a href=${href("quality", { by: "policy_version" })}>Compare their search quality</a></p>`}`;
 }

@@ -1,0 +1,62 @@
+// The answer to "is search healthy?". Each problem has advice, and a link to where it is dealt with.
+
+import { href } from "../../core/address.js";
+import { ask } from "../../core/api.js";
+import { moment, plural } from "../../core/format.js";
+import { html, useEffect, useState } from "../../core/html.js";
+import { useLoad } from "../../core/loading.js";
+import { Chip, Loaded, prose, reveal } from "../../components/index.js";
+
+const CHECK_EVERY_MS = 30_000;
+
+/** For each kind of problem: advice, the link's text, and the page and section that it leads to. */
+const REMEDIES = {
+  provider_failing: ["", "See its failures and what to do", "traffic", "providers"],
+  budget_spent: ["Raise its `budget_usd`, or wait.", "See the budgets", "traffic", "budgets"],
+  searches_degraded: ["", "See what the providers did", "traffic", "providers"],
+  load_shed: ["Add workers or replicas.", "See what was refused", "traffic", "losses"],
+  rate_limited: ["Raise `rate_limit` if the traffic is real.", "See what was refused", "traffic", "losses"],
+  edit_refused: ["", "See which version is live", "traffic", "versions"],
+  pins_missing: ["", "See the pins that miss", "quality", "pins"],
+  feedback_stopped: ["", "Check the feedback", "quality", "feedback"],
+  feedback_unmatched: ["", "Check the feedback", "quality", "feedback"],
+  log_dropped: ["", "See how many", "traffic", "losses"],
+  aggregation_behind: ["This is usual during an import.", "See how far the reports go", "quality", "feedback"],
+};
+
+export function Health() {
+  const [turn, setTurn] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || setTurn((old) => old + 1), CHECK_EVERY_MS);
+    return () => clearInterval(timer);
+  }, []);
+  const health = useLoad((signal) => ask("health", {}, { signal }), [turn]);
+  return html`<section class="health" aria-label="Is search healthy?"><${Loaded} of=${health}>${answer}<//></section>`;
+}
+
+function headline(problems, requests) {
+  const errors = problems.filter(({ severity }) => severity === "error").length;
+  if (errors) return ["bad", "Search is not healthy", `${plural(errors, "problem affects", "problems affect")} shoppers.`];
+  if (problems.length) return ["warn", "Search needs attention", `There ${problems.length > 1 ? "are" : "is"} ${plural(problems.length, "warning")}.`];
+  if (!requests) return ["", "No searches in the last 24 hours", "No problem is known."];
+  return ["good", "Search is healthy", `${plural(requests, "search", "searches")} in the last 24 hours, and no problem now.`];
+}
+
+function answer({ problems, requests }) {
+  const [tone, verdict, detail] = headline(problems, requests);
+  return html`
+    <div class="answer ${tone}">
+      <p role="status"><strong>${verdict}</strong> ${detail}</p>
+      ${problems.length > 0 && html`<ul>${problems.map(problem)}</ul>`}
+    </div>`;
+}
+
+function problem({ kind, severity, message, last_seen }) {
+  const [advice, action, page, show] = REMEDIES[kind];
+  return html`
+    <li>
+      <${Chip} tone=${severity === "error" ? "bad" : "warn"}>${severity === "error" ? "Error" : "Warning"}<//>
+      <p>${prose(`${message} ${advice}`)} ${last_seen && html`<small>Last seen ${moment(last_seen)} UTC</small>`}</p>
+      <a href=${href(page, { show })} onClick=${() => reveal(show)}>${action}</a>
+    </li>`;
+}
