@@ -86,7 +86,7 @@ export function Shell({ onSignOut }) {
             <strong>An edit was refused, so the last good configuration is still serving.</strong>
             <ul>${mistakes.map((mistake) => html`<li>${mistake}</li>`)}</ul><//>`}
           ${tenant && html`<${PolicyChange} key=${tenant.name} version=${tenant.version} />`}
-          ${tenant && page && (page === pages[0] || page.name === "traffic") && html`<${Health} key="health of ${tenant.name}" />`}
+          ${tenant && page && (page === pages[0] || page.name === "traffic") && html`<${Health} key="health of ${tenant.name}" reloadsPage=${page.name === "traffic"} />`}
         </div>
         ${!overview ? !error && html`<${Loading} />`
           : !tenant ? html`<${Card}><${Empty} title=${`There is no tenant “${tenantName()}”`} advice="Choose one from the list at the top." /><//>`

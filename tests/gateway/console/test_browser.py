@@ -51,8 +51,7 @@ def test_reports_show_one_tenant_at_a_time(page, busy):
     expect(page.locator(".verdict")).to_contain_text("No winner so far")
     expect(page.locator(".experiment .notice")).to_contain_text(["1 left out"])
     page.get_by_role("link", name="Search quality").click()
-    page.get_by_label("Break down by").fill("ad")
-    page.get_by_label("Break down by").press("Enter")
+    page.get_by_label("Break down by").select_option("ad")
     expect(page.locator("figcaption .key").first).to_have_text(MARKUP)
 
     page.get_by_label("Tenant").select_option(MARKUP_TENANT)
@@ -94,7 +93,8 @@ def test_the_address_holds_the_reports_state(page, busy):
     open_console(page, busy, "traffic", ADMIN_KEY)
     page.get_by_label("Period").select_option("30")
     tab_to(page.get_by_role("link", name="Search quality")).press("Enter")
-    tab_to(page.get_by_label("Break down by")).type("ad\n")
+    expect(page.get_by_role("option", name="ad", exact=True)).to_be_attached()
+    tab_to(page.get_by_label("Break down by")).type("a")
     expect(page).to_have_url(f"{busy.url}/console?tenant=shop#quality?by=ad")
     page.reload()
     expect(page.get_by_label("Break down by")).to_have_value("ad")
@@ -207,4 +207,4 @@ def test_the_query_map_is_searched_and_zoomed(phone, keyless):
 
     phone.reload()
     phone.get_by_role("link", name="café mug 287").tap()
-    expect(phone).to_have_url(re.compile(r"\?query=caf%C3%A9\+mug\+287$"))
+    expect(phone).to_have_url(re.compile(r"#query\?query=caf%C3%A9\+mug\+287$"))

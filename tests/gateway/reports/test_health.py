@@ -5,14 +5,17 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from sqlalchemy import Double, case, cast, update
 
 from gateway.admission.scheduler import Scheduler
 from gateway.console.traffic import health_figures
 from gateway.http.middleware import GatewayMiddleware
 from gateway.reports.health.providers import provider_outcomes, provider_problem
 from gateway.reports.health.stored import read_counts
+from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.errors import StorageUnavailable
+from gateway.storage.tables import feedback
 from gateway.telemetry import outcomes as counting
 from gateway.telemetry.outcomes import SHORT_PERIOD_S, OutcomeCounter
 from tests.gateway.experiments.support import scored_by
@@ -112,6 +115,41 @@ async def test_stopped_and_stray_feedback_and_a_backlog(open_shop, monkeypatch):
     assert [one.kind for one in await problems(shop)] == ["aggregation_behind"]
     await gateway.aggregation.fill()
     assert [one.kind for one in await problems(shop)] == ["feedback_stopped", "feedback_unmatched"]
+
+
+@pytest.mark.parametrize(
+    ("nightly", "silent_hours", "is_stopped"),
+    [(True, 20, False), (True, 30, True), (False, 4, True)],
+)
+async def test_feedback_is_overdue_after_the_shops_usual_delay(
+    open_shop, nightly, silent_hours, is_stopped
+):
+    """The nightly shop sends each day's feedback two hours after that day's end."""
+    shop = await open_shop(FREE)
+    gateway, now = shop.gateway, time.time()
+    await gateway.aggregation.close()
+    midnight = now // HOUR_S * HOUR_S - silent_hours * HOUR_S
+    times = range(int(midnight - 2 * DAY_S), int(now), 600)
+    for at in times:
+        gateway.request_log.add(entry(str(at), tenant="shop", time=at))
+    await gateway.request_log.flush()
+    await gateway.feedback.add("shop", [click(str(at)) for at in times if at < midnight], 30)
+    searched = cast(feedback.c.request_id, Double)
+    sent = case((searched < midnight - DAY_S, midnight - DAY_S), else_=midnight) + 2 * HOUR_S
+    arrival = update(feedback).values(received=sent if nightly else searched + 5)
+    await gateway.database.run(lambda connection: connection.execute(arrival))
+    await gateway.aggregation.fill()
+    assert [one.kind for one in await problems(shop)] == ["feedback_stopped"] * is_stopped
+    report = await gateway.database.report(lambda connection: search_quality(connection, "shop"))
+    assert report.notes[0].kind == ("feedback_stopped" if is_stopped else "feedback_awaited")
+
+
+async def test_searches_that_are_degraded_with_no_provider_at_fault(open_shop, vendor):
+    shop = await open_shop(PAID | {"deadline_ms": 1}, {"cohere": vendor.settings("cohere")})
+    for _ in range(3):
+        assert (await shop.rank(**SEARCH))["meta"]["degraded"]
+    [problem] = await problems(shop)
+    assert (problem.kind, problem.message[:10]) == ("searches_degraded", "3 of the 3")
 
 
 async def test_workers_counts_add_up_and_a_repeated_write_doubles_nothing(database, monkeypatch):

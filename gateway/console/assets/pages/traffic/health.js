@@ -3,8 +3,8 @@
 import { href } from "../../core/address.js";
 import { ask } from "../../core/api.js";
 import { moment, plural } from "../../core/format.js";
-import { html, useEffect, useState } from "../../core/html.js";
-import { useLoad } from "../../core/loading.js";
+import { html, useEffect, useRef, useState } from "../../core/html.js";
+import { useConsole, useLoad } from "../../core/loading.js";
 import { Chip, Loaded, prose, reveal } from "../../components/index.js";
 
 const CHECK_EVERY_MS = 30_000;
@@ -24,13 +24,22 @@ const REMEDIES = {
   aggregation_behind: ["This is usual during an import.", "See how far the reports go", "quality", "feedback"],
 };
 
-export function Health() {
+export function Health({ reloadsPage }) {
   const [turn, setTurn] = useState(0);
   useEffect(() => {
     const timer = setInterval(() => document.hidden || setTurn((old) => old + 1), CHECK_EVERY_MS);
     return () => clearInterval(timer);
   }, []);
   const health = useLoad((signal) => ask("health", {}, { signal }), [turn]);
+
+  // The page below must not contradict the answer, so it loads again when the problems change.
+  const found = health.data?.problems.map(({ kind, subject, severity }) => [kind, subject, severity]).join();
+  const [{ refresh }, before] = [useConsole(), useRef()];
+  useEffect(() => {
+    if (found === undefined) return;
+    if (reloadsPage && (before.current ?? found) !== found) refresh();
+    before.current = found;
+  }, [found]);
   return html`<section class="health" aria-label="Is search healthy?"><${Loaded} of=${health}>${answer}<//></section>`;
 }
 
