@@ -18,15 +18,16 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from benchmarks.shoppers import Shoppers
 from gateway.runtime import Gateway
 from gateway.sources.candidates import DEMO_CATALOGUE
-from gateway.storage.clock import DAY_S
+from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.feedback import FeedbackEvent
 from gateway.tenants.config.loading import load_config
 from policies.run.context import RunOptions
-from tests.browser import chromium, sign_in
+from tests.browser import chromium, open_console, settle
 from tests.mock_vendor import MockVendor
 from tests.server import COMMAND, Server, write_config
 from tests.shop import Shop
@@ -61,7 +62,7 @@ def gifts_policy():
         "api_keys_env": "GIFTS_KEY",
         "budget_usd": {"day": 0.25, "month": 5},
         "cache": {"ttl_s": 5},
-        "log": {"retention_days": 60},
+        "log": {"retention_days": 60, "capture": 0.2},
         "pipelines": {
             "default": {"stages": [scored_by("lexical")]},
             "semantic": {"stages": [scored_by("local")]},
@@ -82,7 +83,7 @@ def gifts_policy():
     }
 
 
-async def simulate(server, vendor):
+async def simulate(server, vendor, clock):
     chance, shoppers = random.Random(1), Shoppers(chances=(0.01, 0.6), seed=1)
     queries = [(word, query) for word, typed in INTENTS.items() for query in typed]
     weights = [1 / (1 + INTENTS[word].index(query)) for word, query in queries]
@@ -91,9 +92,11 @@ async def simulate(server, vendor):
     times = sorted(filter(now.__gt__, (DAY_S * (day + chance.betavariate(3, 2)) for day in days)))
     async with Gateway(load_config(server.config), server.data) as gateway:
         await gateway.registry.start()
-        clock = SimpleNamespace(now=now)
         gateway.ledger.clock = gateway.ledger.usage_buffer._clock = lambda: clock.now
-        for clock.now in times:
+        for at in times:
+            if at // HOUR_S != clock.now // HOUR_S:
+                await gateway.outcomes.flush()
+            clock.now = at
             if chance.random() < 0.002:
                 vendor.behave("status", times=3)
             [(word, query)] = chance.choices(queries, weights)
@@ -124,6 +127,14 @@ async def simulate(server, vendor):
         await gateway.feedback.add("gifts", events, 60)
 
 
+def fill(server, vendor):
+    """Spend and providers' outcomes are counted at the simulated time."""
+    clock = SimpleNamespace(now=time.time(), time=lambda: clock.now)
+    with patch("gateway.telemetry.outcomes.time", clock):
+        asyncio.run(simulate(server, vendor, clock))
+    learn_expansions(server)
+
+
 def learn_expansions(server):
     places = ["--config", server.config, "--data", server.data, "--tenant", "gifts"]
     model = server.config / "tenants" / "expansion.model"
@@ -134,16 +145,18 @@ def learn_expansions(server):
 def photograph(server, folder):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1200, "height": 832})
-        page.goto(f"{server.url}/console")
-        sign_in(page, KEYS["ADMIN_API_KEY"])
-        page.get_by_label("Pipeline A").select_option("default")
-        page.get_by_label("Pipeline B").select_option("semantic")
+        open_console(page, server, "playground?a=default&b=semantic", KEYS["ADMIN_API_KEY"])
         page.get_by_role("region", name="B: semantic").wait_for()
         page.locator(".ribbons path").first.wait_for(state="attached")
         page.screenshot(path=folder / "playground.png")
-        page.get_by_role("link", name="Experiments").click()
-        page.get_by_role("region", name="ratings-first").locator("polygon").first.wait_for()
-        page.screenshot(path=folder / "experiments.png")
+        for name, place, drawn in (
+            ("experiments", "experiments?name=ratings-first", "polygon"),
+            ("query", f"query?query={SOLD_OUT_LATELY}", "polyline"),
+        ):
+            open_console(page, server, place)
+            page.locator(drawn).first.wait_for(state="attached")
+            settle(page)
+            page.screenshot(path=folder / f"{name}.png")
 
 
 def main():
@@ -153,8 +166,7 @@ def main():
         gateway = {"admin_key_env": "ADMIN_API_KEY", "providers": {"cohere": cohere}}
         outlet = {"api_keys_env": "OUTLET_KEY"}
         server = Server(gateway, {"gifts": gifts_policy(), "outlet": outlet})
-        asyncio.run(simulate(server, vendor))
-        learn_expansions(server)
+        fill(server, vendor)
         with server:
             if len(sys.argv) > 1:
                 photograph(server, Path(sys.argv[1]))

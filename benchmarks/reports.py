@@ -2,11 +2,12 @@
 
 python -m benchmarks.reports fill FOLDER [--database sqlite] [--searches 1000000]   # Takes long.
 python -m benchmarks.reports time FOLDER    # Each report, through HTTP.
+python -m benchmarks.reports pages FOLDER   # Each page of the console, in Chromium.
 python -m benchmarks.reports check FOLDER   # The figures, against those recomputed from the log.
 
 Every search is in a split test. PostgreSQL's log and aggregates are a copy of SQLite's, to save
 time; benchmarks.failover and benchmarks.click_tenants aggregate in PostgreSQL itself.
- The folder needs about 1 GB for each million in each database.
+The folder needs about 1 GB for each million in each database.
 """
 
 import itertools
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import httpx
 from cyclopts import App
 
 from benchmarks.harness import Server
@@ -35,6 +37,7 @@ from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.database import Database
 from gateway.storage.log_entries import LoggedExposure
 from gateway.tenants.config.loading import load_config
+from tests.browser import chromium
 from tests.experiment_oracle import assert_equal_to_log
 from tests.gateway.reports.quality_oracle import comparable, recomputed
 from tests.server import write_config
@@ -48,16 +51,54 @@ POLICY = {
     },
     "experiments": [{"name": "test", "mode": "split", "variant": "plain"}],
 }
-PATHS = (
-    "/v1/usage",
-    "/v1/experiments",
-    "/v1/experiments/test",
-    "/v1/experiments/test?by=locale",
-    "/console/overview",
-    "/console/traffic?days=30",
-    "/console/quality",
-    "/console/quality?by=locale",
+QUERY = {"query": "query 1"}
+"""The commonest."""
+# Every call that the console's pages make on loading, and `/v1/usage`. Those with a body are POSTs.
+PATHS = {
+    "/v1/usage": None,
+    "/v1/experiments": None,
+    "/v1/experiments/test": None,
+    "/v1/experiments/test?by=locale": None,
+    "/console/api/overview": None,
+    "/console/api/health": None,
+    "/console/api/versions": None,
+    "/console/api/traffic?days=1": None,
+    "/console/api/traffic?days=90": None,
+    "/console/api/quality": None,
+    "/console/api/quality?by=locale": None,
+    "/console/api/query": QUERY,
+    "/console/api/query?by=locale": QUERY | {"by": "locale"},
+    "/console/api/query/titles": QUERY | {"ids": ["sku-7919"]},
+    "/console/api/captured-queries": None,
+    "/console/api/search": QUERY | {"products": "capture"},
+    "/console/api/rank": QUERY | {"candidates": ["a", "b"], "pipeline": "default"},
+    "/console/api/merchandising/setup": None,
+    "/console/api/merchandising/preview": QUERY,
+    "/console/api/merchandising/curations": {},
+    "/console/api/merchandising/campaigns?days=30": None,
+    "/v1/merchandising/versions": None,
+    "/console/api/rating/queries": None,
+    "/console/api/rating/results": QUERY,
+}
+PAGES = (
+    "playground",
+    "playground?products=capture&query=query+1",
+    "traffic",
+    "traffic?days=90",
+    "experiments",
+    "experiments?by.test=locale",
+    "quality",
+    "quality?by=locale",
+    "query?query=query+1",
+    "query?query=query+1&by=locale",
+    "merchandising?query=query+1",
+    "merchandising?tab=curations",
+    "merchandising?tab=campaigns",
+    "merchandising?tab=history",
+    "rating?query=query+1",
 )
+IS_USABLE = """() => document.querySelector("main h1")
+    && !document.querySelector(".loading, [aria-busy]") && performance.now()"""
 
 app = App(help=__doc__)
 
@@ -122,7 +163,21 @@ async def _fill(database, size):
 def time_reports(
     folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
 ):
-    """The first answer after a start, and the median of five more. The sizes take turns."""
+    """Each call: the first answer after a start, and the median of five more."""
+    _compare(folder, database, searches, PATHS, _call_ms)
+
+
+@app.command
+def pages(
+    folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
+):
+    """Each page, from its address to when nothing on it is loading, with an empty browser cache."""
+    with chromium() as browser:
+        _compare(folder, database, searches, PAGES, partial(_page_ms, browser))
+
+
+def _compare(folder, database, searches, places, measure):
+    """The sizes take turns."""
     for kind in database:
         print(f"{kind}: ms, first and then the median, at", *(f"{size:,}" for size in searches))
         with ExitStack() as stack:
@@ -132,17 +187,33 @@ def time_reports(
                 settings, env = settings_for(url)
                 server = Server(settings, {"shop": POLICY}, env=env, data=data)
                 servers.append(stack.enter_context(server))
-            for path in PATHS:
-                rounds = [[_milliseconds(server, path) for server in servers] for _ in range(6)]
+            for place in places:
+                rounds = [[measure(server, place) for server in servers] for _ in range(6)]
                 medians = [median(times) for times in zip(*rounds[1:], strict=True)]
                 cells = [f"{a:6.0f} {b:6.0f}" for a, b in zip(rounds[0], medians, strict=True)]
-                print(f"  {path:40}", *cells, f"{medians[-1] / medians[0]:.1f}x", sep="  ")
+                ratio = f"{medians[-1] / medians[0]:.1f}x"
+                print(f"  {place:46}", *cells, ratio, sep="  ", flush=True)
 
 
-def _milliseconds(server, path):
+def _call_ms(server, path):
+    url, body = httpx.URL(path).copy_add_param("tenant", "shop"), PATHS[path]
     began = time.perf_counter()
-    server.client.get(path).raise_for_status()
+    server.client.request("GET" if body is None else "POST", url, json=body).raise_for_status()
     return (time.perf_counter() - began) * 1000
+
+
+def _page_ms(browser, server, place):
+    """A page that shows a failure, or makes a call that `PATHS` lacks, stops the run."""
+    called = set()
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("request", lambda request: called.add(httpx.URL(request.url).path))
+        page.goto(f"{server.url}/console?tenant=shop#{place}")
+        took = page.wait_for_function(IS_USABLE, timeout=150_000).json_value()
+        assert (failures := page.get_by_role("alert").all_inner_texts()) == [], failures
+    calls = {path for path in called if path.startswith(("/v1/", "/console/api/"))}
+    assert not (unlisted := calls - {httpx.URL(path).path for path in PATHS}), unlisted
+    return took
 
 
 @app.command

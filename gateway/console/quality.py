@@ -4,7 +4,6 @@ import time
 from functools import partial
 from typing import Any
 
-from gateway.reports.campaigns import campaign_report
 from gateway.reports.runner import ReportRunner
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.storage.clock import DAY_S, monday_of
@@ -19,11 +18,9 @@ def first_week() -> float:
 
 
 async def quality_figures(reports: ReportRunner, tenant: Tenant, by: str | None) -> dict[str, Any]:
-    about: dict[str, Any] = {"tenant": tenant.name, "start": first_week()}
-    report = await reports.read(partial(search_quality, by=by, **about))
+    read = partial(search_quality, tenant=tenant.name, start=first_week(), by=by)
     return {
-        "report": report,
-        "merchandising": await reports.read(partial(campaign_report, **about)),
+        "report": await reports.read(read),
         "query_map": tenant.policy.query_map(),
         "retention_days": tenant.policy.log.retention_days,
     }

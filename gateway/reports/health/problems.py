@@ -129,7 +129,7 @@ def _of_budgets(
 
 
 def _of_degraded(usage: UsageReport) -> Iterator[Problem]:
-    """Searches can be degraded with no provider at fault, as by a deadline that leaves no time."""
+    """Searches can be degraded with no provider at fault, as when one is disabled."""
     if usage.degraded >= max(MIN_FAILED_SHARE * usage.requests, MIN_FAILED):
         yield Problem(
             kind="searches_degraded",

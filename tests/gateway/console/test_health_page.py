@@ -117,13 +117,14 @@ def test_each_other_problem_leads_to_its_place(page, vendor):
             ("used up its budget", "Budgets", "of $0.005 today"),
             ("rate limit was reached", "Refused and lost", "Raise rate_limit"),
             ("was refused, so its last good version", "Policy versions", "still live"),
-            ("pinned product", "Pins that miss", "gone"),
         ]:
             health(page).get_by_role("listitem").filter(has_text=problem).get_by_role(
                 "link"
             ).click()
             expect(section(page, place)).to_be_focused()
             expect(section(page, place)).to_contain_text(shown)
+        health(page).get_by_role("link", name="See the pins that miss").click()
+        expect(page.get_by_role("link", name="gone")).to_be_visible()
 
 
 def test_an_open_page_notices_a_new_problem(page, vendor):

@@ -102,7 +102,6 @@ def test_a_breakdown_shows_a_gap_of_one_locale_and_leads_to_its_query(phone, ser
 
 def test_a_querys_page_by_keyboard(page, server):
     open_console(page, server, "quality?tenant=shop", ADMIN_KEY)
-    expect(page.get_by_role("row", name="winter")).to_be_visible()
     tab_to(page.get_by_label("Look up a query")).type("HAT\n")
     rows = region(page, "What was shown and clicked").locator("tbody tr")
     expect(rows.first).to_contain_text("Wool hat")
@@ -113,6 +112,11 @@ def test_a_querys_page_by_keyboard(page, server):
     expect(page.locator(".tiles b").first).to_have_text("105")
     expect(page.locator(".chart line.version").first).to_be_attached()
     assert_accessible(page)
+    for step, title in (("Pin or hide products", "Merchandising"), ("Rate its results", "Rating")):
+        tab_to(page.get_by_role("link", name=step)).press("Enter")
+        expect(page).to_have_title(re.compile(f"^{title}"))
+        expect(page).to_have_url(re.compile(r"\?query=HAT$"))
+        page.go_back()
     tab_to(region(page, "Related queries").get_by_role("link", name="red hat")).press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("“red hat”")
     tab_to(page.get_by_label("Look up a query")).type("never sent\n")

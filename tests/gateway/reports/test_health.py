@@ -145,7 +145,7 @@ async def test_feedback_is_overdue_after_the_shops_usual_delay(
 
 
 async def test_searches_that_are_degraded_with_no_provider_at_fault(open_shop, vendor):
-    shop = await open_shop(PAID | {"deadline_ms": 1}, {"cohere": vendor.settings("cohere")})
+    shop = await open_shop(PAID, {"cohere": vendor.settings("cohere", enabled=False)})
     for _ in range(3):
         assert (await shop.rank(**SEARCH))["meta"]["degraded"]
     [problem] = await problems(shop)

@@ -9,7 +9,7 @@ import {
   Card, ChartCard, clickExample, commandExample, Empty, Example, Heading, Loaded, Notice, RefreshButton, Section, Table, Tiles,
 } from "../components/index.js";
 import { Breakdown, QuerySearch, valueName } from "./quality/controls.js";
-import { Campaigns, Declines, Gaps, MissingPins } from "./quality/lists.js";
+import { Declines, Gaps } from "./quality/lists.js";
 import { QueryMap } from "./quality/query_map.js";
 
 export default { name: "quality", title: "Search quality", View: Quality };
@@ -30,7 +30,7 @@ function Quality() {
     <${Loaded} of=${figures}>${([data, versions]) => html`<${Figures} ...${data} versions=${versions} />`}<//>`;
 }
 
-function Figures({ report, merchandising, query_map, retention_days, versions }) {
+function Figures({ report, query_map, retention_days, versions }) {
   const { tenant } = useConsole();
   const [{ show }] = useAddress({ show: "" });
   const hasClicks = report.weeks.some(({ clicked }) => clicked);
@@ -41,8 +41,6 @@ function Figures({ report, merchandising, query_map, retention_days, versions })
     ${hasClicks ? [latest(report.weeks), weekly(report, versions)] : html`<${Card}>${nothingYet(tenant, report, retention_days)}<//>`}
     ${report.groups.length > 0 && byValue(report)}
     ${(hasClicks || hasGaps) && html`<div class="pair"><${Declines} ...${report} /><${Gaps} ...${report} /></div>`}
-    ${merchandising.campaigns.length > 0 && html`<${Campaigns} campaigns=${merchandising.campaigns} />`}
-    ${(merchandising.missing_pins.length > 0 || show === "pins") && html`<${MissingPins} pins=${merchandising.missing_pins} />`}
     ${show === "feedback" && feedback(tenant, report)}
     <${Card} title="Query map" lead="Queries lie close together when they lead shoppers to the same products.">
       ${query_map.queries.length ? html`<${QueryMap} ...${query_map} />` : noModel(tenant)}

@@ -1,10 +1,8 @@
-// What needs attention: queries that got worse, content gaps and pins that miss. Also the campaigns.
+// What needs attention: queries that got worse, and content gaps.
 
-import { href } from "../../core/address.js";
-import { count, day, decimal, percent } from "../../core/format.js";
+import { count, day, decimal } from "../../core/format.js";
 import { html } from "../../core/html.js";
-import { useConsole } from "../../core/loading.js";
-import { Card, Chip, Empty, ExportButton, QueryLink, Section, Table } from "../../components/index.js";
+import { Card, Chip, Empty, ExportButton, QueryLink, Table } from "../../components/index.js";
 import { valueName } from "./controls.js";
 
 /**
@@ -51,28 +49,5 @@ export function Gaps(report) {
       <${QueryList} report=${report} list="gaps" columns=${columns}>
         <${Empty} title="None found" advice="A query is listed once it has 20 searches, with few results or few clicks." />
       <//>
-    <//>`;
-}
-
-export function Campaigns({ campaigns }) {
-  const rows = campaigns.map((one) => [
-    one.name, `${day(one.first_day)} to ${day(one.last_day)}`, count(one.impressions), percent(one.clicks / one.impressions), count(one.carts), count(one.purchases),
-  ]);
-  return html`
-    <${Card} title="Campaigns" lead="How often each campaign's products were shown, and what shoppers did with them.">
-      <div class="long"><${Table} header=${["Campaign", "Shown", "Impressions", "Clicked", "Carts", "Purchases"]} rows=${rows} texts=${2} /></div>
-    <//>`;
-}
-
-export function MissingPins({ pins }) {
-  const canEdit = useConsole().pages.some(({ name }) => name === "merchandising");
-  const rows = pins.map(({ id, searches, last_day }) => [id, count(searches), day(last_day)]);
-  return html`
-    <${Section} name="pins" title="Pins that miss"
-      lead=${"These products were pinned, and not among the candidates. Have your backend add the `pinned_ids` that `/v1/prepare` gives, or remove the pin."}>
-      ${rows.length
-        ? html`<div class="long"><${Table} header=${["Product", "Searches in 30 days", "Latest"]} rows=${rows} /></div>`
-        : html`<${Empty} title="None in the log" advice="It leaves out private requests." />`}
-      ${canEdit && html`<p class="after"><a href=${href("merchandising")}>Edit the pins</a></p>`}
     <//>`;
 }

@@ -9,19 +9,19 @@ import { Chip, Loaded, prose, reveal } from "../../components/index.js";
 
 const CHECK_EVERY_MS = 30_000;
 
-/** For each kind of problem: advice, the link's text, and the page and section that it leads to. */
+/** For each kind of problem: advice, the link's text, and the page and state that it leads to. */
 const REMEDIES = {
-  provider_failing: ["", "See its failures and what to do", "traffic", "providers"],
-  budget_spent: ["Raise its `budget_usd`, or wait.", "See the budgets", "traffic", "budgets"],
-  searches_degraded: ["", "See what the providers did", "traffic", "providers"],
-  load_shed: ["Add workers or replicas.", "See what was refused", "traffic", "losses"],
-  rate_limited: ["Raise `rate_limit` if the traffic is real.", "See what was refused", "traffic", "losses"],
-  edit_refused: ["", "See which version is live", "traffic", "versions"],
-  pins_missing: ["", "See the pins that miss", "quality", "pins"],
-  feedback_stopped: ["", "Check the feedback", "quality", "feedback"],
-  feedback_unmatched: ["", "Check the feedback", "quality", "feedback"],
-  log_dropped: ["", "See how many", "traffic", "losses"],
-  aggregation_behind: ["This is usual during an import.", "See how far the reports go", "quality", "feedback"],
+  provider_failing: ["", "See its failures and what to do", "traffic", { show: "providers" }],
+  budget_spent: ["Raise its `budget_usd`, or wait.", "See the budgets", "traffic", { show: "budgets" }],
+  searches_degraded: ["", "See what the providers did", "traffic", { show: "providers" }],
+  load_shed: ["Add workers or replicas.", "See what was refused", "traffic", { show: "losses" }],
+  rate_limited: ["Raise `rate_limit` if the traffic is real.", "See what was refused", "traffic", { show: "losses" }],
+  edit_refused: ["", "See which version is live", "traffic", { show: "versions" }],
+  pins_missing: ["Have your backend fetch pinned products, or remove the pin.", "See the pins that miss", "merchandising", { tab: "campaigns" }],
+  feedback_stopped: ["", "Check the feedback", "quality", { show: "feedback" }],
+  feedback_unmatched: ["", "Check the feedback", "quality", { show: "feedback" }],
+  log_dropped: ["", "See how many", "traffic", { show: "losses" }],
+  aggregation_behind: ["This is usual during an import.", "See how far the reports go", "quality", { show: "feedback" }],
 };
 
 export function Health({ reloadsPage }) {
@@ -61,11 +61,11 @@ function answer({ problems, requests }) {
 }
 
 function problem({ kind, severity, message, last_seen }) {
-  const [advice, action, page, show] = REMEDIES[kind];
+  const [advice, action, page, state] = REMEDIES[kind];
   return html`
     <li>
       <${Chip} tone=${severity === "error" ? "bad" : "warn"}>${severity === "error" ? "Error" : "Warning"}<//>
       <p>${prose(`${message} ${advice}`)} ${last_seen && html`<small>Last seen ${moment(last_seen)} UTC</small>`}</p>
-      <a href=${href(page, { show })} onClick=${() => reveal(show)}>${action}</a>
+      <a href=${href(page, state)} onClick=${() => reveal(state.show)}>${action}</a>
     </li>`;
 }

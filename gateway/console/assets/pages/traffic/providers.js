@@ -9,7 +9,7 @@ const OUTCOMES = {
   ok: ["answered"],
   cached: ["from the cache"],
   cancelled: ["no longer needed"],
-  skipped: ["not tried", "If it had no time, raise `deadline_ms`."],
+  skipped: ["not tried", "Check that it is enabled, and that `deadline_ms` leaves it time."],
   budget: ["refused by a budget", "Raise the `budget_usd`, or wait until it resets."],
   auth: ["key refused", "Check the key that its `api_key_env` names, and the account."],
   timeout: ["too slow", "Raise `deadline_ms`, or lower the stage's `depth`."],
