@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.cli.offline import DEFAULT_TENANT, TenantOptions
 from gateway.cli.options import AsJson, Encoding
 from gateway.environment.errors import UsageError
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.environment.terminal import printable, progress_bar, quoted
 from gateway.transfer.importer import Importer, ImportReport
 from policies.config.model_files import models_unread
@@ -38,6 +39,7 @@ def command(
         raise UsageError("name the files to import")
     with models_unread("expansion", "ltr"):  # They may have yet to be trained on these files.
         tenant = options.load()
+    freeze_start_up_objects()
     with progress_bar() as show:
         report = asyncio.run(Importer(tenant, encoding, date_order, show).run(files))
     if as_json:

@@ -11,8 +11,7 @@ REQUIRED = {
     "search_id": ("query_id", "request_id", "ranking_id", "srch_id", "qid"),
     "time": ("timestamp", "datetime", "search_time", "event_time", "ts", "date", "created_at"),
     "query": ("search_query", "query_text", "user_query", "search_term", "keywords"),
-    # Beside `product_id`, a column called `id` is likelier to number the rows.
-    "item_id": (*ITEM_COLUMNS["id"][1:], "id", "object_id", "item", "product"),
+    "id": (*ITEM_COLUMNS["id"], "object_id", "item", "product"),
     "position": ("rank", "pos", "ordinal"),
     "click": ("clicked", "clicks", "is_click", "is_clicked", "was_clicked"),
 }

@@ -87,7 +87,8 @@ class RecordReader:
 
     def _ubi(self, record: Record, place: Place) -> Part:
         action = heading_key(str(record.get("action_name") or ""))
-        if action and action not in (*ACTIONS, *SEARCH_ACTIONS, "impression"):
+        is_event = action or "action_name" in record or "event_attributes" in record
+        if is_event and action not in (*ACTIONS, *SEARCH_ACTIONS, "impression"):
             raise Unusable(OTHER_ACTION)
         if not (search_id := read_id(record.get("query_id"))):
             raise Unusable("it has no query_id")

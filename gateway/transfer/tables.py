@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import msgspec
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import field_names, read_candidates
-from gateway.datasets.spreadsheets import Row, is_number, open_sheet
+from gateway.datasets.spreadsheets import Row, heading_key, is_number, open_sheet
 from gateway.datasets.times import column_order
 from gateway.training.expansion.events import EMPTY_CELLS, ROUNDED
 from gateway.transfer import layout
@@ -35,7 +35,7 @@ CHUNK_ROWS = 5000
 YES = {"true", "t", "yes", "y", "x", "✓", "ja", "oui", "si", "sí", "wahr", "vrai", "verdadero"}
 NO = {"false", "f", "no", "n", "nein", "nee", "non", "falsch", "faux", "falso"} | EMPTY_CELLS
 
-_ID_COLUMNS = "search_id", "item_id", "user_id", "session_id"
+_ID_COLUMNS = "search_id", "id", "user_id", "session_id"
 _TIME_OF_DAY = re.compile(r"\d\d?:")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _read_position = lru_cache(1024)(read_position)
@@ -70,6 +70,7 @@ class TableReader:
     def parts(self) -> Iterator[Part]:
         rows = iter(self._sheet)
         chunk = list(islice(rows, CHUNK_ROWS))
+        self._check_ids(chunk)
         while chunk:
             following = list(islice(rows, CHUNK_ROWS))
             if len(following) < CHUNK_ROWS:
@@ -121,11 +122,11 @@ class TableReader:
         cells, place = row.cells, Place(self._number, row.line)
         types = [name for name in self._types if _happened(name, cells[name])]
         position = _read_position(cells["position"])
-        if position is None and not (types or read_id(cells["item_id"])):
+        if position is None and not (types or read_id(cells["id"])):
             part.hits = []  # A row with no item is a search that found nothing.
             return
-        self._check_digits(row, "item_id")
-        item = self._text(read_item_id(cells["item_id"]))
+        self._check_digits(row, "id")
+        item = self._text(read_item_id(cells["id"]))
         if position is None and not types:
             raise Unusable("its position is no whole number from 0")
         if cells.get("item_fields"):
@@ -176,6 +177,16 @@ class TableReader:
             return _decode_object(self._text(row.cells.get(column) or "{}"))
         except (msgspec.DecodeError, RecursionError):
             raise Unusable(f"its {column} is no JSON object") from None
+
+    def _check_ids(self, rows: list[Row]) -> None:
+        """A warehouse's table may number its rows in `id`, and have the item in another column."""
+        names = set(map(heading_key, layout.REQUIRED["id"]))
+        other = next((one for one in self._sheet.others if heading_key(one) in names), None)
+        numbers = [to_number(row.cells["id"]) or 0 for row in rows]
+        is_counter = all(later == earlier + 1 for earlier, later in pairwise(numbers))
+        if other and is_counter and len({row.cells["search_id"] for row in rows}) > 2:
+            message = f'it seems to number the rows; remove it, so that "{other}" names the item'
+            raise self._sheet.error(message, column="id")
 
     def _check_digits(self, row: Row, column: str) -> None:
         """Refuse the file: its other rows would be imported as searches that lack these."""

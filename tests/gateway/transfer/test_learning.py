@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from gateway.training.reranker.from_log import captured_searches
+
 LEXICAL = {"type": "score", "providers": ["lexical"], "fields": ["title"]}
 
 
@@ -36,6 +38,8 @@ def test_the_quality_report_and_the_trainers(shop):
 
     assert '"searches": 600' in json.dumps(shop.json("report"))
     assert shop.json("train", "expansion", "--out", "expansion.model")["queries"] == 40
+    labelled = shop.read(lambda c: captured_searches(c, "shop", clicks=True, only_clicked=True))
+    assert len(labelled) == 40 and sum(bool(one.labels) for one in labelled) > 20
     about = shop.json("train", "ltr", "--out", "ltr.json")
     assert about["verdict"] == "better" and "stars" in next(iter(about["importance"]))
     assert list(about["fields_left_out"]) == ["seconds"]

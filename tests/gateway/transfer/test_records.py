@@ -47,6 +47,11 @@ def test_ubi(shop):
     assert shop.load(file)["events"] == 0 and len(shop.log()) == 5
 
 
+def test_an_event_without_an_action_is_no_query(shop):
+    report = shop.load(shop.records(query("1", "lamp", ["a"]), event("1", None, "a")))
+    assert [one["line"] for one in report["unused"]] == [2]
+
+
 def test_ubi_events_in_a_later_file(shop):
     shop.load(shop.records(query("1", "lamp", ["a", "b"])))
     events = event("1", "impression", "a", 1, user_query="lamp"), event("1", "click", "b", 2)

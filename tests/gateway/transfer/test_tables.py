@@ -193,6 +193,13 @@ def test_clicks_alone_are_refused(shop):
     assert causes(report) == {writer.NO_PAGE: (5, 2)}
 
 
+def test_id_names_the_item_unless_it_numbers_the_rows(shop):
+    shop.load(shop.table(*(f"{row},x" for row in LAMP), more=",sku"))
+    assert shop.pages() == [LAMP_PAGE]
+    numbered = shop.table(*(f"{n},{AT},q,{n},1,0,x" for n in range(9)), more=",product_id")
+    assert "seems to number the rows" in shop.run("import", numbered)
+
+
 def test_retention_0_is_refused(shop):
     shop.configure({"log": {"retention_days": 0}})
     assert "log.retention_days: 0" in shop.run("import", shop.table(*LAMP))
