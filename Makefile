@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint installs clients vendor-sdks llama-cpp opensearch
+.PHONY: run test lint installs clients vendor-sdks llama-cpp opensearch solr meilisearch qdrant
 
 run: .venv/.serving
 	$(BIN)/rerank-gateway serve $(ARGS)
@@ -29,6 +29,9 @@ llama-cpp: .venv/.developing
 
 opensearch: .venv/.serving
 	$(BIN)/python -m examples.opensearch.check $(ARGS)
+
+solr meilisearch qdrant: .venv/.serving
+	$(BIN)/python -m examples.engines.$@
 
 # pip, unlike python, is not there after a failed attempt.
 $(BIN)/pip:

@@ -18,6 +18,7 @@ PEERS = {
         "llama-index-postprocessor-cohere-rerank==0.10.0",
         "llama-index-postprocessor-jinaai-rerank==0.6.0",
         "llama-index-postprocessor-tei-rerank==0.6.0",
+        "voyageai==0.6.1",
     ],
     "vendor-sdks": [
         "contextual-client==0.11.0",
@@ -27,6 +28,7 @@ PEERS = {
         "pinecone==11.1.0",
         "zeroentropy==0.1.0a11",
     ],
+    "qdrant": ["qdrant-client==1.20.0"],
     "litellm": ["litellm[proxy]==1.108.22"],
     "openvino": ["torch==2.13.0", "transformers==4.57.6", "openvino==2026.5.1", "nncf==3.5.0"],
     "st-default": ["torch==2.13.0", "sentence-transformers==6.3.*"],
