@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, CycloptsPanel, Parameter, UnusedCliToke
 
 from gateway.environment.errors import UsageError
 from gateway.environment.extras import MissingExtra
+from gateway.environment.gc_tuning import collect_rarely
 from gateway.storage.errors import StorageUnavailable
 from policies.errors import BadRequest, ConfigError
 
@@ -59,6 +60,7 @@ for name, summary in TRAIN_COMMANDS.items():
 
 
 def main() -> None:
+    collect_rarely()
     if isinstance(sys.stdout, TextIOWrapper):  # Queries can hold what a terminal cannot show.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -13,6 +13,7 @@ from litestar import Litestar
 
 from gateway.cli.options import DEFAULT_DATA, ConfigFolder, DataFolder
 from gateway.environment.errors import UsageError
+from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.server.app import ServeOptions, create_app
 from gateway.server.workers import FORKS, supervise
 from gateway.storage.database import Database
@@ -66,6 +67,7 @@ def command(
         log.warning("check the configuration", mistake=str(warning))
     log.info("serving", url=f"http://{host}:{port}", tenants=list(loaded.policies), data=str(data))
     log_crashes()
+    freeze_start_up_objects()  # Before the fork, so that no worker walks or copies them.
     with shared_folder() if workers > 1 else nullcontext() as shared:
         options = replace(options, shared=shared)
         supervise(partial(_worker_app, options, loaded if FORKS else None), address, port, workers)

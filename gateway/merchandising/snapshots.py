@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
 from gateway.storage.publications import Head
 
@@ -89,6 +88,8 @@ class Snapshots:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """Workers take turns. Raises `OSError`."""
+        from filelock import FileLock  # Slow to import, and most starts write nothing.
+
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder / "lock", timeout=LOCK_WAIT_S):
             yield

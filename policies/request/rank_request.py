@@ -20,7 +20,8 @@ def _needs_one_source(schema: dict[str, Any]) -> None:
 
 
 class RankRequest(SearchRequest):
-    model_config = ConfigDict(json_schema_extra=_needs_one_source)
+    # Built at start-up, so that the first search does not wait for it.
+    model_config = ConfigDict(json_schema_extra=_needs_one_source, defer_build=False)
 
     candidates: Candidates
     """In the search engine's order."""

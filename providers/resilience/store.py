@@ -10,8 +10,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 import structlog
-from aiocache.base import BaseCache
-from aiocache.serializers import NullSerializer
+
+from providers.resilience.aiocache_parts import BaseCache, NullSerializer
 
 log = structlog.get_logger()
 

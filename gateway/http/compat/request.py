@@ -60,6 +60,7 @@ class Rerank(RequestModel):
     model_config = ConfigDict(
         extra="ignore",
         strict=False,
+        defer_build=False,
         json_schema_extra={"anyOf": [{"required": ["documents"]}, {"required": ["texts"]}]},
     )
 
