@@ -20,6 +20,7 @@ installs: .venv/.developing
 
 clients: .venv/.developing
 	$(BIN)/python -m tests.clients.check
+	$(BIN)/python -m tests.clients.check_backends
 
 vendor-sdks: .venv/.developing
 	$(BIN)/python -m tests.clients.check_vendors

@@ -59,9 +59,9 @@ def check(url, gateway):
     gateway.check("groups in one list", simple, ids, best_first=False)
     gateway.check("no hits", search(q="zzzzzz"), [])
     gateway.check("no groups", search(q="zzzzzz", **group), [])
-    cut = search(q="title:re* OR title:b*", maxHitsAllowed=2)
+    cut = search(shards=f"{url}/products,{url}/absent", **{"shards.tolerant": "true"})
     ids = values(cut["response"]["docs"], "id")
-    gateway.check("cut short", cut, ids, warnings=["partial_search"])
+    gateway.check("a lost shard", cut, ids, warnings=["partial_search"])
     gateway.check_refusal("an error", search(sort="nonsense"), "engine's error")
 
 
@@ -81,6 +81,7 @@ def main():
             "SOLR_HOST_BIND": "127.0.0.1",
             "SOLR_LOGS_DIR": scratch,
             "SOLR_PID_DIR": scratch,
+            "SOLR_OPTS": f"-Dsolr.security.allow.urls={url}",  # It is its own shards' host.
             "STOP_PORT": str(free_port()),
         }
         command = [program / "bin/solr", "start", "--foreground", "--force", "--user-managed"]

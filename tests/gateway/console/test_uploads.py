@@ -9,6 +9,7 @@ from openpyxl import Workbook
 
 from gateway.console.playground.uploads import Choices, read_upload
 from gateway.tenants.config.loading import load_config
+from tests.engine_formats import FORMATS
 
 POLICY = load_config(None).policies["default"]
 BAG, MUG = {"title": "Sac à dos, red", "price": 1239.5}, {"title": "Mug", "price": 8}
@@ -168,3 +169,11 @@ def test_titles_survive_a_spreadsheet(titles):
     saved = io.StringIO()
     csv.writer(saved).writerows([("id", "title"), *enumerate(titles)])
     assert [fields["title"] for _, fields in products(saved.getvalue())] == titles
+
+
+@pytest.mark.parametrize("write", FORMATS.values())
+def test_any_engines_response_can_be_pasted(write):
+    response = write([{"id": "a", "title": "Red mug"}, {"id": "b", "title": "Blue mug"}])
+    upload = read_upload(json.dumps(response).encode(), POLICY)
+    shown = [(product["id"], product["title"]) for product in upload.preview]
+    assert shown == [("a", "Red mug"), ("b", "Blue mug")]

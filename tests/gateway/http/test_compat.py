@@ -40,7 +40,7 @@ def server(vendor):
         {"action": "hide", "where": "has(item.stock) && item.stock == 0"},
         {"action": "bury", "where": "has(item.score) && item.score == 'poor'"},
         {"action": "hide", "where": "has(item.text) && item.text == 'Recalled toy'"},
-        {"action": "pin", "id": "gift", "position": 1},
+        {"action": "pin", "id": "gift", "position": 1, "when": 'query.endsWith("gift")'},
     ]
     pipelines = {
         "default": scoring("tei", fields=["title", "brand"]),
@@ -206,7 +206,7 @@ def test_images_draw_a_warning_and_never_leave(send, vendor):
     assert indices(response) == [1, 0]
     assert "image_unsupported" in response.headers["X-Rerank-Warnings"]
     assert vendor.requests[-1].documents == [TEXTS[1]]
-    pictured = send(documents=[{"id": "gift", "title": "Mug", "brand": "A", "image": "a.png"}])
+    pictured = send(documents=[PRODUCTS[0] | {"brand": "Acme", "image": "a.png"}])
     assert "X-Rerank-Warnings" not in pictured.headers
     assert "no images" in send(documents=TEXTS, query={"image": "aGk="}).json()["message"]
 
@@ -314,7 +314,7 @@ def test_keys_that_mean_something_elsewhere_are_ordinary_fields(send):
         {"title": TEXTS[2], "embedding": "none", "ranks": 0},
         {"title": TEXTS[0], "id": "gift"},
     ]
-    response = send(documents=documents, return_documents=True)
+    response = send(query=f"{QUERY} gift", documents=documents, return_documents=True)
     assert indices(response) == [2, 1, 0]
     assert [result["document"] for result in response.json()["results"]] == documents[::-1]
     assert scores(response) == sorted(set(scores(response)), reverse=True)

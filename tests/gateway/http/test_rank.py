@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from tests.engine_formats import algolia
 from tests.mock_vendor import MockVendor
 from tests.server import Server, eventually
 from tests.shop import ids, outcomes, policy
@@ -215,3 +216,12 @@ def test_feedback_is_accepted_and_a_user_can_be_erased(server):
     assert wrong.json()["message"].startswith("events[0].type")
     assert server.post("/v1/users/erase", {"id": "42"}, KEYS["B_KEY"]).json() == {"requests": 0}
     assert server.post("/v1/users/erase", {"id": "42"}, ACME).status_code == 200
+
+
+def test_a_large_search_response_is_ranked_or_refused_like_a_small_one(server):
+    products = [{"id": f"sku-{at}", "title": "Mug", "notes": "x" * 100_000} for at in range(9)]
+    answer = server.rank("", None, ACME, search_response=algolia(products) | {"timeoutHits": True})
+    assert ids(answer) == [product["id"] for product in products]
+    assert [warning["code"] for warning in answer["meta"]["warnings"]] == ["partial_search"]
+    body = {"query": "", "search_response": {"results": [algolia(products)] * 2}}
+    assert "holds 2 searches" in server.post("/v1/rank", body, ACME).json()["message"]

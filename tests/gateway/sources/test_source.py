@@ -7,6 +7,7 @@ from gateway.sources.pictures import picture_of
 from gateway.sources.search import SourceError, fetch_by_ids, search_source
 from policies.policy import Policy
 from policies.source import Pictures, Source
+from tests.engine_formats import FORMATS
 from tests.mock_engine import MockEngine, hits
 from tests.shop import mistakes_in
 
@@ -167,3 +168,9 @@ def test_pictures_come_only_from_listed_hosts(value, shown):
     pictures = Pictures(hosts=["CDN.shop.example", "*.img.example"])
     assert picture_of({"image": value}, pictures) == shown
     assert picture_of({"image": value}, None) is None
+
+
+@pytest.mark.parametrize("write", FORMATS.values())
+async def test_any_engine_can_be_the_source(write):
+    with MockEngine(lambda _: write(PRODUCTS)) as engine:
+        assert ids(await search_source(sourced(engine), "mug")) == ["a", "b"]
