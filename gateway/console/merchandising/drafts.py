@@ -1,14 +1,16 @@
 """What an editor has changed and not yet published. The page keeps it, and sends it each time."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from pydantic import Field
 
 from gateway.http.routes.merchandising import Number, Rows
 from gateway.merchandising.content import Content, Mistake, Mistakes
 from gateway.merchandising.publisher import Publisher
+from policies.curations.curation import Curation
 from policies.curations.validation import parse_curations
 from policies.ranker import Tenant
 from policies.request.search import RequestModel
@@ -23,6 +25,10 @@ class WithDraft(RequestModel):
     """All of them, in place of the base version's."""
     removed: Rows = Field(default_factory=list)
     """Curations to take out, by value. With `added`, it saves sending a long list each time."""
+    changed: list[tuple[Any, Any]] = Field(default_factory=list)
+    """Curations, each with the one that takes its place in the order."""
+    first: Rows = Field(default_factory=list)
+    """Curations to put at the start, where their pins win."""
     added: Rows = Field(default_factory=list)
     """Curations to put at the end."""
     rules: Rows | None = None
@@ -39,17 +45,23 @@ class WithDraft(RequestModel):
 
     def _applied_to(self, base: Content, tenant: Tenant) -> Content:
         whole = Content.checked(self.curations or (), self.rules or (), tenant)
-        (removed, wrong), (added, more) = parse_curations(self.removed), parse_curations(self.added)
-        mistakes = [Mistake("removed", *one) for one in wrong]
-        if mistakes := mistakes + [Mistake("added", *one) for one in more]:
-            raise Mistakes(mistakes)
-        left, curations = Counter(removed), []
+        successors: defaultdict[Curation, list[list[Curation]]] = defaultdict(list)
+        for row in _parsed("removed", self.removed):
+            successors[row].append([])
+        sides = [_parsed("changed", [pair[side] for pair in self.changed]) for side in (0, 1)]
+        for before, after in zip(*sides, strict=True):
+            successors[before].append([after])
+        curations, added = _parsed("first", self.first), _parsed("added", self.added)
         for row in base.curations if self.curations is None else whole.curations:
-            if left and left[row]:
-                left[row] -= 1
-            else:
-                curations.append(row)
+            curations += successors[row].pop() if successors.get(row) else [row]
         return Content(curations + added, base.rules if self.rules is None else whole.rules)
+
+
+def _parsed(name: str, rows: list[Any]) -> list[Curation]:
+    curations, mistakes = parse_curations(rows)
+    if mistakes:
+        raise Mistakes([Mistake(name, *one) for one in mistakes])
+    return curations
 
 
 async def with_content(tenant: Tenant, content: Content) -> Tenant:

@@ -1,15 +1,17 @@
 """The list of all curations, the files' and the draft's, with their flags."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 from pydantic import Field
 
 from gateway.console.merchandising.preview import AtATime, Text
 from gateway.merchandising.content import Content
+from gateway.reports.campaigns import MissingPin
 from policies.conditions.schedule import parse_moment
 from policies.curations.curation import Curation
 from policies.curations.queries import query_key
@@ -21,14 +23,15 @@ from policies.request.search import normalised
 class ListRequest(AtATime):
     search: Text = ""
     """Part of a query, an id, a category or a campaign."""
-    flag: Kind | Literal["any"] | None = None
+    flag: Kind | Literal["missing", "any"] | None = None
     campaign: Text | None = None
     offset: Annotated[int, Field(ge=0)] = 0
-    limit: Annotated[int, Field(ge=0, le=1000)] = 100
+    limit: Annotated[int, Field(ge=0)] | None = 100
+    """Null for all that match."""
 
 
 class RowFlag(Struct):
-    kind: Kind
+    kind: Kind | Literal["missing"]
     message: str
 
 
@@ -48,6 +51,8 @@ class Listing(Struct):
     flags: dict[str, int]
     """How many of all the curations have each kind of flag."""
     campaigns: dict[str, int]
+    rules: Sequence[dict[str, Any]]
+    """The draft's."""
     expired_rules: list[int]
     """Their rows in the draft."""
 
@@ -57,7 +62,13 @@ def all_curations(policy: Policy, content: Content) -> list[Curation]:
     return [*(row for one in policy.rule_set.sheets for row in one.curations), *content.curations]
 
 
-def list_curations(policy: Policy, content: Content, now: datetime, sent: ListRequest) -> Listing:
+def list_curations(
+    policy: Policy,
+    content: Content,
+    now: datetime,
+    sent: ListRequest,
+    missing: Sequence[MissingPin],
+) -> Listing:
     rows = all_curations(policy, content)
 
     def origin(place: int) -> tuple[str | None, int]:
@@ -76,6 +87,15 @@ def list_curations(policy: Policy, content: Content, now: datetime, sent: ListRe
     for one in found:
         if one.kind == "conflict" and one.other is not None and one.other not in flags:
             flags[one.other] = [RowFlag("conflict", f"{name(one.place)} conflicts with it")]
+    missed, expired = (
+        {one.id: one for one in missing},
+        {one.place for one in found if one.kind == "expired"},
+    )
+    for place, row in enumerate(rows):
+        if row.action == "pin" and (pin := missed.get(row.id)) and place not in expired:
+            times = f"{pin.searches:,} of the searches that pin it, last on {pin.last_day}"
+            message = f"the shop's search did not send this product in {times}"
+            flags.setdefault(place, []).append(RowFlag("missing", message))
 
     text, key = normalised(sent.search), query_key(sent.search)
     has_text = cache(lambda cell: text in normalised(cell or ""))
@@ -96,10 +116,11 @@ def list_curations(policy: Policy, content: Content, now: datetime, sent: ListRe
         matching=len(places),
         curations=[
             ListedCuration(rows[place], *origin(place), flags.get(place, []))
-            for place in places[sent.offset : sent.offset + sent.limit]
+            for place in places[sent.offset :][: sent.limit]
         ],
         flags=dict(Counter(one.kind for own in flags.values() for one in own)),
         campaigns=dict(Counter(row.campaign for row in rows if row.campaign).most_common(1000)),
+        rules=content.rules,
         expired_rules=[
             row
             for row, rule in enumerate(content.rules, 1)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from gateway.console.merchandising.drafts import WithDraft
 from gateway.console.merchandising.products import Product, ProductField, describe, fields_of
+from gateway.console.playground.attributes import attributes_read, read_attributes
 from gateway.sources.candidates import Found, Origin, find_candidates
 from gateway.sources.search import SourceError, fetch_by_ids
 from gateway.storage.database import Database
@@ -56,6 +57,10 @@ class PreviewRequest(AtATime):
     locale: Text | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)
     user: User = Field(default_factory=User)
+    shopper: Text = ""
+    """More of the user's attributes, as typed: `tier: gold, age: 30`."""
+    context: Text = ""
+    """More of `attributes`, likewise."""
     pipeline: str | None = None
     """Default: the one that the routes choose."""
     products: Candidates = Field(default_factory=list)
@@ -99,6 +104,7 @@ class Preview(Struct):
     at: datetime
     attributes: dict[str, Any]
     """As conditions saw them. A capture brings its own."""
+    shopper: dict[str, Any]
     needs_spending: bool
     """True if a paid provider was passed over, so that shoppers get another order. Pins and hides
     hold all the same. Ask again with `spend`."""
@@ -119,9 +125,11 @@ async def run_preview(
     found = await find_candidates(
         tenant, database, sent.query, locale=sent.locale, category=sent.category
     )
-    attributes = found.request.attributes | sent.attributes
+    shopper, context = await asyncio.to_thread(_typed_attributes, tenant, sent)
+    attributes = found.request.attributes | sent.attributes | context
+    user = sent.user.model_copy(update={"attributes": sent.user.attributes | shopper})
     request = found.request.model_copy(
-        update={"attributes": attributes, "user": sent.user, "explain": True, "top_n": sent.top_n}
+        update={"attributes": attributes, "user": user, "explain": True, "top_n": sent.top_n}
     )
     state, from_engine = RunState(), len(request.candidates)
     pipeline = tenant.policy.route(request, sent.pipeline, state)
@@ -135,12 +143,23 @@ async def run_preview(
         source_failure=found.source_failure,
         at=now,
         attributes=attributes,
+        shopper=user.attributes,
         needs_spending=any(attempt.detail == NOT_CACHED for _, attempt in state.attempts),
         results=[results.of(item, position) for position, item in enumerate(run.page, 1)],
         hidden=[results.of(item, None) for item, _ in run.hidden[:MAX_HIDDEN]],
         missing=list(state.missing_pins),
         fields=await asyncio.to_thread(fields_of, request.candidates),
         meta=run.response([]).meta,
+    )
+
+
+def _typed_attributes(tenant: Tenant, sent: PreviewRequest) -> tuple[dict[str, Any], ...]:
+    if not (sent.shopper or sent.context):
+        return {}, {}
+    of_user, of_request = attributes_read(tenant)
+    return (
+        read_attributes(sent.shopper, of_user, "Shopper"),
+        read_attributes(sent.context, of_request, "Page or device"),
     )
 
 

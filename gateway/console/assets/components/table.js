@@ -1,6 +1,7 @@
 // Tables, and their export.
 
 import { ask } from "../core/api.js";
+import { download } from "../core/files.js";
 import { html } from "../core/html.js";
 import { useAction } from "../core/loading.js";
 import { Button } from "./basics.js";
@@ -27,11 +28,6 @@ export function Table({ header, rows, texts = 1 }) {
 
 /** The gateway writes the file, since it knows how to keep formulas as text. A `path` gives a whole file. */
 export function ExportButton({ filename, header, rows, path }) {
-  const save = useAction(async () => {
-    const file = await ask(path ?? "csv", {}, { body: path ? undefined : { header, rows }, as: "blob" });
-    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: filename });
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-  });
+  const save = useAction(async () => download(await ask(path ?? "csv", {}, { body: path ? undefined : { header, rows }, as: "blob" }), filename));
   return html`<${Button} kind="small" busy=${save.busy} onClick=${save.run}>${save.error ? "The export failed. Try again" : "Export CSV"}<//>`;
 }

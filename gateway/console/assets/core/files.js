@@ -2,15 +2,23 @@
 
 const MOST_KEPT = 5;
 
-const outcome = (request) => new Promise((resolve, reject) => {
+export const outcome = (request) => new Promise((resolve, reject) => {
   request.onsuccess = () => resolve(request.result);
   request.onerror = () => reject(new Error(`The browser cannot keep the file: ${request.error.message}`));
 });
 
-async function store() {
-  const opening = indexedDB.open("rerank-gateway");
-  opening.onupgradeneeded = () => opening.result.createObjectStore("files");
-  return (await outcome(opening)).transaction("files", "readwrite").objectStore("files");
+export async function openStore(database, name) {
+  const opening = indexedDB.open(database);
+  opening.onupgradeneeded = () => opening.result.createObjectStore(name);
+  return (await outcome(opening)).transaction(name, "readwrite").objectStore(name);
+}
+
+const store = () => openStore("rerank-gateway", "files");
+
+export function download(blob, filename) {
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: filename });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
 /** Gives an id for the address. Ids sort by age. */

@@ -3,6 +3,7 @@
 
 const modules = await Promise.all([
   import("./playground.js"),
+  import("./merchandising.js"),
   import("./traffic.js"),
   import("./experiments.js"),
   import("./quality.js"),
