@@ -54,6 +54,8 @@ class WithDraft(RequestModel):
         curations, added = _parsed("first", self.first), _parsed("added", self.added)
         for row in base.curations if self.curations is None else whole.curations:
             curations += successors[row].pop() if successors.get(row) else [row]
+        # A change is kept even if its curation left the base version while it was being edited.
+        curations += [row for left in successors.values() for rows in left for row in rows]
         return Content(curations + added, base.rules if self.rules is None else whole.rules)
 
 

@@ -233,6 +233,8 @@ def test_a_scheduled_campaign_leaves_the_standing_pins_alone(editor, server):
     ann.submit("Use for my next changes")
     ann.drag(4, 1)
     ann.expect_first("ankle-tan", "rain-moss")
+    ann.press("Pin Moss rain boots")
+    expect(ann.page.get_by_role("alert")).to_contain_text("also for other searches or days")
     for fields, first in (
         ({"Date": f"{YEAR}-12-27"}, "rain-moss"),
         ({"Date": f"{YEAR}-12-26", "Time": "23:59", "Locale": "de-AT"}, "ankle-tan"),
@@ -242,9 +244,14 @@ def test_a_scheduled_campaign_leaves_the_standing_pins_alone(editor, server):
         ann.fill(fields)
         ann.submit("Preview")
         ann.expect_first(first)
+    ann.press("Curations")
+    ann.fill({"Campaign": "Advent"})
+    ann.press("Reschedule these…")
+    ann.fill({"Last day": f"{YEAR}-12-31"})
+    ann.submit("Reschedule")
     ann.publish(latest(server)["version"] + 1)
     scheduled = {"id": "ankle-tan", "locale": "de", "campaign": "Advent"}
-    scheduled |= {"from": days["First day"], "until": days["Last day"]}
+    scheduled |= {"from": days["First day"], "until": f"{YEAR}-12-31"}
     assert latest(server)["curations"] == [standing | scheduled, standing]
 
 

@@ -20,7 +20,8 @@ export function curator({ results, hidden }, search, scope) {
 
   function set(id, action, position = null) {
     const [before, ...others] = own(find(id));
-    const after = { ...(before ?? { ...search, ...scope, match, id }), action, position, by: null };
+    // A pin that is moved keeps its campaign and days. A new action must not end with them.
+    const after = before?.action === action ? { ...before, position } : { ...search, ...scope, match, id, action, position };
     return [{ before, after }, ...others.map((row) => ({ before: row }))];
   }
 
@@ -40,7 +41,8 @@ export function curator({ results, hidden }, search, scope) {
   /** Does the action, or takes it back if it is done already. */
   function toggle(id, action) {
     const done = curationsOf(find(id)).filter((row) => row.action === action);
-    if (done.length) return (done.some(isOwn) ? done.filter(isOwn) : done).map((before) => ({ before }));
+    if (done.some(isOwn)) return done.filter(isOwn).map((before) => ({ before }));
+    if (done.length) throw new Error("That curation is also for other searches or days. To take it back for all of them, press Remove beside the results.");
     return action === "pin" ? pin(id, find(id)?.position ?? 1) : set(id, action);
   }
 

@@ -30,20 +30,22 @@ export function CurationDialog({ before, onClose }) {
     <//>`;
 }
 
-function ManyDialog({ verb, filter, change, onClose, children }) {
+export const RemoveDialog = (given) => html`<${ManyDialog} verb="Remove" ...${given} />`;
+export const RescheduleDialog = (given) => html`<${ManyDialog} verb="Reschedule" withPeriod ...${given} />`;
+
+function ManyDialog({ verb, withPeriod, filter, onClose }) {
   const { draft, edit } = useEditor();
   const rows = useLoad((signal) => editableRows(draft, filter, signal), [draft]);
-  const save = () => edit(rows.data.map((before) => ({ before, after: change(before) })));
+  const differs = (key) => new Set(rows.data?.map((row) => row[key])).size > 1;
+  const shared = (key) => (differs(key) ? undefined : rows.data?.[0]?.[key]);
+  const [period, set] = useDraft({ from: shared("from"), until: shared("until") });
+  const rescheduled = (row) => ({ ...row, from: period.from ?? row.from, until: period.until ?? row.until });
+  const save = () => edit(rows.data.map((before) => ({ before, after: withPeriod && rescheduled(before) })));
   return html`
     <${FormDialog} title="${verb} these curations" submit=${verb} ready=${!rows.busy && rows.data?.length > 0} onSubmit=${save} onClose=${onClose}>
-      <${Loaded} of=${rows}>${({ length }) => html`<p>This changes ${plural(length, "curation")} in your draft. Those in the engineers' files stay as they are.</p>`}<//>
-      ${children}
+      <${Loaded} of=${rows}>${({ length }) => html`
+        <p>This changes ${plural(length, "curation")} in your draft. Those in the engineers' files stay as they are.</p>
+        ${withPeriod && html`<${PeriodFields} values=${period} set=${set} />`}
+        ${withPeriod && ["from", "until"].some(differs) && html`<p>Their days differ. Where you leave a day untouched, each keeps its own.</p>`}`}<//>
     <//>`;
-}
-
-export const RemoveDialog = (given) => html`<${ManyDialog} verb="Remove" change=${() => null} ...${given} />`;
-
-export function RescheduleDialog(given) {
-  const [values, set] = useDraft({ from: "", until: "" });
-  return html`<${ManyDialog} verb="Reschedule" change=${(row) => ({ ...row, ...values })} ...${given}><${PeriodFields} values=${values} set=${set} /><//>`;
 }

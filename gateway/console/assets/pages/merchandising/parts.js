@@ -57,6 +57,8 @@ export function Refusal({ error }) {
     <//>`;
 }
 
+const reveal = (element) => element?.scrollIntoView({ block: "center" });
+
 /** A dialog that closes once `onSubmit` has succeeded, and otherwise says why it did not. */
 export function FormDialog({ title, submit, ready = true, onSubmit, onClose, children }) {
   const id = useId();
@@ -65,7 +67,7 @@ export function FormDialog({ title, submit, ready = true, onSubmit, onClose, chi
     <${Dialog} title=${title} onClose=${onClose}
       actions=${html`<${Button} kind="primary" type="submit" form=${id} disabled=${!ready} busy=${action.busy}>${submit}<//>`}>
       <${Form} id=${id} class="stack" onSubmit=${action.run}>${children}<//>
-      ${action.error && html`<div ref=${(element) => element?.scrollIntoView({ block: "center" })}><${Refusal} error=${action.error} /></div>`}
+      ${action.error && html`<div ref=${reveal}><${Refusal} error=${action.error} /></div>`}
     <//>`;
 }
 

@@ -33,8 +33,8 @@ export function Preview({ search, audience, scope }) {
   const toggle = (product, action) => act({ product, action });
   const pinFound = (product, position) => (product.fields && remember(product), pin(product, position));
   return html`
-    ${error && html`<${Refusal} error=${error} />`}
-    <div role="status" class=${outcome?.isWrong ? null : "unseen"}>${outcome && html`<${Notice} tone="warn">${outcome.text}<//>`}</div>
+    ${error && html`<div class="outcome"><${Refusal} error=${error} /></div>`}
+    <div role="status" class=${outcome?.isWrong ? "outcome" : "unseen"}>${outcome && html`<${Notice} tone="warn">${outcome.text}<//>`}</div>
     <${Loaded} of=${{ ...loaded, busy: loaded.busy || waiting }}>${() => html`
       <${Caveats} ...${{ preview, scope, pay }} />
       <div class="workspace">

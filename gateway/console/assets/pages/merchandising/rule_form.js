@@ -63,7 +63,8 @@ export function RuleDialog({ before = {}, onSave, onClose }) {
       ${found.error && html`<${Notice} tone="warn">No fields could be read from this search. ${found.error.message}<//>`}
       <${ConditionBuilder} legend="Which products" otherwise=${isGrouping ? "All products." : "Add a condition."} fields=${fields} ...${field("where")}>
         <${TextField} label=${found.data?.origin === "demo" ? "Fields are the demo catalogue's. Try a search" : "Offer the fields and values of the search"} inline
-          defaultValue=${sample} onChange=${() => {}} onBlur=${({ target }) => setSample(target.value.trim())} />
+          defaultValue=${sample} onChange=${() => {}} onBlur=${({ target }) => setSample(target.value.trim())}
+          onKeyDown=${(event) => event.key === "Enter" && (event.preventDefault(), setSample(event.target.value.trim()))} />
       <//>
       <${ConditionBuilder} legend="Which searches and shoppers" otherwise="Every search." ...${field("when")} />
       <${TextField} label="Campaign" ...${field("campaign")} />

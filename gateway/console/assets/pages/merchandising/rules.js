@@ -12,11 +12,12 @@ import { limitsInWords, ruleEffectInWords } from "./wording.js";
 export function Rules() {
   const { draft, setRules, setup } = useEditor();
   const [editing, setEditing] = useState(null);
-  const listing = useLoad((signal) => ask("merchandising/curations", {}, { body: { ...draft, limit: 0 }, signal }), [draft]);
-  const rules = draft.rules ?? listing.data?.rules;
+  const listing = useLoad(async (signal) => ({ ...(await ask("merchandising/curations", {}, { body: { ...draft, limit: 0 }, signal })), draft }), [draft]);
+  const rules = draft.rules ?? (listing.data?.draft === draft ? listing.data.rules : null); // Never those of an older version.
   const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-  const remove = useAction((rule) => setRules(rules.filter((one) => !isSame(one, rule))));
+  const remove = useAction((rule) => rules && setRules(rules.filter((one) => !isSame(one, rule))));
   function save(rule) {
+    if (!rules) throw new Error("The latest rules have not loaded yet. Try again.");
     const at = rules.findIndex((one) => isSame(one, editing.rule));
     if (rules.some(({ name }, other) => other !== at && name === rule.name)) throw new Error("Another rule has this name. Choose a new one.");
     return setRules(at < 0 ? [...rules, rule] : rules.with(at, rule));
