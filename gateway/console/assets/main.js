@@ -4,13 +4,16 @@ import { accessKey, ask } from "./core/api.js";
 import { forgetFiles } from "./core/files.js";
 import { html, render } from "./core/html.js";
 import { prose } from "./components/basics.js";
-import { Shell } from "./shell.js";
+
+// The form must work while the pages are still loading.
+const shell = import("./shell.js");
 
 const [form, refusal, key, app] = ["sign-in", "refusal", "key", "app"].map((id) => document.getElementById(id));
 
-function showConsole(shown) {
+async function showConsole(shown) {
   form.hidden = shown;
   document.getElementById("signed-out").hidden = shown;
+  const { Shell } = await shell;
   render(shown ? html`<${Shell} onSignOut=${accessKey.get() && signOut} />` : null, app);
 }
 

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.boot_shop import BOOTS
-from tests.browser import assert_accessible, assert_fits, open_console, settle
+from tests.browser import assert_accessible, assert_fits, settle, sign_in
 from tests.gateway.merchandising.support import KEYS, call
 from tests.shop import ids
 
@@ -24,7 +24,10 @@ class Editor:
         self.page, self.dialog = page, page.get_by_role("dialog")
         self.products = page.get_by_role("list", name="Results").get_by_role("listitem")
         self.bar = page.locator(".draft-bar")
-        open_console(page, server, f"merchandising?tenant=shop&{place}", key and KEYS[key])
+        page.goto(f"{server.url}/console?tenant=shop#merchandising?{place}")
+        if key:
+            sign_in(page, KEYS[key])
+        settle(page)
 
     def button(self, name):
         within = self.dialog if self.dialog.count() else self.page
