@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -25,7 +25,9 @@ class WithDraft(RequestModel):
     """All of them, in place of the base version's."""
     removed: Rows = Field(default_factory=list)
     """Curations to take out, by value. With `added`, it saves sending a long list each time."""
-    changed: list[tuple[Any, Any]] = Field(default_factory=list)
+    changed: list[Annotated[list[Any], Field(min_length=2, max_length=2)]] = Field(
+        default_factory=list
+    )
     """Curations, each with the one that takes its place in the order."""
     first: Rows = Field(default_factory=list)
     """Curations to put at the start, where their pins win."""

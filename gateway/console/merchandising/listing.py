@@ -26,8 +26,7 @@ class ListRequest(AtATime):
     flag: Kind | Literal["missing", "any"] | None = None
     campaign: Text | None = None
     offset: Annotated[int, Field(ge=0)] = 0
-    limit: Annotated[int, Field(ge=0)] | None = 100
-    """Null for all that match."""
+    limit: Annotated[int, Field(ge=0)] = 100
 
 
 class RowFlag(Struct):

@@ -53,7 +53,7 @@ def test_each_change_survives_unless_the_other_was_chosen(seed):
         "removed": [row(one, base[one]) for one in edited if not mine[one]],
         "first": [row(one, mine[one]) for one in edited if not base[one]],
         "changed": [
-            (row(one, base[one]), row(one, mine[one])) for one in edited if base[one] and mine[one]
+            [row(one, base[one]), row(one, mine[one])] for one in edited if base[one] and mine[one]
         ],
         "rules": whole(mine).rules,
     }
@@ -82,5 +82,5 @@ def test_a_sheet_imported_again_does_not_undo_their_change():
 
 def test_a_changed_curation_keeps_its_place_in_the_order():
     base = content([row("a", None), row("b", None)])
-    draft = WithDraft(changed=[(row("a", None), row("c", None))], first=[row("d", None)])
+    draft = WithDraft(changed=[[row("a", None), row("c", None)]], first=[row("d", None)])
     assert [one.id for one in draft._applied_to(base, TENANT).curations] == ["d", "c", "b"]

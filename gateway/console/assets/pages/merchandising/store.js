@@ -98,6 +98,6 @@ export function useDraftStore() {
 
 /** Every curation that the editor can change and that `filter` matches. */
 export async function editableRows(draft, filter = {}, signal = undefined) {
-  const { curations } = await ask("merchandising/curations", {}, { body: { ...draft, ...filter, limit: null }, signal });
+  const { curations } = await ask("merchandising/curations", {}, { body: { ...draft, ...filter, limit: Number.MAX_SAFE_INTEGER }, signal });
   return curations.filter(({ file }) => !file).map(({ curation }) => curation);
 }
