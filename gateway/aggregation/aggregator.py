@@ -1,7 +1,8 @@
 """Applies the log to the aggregates, one batch at a time and each row exactly once.
 
-A batch is worked out without a lock, and commits only if the cursor has not moved meanwhile
-(optimistic concurrency). So any number of aggregators may run, crash or freeze.
+A batch is worked out without a lock, and commits only if meanwhile the cursor has not moved and
+none of its searches was erased (optimistic concurrency). So any number of aggregators may run,
+crash or freeze.
 """
 
 import time
@@ -9,16 +10,16 @@ from collections.abc import Sequence
 from functools import partial
 
 import structlog
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, func, select
 
 from gateway.aggregation.aggregates import AGGREGATES
 from gateway.storage.aggregates.batch import Aggregate, Batch
 from gateway.storage.aggregates.changes import Change, advance, read_changes, read_retractions
-from gateway.storage.aggregates.cursor import Progress, compare_and_set
+from gateway.storage.aggregates.cursor import Progress, compare_and_set, lock_cursor
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.sql import among
-from gateway.storage.tables import retractions
+from gateway.storage.tables import requests, retractions
 
 MIN_ROWS = 250
 MAX_ROWS = 16_000
@@ -84,8 +85,18 @@ def prepare(
 
 def commit(connection: Connection, batch: Batch, leader: int) -> bool:
     values = batch.cursor._asdict() | {"leader": leader, "unfinished": batch.unfinished}
+    lock_cursor(connection)  # Waits for an erasure that is under way.
+    if _lost_a_search(connection, batch):
+        return False
     if not compare_and_set(connection, batch.version - 1, **values):
         return False
     for write in batch.writes:
         write(connection)
     return True
+
+
+def _lost_a_search(connection: Connection, batch: Batch) -> bool:
+    """An erasure takes back only what was committed before it, so such a batch must not commit."""
+    seqs = {after.seq for _, after in batch.changes if after}
+    logged = select(func.count()).where(among(connection, requests.c.seq, seqs))
+    return connection.scalar(logged) != len(seqs)

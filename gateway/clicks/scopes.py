@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, or_, select
 
 from gateway.clicks.keys import scope_key
-from gateway.storage.aggregates.cursor import lock_cursor
+from gateway.storage.aggregates.cursor import request_batch
 from gateway.storage.clock import DAY_S
 from gateway.storage.sql import among, upsert
 from gateway.storage.tables import click_scopes
@@ -32,7 +32,7 @@ class CountedScope(NamedTuple):
 
 def want_scopes(connection: Connection, wanted: Mapping[tuple[str, ClickScope], float]) -> None:
     """Have these scopes counted, by tenant. The values are their tenants' retention, in seconds."""
-    now, cursor = time.time(), lock_cursor(connection, unfinished=True)
+    now, cursor = time.time(), request_batch(connection)
     known = {one.key: one for one in read_scopes(connection, {tenant for tenant, _ in wanted})}
     rows = []
     for (tenant, scope), retention_s in wanted.items():

@@ -65,7 +65,12 @@ def compare_and_set(connection: Connection, version: int, **values: Any) -> bool
     return connection.execute(unchanged.values(version=version + 1, **values)).rowcount == 1
 
 
-def lock_cursor(connection: Connection, **values: Any) -> Cursor:
-    """Hold the cursor still until this transaction ends, and void the batches under way."""
-    bumped = update(aggregation).values(version=aggregation.c.version + 1, **values)
+def lock_cursor(connection: Connection) -> Cursor:
+    """Hold the cursor still until this transaction ends."""
+    return Cursor(*connection.execute(select(*_CURSOR).with_for_update()).one())
+
+
+def request_batch(connection: Connection) -> Cursor:
+    """Like `lock_cursor`, and have a new batch run in place of any that is under way."""
+    bumped = update(aggregation).values(version=aggregation.c.version + 1, unfinished=True)
     return Cursor(*connection.execute(bumped.returning(*_CURSOR)).one())

@@ -94,6 +94,19 @@ async def test_an_erasure_voids_the_batch_that_had_read_its_searches(database, l
     assert (await counted(database))["searches"] == 1
 
 
+async def test_an_erasure_of_other_searches_lets_the_batch_commit(database, log):
+    log.add(entry("r1", user_id="u1"))
+    await log.flush()
+    await aggregate(database, [count])
+    log.add(entry("r2", user_id="u2"))
+    await log.flush()
+    batch = await database.read(lambda c: prepare(c, read_progress(c), 10, [count]))
+    await erase(database, "acme", "u1")
+    assert await database.run(lambda c: commit(c, batch, leader=1))
+    await aggregate(database, [count])
+    assert (await counted(database))["searches"] == 1
+
+
 async def test_a_row_that_cannot_be_aggregated_stops_no_other(database, log):
     for number in range(30):
         log.add(entry(f"r{number}", query="poison" if number == 17 else "mug"))
