@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, func, select
 from gateway.aggregation.aggregates import AGGREGATES
 from gateway.storage.aggregates.batch import Aggregate, Batch
 from gateway.storage.aggregates.changes import Change, advance, read_changes, read_retractions
-from gateway.storage.aggregates.cursor import Progress, compare_and_set, lock_cursor
+from gateway.storage.aggregates.cursor import Cursor, Progress, compare_and_set, lock_cursor
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.sql import among
@@ -70,8 +70,10 @@ def prepare(
     connection: Connection, progress: Progress, rows: int, aggregates: Sequence[Aggregate]
 ) -> Batch:
     """Read the next changes, and have each aggregate queue its writes."""
-    cursor = advance(connection, progress.cursor, rows)
     erased = read_retractions(connection, rows) if progress.has_other_work else []
+    cursor = advance(connection, progress.cursor, rows)
+    if rows == 1:  # Such a batch may be skipped, so it holds one row in all.
+        cursor = progress.cursor if erased else _in_one_table(progress.cursor, cursor)
     changes = [Change(search, None) for search in erased]
     changes += read_changes(connection, progress.cursor, cursor)
     batch = Batch(connection, changes, cursor, progress.version + 1, rows)
@@ -81,6 +83,14 @@ def prepare(
         done = among(connection, retractions.c.seq, [search.seq for search in erased])
         batch.execute(delete(retractions).where(done))
     return batch
+
+
+def _in_one_table(old: Cursor, new: Cursor) -> Cursor:
+    """Keep only the first of the moves from `old` to `new`."""
+    for table, was, now in zip(Cursor._fields, old, new, strict=True):
+        if now > was:
+            return old._replace(**{table: now})
+    return old
 
 
 def commit(connection: Connection, batch: Batch, leader: int) -> bool:

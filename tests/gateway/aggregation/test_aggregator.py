@@ -117,3 +117,18 @@ async def test_a_row_that_cannot_be_aggregated_stops_no_other(database, log):
             await aggregator.step(progress, leader=1)
     assert (await counted(database))["searches"] == 29
     assert [line["event"] for line in logs] == ["aggregation_skipped"]
+
+
+async def test_a_skipped_row_takes_no_feedback_or_erasure_with_it(database, log, started):
+    log.add(entry("kept"))
+    log.add(entry("erased", user_id="u1"))
+    await log.flush()
+    await aggregate(database, [count])
+    log.add(entry("skipped", query="poison"))
+    await log.flush()
+    await (await started(FeedbackStore(database))).add("acme", [click("kept")], 30)
+    await erase(database, "acme", "u1")
+    aggregator = Aggregator(database, [count])
+    while (progress := await database.read(read_progress)).is_behind:
+        await aggregator.step(progress, leader=1)
+    assert await counted(database) == {"searches": 1, "events": 1, "shadows": 0}
