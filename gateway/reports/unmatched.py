@@ -3,12 +3,13 @@
 import time
 from collections import Counter
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from gateway.storage.aggregates.batch import Batch
 from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.clock import DAY_S
-from gateway.storage.tables import feedback, unmatched_feedback
+from gateway.storage.log_reader import of_request
+from gateway.storage.tables import feedback, requests, unmatched_feedback
 
 COUNTED_S = 7 * DAY_S
 MATCH_WITHIN_S = 60.0
@@ -16,18 +17,21 @@ MATCH_WITHIN_S = 60.0
 
 
 def aggregate_unmatched(batch: Batch) -> None:
-    """Count each event as it arrives, and take it off again once its search is there."""
+    """Count each event that arrives without its search, and take it off once that is there."""
     events: Counter[tuple[str, int]] = Counter()
     old = read_progress(batch.connection).cursor
     if batch.cursor.event > old.event:
-        arrived = select(feedback.c.tenant, feedback.c.time)
+        its_search = exists().where(
+            of_request(feedback), requests.c.seq + 0 <= batch.cursor.request
+        )
+        arrived = select(feedback.c.tenant, feedback.c.time).where(~its_search)
         arrived = arrived.where(feedback.c.seq.between(old.event + 1, batch.cursor.event))
         rows = batch.connection.execute(arrived).all()
         events.update((tenant, _minute(at)) for tenant, at in rows)
     for before, after in batch.changes:
-        if after and after.events:
+        if after and not before:
             for event in after.events:
-                if before is None or event.seq > old.event:
+                if event.seq <= old.event:
                     events[after.tenant, _minute(event.time)] -= 1
     first = _minute(time.time() - COUNTED_S)
     changes = [

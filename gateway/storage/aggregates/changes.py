@@ -18,6 +18,9 @@ from gateway.storage.log_reader import (
 from gateway.storage.sql import among, insert_new
 from gateway.storage.tables import feedback, requests, retractions, shadows
 
+MAX_EVENTS = 500
+"""Only a search's first this many count, since each new one has all of them read again."""
+
 _decode_search = msgspec.msgpack.Decoder(LoggedRequest).decode
 
 
@@ -73,11 +76,7 @@ def read_searches(
     """Read searches in the log's order, with the events and shadows' results up to `cursor`."""
     rows = connection.execute(select(*UNCAPTURED_COLUMNS).where(chosen).order_by(requests.c.seq))
     searches = [LoggedRequest(*row) for row in rows.all()]
-    events = defaultdict(list)
-    theirs = select(requests.c.seq, *EVENT_COLUMNS).where(chosen, of_request(feedback))
-    theirs = theirs.where(feedback.c.seq + 0 <= cursor.event).order_by(feedback.c.seq + 0)
-    for seq, *event in connection.execute(theirs).all():
-        events[seq].append(LoggedEvent(*event))
+    events = _read_events(connection, chosen, cursor.event)
     results = {}
     if cursor.shadow:
         ran = select(requests.c.seq, shadows.c.result, shadows.c.seq)
@@ -88,6 +87,24 @@ def read_searches(
         if search.seq in results:
             search.shadow, search.shadow_seq = results[search.seq]
     return searches
+
+
+def _read_events(
+    connection: Connection, chosen: ColumnElement[bool], last: int
+) -> dict[int, list[LoggedEvent]]:
+    """Each search's first `MAX_EVENTS`, by its number. The rest of a flood is not read."""
+    excess = select(feedback.c.seq).where(of_request(feedback)).offset(MAX_EVENTS).limit(1)
+    flooded = select(requests.c.seq).where(chosen, excess.scalar_subquery().is_not(None))
+    seqs = connection.scalars(flooded).all()
+    theirs = select(requests.c.seq, *EVENT_COLUMNS)
+    theirs = theirs.where(of_request(feedback), feedback.c.seq + 0 <= last)
+    usual = theirs.where(chosen, requests.c.seq.not_in(seqs)).order_by(feedback.c.seq + 0)
+    first = theirs.order_by(feedback.c.seq).limit(MAX_EVENTS)
+    events = defaultdict(list)
+    for query in (usual, *(first.where(requests.c.seq == seq) for seq in seqs)):
+        for seq, *event in connection.execute(query).all():
+            events[seq].append(LoggedEvent(*event))
+    return events
 
 
 def _as_of(search: LoggedRequest, cursor: Cursor) -> LoggedRequest:

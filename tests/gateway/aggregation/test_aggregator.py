@@ -1,5 +1,6 @@
 import asyncio
 import random
+import time
 from collections import Counter
 
 import pytest
@@ -7,6 +8,8 @@ from sqlalchemy import BigInteger, Column, MetaData, Table, Text
 from structlog.testing import capture_logs
 
 from gateway.aggregation.aggregator import Aggregator, commit, prepare
+from gateway.reports.unmatched import aggregate_unmatched, count_unmatched
+from gateway.storage.aggregates.changes import MAX_EVENTS
 from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
@@ -132,3 +135,17 @@ async def test_a_skipped_row_takes_no_feedback_or_erasure_with_it(database, log,
     while (progress := await database.read(read_progress)).is_behind:
         await aggregator.step(progress, leader=1)
     assert await counted(database) == {"searches": 1, "events": 1, "shadows": 0}
+
+
+@pytest.mark.parametrize("rows", [300, 5000])
+async def test_of_a_flood_of_events_on_one_search_only_the_first_count(
+    database, log, started, rows
+):
+    log.add(entry("flooded"))
+    log.add(entry("other"))
+    await log.flush()
+    events = [click("flooded")] * 3 * MAX_EVENTS + [click("other"), click("stray")]
+    await (await started(FeedbackStore(database))).add("acme", events, 30)
+    await aggregate(database, [count, aggregate_unmatched], rows=rows)
+    assert (await counted(database))["events"] == MAX_EVENTS + 1
+    assert await database.read(lambda c: count_unmatched(c, "acme", time.time() + 600)) == 1
