@@ -40,6 +40,7 @@ MAX_SCOPES_FILLING = 20
 REFIT_GROWTH = 0.1
 REFIT_CLICKS = 20_000
 REFIT_SEARCHES = 20_000
+REFIT_PAGE_ROWS = 500
 
 _clock = SteadyClock()
 
@@ -110,7 +111,8 @@ def _read_unread(batch: Batch, scopes: Sequence[CountedScope]) -> dict[int, list
     """Read the next of the searches that were logged before each scope was wanted."""
     found, rows = {}, max(batch.rows // min(len(scopes) or 1, MAX_SCOPES_FILLING), 1)
     for scope in scopes[:MAX_SCOPES_FILLING]:
-        found[scope.key] = searches = _latest_searches(batch, scope.tenant, scope.unread, rows)
+        searches = _read(batch, _latest_seqs(batch, scope.tenant, scope.unread, rows))
+        found[scope.key] = searches
         unread = searches[0].seq - 1 if len(searches) == rows else 0
         own = click_scopes.c.key == scope.key
         batch.execute(update(click_scopes).where(own).values(unread=unread))
@@ -119,10 +121,10 @@ def _read_unread(batch: Batch, scopes: Sequence[CountedScope]) -> dict[int, list
     return found
 
 
-def _latest_searches(batch: Batch, tenant: str, last: int, rows: int) -> list[LoggedRequest]:
+def _latest_seqs(batch: Batch, tenant: str, last: int, rows: int) -> Sequence[int]:
+    """The numbers of the tenant's latest searches up to `last`, oldest first."""
     own = select(requests.c.seq).where(requests.c.tenant == tenant, requests.c.seq <= last)
-    seqs = batch.connection.scalars(own.order_by(requests.c.seq.desc()).limit(rows)).all()
-    return _read(batch, seqs)
+    return batch.connection.scalars(own.order_by(requests.c.seq.desc()).limit(rows)).all()[::-1]
 
 
 def _read(batch: Batch, seqs: Sequence[int]) -> list[LoggedRequest]:
@@ -225,7 +227,12 @@ def _write_scopes(batch: Batch, states: dict[CountedScope, ScopeState]) -> None:
         if state.clicks - state.clicks_fitted > min(
             REFIT_GROWTH * state.clicks_fitted, REFIT_CLICKS
         ):
-            latest = _latest_searches(batch, scope.tenant, state.last_answered, REFIT_SEARCHES)
+            seqs = _latest_seqs(batch, scope.tenant, state.last_answered, REFIT_SEARCHES)
+            latest = (
+                search
+                for first in range(0, len(seqs), REFIT_PAGE_ROWS)
+                for search in _read(batch, seqs[first : first + REFIT_PAGE_ROWS])
+            )
             summary.bias = PositionBias.from_log(latest, scope.scope).by_band.tolist()
             state.clicks_fitted = state.clicks
         looks = sum(map(mul, totals, summary.bias))

@@ -1,8 +1,9 @@
 """What the request log is given, and how that becomes a row."""
 
 import zlib
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import msgspec
@@ -16,6 +17,9 @@ MIN_IDS, MAX_IDS = 10, 300
 """Of a page, the ids that were shown are kept, within these bounds."""
 GAP = ""
 """Holds the place, in an imported page, of an item that its file does not name."""
+MAX_ID_CHARACTERS = 2**16
+"""Of a page's ids in all. Every tenant's rows share one queue and one aggregator."""
+MAX_MISSING_PINS = 100
 MAX_QUERY_LENGTH = 1000
 MAX_LOCALE_LENGTH = 64
 MAX_ATTRIBUTES = 100
@@ -93,8 +97,28 @@ def pack(entry: LogEntry) -> bytes:
         attributes=entry.attributes and _limit_attributes(entry.attributes),
         offset=min(entry.offset, 2**62),
         shown=entry.shown and min(entry.shown, len(ids)),
+        missing_pins=entry.missing_pins[:MAX_MISSING_PINS],
     )
-    return _encode_leniently(bounded)
+    packed = _encode_leniently(bounded)
+    return packed if len(packed) <= MAX_ID_CHARACTERS else _encode_leniently(_fewer_ids(bounded))
+
+
+def _fewer_ids(entry: LogEntry) -> LogEntry:
+    """Keep the first ids that fit, and only their campaigns."""
+    ids, campaigns = _that_fit(entry.ids), entry.campaigns or {}
+    names = (str(one[0] if type(one) is list else one) for one in ids)
+    return msgspec.structs.replace(
+        entry,
+        ids=ids,
+        shown=entry.shown and min(entry.shown, len(ids)),
+        campaigns={name: campaigns[name] for name in names if name in campaigns},
+        missing_pins=_that_fit(entry.missing_pins),
+    )
+
+
+def _that_fit(ids: Sequence[Any]) -> Sequence[Any]:
+    ends = list(accumulate(len(str(one)) for one in ids))
+    return ids[: bisect_right(ends, MAX_ID_CHARACTERS)]
 
 
 def to_row(packed: bytes, pseudonyms: Pseudonyms) -> dict[str, Any]:

@@ -172,3 +172,13 @@ async def test_no_row_is_seen_before_one_with_a_lower_number(database, started, 
     commit.set()
     await asyncio.gather(*writes)
     assert (meanwhile, await rows_in(database, table)) == (0, 2)
+
+
+async def test_long_ids_and_many_missing_pins_make_no_huge_row(database):
+    log, ids = RequestLog(database), [f"{number:020000}" for number in range(300)]
+    log.add(entry("long", ids=ids, shown=300, campaigns=dict.fromkeys(ids, "sale")))
+    log.add(entry("pins", missing_pins=list(map(str, range(5000)))))
+    await log.flush()
+    long, pins = await logged(database)
+    assert (long.ids, long.shown, list(long.merchandising.campaigns)) == (ids[:3], 3, ids[:3])
+    assert len(pins.merchandising.missing_pins) == 100
