@@ -79,7 +79,8 @@ class CountsCache:
             return
         async with self._reading:
             version, changed = await self._database.read(partial(_changes, since=self._version))
-            if len(changed) > MAX_CHANGES:
+            was_restored = version < self._version
+            if was_restored or len(changed) > MAX_CHANGES:
                 self._memory = BoundedMemory(self._max_bytes)
             elif cached := [key for key in changed if str(key) in self._memory]:
                 await self._fetch(cached)

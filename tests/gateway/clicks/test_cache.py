@@ -8,6 +8,7 @@ import pytest
 
 from gateway.clicks import cache
 from gateway.clicks.cache import CountsCache, RowKey
+from gateway.storage.tables import aggregation, click_counts
 from tests.shop import ids, policy, warning_codes
 
 
@@ -56,6 +57,20 @@ async def test_after_very_many_changes_nothing_stale_is_served(worker, monkeypat
     await worker.search(query="other")
     await worker.click(await worker.search())
     assert await worker.counts() == pytest.approx((1, 1, 0), abs=0.01)
+
+
+async def test_after_a_restore_from_a_backup_nothing_stale_is_served(database, started):
+    def restore(connection):
+        connection.execute(aggregation.update().values(version=3))
+        row = {"key": 1, "tenant": "acme", "value": b"restored", "version": 2, "expires": 1e12}
+        connection.execute(click_counts.insert().values(row))
+
+    await database.run(lambda c: c.execute(aggregation.update().values(version=9)))
+    counts, keys = await started(CountsCache(database, 2**20)), [RowKey("acme", 1)]
+    assert await counts.get(keys, 30) == [b""]
+    await database.run(restore)
+    await counts.refresh()
+    assert await counts.get(keys, 30) == [b"restored"]
 
 
 async def test_a_frozen_database_costs_the_clicks_and_not_the_deadline(open_shop, reads):
