@@ -50,6 +50,16 @@ async def order(shop, query="boots", **rest):
         "Straße|strasse",
         "IŞIK|ışık|isik",
         "赤い 靴|赤い靴",
+        "c++|Ｃ＋＋",
+        "c#|C♯|Ｃ＃",
+        "2.5 kg|２．５ｋｇ|2,5 kg",
+        "levi's|levi´s|levi`s|levi‘s|leviʼs",
+        "1 1/2 inch|1½ inch",
+        "10x20|10×20|10 x 20",
+        "ايفون 15|آيفون ١٥|ایفون ۱۵",
+        "كتاب|کتاب",
+        "जूता 9|जूता ९",
+        "boots|boot\u200bs",
         "|*|  ",
     ],
 )
@@ -59,7 +69,16 @@ def test_spellings_of_one_query_match(spellings):
 
 @pytest.mark.parametrize(
     "queries",
-    ["c|c++|c#", "2.5 mm|25 mm|2 5 mm", "iphone 6|iphone 6s", "new|news", "🎁|🎄|", "バス|パス"],
+    [
+        "c|c++|c#",
+        "1,500|1.500",
+        "1½|11/2",
+        "2.5 mm|25 mm|2 5 mm",
+        "iphone 6|iphone 6s",
+        "new|news",
+        "🎁|🎄|",
+        "バス|パス",
+    ],
 )
 def test_different_queries_stay_apart(queries):
     assert len(set(map(query_key, queries.split("|")))) == len(queries.split("|"))
