@@ -16,5 +16,9 @@ class Merchandising:
         self.version, self.curations, self.rules = version, curations, rules
         self.rule_set = RuleSet(with_names(rules, "published-"), [CurationIndex(curations)])
 
+    def fields_read(self) -> set[str]:
+        """The candidates' fields that its rules name."""
+        return {name for rule in self.rules for name in rule.fields_read()}
+
 
 NOTHING_PUBLISHED = Merchandising()

@@ -63,8 +63,7 @@ class Tenant:
 
     def fields_read(self) -> set[str]:
         """The candidates' fields that its policy or its published rules name."""
-        published = (rule.fields_read() for rule in self.merchandising.rules)
-        return self.policy.fields_read().union(*published)
+        return self.policy.fields_read() | self.merchandising.fields_read()
 
     @property
     def budgets(self) -> list[Budget]:

@@ -82,7 +82,7 @@ def command(
         for name in dict.fromkeys(pipeline or ())
     ] or [None]
     tenant.check_pipelines(*asked)
-    queries = judgments.read(file, tenant.policy)
+    queries = judgments.read(file, tenant)
     if relevant_from and (relevant_from := round(relevant_from - queries[0].lowest_label, 9)) <= 0:
         raise UsageError(
             f"--relevant-from: {queries[0].lowest_label:g} means irrelevant here; "

@@ -10,7 +10,7 @@ from gateway.cli.options import Encoding
 from gateway.datasets.files import DataFile
 from gateway.datasets.judgment_files import Companions
 from gateway.datasets.judgments import JudgedQuery, read_judgments
-from policies.policy import Policy
+from gateway.evaluation.offline import OfflineTenant
 
 Cutoff = Annotated[
     int,
@@ -50,14 +50,16 @@ class JudgmentOptions:
         paths = (self.topics, self.run, self.candidates)
         return Companions(*(DataFile.read(path, self.encoding) if path else None for path in paths))
 
-    def read(self, file: Path, policy: Policy, *, needs_labels: bool = True) -> list[JudgedQuery]:
+    def read(
+        self, file: Path, tenant: OfflineTenant, *, needs_labels: bool = True
+    ) -> list[JudgedQuery]:
         return read_judgments(
             DataFile.read(file, self.encoding),
-            policy.fields_read(),
+            tenant.fields_read(),
             companions=self.companions(),
             lowest_label=self.lowest_label,
             needs_labels=needs_labels,
-            dates={name for stage in policy.all_stages() for name in stage.date_fields()},
+            dates={name for stage in tenant.policy.all_stages() for name in stage.date_fields()},
         )
 
     @property

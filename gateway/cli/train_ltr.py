@@ -86,7 +86,7 @@ def command(
     tenant.check_pipelines(pipeline)
     check_output(out, file, *judgments.paths)
 
-    queries = judgments.read(file, tenant.policy) if file else []
+    queries = judgments.read(file, tenant) if file else []
     only, excluded = (_field_names(names or [], queries) for names in (field, exclude_field))
     leaks = {} if only else leaking_fields(queries)
     trainer = Trainer(

@@ -79,7 +79,7 @@ def command(
     trainer = Trainer(tenant, pipeline, CostCap(max_cost, yes), base, teacher, epochs)
 
     if file:
-        searches = from_judgments(judgments.read(file, tenant.policy, needs_labels=not teacher))
+        searches = from_judgments(judgments.read(file, tenant, needs_labels=not teacher))
         advice = "add more queries" if teacher else "judge more queries"
     else:
         read = partial(

@@ -77,7 +77,7 @@ def command(
     """
     tenant = options.load()
     tenant.check_pipelines(pipeline)
-    queries = judgments.read(file, tenant.policy)
+    queries = judgments.read(file, tenant)
     limits = Limits(
         min(max_latency_ms or math.inf, tenant.policy.pipeline_deadline_ms(pipeline)),
         math.inf if max_cost_per_1k is None else max_cost_per_1k,

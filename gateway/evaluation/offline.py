@@ -1,12 +1,17 @@
 """One tenant, as a command works on it with no server."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gateway.environment.errors import UsageError
+from gateway.merchandising.content import Content
+from gateway.merchandising.snapshots import Snapshots
 from gateway.storage.database import FILE_NAME, Database
+from gateway.storage.errors import StorageUnavailable
+from gateway.storage.publications import Head, read_version
 from gateway.tenants.config.loading import Config
 from gateway.tenants.config.settings import secret
 from policies.config.references import unknown
@@ -41,6 +46,21 @@ class OfflineTenant:
                 "give the folder that `serve` was given"
             )
         return Database.at(self.data, url)
+
+    def fields_read(self) -> set[str]:
+        """The candidates' fields that its policy or its published rules name."""
+        stored = self._published()
+        rules = Content.unpack(stored[1]).rules if stored else ()
+        return self.policy.fields_read() | Content(rules=rules).compile(0).fields_read()
+
+    def _published(self) -> tuple[Head, bytes] | None:
+        """The latest version, if it can be read. Where that matters, `running` refuses."""
+        with suppress(UsageError, ValueError):  # No database yet, or a damaged snapshot.
+            try:
+                return self.database().read_sync(partial(read_version, tenant=self.name))
+            except StorageUnavailable:
+                return Snapshots(self.data).read(self.name)
+        return None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Tenant]:

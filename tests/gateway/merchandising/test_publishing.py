@@ -184,6 +184,11 @@ def test_reloads_and_commands_keep_what_is_published(server, tmp_path):
     (tmp_path / "judged.jsonl").write_text(json.dumps(request | {"candidates": judged}))
     assert run("eval", tmp_path / "judged.jsonl")["pipelines"][-1]["ndcg"] == 0
 
+    sheet = "query,id,title,Stock Level,label\nmug,x,mug,0,1\nmug,y,cup,5,0\n"
+    (tmp_path / "judged.csv").write_text(sheet)
+    publish(server, [], [{"action": "hide", "where": "item.stockLevel == 0"}])
+    assert run("eval", tmp_path / "judged.csv")["pipelines"][-1]["ndcg"] == 0
+
     publish(server, [hide("a"), hide("b")])
     assert run("replay", "--limit", "1")["fallers"] == [{"id": "b", "pages": 1}]
     write_config(server.config, shop=SHOP)
