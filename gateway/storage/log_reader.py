@@ -113,16 +113,6 @@ class LoggedRequest(msgspec.Struct, gc=False):
         return self._features and zlib.decompress(self._features)
 
 
-class Cursor(NamedTuple):
-    """A place in the log. The default is its beginning.
-
-    Writers take a lock, so a row never becomes visible after one with a higher number.
-    """
-
-    request: int = 0
-    event: int = 0
-
-
 _COLUMN_FIELDS = LoggedRequest.__struct_fields__[: LoggedRequest.__struct_fields__.index("events")]
 _WHOLE = [requests.c[name.lstrip("_")] for name in _COLUMN_FIELDS]
 UNCAPTURED_COLUMNS = [*_WHOLE[:-2], null().label("capture"), null().label("features")]
@@ -134,9 +124,6 @@ EVENT_COLUMNS = [
 def of_request(table: Table) -> ColumnElement[bool]:
     """Joins feedback or shadows to their request."""
     return and_(table.c.request_id == requests.c.request_id, table.c.tenant == requests.c.tenant)
-
-
-ITS_REQUEST = of_request(feedback)
 
 
 def read_ids(stored: str, most: int | None = None) -> list[str]:
@@ -176,7 +163,7 @@ def read_requests(
     if imported is not None:
         wanted = wanted.where(requests.c.imported == imported)
     if answered:
-        wanted = wanted.where(select(feedback.c.seq).where(ITS_REQUEST).exists())
+        wanted = wanted.where(select(feedback.c.seq).where(of_request(feedback)).exists())
 
     after = (float(end if backwards else start), 0)
     while True:
