@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import structlog
+
 from gateway.environment.errors import UsageError
 from gateway.merchandising.content import Content
 from gateway.merchandising.snapshots import Snapshots
@@ -18,6 +20,8 @@ from policies.config.references import unknown
 from policies.policy import Policy
 from policies.ranker import Tenant
 from providers.settings import ProviderSettings
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -69,4 +73,7 @@ class OfflineTenant:
 
         config = replace(self.config, policies={self.name: self.policy})
         async with offline_gateway(config, self.data) as (_, tenant):
+            if self.policy.editor_keys_env and not tenant.merchandising.version:
+                advice = "if editors have published, give the --data that `serve` was given"
+                log.warning(f"no published version applies; {advice}")
             yield tenant

@@ -180,6 +180,11 @@ def test_reloads_and_commands_keep_what_is_published(server, tmp_path):
     (tmp_path / "request.json").write_text(json.dumps(request))
     assert ids(run("rank", tmp_path / "request.json")) == ["d", "b", "c"]
 
+    elsewhere = ["--config", server.config, "--data", tmp_path / "mistyped", "--tenant", "shop"]
+    command = [*COMMAND, "rank", tmp_path / "request.json", *elsewhere]
+    done = subprocess.run(command, env=os.environ | KEYS, capture_output=True, text=True)
+    assert "no published version applies" in done.stderr
+
     judged = [one | {"label": int(one["id"] == "a")} for one in PRODUCTS]
     (tmp_path / "judged.jsonl").write_text(json.dumps(request | {"candidates": judged}))
     assert run("eval", tmp_path / "judged.jsonl")["pipelines"][-1]["ndcg"] == 0
