@@ -34,10 +34,18 @@ MAX_TEXT_LENGTH = 1200
 ALSO_SHOWN = ("brand", "category", "color", "colour", "size", "price")
 
 
-def query_lists(tenant: Tenant, connection: Connection) -> dict[str, Any]:
-    """What has been rated, and other queries of the log whose candidates can be found."""
-    rated = rated_queries(tenant.name, connection)
-    begun = {normalised(one.query) for one in rated}
+def rated_so_far(tenant: str, connection: Connection) -> dict[str, Any]:
+    rated = rated_queries(tenant, connection)
+    return {
+        "ratings": sum(one.ratings for one in rated),
+        "queries": len(rated),
+        "rated": [one._asdict() for one in rated[:LISTED]],
+    }
+
+
+def suggested_queries(tenant: Tenant, connection: Connection) -> list[dict[str, Any]]:
+    """Queries of the log that nobody has rated, and whose candidates can be found."""
+    begun = {normalised(one.query) for one in rated_queries(tenant.name, connection)}
     captured = None if tenant.policy.source else captured_queries(tenant.name, connection)
     drawn = sample_queries(
         connection,
@@ -45,12 +53,7 @@ def query_lists(tenant: Tenant, connection: Connection) -> dict[str, Any]:
         SUGGESTED,
         wanted=lambda query: query not in begun and (captured is None or query in captured),
     )
-    return {
-        "ratings": sum(one.ratings for one in rated),
-        "queries": len(rated),
-        "rated": [one._asdict() for one in rated[:LISTED]],
-        "suggested": [one.model_dump() for one in drawn],
-    }
+    return [one.model_dump() for one in drawn]
 
 
 def as_sheet(tenant: str, connection: Connection) -> bytes:

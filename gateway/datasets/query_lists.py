@@ -19,9 +19,11 @@ from policies.items.values import parse_number
 
 HEADINGS = (*QUERY_HEADINGS, "queries", "top_queries", "search_terms", "keyword", "term")
 COLUMNS = {
-    "frequency": (*OPTIONAL["frequency"], "count", "total_searches"),
+    "frequency": (*OPTIONAL["frequency"], "count", "total_searches", "volume"),
     "locale": OPTIONAL["locale"],
 }
+DOUBTFUL_HEADINGS = {"search", "keyword", "keywords", "term"}
+"""Below the first line, these are more likely queries."""
 MAX_LINES_ABOVE_HEADING = 5
 _LIST_MARK = re.compile(r"([-*•]|\d+[.)])\s+")
 
@@ -63,10 +65,11 @@ def _from_json(file: DataFile) -> Iterator[ListedQuery]:
 
 
 def _table(file: DataFile) -> Sheet | None:
-    """None for one column, where a query such as "search" could pass for the heading."""
+    """None for one column, or where a query such as "search" could pass for the heading."""
     with suppress(MissingColumns):
         sheet = open_sheet(file, {"query": HEADINGS}, COLUMNS)
-        if len(sheet.headings) + len(sheet.others) > 1:
+        is_sure = heading_key(sheet.headings["query"]) not in DOUBTFUL_HEADINGS
+        if len(sheet.headings) > 1 or (sheet.others and is_sure):
             return sheet
     return None
 
@@ -109,10 +112,7 @@ def _heading_lines(rows: list[list[str]]) -> int:
     """How many rows stand above the first query."""
     known = set(map(heading_key, ("query", *HEADINGS)))
     for at, row in enumerate(rows[: MAX_LINES_ABOVE_HEADING + 1]):
-        # Below the first line, these would more likely be queries.
-        if heading_key(row[0]) in known - (
-            {"search", "keyword", "keywords", "term"} if at else set()
-        ):
+        if heading_key(row[0]) in (known - DOUBTFUL_HEADINGS if at else known):
             return at + 1
     counted = [len(row) > 1 and any(map(is_number, row)) for row in rows]
     return int(len(rows) > 1 and len(rows[0]) > 1 and not counted[0] and all(counted[1:]))

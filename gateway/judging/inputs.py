@@ -10,10 +10,12 @@ from gateway.datasets.judgment_files import NO_COMPANIONS, Companions, is_json
 from gateway.datasets.judgments import JudgedQuery
 from gateway.datasets.query_lists import ListedQuery, is_json_list, read_query_list
 from gateway.datasets.spreadsheets import MissingColumns
+from gateway.datasets.trec import is_qrels, read_qrels
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import quoted
 from gateway.judging.labels import top_in
 from gateway.judging.topics import Topic, keyed, merge_labels, pairs_of
+from policies.errors import ConfigError
 from prompts.grading import TOP_GRADE
 
 MIN_LABELS_FOR_SCALE = 30
@@ -110,7 +112,7 @@ class Inputs:
 
     def _judgments(self, file: DataFile, companions: Companions) -> list[Topic]:
         """Empty if the file is only a list of queries."""
-        if is_json_list(file):
+        if is_json_list(file) or (not companions.topics and _only_starts_like_qrels(file)):
             return []
         try:
             judged = self.read(file, companions)
@@ -125,6 +127,14 @@ class Inputs:
         stamps = (stamp for query in judged for stamp in query.stamps if stamp)
         self.stamped_top = top_in(next(stamps, "")) or self.stamped_top
         return [Topic.of(one, self.id_field) for one in judged]
+
+
+def _only_starts_like_qrels(file: DataFile) -> bool:
+    """As a list does whose first query is "iphone 12 pro 256"."""
+    try:
+        return is_qrels(file) and not read_qrels(file)
+    except ConfigError:
+        return True
 
 
 def _saved_at(file: DataFile) -> float:

@@ -16,6 +16,7 @@ from gateway.judging.topics import Topic
 from gateway.storage.captures import write_capture
 from policies.ranker import RankCall, Tenant
 from policies.run.context import RunOptions
+from providers.billing.pricing import total_cost
 
 DEPTH = 10
 DEADLINE_MS = 60_000
@@ -29,8 +30,11 @@ async def pool(
     depth: int,
     paid: PaidAnswers,
     cost_cap: CostCap,
-) -> None:
-    """Pool the top of each pipeline, and of input order, which `eval` compares too."""
+) -> float | None:
+    """Pool the top of each pipeline, and of input order, which `eval` compares too.
+
+    Returns what that cost, or None if a price is unknown.
+    """
     tenant, runs = _unhurried(tenant), []
     for topic in topics:
         topic.pool = set(range(min(depth, len(topic.request.candidates))))
@@ -44,6 +48,7 @@ async def pool(
         cost_cap.confirm(f"{len(calls):,} rankings to pool", costs)
 
     faults: dict[str, list[str]] = {}
+    spent: list[float | None] = []
     for topic, name, digest in with_progress(runs, "Pooling"):
         if digest not in known:
             query = JudgedQuery(topic.id, 0, topic.request, [], [], None)
@@ -53,6 +58,7 @@ async def pool(
                 faults.setdefault(name, []).append(result.fault)
             elif result.cost_usd != 0:
                 await paid.keep(digest, known[digest], KEPT_DAYS)
+            spent.append(result.cost_usd)
             cost_cap.charge(result.cost_usd)
         topic.pool.update(known[digest][:depth])
     for name, causes in faults.items():
@@ -60,6 +66,7 @@ async def pool(
             f"{name} was degraded on {len(causes):,} of the queries, so its best results may get "
             f"no label ({printable(causes[0])})"
         )
+    return total_cost(spent)
 
 
 def _unhurried(tenant: Tenant) -> Tenant:

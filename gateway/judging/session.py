@@ -31,6 +31,10 @@ from providers.resilience.managed import ManagedProvider
 LOG_READING_S = 3600
 
 
+def _is_among(known: dict[str, list[Topic]], query: str, locale: str | None) -> bool:
+    return any(topic.in_locale(locale) for topic in known.get(query, ()))
+
+
 @dataclass(frozen=True)
 class Task:
     pipelines: Sequence[str]
@@ -56,6 +60,7 @@ class Session:
     cost_cap: CostCap
     asking: Asking | None = None
     outdated: int = 0
+    pooling_usd: float | None = 0.0
     paid: PaidAnswers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -71,14 +76,16 @@ class Session:
         report = partial(self.gateway.database.report, timeout_s=LOG_READING_S)
         clicks = await report(partial(ClickLog, name)) if task.from_clicks else None
         rated = await report(partial(rated_topics, name))
-        await self._gather(clicks, rated)
+        await self._gather(clicks, [one for one in rated if one.request.candidates])
         if unused := merge_ratings(self.topics, rated):
             warn(f"{unused:,} of the console's ratings are for other queries or items")
         if clicks:
             for topic in self.topics:
                 clicks.label(topic)
         fields = fields_to_send(self.topics, task.fields, self.tenant.policy) if task.grader else []
-        await pool(self.topics, self.tenant, task.pipelines, task.depth, self.paid, self.cost_cap)
+        self.pooling_usd = await pool(
+            self.topics, self.tenant, task.pipelines, task.depth, self.paid, self.cost_cap
+        )
         if task.grader:
             await self._ask_model(task.grader, fields, save)
         else:
@@ -107,7 +114,7 @@ class Session:
             "outdated": self.outdated,
             "failures": dict(asking.failures) if asking else {},
             "stopped": asking and asking.stopped,
-            "cost_usd": None if asking and asking.cost_usd is None else self.cost_cap.spent,
+            "cost_usd": total_cost([self.pooling_usd, asking.cost_usd if asking else 0.0]),
             "agreement": agreement(pairs, top),
         }
 
@@ -128,7 +135,8 @@ class Session:
                     [ListedQuery(query, None, n) for query, n in clicks.clicked_queries().items()]
                 )
             await self._add([ListedQuery(one.request.query, one.request.locale) for one in rated])
-            self.topics.extend([one for one in rated if not self._has(one.query, one.locale)])
+            known = by_query(self.topics)
+            self.topics.extend(one for one in rated if not _is_among(known, one.query, one.locale))
         if not self.topics:
             if task.has_files:
                 raise UsageError(f"No query has candidates; {NO_ORIGIN}.")
@@ -137,14 +145,11 @@ class Session:
                 raise UsageError(f"The log has no query {lack} candidates; {NO_ORIGIN}.")
             raise UsageError("Name a file of queries, or take them from the log with --sample N.")
 
-    def _has(self, query: str, locale: str | None) -> bool:
-        return any(one.query == query and one.in_locale(locale) for one in self.topics)
-
     async def _add(self, listed: Sequence[ListedQuery]) -> None:
         known, new = by_query(self.topics), dict[tuple[str, str], ListedQuery]()
         for one in listed:
             query = normalised(one.query)
-            if not any(topic.in_locale(one.locale) for topic in known.get(query, ())):
+            if not _is_among(known, query, one.locale):
                 first = new.setdefault(key := (query, normalised_locale(one.locale)), one)
                 if first is not one and one.frequency:
                     new[key] = first._replace(frequency=(first.frequency or 0) + one.frequency)

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 from importlib import import_module
-from types import ModuleType
 from typing import Annotated, Any
 
 from litestar import Response, get, post
@@ -32,9 +31,9 @@ class SentRating(Search):
     grade: Annotated[int, Field(ge=0, le=TOP_GRADE)] | None = None
 
 
-async def _load() -> ModuleType:
+async def _load() -> None:
     """Importing it is too slow for the event loop."""
-    return await asyncio.to_thread(import_module, "gateway.console.rating")
+    await asyncio.to_thread(import_module, "gateway.console.rating")
 
 
 def routes(console: Console) -> list[HTTPRouteHandler]:
@@ -43,9 +42,16 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
     @get("/rating/queries")
     async def queries(request: AnyRequest) -> dict[str, Any]:
         await _load()
-        from gateway.console.rating import query_lists
+        from gateway.console.rating import rated_so_far
 
-        return await database.report(partial(query_lists, console.tenant(request)))
+        return await database.report(partial(rated_so_far, console.tenant(request).name))
+
+    @get("/rating/suggestions")
+    async def suggestions(request: AnyRequest) -> list[dict[str, Any]]:
+        await _load()
+        from gateway.console.rating import suggested_queries
+
+        return await database.report(partial(suggested_queries, console.tenant(request)))
 
     # A POST, so that the query reaches no proxy's log.
     @post("/rating/results", status_code=200)
@@ -76,4 +82,4 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
         content = await database.report(partial(as_sheet, console.tenant(request).name))
         return Response(content, media_type="text/csv")
 
-    return [queries, results, grade, sheet]
+    return [queries, suggestions, results, grade, sheet]

@@ -200,12 +200,21 @@ def test_a_list_as_people_type_it(run, vendor, text):
 
 def test_a_lists_commas_and_words_like_headings_stay_queries(run, vendor):
     set_up(vendor)
-    queries = ["pen, red", "search", '27" monitor', "cola 1,5 l", "1984", "#tag"]
+    queries = [
+        "iphone 12 pro 256",
+        "pen, red",
+        "search",
+        "search, rescue",
+        '27" monitor',
+        "cola 1,5 l",
+        "1984",
+        "#tag",
+    ]
     write_lines("found.jsonl", [{"query": one, "candidates": PRODUCTS[:2]} for one in queries])
     Path("list.txt").write_text("\n".join([*queries, "unknown"]))
     printed = judge(run, "list.txt", "--candidates", "found.jsonl")["printed"]
     assert [one["query"] for one in read_lines("labels.jsonl")] == queries
-    assert "1 of 7 queries, such as 'unknown'" in printed
+    assert "1 of 9 queries, such as 'unknown'" in printed
 
 
 def test_a_table_of_results_with_no_label_column(run, vendor):

@@ -27,7 +27,13 @@ function Rating() {
   const results = useLoad(async (signal) => query.trim()
     ? { ...await ask("rating/results", {}, { body: { query, locale }, signal }), query, locale, loaded: performance.now() }
     : null, [query, locale]);
-  const next = lists.data?.suggested.find((one) => one.query !== query);
+  const [draws, setDraws] = useState(0);
+  const drawn = useLoad((signal) => ask("rating/suggestions", {}, { signal }), [draws]).data ?? [];
+  const isOpen = (one) => one.query !== query && !lists.data?.rated.some((done) => done.query.toLowerCase() === one.query);
+  const suggested = drawn.filter(isOpen);
+  const next = drawn.slice(drawn.findIndex((one) => one.query === query) + 1).find(isOpen) ?? suggested[0];
+  // Drawing reads the log, so it is done again only when the list has run out.
+  useLayoutEffect(() => void (drawn.length && !suggested.length && setDraws(draws + 1)), [suggested.length]);
   const toNext = next && (() => go({ query: next.query, locale: "" }));
   return html`
     <${Heading} title="Rating" lead="Say how well each result answers the query. Your grades count before a model's." />
@@ -42,7 +48,7 @@ function Rating() {
           ? html`<${Results} key=${found.loaded} ...${found} stale=${results.busy} toNext=${toNext} onSaved=${() => setSaves((n) => n + 1)} />`
           : html`<${Card}>${nothing(found, toNext)}<//>`)}<//>
       </div>
-      <${Loaded} of=${{ ...lists, busy: false }}>${(data) => html`<${Queries} ...${data} />`}<//>
+      <${Loaded} of=${{ ...lists, busy: false }}>${(data) => html`<${Queries} ...${data} suggested=${suggested} />`}<//>
     </div>`;
 }
 
@@ -80,7 +86,7 @@ function useGrades({ query, locale, items, onSaved }) {
     });
   }
 
-  // The lists read the log, so they are loaded again after a pause, not for each grade.
+  // The list of rated queries is loaded again after a pause, not for each grade.
   useLayoutEffect(() => {
     const timer = !waiting && saving.changed && setTimeout(onSaved, 1_000);
     return () => clearTimeout(timer);
@@ -170,7 +176,7 @@ function Queries({ suggested, rated, ratings, queries }) {
     <${Card} title="Grades">
       <dl class="rating-scale">${GRADES.map(([name, meaning], grade) => html`<dt>${grade} ${name}</dt><dd>${meaning}</dd>`)}</dl>
     <//>
-    ${suggested.length > 0 && html`<${Card} title="To rate" lead="From the log: frequent, middling and rare.">
+    ${suggested.length > 0 && html`<${Card} title="To rate" lead="From across the log.">
       <ul class="rating-queries">${suggested.map((one) => row(one, html`<${Chip}>${one.segment}<//>`))}</ul>
     <//>`}
     ${ratings > 0 && html`<${Card} title="Rated" lead=${`${plural(ratings, "grade")} for ${plural(queries, "query", "queries")}.`}>
