@@ -40,7 +40,7 @@ def test_from_the_log_to_a_shadow(run, vendor, tmp_path):
         for query in QUERIES[:5]:
             server.rank(query, PRODUCTS)
         server.client.get("/v1/experiments/try-tuned")
-    assert "tuned" in type_in(run, REPORTING).replace("try-tuned", "")
+        assert "tuned" in type_in(run, REPORTING).replace("try-tuned", "")
 
 
 def test_the_optional_training(run, monkeypatch):
