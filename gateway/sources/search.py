@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import httpx
 import msgspec
 from pydantic import JsonValue
 
@@ -75,6 +74,8 @@ async def _call(
     search: dict[str, Any],
     id_field: str | None,
 ) -> RankRequest:
+    import httpx  # Only here, so that a gateway with no source or vendor starts without it.
+
     url, headers = _fill_url(request.url or source.url, values), _headers(source)
     body = None if request.body is None else msgspec.json.encode(_fill(request.body, values))
     try:
@@ -134,6 +135,8 @@ async def _send(
     url: str, headers: Mapping[str, str], body: bytes | None, max_mb: float
 ) -> tuple[int, bytes]:
     """Send one request. The reply is not unpacked, so that its size is what was counted."""
+    import httpx
+
     sent = httpx.Headers({"Accept": "application/json", "User-Agent": "rerank-gateway"})
     sent.update(headers)
     sent["Accept-Encoding"] = "identity"
@@ -154,6 +157,8 @@ async def _send(
 
 
 def _explain_failure(error: BaseException) -> str:
+    import httpx
+
     if isinstance(error, httpx.InvalidURL):
         return "cannot be asked for this, as the address would be too long"
     cause: BaseException | None = error

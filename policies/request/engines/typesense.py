@@ -74,7 +74,7 @@ def _read(sent: list[Any], collection: str | None) -> list[Hit]:
 def _scores(hits: list[_Hit]) -> list[float | None]:
     """One kind of score for the whole list: the fused one, else the text's, else the vector's."""
     if any(hit.hybrid_search_info for hit in hits):
-        return [hit.hybrid_search_info and hit.hybrid_search_info.rank_fusion_score for hit in hits]
+        return [(hit.hybrid_search_info or _Fusion()).rank_fusion_score for hit in hits]
     matches = list(map(_text_match, hits))
     # `text_match` packs several criteria into 64 bits. Only its order means anything, and a float
     # would lose the last criteria.
