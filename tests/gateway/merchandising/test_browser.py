@@ -7,7 +7,8 @@ from datetime import date
 import pytest
 from playwright.sync_api import expect
 
-from tests.boot_shop import boot_shop
+from gateway.console.merchandising.conditions import BuiltCondition, as_cel
+from tests.boot_shop import BOOTS, PRODUCTS, boot_shop
 from tests.browser import PHONE, tab_to, watched_page
 from tests.gateway.console.support import MARKUP
 from tests.gateway.merchandising.editor import ENGINE, Editor, middle, search_boots, served
@@ -350,3 +351,40 @@ def test_the_demo_catalogue_needs_no_set_up_and_quick_presses_all_count(editor):
         one.press("Undo")
         one.publish(1)
         assert one.order() == first[3:]
+
+
+def test_the_builder_reads_back_what_it_wrote_and_nothing_else(editor, server):
+    odd = 'a "b" && (c) || \\d é'
+    values = {"is_not": odd, "one_of": [odd, 2], "none_of": ["x"], "contains": odd, "includes": 7}
+    values |= {"excludes": True, "at_most": -1.5, "before": "2027-03-01", "after": "2027-03-31"}
+    clauses = [
+        {"of": "item", "path": ["sale price", "eur"], "operator": operator, "value": value}
+        for operator, value in values.items()
+    ]
+    built = {"match": "any", "clauses": clauses}
+    others = [
+        "item.a == 1 && item.b == 2 || item.c == 3",
+        'query.matches("a|b")',
+        "item.a > item.b",
+    ]
+    read = """async all => all.map(
+        (await import("/console/assets/pages/merchandising/cel.js")).readCondition)"""
+    written = as_cel(BuiltCondition(**built))
+    assert editor(server).page.evaluate(read, [written, *others]) == [built, None, None, None]
+
+
+def test_a_capture_stands_in_for_a_source(editor):
+    with Server({}, {"shop": NO_STAGES | {"log": {"capture": 1}}}) as server:
+        server.rank("slippers", PRODUCTS)
+        server.rank("Boots", BOOTS)
+        preview = "/console/api/merchandising/preview?tenant=shop"
+        eventually(lambda: server.post(preview, {"query": "boots"}).json()["origin"] == "capture")
+        one = editor(server, key=None)
+        assert one.order() == ENGINE
+        one.press("Find a product…")
+        one.fill({"Name or id": "slippers-moss"})
+        one.press("Find")
+        one.submit("Pin Moss slippers")
+        one.expect_first("slippers-moss")
+        one.page.reload()
+        expect(one.products.first).to_contain_text("Not found by this search")

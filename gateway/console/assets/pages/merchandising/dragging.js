@@ -79,6 +79,8 @@ export function useMoving(size, onDrop, onPress) {
       onKeyDown: (event) => onKeyDown(event, result.position),
       onClick: (event) => onClick(event, result),
       onBlur: () => move?.offset || setMove(null),
+      // Or Chromium takes a quick drag for a fling, and ignores the next tap.
+      onTouchMove: (event) => event.cancelable && event.preventDefault(),
     }),
   };
 }
