@@ -14,8 +14,9 @@ from gateway.datasets.trec import is_qrels, read_qrels
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import quoted
 from gateway.judging.labels import top_in
-from gateway.judging.topics import Topic, keyed, merge_labels, pairs_of
+from gateway.judging.topics import Topic, item_key, keyed, merge_labels, pairs_of
 from policies.errors import ConfigError
+from policies.request.rank_request import RankRequest
 from prompts.grading import TOP_GRADE
 
 MIN_LABELS_FOR_SCALE = 30
@@ -68,7 +69,8 @@ class Inputs:
         for _, by_key in found:
             for key, topic in by_key.items():
                 newest, merged[key].request = merged[key].request, topic.request
-                merged[key].use_candidates(newest)
+                if not _only_labels(newest, merged[key]):
+                    merged[key].use_candidates(newest)
         if conflicts:
             topic, item = conflicts[0]
             warn(
@@ -127,6 +129,15 @@ class Inputs:
         stamps = (stamp for query in judged for stamp in query.stamps if stamp)
         self.stamped_top = top_in(next(stamps, "")) or self.stamped_top
         return [Topic.of(one, self.id_field) for one in judged]
+
+
+def _only_labels(newer: RankRequest, topic: Topic) -> bool:
+    """Whether it is only the part of the topic that people labelled, as the console exports."""
+    keys = set(map(item_key, newer.candidates))
+    opinions = map(topic.about, newer.candidates)
+    return keys < set(map(item_key, topic.request.candidates)) and all(
+        one.written or "console" in one.grades for one in opinions
+    )
 
 
 def _only_starts_like_qrels(file: DataFile) -> bool:

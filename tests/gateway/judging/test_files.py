@@ -161,6 +161,16 @@ def test_the_file_saved_last_counts_and_no_persons_label_is_lost(run, vendor):
     assert listed == [("green-bag", None), ("blue-bag", 0), ("red-bag", 1)]
 
 
+def test_a_file_of_only_the_labelled_rows_leaves_the_candidates_alone(run, vendor):
+    set_up(vendor)
+    judge(run, "queries.jsonl")
+    Path("rated.csv").write_text("query,id,label\nred pen,red-pen,3\nred pen,red-hat,0\n")
+    judge(run, "rated.csv")
+    assert labels_in() == {("red pen", "red-pen"): (3, None), ("red pen", "red-hat"): (0, None)}
+    titles = [one["fields"]["title"] for one in read_lines("labels.jsonl")[0]["candidates"]]
+    assert titles == [one["title"] for one in PRODUCTS]
+
+
 def test_an_output_that_holds_something_else_is_not_overwritten(run, vendor):
     set_up(vendor)
     Path("notes.csv").write_text("red pen\n")
