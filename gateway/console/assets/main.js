@@ -4,16 +4,13 @@ import { accessKey, ask } from "./core/api.js";
 import { forgetFiles } from "./core/files.js";
 import { html, render } from "./core/html.js";
 import { prose } from "./components/basics.js";
-
-// The form must work while the pages are still loading.
-const shell = import("./shell.js");
+import { Shell } from "./shell.js";
 
 const [form, refusal, key, app] = ["sign-in", "refusal", "key", "app"].map((id) => document.getElementById(id));
 
-async function showConsole(shown) {
+function showConsole(shown) {
   form.hidden = shown;
   document.getElementById("signed-out").hidden = shown;
-  const { Shell } = await shell;
   render(shown ? html`<${Shell} onSignOut=${accessKey.get() && signOut} />` : null, app);
 }
 
@@ -43,6 +40,9 @@ form.addEventListener("submit", async (event) => {
     refuse(error.message);
   }
 });
+
+// Until all pages had loaded, nothing would have handled the form.
+form.querySelector("button").disabled = false;
 
 const refused = refusal.textContent;
 refusal.replaceChildren();
