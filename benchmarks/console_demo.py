@@ -32,7 +32,7 @@ from tests.mock_vendor import MockVendor
 from tests.server import COMMAND, Server, write_config
 from tests.shop import Shop
 
-SEARCHES, DAYS = 9000, 35
+SEARCHES, DAYS = 4000, 35
 KEYS = {"ADMIN_API_KEY": "demo-admin", "GIFTS_KEY": "demo-gifts", "OUTLET_KEY": "demo-outlet"}
 CATALOGUE = json.loads(DEMO_CATALOGUE.read_text(encoding="utf-8"))
 # A word in the titles of the products that shoppers want, and what they type.
