@@ -61,6 +61,7 @@ def gifts_policy():
     return {
         "api_keys_env": "GIFTS_KEY",
         "budget_usd": {"day": 0.25, "month": 5},
+        "deadline_ms": 10_000,
         "cache": {"ttl_s": 5},
         "log": {"retention_days": 60, "capture": 0.2},
         "pipelines": {
@@ -145,7 +146,9 @@ def learn_expansions(server):
 def photograph(server, folder):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1200, "height": 832})
-        open_console(page, server, "playground?a=default&b=semantic", KEYS["ADMIN_API_KEY"])
+        open_console(
+            page, server, "playground?products=demo&a=default&b=semantic", KEYS["ADMIN_API_KEY"]
+        )
         page.get_by_role("region", name="B: semantic").wait_for()
         page.locator(".ribbons path").first.wait_for(state="attached")
         page.screenshot(path=folder / "playground.png")

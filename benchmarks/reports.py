@@ -161,22 +161,30 @@ async def _fill(database, size):
 
 @app.command(name="time")
 def time_reports(
-    folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
+    folder: Path,
+    *,
+    database: tuple[str, ...] = DATABASES,
+    searches: tuple[int, ...] = SIZES,
+    repeats: int = 5,
 ):
-    """Each call: the first answer after a start, and the median of five more."""
-    _compare(folder, database, searches, PATHS, _call_ms)
+    """Each call: the first answer after a start, and the median of the repeats."""
+    _compare(folder, database, searches, repeats, PATHS, _call_ms)
 
 
 @app.command
 def pages(
-    folder: Path, *, database: tuple[str, ...] = DATABASES, searches: tuple[int, ...] = SIZES
+    folder: Path,
+    *,
+    database: tuple[str, ...] = DATABASES,
+    searches: tuple[int, ...] = SIZES,
+    repeats: int = 5,
 ):
     """Each page, from its address to when nothing on it is loading, with an empty browser cache."""
     with chromium() as browser:
-        _compare(folder, database, searches, PAGES, partial(_page_ms, browser))
+        _compare(folder, database, searches, repeats, PAGES, partial(_page_ms, browser))
 
 
-def _compare(folder, database, searches, places, measure):
+def _compare(folder, database, searches, repeats, places, measure):
     """The sizes take turns."""
     for kind in database:
         print(f"{kind}: ms, first and then the median, at", *(f"{size:,}" for size in searches))
@@ -188,7 +196,9 @@ def _compare(folder, database, searches, places, measure):
                 server = Server(settings, {"shop": POLICY}, env=env, data=data)
                 servers.append(stack.enter_context(server))
             for place in places:
-                rounds = [[measure(server, place) for server in servers] for _ in range(6)]
+                rounds = [
+                    [measure(server, place) for server in servers] for _ in range(1 + repeats)
+                ]
                 medians = [median(times) for times in zip(*rounds[1:], strict=True)]
                 cells = [f"{a:6.0f} {b:6.0f}" for a, b in zip(rounds[0], medians, strict=True)]
                 ratio = f"{medians[-1] / medians[0]:.1f}x"
