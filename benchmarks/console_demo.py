@@ -98,7 +98,7 @@ async def simulate(server, vendor, clock):
             if at // HOUR_S != clock.now // HOUR_S:
                 await gateway.outcomes.flush()
             clock.now = at
-            if chance.random() < 0.002:
+            if chance.random() < 0.002 and at < now - DAY_S:
                 vendor.behave("status", times=3)
             [(word, query)] = chance.choices(queries, weights)
             wanted = {one["id"] for one in CATALOGUE if word in one["title"].lower()}
@@ -145,7 +145,7 @@ def learn_expansions(server):
 
 def photograph(server, folder):
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 832})
+        page = browser.new_page(viewport={"width": 1200, "height": 900})
         open_console(
             page, server, "playground?products=demo&a=default&b=semantic", KEYS["ADMIN_API_KEY"]
         )

@@ -206,7 +206,8 @@ def _compare(folder, database, searches, repeats, places, measure):
 
 
 def _call_ms(server, path):
-    url, body = httpx.URL(path).copy_add_param("tenant", "shop"), PATHS[path]
+    url, body = httpx.URL(path), PATHS[path]
+    url = url.copy_add_param("tenant", "shop") if path.startswith("/console") else url
     began = time.perf_counter()
     server.client.request("GET" if body is None else "POST", url, json=body).raise_for_status()
     return (time.perf_counter() - began) * 1000

@@ -37,8 +37,8 @@ class TitlesRequest(QueryRequest):
 async def query_figures(
     reports: ReportRunner, tenant: Tenant, sent: QueryRequest
 ) -> dict[str, Any]:
-    about = {"tenant": tenant.name, "query": sent.query}
-    chosen = {"by": sent.by or None, "value": sent.value or None}
+    about: dict[str, Any] = {"tenant": tenant.name, "query": sent.query}
+    chosen: dict[str, Any] = {"by": sent.by or None, "value": sent.value or None}
     report, sharing = await asyncio.gather(
         reports.read(partial(query_report, start=first_week(), **about, **chosen)),
         reports.read(partial(queries_sharing_a_word, **about)),

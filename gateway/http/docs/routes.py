@@ -28,7 +28,7 @@ def docs_routes(api: Sequence[HTTPRouteHandler]) -> list[HTTPRouteHandler]:
     def document() -> dict[str, Any]:
         return build_once()
 
-    return [document, page, viewer]
+    return [document, page, viewer, labels]
 
 
 @get(
@@ -44,3 +44,8 @@ def page() -> bytes:
 @get("/docs/rapidoc-min.js", media_type="text/javascript", sync_to_thread=True)
 def viewer() -> bytes:
     return (FOLDER / "vendor/rapidoc-min.js").read_bytes()
+
+
+@get("/docs/labels.js", media_type="text/javascript", sync_to_thread=True)
+def labels() -> bytes:
+    return (FOLDER / "labels.js").read_bytes()

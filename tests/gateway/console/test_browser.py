@@ -75,6 +75,13 @@ def test_every_page_is_accessible_and_fits_a_phone(page, phone, busy):
             assert_fits(one)
 
 
+def test_the_api_page_is_accessible(browser, keyless):
+    with browser.new_page() as page:
+        page.goto(f"{keyless.url}/docs")
+        expect(page.get_by_label("Request body").first).to_be_attached()
+        assert_accessible(page)
+
+
 def test_a_chart_is_read_by_touch_and_by_keyboard(phone, busy):
     open_console(phone, busy, "traffic?days=7", ADMIN_KEY)
     figure = phone.locator("figure").first

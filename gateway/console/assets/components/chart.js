@@ -82,7 +82,7 @@ export function Chart({ title, times, series, format, formatTime, range, version
       <figcaption>
         ${(series.length > 1 || legend) && series.map(key)}
         ${isMarked && key({ name: "Policy change", colour: "var(--ink)", kind: "version" })}
-        ${unfinished && key({ name: "Not over yet", colour: "var(--line)", kind: "" })}
+        ${unfinished && key({ name: "Not over yet", colour: "var(--line)", kind: "area" })}
         <details><summary>Table</summary><${Table} header=${["When", ...series.map(({ name }) => name)]} rows=${rows} /></details>
       </figcaption>
     </figure>`;
@@ -91,7 +91,7 @@ export function Chart({ title, times, series, format, formatTime, range, version
 const describeVersions = ([latest, ...others]) =>
   `Policy ${latest.version} went live${others.length ? `, after ${others.length} more` : ""}`;
 
-const key = ({ name, colour, kind }) => html`<span class="key ${kind}" style="--colour: ${colour}">${name}</span>`;
+const key = ({ name, colour, kind }) => html`<span class="key of-${kind}" style="--colour: ${colour}">${name}</span>`;
 
 /** A chart in a card of its own. */
 export const ChartCard = ({ lead, ...chart }) => html`<${Card} title=${chart.title} lead=${lead}><${Chart} ...${chart} /><//>`;

@@ -27,7 +27,7 @@ export function interval({ history, mode, metric, units, variant, last_at }, ver
   ];
   return html`
     <h3>${title}</h3>
-    <p class="lead">${prose(sentence(units[metric]))} There is a winner once the whole band is clear of zero.</p>
+    <p class="lead">${prose(sentence(units[metric]))} A winner needs the band clear of zero.</p>
     <${Chart} ...${{ title, times, series }} height=${230} range=${[Math.min(-margin, ...settled), Math.max(margin, ...settled)]}
       versions=${versions.filter(({ live_from }) => Date.parse(live_from) <= Date.parse(last_at))}
       format=${differenceIn(mode, metric)} formatTime=${times.at(-1) - times[0] > 7 * DAY_MS ? day : moment} />`;
