@@ -116,7 +116,7 @@ def test_a_querys_page_by_keyboard(page, server):
         tab_to(page.get_by_role("link", name=step)).press("Enter")
         expect(page).to_have_title(re.compile(f"^{title}"))
         expect(page).to_have_url(re.compile(r"\?query=HAT$"))
-        page.go_back()
+        page.get_by_role("link", name="This query's figures").click()
     tab_to(region(page, "Related queries").get_by_role("link", name="red hat")).press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("“red hat”")
     tab_to(page.get_by_label("Look up a query")).type("never sent\n")

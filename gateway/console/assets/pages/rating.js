@@ -36,7 +36,9 @@ function Rating() {
   useLayoutEffect(() => void (drawn.length && !suggested.length && setDraws(draws + 1)), [suggested.length]);
   const toNext = next && (() => go({ query: next.query, locale: "" }));
   return html`
-    <${Heading} title="Rating" lead="Say how well each result answers the query. Your grades count before a model's." />
+    <${Heading} title="Rating" lead="Say how well each result answers the query. Your grades count before a model's.">
+      ${query && html`<a class="button" href=${href("query", { query })}>This query's figures</a>`}
+    <//>
     <div class="rating">
       <div class="stack">
         <${Card}><${Form} class="rating-search" onSubmit=${() => go(draft)}>

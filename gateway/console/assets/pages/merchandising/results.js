@@ -1,6 +1,6 @@
 // The search that is being arranged, the campaign that changes belong to, and whom the preview is for.
 
-import { useAddress } from "../../core/address.js";
+import { href, useAddress } from "../../core/address.js";
 import { html, useState } from "../../core/html.js";
 import { Button, Card, Empty, Form, useDraft } from "../../components/index.js";
 import { Suggesting } from "./parts.js";
@@ -34,6 +34,7 @@ export function Results() {
         <${Suggesting} label="Search" type="search" maxlength="200" placeholder="What a shopper types" values=${setup.queries} value=${typed.query} onChange=${(query) => setTyped({ query })} />
         <${Suggesting} label="Category" placeholder="Any" values=${setup.categories} value=${typed.category} onChange=${(category) => setTyped({ category })} />
         <${Button} type="submit">Show results<//>
+        ${search.query && html`<a class="button" href=${href("query", { query: search.query })}>This query's figures</a>`}
       <//>
       <div class="pair">
         <${Setting} label="Changes apply" value=${scoped} otherwise="always, in every locale" change="Schedule…" clear="Leave the campaign"
