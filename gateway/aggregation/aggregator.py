@@ -8,6 +8,7 @@ crash or freeze.
 import time
 from collections.abc import Sequence
 from functools import partial
+from math import inf
 
 import structlog
 from sqlalchemy import Connection, delete, func, select
@@ -26,6 +27,10 @@ MAX_ROWS = 16_000
 STEP_S = 0.7
 """Batches are sized to take about this long, so that feedback and other writers never wait long."""
 COMMIT_TIMEOUT_S = 60
+# A batch costs as much as a hundred rows, so while no feedback comes, searches wait this long, or
+# until there are this many.
+LINGER_S = 2.0
+LINGER_ROWS = 2000
 
 log = structlog.get_logger()
 
@@ -36,6 +41,16 @@ class Aggregator:
         self._aggregates = aggregates
         self.rows = MIN_ROWS
         """The size of the next batch."""
+        self._stepped_at = self._feedback_at = -inf
+
+    def is_due(self, progress: Progress) -> bool:
+        """Whether the leader should step now. Feedback may be a moment ahead of its search."""
+        now = time.monotonic()
+        if progress.end.event > progress.cursor.event:
+            self._feedback_at = now
+        is_urgent = progress.has_other_work or now - self._feedback_at < LINGER_S
+        has_waited = progress.backlog >= LINGER_ROWS or now - self._stepped_at >= LINGER_S
+        return progress.is_behind and (is_urgent or has_waited)
 
     async def step(self, progress: Progress, leader: int) -> bool:
         """Aggregate one batch from where `progress` stands. False if another committed first."""
@@ -52,6 +67,8 @@ class Aggregator:
             log.exception("aggregation_skipped", cursor=progress.cursor)
             return await Aggregator(self._database, ()).apply(progress, leader, rows=1)
         seconds = time.monotonic() - began
+        if progress.backlog <= self.rows:  # Otherwise the rest follows at once.
+            self._stepped_at = began
         if not committed or seconds > STEP_S:
             self.rows = max(self.rows // 2, min(self.rows, MIN_ROWS))
         elif seconds < STEP_S / 2 and self.rows < max(progress.backlog, MIN_ROWS):

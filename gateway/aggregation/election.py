@@ -84,7 +84,8 @@ class Aggregation:
         async with self._stepping:
             progress = await self._database.read(read_progress)
             self._recent_rows *= exp(-INTERVAL_S / BUSY_WINDOW_S)
-            if self._may_lead(progress) and await self._step_as_leader(progress):
+            is_due = self._aggregator.is_due(progress)
+            if self._may_lead(progress) and is_due and await self._step_as_leader(progress):
                 self._recent_rows += progress.backlog or self._aggregator.rows
                 if self._recent_rows > BUSY_ROWS:
                     self._recent_rows = 0

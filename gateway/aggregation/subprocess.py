@@ -66,12 +66,12 @@ async def _follow(database: Database, leader: int) -> None:
         if progress.leader != leader:
             return
         is_last = progress.backlog <= aggregator.rows and not progress.has_other_work
-        if progress.is_behind:
+        if is_due := aggregator.is_due(progress):
             await aggregator.step(progress, leader)
             rows += progress.backlog or aggregator.rows
         if rows > QUIET_ROWS:
             busy_at, rows = time.monotonic(), 0
-        if is_last:
+        if is_last or not is_due:
             await asyncio.sleep(INTERVAL_S)
 
 

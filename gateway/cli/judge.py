@@ -106,7 +106,7 @@ def command(
         overlap=overlap,
         concurrency=concurrency,
     )
-    fields = [*task.fields, *sorted(tenant.policy.fields_read())]
+    fields = [*task.fields, *sorted(tenant.fields_read())]
     _check_out(out, judgments)
     inputs = _read_inputs(queries, out, judgments, tenant, fields)
     output = LabelFile(out, inputs, inputs.top_label(highest_label), fields)

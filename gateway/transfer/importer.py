@@ -99,7 +99,7 @@ class Importer:
         reader = (
             RecordReader(file, findings, self.tenant.name)
             if holds_json(file)
-            else TableReader(file, findings, self.date_order, self.tenant.policy.fields_read())
+            else TableReader(file, findings, self.date_order, self.tenant.fields_read())
         )
         staging.add(
             reader.parts(), lambda: self.on_progress(f"Reading {file.path}", file.share_read)

@@ -149,3 +149,21 @@ async def test_of_a_flood_of_events_on_one_search_only_the_first_count(
     await aggregate(database, [count, aggregate_unmatched], rows=rows)
     assert (await counted(database))["events"] == MAX_EVENTS + 1
     assert await database.read(lambda c: count_unmatched(c, "acme", time.time() + 600)) == 1
+
+
+async def test_searches_wait_for_more_unless_feedback_has_come(database, log, started, monkeypatch):
+    monkeypatch.setattr("gateway.aggregation.aggregator.LINGER_S", 600)
+    aggregator, feedback = Aggregator(database, [count]), await started(FeedbackStore(database))
+
+    async def steps_after_logging(request_id):
+        log.add(entry(request_id))
+        await log.flush()
+        progress = await database.read(read_progress)
+        return aggregator.is_due(progress) and await aggregator.step(progress, leader=1)
+
+    assert await steps_after_logging("r1")
+    assert not await steps_after_logging("r2")
+    await feedback.add("acme", [click("r4")], 30)
+    assert await steps_after_logging("r3")
+    assert await steps_after_logging("r4")
+    assert await counted(database) == {"searches": 4, "events": 1, "shadows": 0}
