@@ -173,7 +173,8 @@ def _workbook(header: list[str], rows: list[list[Cell]]) -> bytes:
         cell.data_type = "s"  # Or text that starts with "=" would be a formula.
         return cell
 
-    for row in (header, *rows):
+    sheet.append(list(map(as_cell, header)))
+    for row in rows:
         sheet.append(list(map(as_cell, row)))
     workbook.save(stream)
     return stream.getvalue()
