@@ -22,8 +22,8 @@ from policies.request.rank_request import RankRequest, read_request
 from policies.request.search import normalised, normalised_locale
 
 DEMO_CATALOGUE = Path(policies.__file__).parent / "examples" / "catalogue.json"
-SEARCHED_REQUESTS = 200_000
-"""How far back in the log a capture is looked for."""
+SEARCHED_CAPTURES = 20_000
+"""How many of the latest captures are looked through."""
 
 Origin = Literal["source", "capture", "demo"]
 
@@ -84,17 +84,15 @@ def _latest_capture(
     without.
     """
     columns = requests.c.seq, requests.c.time, requests.c.query, requests.c.locale
-    recent = (
-        select(*columns, requests.c.attributes, requests.c.capture.is_not(None).label("captured"))
-        .where(requests.c.tenant == tenant, requests.c.expires + 0 > time.time())
-        .where(~requests.c.imported)
+    captured = (
+        select(*columns, requests.c.attributes)
+        .where(requests.c.tenant == tenant, requests.c.capture.is_not(None))
+        .where(requests.c.expires + 0 > time.time(), ~requests.c.imported)
         .order_by(requests.c.time.desc(), requests.c.seq.desc())
-        .limit(SEARCHED_REQUESTS)
-        .subquery()
+        .limit(SEARCHED_CAPTURES)
     )
-    captured = select(recent).where(recent.c.captured)
     wanted, best = normalised(query), None
-    for row in connection.execute(captured.order_by(recent.c.time.desc(), recent.c.seq.desc())):
+    for row in connection.execute(captured):
         if normalised(row.query) != wanted:
             continue
         labels = as_labels(msgspec.json.decode(row.attributes).get("category"))

@@ -112,11 +112,7 @@ requests = Table(
     Index("requests_by_id", "request_id", "tenant", unique=True),
     Index("requests_by_time", "tenant", "time", "seq"),
     Index("requests_by_expiry", "expires"),
-    _partial_index(
-        "requests_by_experiment",
-        *("tenant", "experiment", "experiment_version", "time", "seq"),
-        not_null="experiment",
-    ),
+    _partial_index("requests_by_capture", "tenant", "time", "seq", not_null="capture"),
     _partial_index("requests_by_user", "user_hash", not_null="user_hash"),
     _partial_index("requests_by_session", "session_hash", not_null="session_hash"),
     sqlite_autoincrement=True,  # Cursors rely on a number never being used twice.

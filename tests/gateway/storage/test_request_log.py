@@ -5,8 +5,10 @@ import time
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sqlalchemy import event
 
 from gateway.storage import log_reader, retention
+from gateway.storage.captures import latest_captures
 from gateway.storage.feedback import FeedbackStore
 from gateway.storage.log_entries import LoggedExposure
 from gateway.storage.log_reader import read_requests
@@ -182,3 +184,21 @@ async def test_long_ids_and_many_missing_pins_make_no_huge_row(database):
     long, pins = await logged(database)
     assert (long.ids, long.shown, list(long.merchandising.campaigns)) == (ids[:3], 3, ids[:3])
     assert len(pins.merchandising.missing_pins) == 100
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_captures_are_found_without_reading_the_rest_of_the_log(database):
+    def plans(connection):
+        statements = []
+        event.listen(
+            connection, "before_cursor_execute", lambda *sent: statements.append(sent[2:4])
+        )
+        latest_captures(connection, "acme", 0, 10)
+        raw = connection.connection
+        reads = [one for one in statements if "FROM requests" in one[0]]
+        return [
+            str(raw.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall())
+            for sql, values in reads
+        ]
+
+    assert ["requests_by_capture" in plan for plan in database.read_sync(plans)] == [True, True]
