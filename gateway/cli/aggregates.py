@@ -19,6 +19,7 @@ async def fill_aggregates(database: Database) -> None:
         return True
 
     try:
+        await database.verify()  # A long log takes longer to migrate than a read may wait.
         await aggregation.fill(announce)
     except StorageUnavailable as error:
         print(f"The latest rows of the log may be left out: {error}", file=sys.stderr)

@@ -67,7 +67,7 @@ class Database:
     async def start(self) -> None:
         """Migrate. If PostgreSQL cannot be reached, that is left for when it can."""
         try:
-            await self.read(lambda _: None, timeout_s=60)
+            await self.read(lambda _: None, timeout_s=MAX_MIGRATION_S if self._is_sqlite else 60)
         except StorageUnavailable as error:
             if self._is_sqlite or isinstance(error, StorageMisconfigured):
                 raise
