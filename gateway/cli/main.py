@@ -24,7 +24,7 @@ COMMANDS = {
     "tune": "Search for the best pipeline on judged queries, and write it.",
     "replay": "Run captured requests through an edited policy.",
     "train": "Train a model from judgments or from shoppers' clicks.",
-    "report": "Show experiments' verdicts and search quality.",
+    "report": "Show health, experiments, campaigns and search quality.",
     "import": "Add past searches and clicks to the log.",
     "export": "Write the log as Parquet or CSV.",
 }
