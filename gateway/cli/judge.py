@@ -107,7 +107,7 @@ def command(
         concurrency=concurrency,
     )
     fields = [*task.fields, *sorted(tenant.fields_read())]
-    _check_out(out, judgments)
+    _check_out(out, queries, judgments)
     inputs = _read_inputs(queries, out, judgments, tenant, fields)
     output = LabelFile(out, inputs, inputs.top_label(highest_label), fields)
     if sample or from_clicks:
@@ -130,7 +130,11 @@ def command(
     return int(bool(summary["stopped"] or (summary["failures"] and not summary["graded"])))
 
 
-def _check_out(out: Path, judgments: JudgmentOptions) -> None:
+def _check_out(out: Path, queries: tuple[Path, ...], judgments: JudgmentOptions) -> None:
+    if (
+        judgments.lowest_label
+    ):  # The output counts from 0, so each run would lower its labels again.
+        check_output(out, *queries)
     for source in (judgments.topics, judgments.run, judgments.candidates):
         check_output(out, source)
     if out.suffix.lower() not in (*JSON_LINES, *SHEETS):
@@ -158,7 +162,7 @@ def _read_inputs(
             needs_labels=False,
         )
 
-    inputs = Inputs(read, tenant.policy.id_field)
+    inputs = Inputs(read, tenant.policy.id_field, encoding=options.encoding)
     files = [DataFile.read(path, options.encoding) for path in paths]
     inputs.load(files, options.companions(), out)
     return inputs

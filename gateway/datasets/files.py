@@ -115,8 +115,8 @@ class DataFile:
             advice = f'save it as UTF-8, which Excel calls "CSV UTF-8"{option}'
             raise self.error(f"the file is not {self._encoding.upper()} text; {advice}") from None
 
-    def worksheets(self) -> dict[str, list[str]]:
-        """Return the rows of each visible worksheet, as records of CSV."""
+    def worksheets(self, *, hidden: bool = False) -> dict[str, list[str]]:
+        """Return the rows of each visible worksheet, or of all with `hidden`, as records of CSV."""
         from openpyxl import load_workbook
 
         worksheets: dict[str, list[str]] = {}
@@ -125,7 +125,9 @@ class DataFile:
         try:
             pads = any(self._find_in_workbook("xl/styles", _PADDING))
             workbook = load_workbook(BytesIO(self._content), read_only=True, data_only=True)
-            for sheet in (one for one in workbook.worksheets if one.sheet_state == "visible"):
+            for sheet in (
+                one for one in workbook.worksheets if hidden or one.sheet_state == "visible"
+            ):
                 sheet.reset_dimensions()  # Some writers understate them.
                 records = worksheets[sheet.title] = []
                 for row in map(_padded, sheet.rows) if pads else sheet.values:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gateway.datasets.files import DataFile
-from gateway.datasets.judgment_files import NO_COMPANIONS, Companions, is_json
+from gateway.datasets.judgment_files import NO_COMPANIONS, Companions, is_json, json_objects
 from gateway.datasets.judgments import JudgedQuery
 from gateway.datasets.query_lists import ListedQuery, is_json_list, read_query_list
 from gateway.datasets.spreadsheets import MissingColumns
@@ -40,6 +40,8 @@ class Inputs:
     given: int = 0
     """How many of the topics a named file has."""
     stamped_top: float | None = None
+    encoding: str = "utf-8"
+    """Of the output, if a spreadsheet has saved it as something other than UTF-8."""
 
     def load(self, files: Sequence[DataFile], companions: Companions, out: Path) -> None:
         """A named file's candidates replace the output's. Labels go by the file saved last."""
@@ -80,9 +82,15 @@ class Inputs:
 
     def read_output(self, out: Path) -> dict[object, Topic]:
         """Raises for a file that holds anything else, which must not be overwritten."""
-        if not (out.exists() and out.read_bytes().strip()):
+        if not (out.exists() and (content := out.read_bytes()).strip()):
             return {}
-        return keyed(self._topics(self.read(DataFile.read(out), NO_COMPANIONS)))
+        is_utf8 = content.decode(errors="replace").encode() == content
+        file = DataFile(content, out, "utf-8" if is_utf8 else self.encoding)
+        topics = keyed(self._topics(self.read(file, NO_COMPANIONS)))
+        if lost := _lost_by_rewriting(file):
+            advice = "give it as a file of queries, and name another --out"
+            raise file.error(f"writing the labels here would lose {lost}; {advice}")
+        return topics
 
     def top_label(self, named: float | None) -> float:
         """The best label on the files' scale. New labels are put on that scale."""
@@ -129,6 +137,15 @@ class Inputs:
         stamps = (stamp for query in judged for stamp in query.stamps if stamp)
         self.stamped_top = top_in(next(stamps, "")) or self.stamped_top
         return [Topic.of(one, self.id_field) for one in judged]
+
+
+def _lost_by_rewriting(file: DataFile) -> str | None:
+    if file.is_workbook:
+        sheets = file.worksheets(hidden=True)
+        filled = [title for title, rows in sheets.items() if "".join(rows).strip(',"\r\n')]
+        return f"all but one of its worksheets ({', '.join(filled)})" if filled[1:] else None
+    is_export = is_json(file) and any("candidates" not in one for _, one in json_objects(file))
+    return "its layout, which is another tool's" if is_export else None
 
 
 def _only_labels(newer: RankRequest, topic: Topic) -> bool:

@@ -193,6 +193,12 @@ def test_an_output_that_holds_something_else_is_not_overwritten(run, vendor):
         "Suchbegriff;Anzahl\nred pen;12\nblue hat;3\n",
         "Search term,Searches\nred pen,12\nblue hat,3\nTotal,15\n",
         '["red pen", "blue hat"]',
+        "q1,red pen\nq2,blue hat\n",
+        "Here they are:\n\n```text\nred pen\nblue hat\n```\nAnything else?\n",
+        "red pen\nblue hat\n```\n",
+        '```json\n["red pen", "blue hat"]\n```\n',
+        '```json\n{"query": "red pen"}\n{"query": "blue hat"}\n```\n',
+        '[{"searchTerm": "red pen", "count": 12}, {"searchTerm": "blue hat", "count": 3}]',
         '{"query": "red pen"}\n{"query": "blue hat"}\n',
     ],
 )
@@ -206,6 +212,25 @@ def test_a_list_as_people_type_it(run, vendor, text):
         ("blue hat", 3 if "12" in text else None),
     ]
     assert "warning" not in printed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sku,title\nA1,red pen\nA2,blue hat\n",
+        "title,price\nred pen,12\nblue hat,3\n",
+        "phrase,item,verdict\nred pen,a,good\nblue hat,b,bad\n",
+        "phrase\tteam\nred pen\toffice\nblue hat\tfashion\n",
+        "Suchbegriff;Anzahl;Klicks\nred pen;12;4\nblue hat;3;1\n",
+        '{"title": "red pen", "price": 12}\n{"title": "blue hat", "price": 3}\n',
+    ],
+)
+def test_a_table_with_no_query_column_is_refused(run, vendor, text):
+    set_up(vendor)
+    Path("list.txt").write_text(text)
+    printed = judge(run, "list.txt", "--candidates", "queries.jsonl", *LLM, status=1)["printed"]
+    assert 'named "query"' in printed
+    assert not vendor.calls.total()
 
 
 def test_a_lists_commas_and_words_like_headings_stay_queries(run, vendor):
@@ -243,3 +268,43 @@ def test_kappa_sets_disagreement_against_that_of_every_pairing():
     by_chance = sum((a - b) ** 2 for a, _ in grades for _, b in grades) / 50**2
     assert weighted_kappa(grades) == pytest.approx(1 - observed / by_chance)
     assert weighted_kappa([(2, 2)] * 3) is None
+
+
+@pytest.mark.parametrize("state", ["visible", "hidden"])
+def test_a_workbooks_other_worksheets_are_not_overwritten(run, vendor, state):
+    set_up(vendor)
+    judge(run, "queries.jsonl", out="sheet.xlsx")
+    workbook = load_workbook("sheet.xlsx")
+    notes = workbook.create_sheet("Notes")
+    workbook.save("sheet.xlsx")
+    judge(run, out="sheet.xlsx")  # An empty one is no loss.
+    notes["A1"], notes.sheet_state = "A refill is never exact", state
+    workbook.save("sheet.xlsx")
+    before = Path("sheet.xlsx").read_bytes()
+    assert "(Labels, Notes)" in judge(run, out="sheet.xlsx", status=1)["printed"]
+    assert Path("sheet.xlsx").read_bytes() == before
+    assert judge(run, "sheet.xlsx")["queries"] == 3
+
+
+def test_another_tools_export_is_not_overwritten(run, vendor):
+    set_up(vendor)
+    case = {"case_name": "Pens", "queries": [{"query": "red pen", "ratings": {"a": 3, "b": 0}}]}
+    write_lines("case.json", [case])
+    assert "another tool's" in judge(run, out="case.json", status=1)["printed"]
+    assert read_lines("case.json") == [case]
+
+
+def test_labels_are_not_lowered_in_place(run, vendor):
+    set_up(vendor)
+    Path("own.csv").write_text(text := "query,id,title,label\npen,a,Pen,4\npen,b,Mug,2\n")
+    judge(run, "own.csv", "--lowest-label", "1", out="own.csv", status=1)
+    assert Path("own.csv").read_text() == text
+
+
+def test_an_output_that_a_spreadsheet_saved_in_its_own_encoding(run, vendor):
+    set_up(vendor)
+    Path("own.csv").write_text("query,id,title,label\ncafé,a,Café,3\ncafé,b,Thé,0\n", "cp1252")
+    assert "--encoding" in judge(run, out="own.csv", status=1)["printed"]
+    for _ in range(2):  # The second run finds UTF-8.
+        judge(run, "--encoding", "cp1252", out="own.csv")
+        assert "café,0,Thé" in Path("own.csv").read_text("utf-8")
