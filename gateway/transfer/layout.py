@@ -34,9 +34,16 @@ SERVING_COLUMNS = ("pipeline", "policy_version", "experiment", "arm")
 """Exported for a warehouse, and not read back."""
 
 PERSONAL_WORDS = {
-    *("user", "userid", "username", "customer", "visitor", "client", "session", "sessionid"),
-    *("email", "mail", "ip", "cookie", "address"),
+    *("user", "customer", "visitor", "client", "session", "shopper"),
+    *("email", "mail", "ip", "cookie", "address", "postcode", "surname", "birthday"),
 }
+_PERSONAL = re.compile(
+    r"(user|customer|visitor|client|session|shopper|buyer|member|account|anonymous|anon|distinct"
+    r"|device|person|profile|guest|loyalty|cookie|cust|browser|visit)(u?u?id|guid|key|number|token)"
+    r"|(user|customer|sur|first|last|full|given)name|useragent|email|ipaddr|(zip|postal)code"
+    r"|(phone|mobile)n(umber|o$)|birthdate|dateofbirth|^((tele)?phone|zip|dob|uid|gclid)$"
+)
+"""Searched for in a heading's joined words, as a warehouse may write CUSTOMEREMAIL."""
 OPINION_WORDS = {"rating", "ratings", "review", "reviews"}
 PLACE_WORDS = {"position", "pos", "rank", "page", "slot", "offset"}
 
@@ -52,7 +59,8 @@ def why_no_field(heading: str) -> str | None:
     joined = "".join(words)
     if (OUTCOME_WORDS | LABEL_WORDS | {"label"}).intersection(words) or joined in PLACE_WORDS:
         return "it is named like an outcome of the search"
-    if PERSONAL_WORDS.intersection(words) and not OPINION_WORDS.intersection(words):
+    is_personal = PERSONAL_WORDS.intersection(words) and not OPINION_WORDS.intersection(words)
+    if is_personal or _PERSONAL.search(joined):
         return "it may identify a person"
     if heading.isascii() and joined.removesuffix("id") in ROW_NUMBERS | {"indexlevel"}:
         return "it numbers rows or searches"

@@ -226,3 +226,17 @@ def test_item_fields_are_captured_but_are_no_live_traffic(shop):
         [],
         0,
     )
+
+
+def test_columns_about_a_person_are_not_stored(shop):
+    personal = [
+        *("anonymous_id", "distinct_id", "device_id", "shopper_id", "account_id", "uid", "phone"),
+        *("first_name", "Last Name", "phone_number", "zip_code", "IPADDRESS", "CUSTOMEREMAIL"),
+        *("useragent", "review_user_id"),
+    ]
+    own = ["title", "customer_rating", "phone_model", "device_type", "zip_length", "brand_id"]
+    cells = ",secret" * len(personal) + ",fine" * len(own)
+    more = "".join(f",{one}" for one in (*personal, *own))
+    report = shop.load(shop.table(*(row + cells for row in LAMP), more=more))
+    assert (list(report["columns_left_out"]), report["item_fields"]) == (personal, own)
+    assert b"secret" not in shop.log(captured=True)[0].capture
