@@ -1,7 +1,7 @@
 """Products as the pages show them. Feeds differ, so a title's field is guessed from the values."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -27,8 +27,8 @@ def scored_fields(policy: Policy) -> list[str]:
     return list(dict.fromkeys(name for one in policy.all_stages() for name in one.scored_fields()))
 
 
-def known_headings(policy: Policy) -> list[str]:
-    return [*TITLES, *OTHER_TEXTS, *IDS, "price", "brand", *policy.fields_read()]
+def known_headings(fields_read: Collection[str]) -> list[str]:
+    return [*TITLES, *OTHER_TEXTS, *IDS, "price", "brand", *fields_read]
 
 
 def guess_title(columns: Columns, policy: Policy) -> str | None:

@@ -29,9 +29,11 @@ def routes(console: Console) -> list[HTTPRouteHandler]:
 
     @post("/upload", status_code=200, request_max_body_size=MAX_UPLOAD_BYTES)
     async def upload(request: AnyRequest) -> Upload:
-        policy, choices = console.tenant(request).policy, dict(request.query_params.items())
-        saved = await request.body()
-        return await asyncio.to_thread(read_upload, saved, policy, validate(Choices, choices))
+        tenant, chosen = console.tenant(request), dict(request.query_params.items())
+        saved, choices = await request.body(), validate(Choices, chosen)
+        return await asyncio.to_thread(
+            read_upload, saved, tenant.policy, choices, tenant.fields_read()
+        )
 
     @get("/captured-queries")
     async def captured_queries(request: AnyRequest) -> list[str]:

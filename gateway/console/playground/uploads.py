@@ -1,6 +1,7 @@
 """Products that someone pastes or uploads: JSON, a spreadsheet's rows, or a title a line."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -82,10 +83,13 @@ class Upload:
     """The first products, as text."""
 
 
-def read_upload(saved: bytes, policy: Policy, choices: Choices | None = None) -> Upload:
+def read_upload(
+    saved: bytes, policy: Policy, choices: Choices | None = None, named: Collection[str] = ()
+) -> Upload:
+    """`named` are fields that published rules read. Headings take their spelling too."""
     upload = Upload(choices.model_copy() if choices else Choices())
     try:
-        items = _read(saved, policy, upload)
+        items = _read(saved, policy, upload, policy.fields_read().union(named))
         upload.candidates = list(map(as_candidate, items))
         upload.preview = _preview(items[:PREVIEWED], policy, upload)
     except ConfigError as error:
@@ -109,14 +113,14 @@ def _preview(items: list[Item], policy: Policy, upload: Upload) -> list[dict[str
     ]
 
 
-def _read(saved: bytes, policy: Policy, upload: Upload) -> list[Item]:
+def _read(saved: bytes, policy: Policy, upload: Upload, named: Collection[str]) -> list[Item]:
     chosen = upload.chosen
     file = DataFile(saved, None, chosen.encoding or "utf-8", MAX_UNPACKED_BYTES)
     lines = _worksheet(file, upload) if file.is_workbook else _text(file, chosen)
     if not file.is_workbook and _JSON.match(text := _AROUND_JSON.sub("", "".join(lines))):
         items = _from_json(text, policy, upload)
     else:
-        items = _items({"candidates": _from_table(file, lines, policy, upload)}, policy)
+        items = _items({"candidates": _from_table(file, lines, policy, upload, named)}, policy)
     if chosen.retrieve is None:
         chosen.retrieve = not any(item.first_score is not None or item.ranks for item in items)
     return items
@@ -191,9 +195,9 @@ def _field_for_title(name: str, policy: Policy) -> str:
 
 
 def _from_table(
-    file: DataFile, lines: list[str], policy: Policy, upload: Upload
+    file: DataFile, lines: list[str], policy: Policy, upload: Upload, named: Collection[str]
 ) -> list[dict[str, Any]]:
-    chosen, layout = upload.chosen, _layout(file, lines, policy, upload)
+    chosen, layout = upload.chosen, _layout(file, lines, named, upload)
     if chosen.separator == ONE_COLUMN:  # Quoted, so that a title's own quotes stay text.
         cells = (split_line(line, ONE_COLUMN)[0].replace('"', '""') for line in lines)
         lines = [f'"{cell}"\n' for cell in cells]
@@ -213,7 +217,7 @@ def _from_table(
     if chosen.id in (None, chosen.title):
         chosen.id = ""
 
-    names = field_names(sheet.others, policy.fields_read())
+    names = field_names(sheet.others, named)
     upload.title_field = _field_for_title(names[chosen.title], policy)
     score = next((heading for heading, name in names.items() if name == "score"), None)
     # Columns go by their fields' names from here, so that none can be mistaken for the id.
@@ -231,8 +235,8 @@ def _from_table(
     return read_candidates(sheet, kept, fields, text_column=upload.title_field)
 
 
-def _layout(file: DataFile, lines: list[str], policy: Policy, upload: Upload) -> Layout:
-    chosen, head, known = upload.chosen, lines[:MAX_HEADER_LINE], known_headings(policy)
+def _layout(file: DataFile, lines: list[str], named: Collection[str], upload: Upload) -> Layout:
+    chosen, head, known = upload.chosen, lines[:MAX_HEADER_LINE], known_headings(named)
     if not file.is_workbook and chosen.separator is None:
         chosen.separator = guess_separator(head, known)
     separator = "," if file.is_workbook else chosen.separator or ONE_COLUMN

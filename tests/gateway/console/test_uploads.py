@@ -177,3 +177,8 @@ def test_any_engines_response_can_be_pasted(write):
     upload = read_upload(json.dumps(response).encode(), POLICY)
     shown = [(product["id"], product["title"]) for product in upload.preview]
     assert shown == [("a", "Red mug"), ("b", "Blue mug")]
+
+
+def test_a_heading_takes_the_name_that_a_published_rule_reads():
+    upload = read_upload(b"Title,In Stock\nMug,3\n", POLICY, named={"inStock"})
+    assert upload.candidates[0]["fields"] == {"title": "Mug", "inStock": 3}
