@@ -36,8 +36,8 @@ class Shop:
 
 
 @asynccontextmanager
-async def opened(folder, tenant_policy, providers=None, **other_tenants):
-    settings = {"providers": providers or {}}
+async def opened(folder, tenant_policy, providers=None, *, settings=None, **other_tenants):
+    settings = {"providers": providers or {}, **(settings or {})}
     config = load_config(
         write_config(folder / "config", settings, shop=tenant_policy, **other_tenants)
     )

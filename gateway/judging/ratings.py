@@ -73,7 +73,7 @@ def save_rating(tenant: str, rating: Rating, editor: str, connection: Connection
 def grades_for(tenant: str, query: str, locale: str, connection: Connection) -> dict[str, int]:
     own = select(ratings.c.item_id, ratings.c.grade).where(_in_force(tenant))
     rows = connection.execute(own.filter_by(query_key=_query_key(query, locale)))
-    return dict(rows.tuples().all())
+    return {row.item_id: row.grade for row in rows}
 
 
 def rated_queries(tenant: str, connection: Connection) -> list[RatedQuery]:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -32,6 +33,13 @@ PAID = FREE | {"cache": {"ttl_s": 0}, "pipelines": {"default": scored_by("cohere
 def vendor():
     with MockVendor() as mock:
         yield mock
+
+
+@pytest.fixture
+def open_shop(open_shop, url, monkeypatch):
+    """On each database."""
+    monkeypatch.setenv("DATABASE_URL", url or "")
+    return partial(open_shop, settings=url and {"database_url_env": "DATABASE_URL"})
 
 
 async def problems(shop, tenant="shop"):
