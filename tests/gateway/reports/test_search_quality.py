@@ -13,6 +13,7 @@ from gateway.cli import report as report_command
 from gateway.cli.offline import TenantOptions
 from gateway.reports.search_quality.analysis import search_quality
 from gateway.reports.search_quality.one_query import query_report
+from gateway.reports.search_quality.related import queries_sharing_a_word
 from gateway.reports.search_quality.sample import sample_queries
 from gateway.storage.erasure import erase
 from gateway.storage.feedback import FeedbackStore
@@ -174,6 +175,18 @@ async def test_one_querys_trend_and_results(report_on, database):
     await erase(database, "default", "u1")
     await aggregate(database)
     assert ((report := await read("hat")).searches, report.items_from) == (1, 1)
+
+
+async def test_queries_that_share_a_word(report_on, database):
+    queries = ["red hat", "red wool hat", "hat", "hat", "red mug", "the lamp"]
+    await report_on([(0, query, [], {}) for query in queries])
+    related = partial(queries_sharing_a_word, query="Red hat")
+    assert await database.report(partial(related, tenant="default")) == [
+        "red wool hat",
+        "hat",
+        "red mug",
+    ]
+    assert await database.report(partial(related, tenant="other")) == []
 
 
 async def test_a_sample_covers_head_middle_and_tail(report_on, database):
