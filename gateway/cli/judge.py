@@ -92,6 +92,8 @@ def command(
     if not provider and (guidelines or overlap):
         raise UsageError("--guidelines and --overlap are for an LLM; add --provider")
     rules = "".join(DataFile.read(guidelines, judgments.encoding).lines()) if guidelines else ""
+    if guidelines and not rules.strip():  # Every label would be asked for again, without them.
+        raise UsageError(f"--guidelines: {guidelines} is empty")
     task = Task(
         list(dict.fromkeys(pipeline or tenant.policy.pipelines)),
         depth,

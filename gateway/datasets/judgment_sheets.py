@@ -20,7 +20,7 @@ from gateway.datasets.spreadsheets import (
     Sheet,
     heading_key,
     open_sheet,
-    unescape_formula,
+    unescape,
 )
 
 QUERY_HEADINGS = ("query_text", "search_query", "search_term", "search", "keywords")
@@ -57,7 +57,7 @@ def read_sheet(
     rows = item_rows(sheet, key)
     if from_judge := "label_stamp" in sheet.headings:
         for _, cells in rows:
-            cells.update({name: unescape_formula(text) for name, text in cells.items()})
+            cells.update({name: unescape(text) for name, text in cells.items()})
             if stamped := re.search(r"\bid=(\S+)", cells["label_stamp"]):
                 cells["id"] = stamped[1]  # A spreadsheet may have made a number of its cell.
     groups = _by_query(sheet, rows, key)

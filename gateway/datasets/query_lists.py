@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,6 +33,7 @@ ITEM_HEADINGS = (
 NO_QUERY_COLUMN = 'no column is named "query"; name it so, or write only one query on each line'
 MAX_LINES_ABOVE_HEADING = 5
 _FENCE = re.compile(r"\s*(```|~~~)")
+_JSON_TEXTS = re.compile(r'\s*\[\s*["\]]')
 _CODE = re.compile(r"\S*\d\S*")
 _LIST_MARK = re.compile(r"([-*•]|\d+[.)])\s+")
 
@@ -43,7 +45,9 @@ class ListedQuery(NamedTuple):
 
 
 def is_json_list(file: DataFile) -> bool:
-    """Whether it is JSON whose objects have queries and no candidates."""
+    """Whether it is JSON of texts, or of objects that have queries and no candidates."""
+    if not file.is_workbook and _JSON_TEXTS.match("".join(islice(file.lines(), 5))):
+        return True
     return is_json(file) and all(
         "candidates" not in one and isinstance(_first_value(one, (*TOPIC_KEYS, *HEADINGS)), str)
         for _, one in json_objects(file)
@@ -51,7 +55,7 @@ def is_json_list(file: DataFile) -> bool:
 
 
 def read_query_list(file: DataFile) -> list[ListedQuery]:
-    if is_json(file := _without_fences(file)):
+    if is_json(file := _without_markup(file)):
         listed = list(_from_json(file))
     elif sheet := _table(file):
         listed = list(_from_table(sheet))
@@ -62,16 +66,18 @@ def read_query_list(file: DataFile) -> list[ListedQuery]:
     return listed
 
 
-def _without_fences(file: DataFile) -> DataFile:
-    """Of Markdown with code fences, only what they enclose. Lines keep their numbers."""
+def _without_markup(file: DataFile) -> DataFile:
+    """Blank `//` comments, and whatever Markdown's code fences do not enclose."""
     lines = [] if file.is_workbook else list(file.lines())
-    if not (fences := sum(bool(_FENCE.match(line)) for line in lines)):
+    fences = sum(bool(_FENCE.match(line)) for line in lines)
+    if not (fences or any(line.startswith("//") for line in lines)):
         return file
     kept, is_inside = [], False
     for line in lines:
         is_inside ^= (is_fence := bool(_FENCE.match(line)))
         # A single fence may be a closing one.
-        kept.append(line if (is_inside or fences == 1) and not is_fence else "\n")
+        is_data = (is_inside or fences < 2) and not (is_fence or line.startswith("//"))
+        kept.append(line if is_data else "\n")
     return DataFile("".join(kept).encode(), file.path)
 
 
@@ -81,6 +87,8 @@ def _about_items(headings: Iterable[str]) -> bool:
 
 def _from_json(file: DataFile) -> Iterator[ListedQuery]:
     for line, one in json_objects(file):
+        if "candidates" in one:
+            raise file.error("remove the comments and code fences around the JSON", line)
         keys = ("query", *HEADINGS) if _about_items(one) else (*TOPIC_KEYS, *HEADINGS)
         if not isinstance(query := _first_value(one, keys), str):
             raise file.error('the object has no text named "query"', line)
@@ -89,7 +97,7 @@ def _from_json(file: DataFile) -> Iterator[ListedQuery]:
             frequency = read_number(count, "frequency") if count else None
         except BadRequest as error:
             raise file.error(str(error), line) from None
-        yield ListedQuery(query, str(locale or "") or None, frequency or None)
+        yield ListedQuery(query, str(locale or "").strip() or None, frequency or None)
 
 
 def _first_value(record: dict[str, Any], keys: Iterable[str]) -> Any:
@@ -121,10 +129,11 @@ def _from_lines(file: DataFile) -> list[ListedQuery]:
         records = [record for sheet in file.worksheets().values() for record in sheet]
         rows = [split_line(record, ",") for record in records]
     else:
-        with suppress(msgspec.DecodeError):
-            return list(
-                map(ListedQuery, msgspec.json.decode("".join(file.lines()), type=list[str]))
-            )
+        if _JSON_TEXTS.match(text := "".join(file.lines())):
+            try:
+                return list(map(ListedQuery, msgspec.json.decode(text, type=list[str])))
+            except msgspec.DecodeError as error:
+                raise file.error(f"the file is no JSON list of queries: {error}") from None
         rows = _split([line for line in file.lines() if line.strip() and line[:2] != "# "])
     rows = [cells for row in rows if (cells := list(filter(None, row)))]
     above = _heading_lines(rows)

@@ -20,6 +20,9 @@ MAX_HEADER_LINE = 100
 MAX_CELL_LENGTH = 32 * 2**20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 DECIMAL_MARKS = ".,"
+_BEFORE_FORMULA = r"""'*[ "]*[=+@-]"""
+_NEEDS_DOUBLING = re.compile(rf"(^|[;\t\r\n])(?='{_BEFORE_FORMULA})")
+_ESCAPE = re.compile(rf"(^|[;\t\r\n])'(?={_BEFORE_FORMULA})")
 
 
 class MissingColumns(ConfigError):
@@ -215,3 +218,13 @@ def _escape_formula(cell: object) -> object:
 def unescape_formula(text: str) -> str:
     """Drop the apostrophes that `write_csv` puts before what would run as a formula."""
     return re.sub(r"""(^|[;\t\r\n])'(?=[ "]*[=+@-])""", r"\1", text) if "'" in text else text
+
+
+def keep_apostrophes(text: str) -> str:
+    """Double an apostrophe that would pass for one that `write_csv` puts before a formula."""
+    return _NEEDS_DOUBLING.sub(r"\1'", text) if "'" in text else text
+
+
+def unescape(text: str) -> str:
+    """Undo `keep_apostrophes` and `write_csv`."""
+    return _ESCAPE.sub(r"\1", text) if "'" in text else text

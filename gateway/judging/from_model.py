@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from prompts.grading import TOP_GRADE
 from providers.base import Document, Job
 from providers.llm.grader import Grader
 from providers.llm.provider import LlmSettings
+
+_SPACES = re.compile(r"[\s\x00-\x1f]+")  # A workbook cannot hold control characters.
 
 
 class Question(NamedTuple):
@@ -93,7 +96,7 @@ def document_of(item: Item, fields: Sequence[str]) -> Document:
         (name, as_text(int(value) if isinstance(value, float) and value.is_integer() else value))
         for name, value in values
     )
-    return tuple((name, " ".join(text.split())) for name, text in texts if text)
+    return tuple((name, _SPACES.sub(" ", text).strip()) for name, text in texts if text)
 
 
 def forget_changed(topics: Sequence[Topic], fields: Sequence[str]) -> int:

@@ -7,13 +7,16 @@ import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from gateway.datasets.judgments import JudgedQuery
+from gateway.datasets.spreadsheets import heading_key
 from gateway.environment.terminal import printable, with_progress
 from gateway.evaluation.cost import CostCap, forecast
 from gateway.evaluation.runner import run_query
+from gateway.judging.from_model import document_of
 from gateway.judging.inputs import warn
 from gateway.judging.paid import PaidAnswers
-from gateway.judging.topics import Topic
+from gateway.judging.topics import Topic, item_key
 from gateway.storage.captures import write_capture
+from gateway.training.ltr.discovery import flatten
 from policies.ranker import RankCall, Tenant
 from policies.run.context import RunOptions
 from providers.billing.pricing import total_cost
@@ -83,4 +86,9 @@ def _digest(tenant: Tenant, pipeline: str, topic: Topic) -> str:
     models = [tenant.services.providers[name].fingerprint for name in used]
     setting = [tenant.policy.version, tenant.merchandising.version, pipeline, models]
     request = msgspec.json.decode(write_capture(topic.request, RunOptions()))
+    # A run that resumes from a sheet finds the same items with other types and spellings.
+    for item, sent in zip(topic.request.candidates, request["candidates"], strict=True):
+        texts = document_of(item, [name for name, _ in flatten(item.fields)])
+        sent["id"] = item_key(item)
+        sent["fields"] = sorted((heading_key(name), text) for name, text in texts if name != "id")
     return xxh3_128_hexdigest(msgspec.json.encode([setting, request], order="sorted"))

@@ -10,7 +10,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from gateway.datasets.judgment_sheets import NO_FIELDS
-from gateway.datasets.spreadsheets import heading_key, write_csv
+from gateway.datasets.spreadsheets import heading_key, keep_apostrophes, write_csv
 from gateway.judging.topics import Pair, Topic, item_key, pairs_of
 from gateway.storage.captures import write_capture
 from gateway.training.ltr.discovery import flatten
@@ -44,6 +44,7 @@ def encode(topics: Sequence[Topic], suffix: str, top: float, fields: Collection[
     if suffix not in SHEETS:
         return msgspec.json.Encoder().encode_lines([_record(topic, top) for topic in topics])
     header, rows = _table(topics, top, fields)
+    rows = [[keep_apostrophes(one) if type(one) is str else one for one in row] for row in rows]
     if suffix == ".xlsx":
         return _workbook(header, rows)
     write_csv(stream := StringIO(newline=""), header, rows)

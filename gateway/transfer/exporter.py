@@ -11,12 +11,12 @@ from typing import Any, BinaryIO
 import msgspec
 from sqlalchemy import Connection
 
-from gateway.datasets.spreadsheets import write_csv
+from gateway.datasets.spreadsheets import keep_apostrophes, write_csv
 from gateway.reports.search_quality.sums import is_reported
 from gateway.storage.log_entries import GAP
 from gateway.storage.log_reader import LoggedEvent, LoggedRequest, read_requests
 from gateway.storage.pseudonyms import Pseudonyms
-from gateway.transfer.layout import EVENT_TYPES, SERVING_COLUMNS, exported_hash, keep_apostrophes
+from gateway.transfer.layout import EVENT_TYPES, SERVING_COLUMNS, exported_hash
 
 COLUMNS = {
     "search_id": "string",

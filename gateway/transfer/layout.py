@@ -47,9 +47,6 @@ _PERSONAL = re.compile(
 OPINION_WORDS = {"rating", "ratings", "review", "reviews"}
 PLACE_WORDS = {"position", "pos", "rank", "page", "slot", "offset"}
 
-_BEFORE_FORMULA = r"""'*[ "]*[=+@-]"""
-_NEEDS_DOUBLING = re.compile(rf"(^|[;\t\r\n])(?='{_BEFORE_FORMULA})")
-_ESCAPE = re.compile(rf"(^|[;\t\r\n])'(?={_BEFORE_FORMULA})")
 _HASH_LENGTH, _CHECK_LENGTH = 32, 8
 
 
@@ -65,16 +62,6 @@ def why_no_field(heading: str) -> str | None:
     if heading.isascii() and joined.removesuffix("id") in ROW_NUMBERS | {"indexlevel"}:
         return "it numbers rows or searches"
     return None
-
-
-def keep_apostrophes(text: str) -> str:
-    """Double an apostrophe that would pass for one that `write_csv` puts before a formula."""
-    return _NEEDS_DOUBLING.sub(r"\1'", text) if "'" in text else text
-
-
-def unescape(text: str) -> str:
-    """Undo `keep_apostrophes` and `write_csv`."""
-    return _ESCAPE.sub(r"\1", text) if "'" in text else text
 
 
 def exported_hash(pseudonyms: Pseudonyms, tenant: str, stored: str | None) -> str | None:

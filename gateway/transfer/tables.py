@@ -10,7 +10,7 @@ import msgspec
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import field_names, read_candidates
-from gateway.datasets.spreadsheets import Row, heading_key, is_number, open_sheet
+from gateway.datasets.spreadsheets import Row, heading_key, is_number, open_sheet, unescape
 from gateway.datasets.times import column_order
 from gateway.training.expansion.events import EMPTY_CELLS, ROUNDED
 from gateway.transfer import layout
@@ -51,7 +51,7 @@ class TableReader:
         self._source = Source(str(file.path))
         self._number = findings.add_source(self._source)
         self._types = [name for name in layout.EVENT_TYPES if name in self._sheet.headings]
-        self._text = str if file.is_parquet else layout.unescape
+        self._text = str if file.is_parquet else unescape
         self._attributes: dict[str, str] = {}
         self._amounts: dict[str, dict[str, float]] = {}
         fields = []

@@ -5,6 +5,7 @@ import pytest
 from openpyxl import load_workbook
 
 from gateway.judging.agreement import weighted_kappa
+from tests.gateway.experiments.support import scored_by
 from tests.gateway.judging.support import (
     LLM,
     PRODUCTS,
@@ -193,6 +194,9 @@ def test_an_output_that_holds_something_else_is_not_overwritten(run, vendor):
         "Suchbegriff;Anzahl\nred pen;12\nblue hat;3\n",
         "Search term,Searches\nred pen,12\nblue hat,3\nTotal,15\n",
         '["red pen", "blue hat"]',
+        '// exported\n{"query": "red pen"}\n{"query": "blue hat"}\n',
+        "```csv\nid,query\n1,red pen\n2,blue hat\n```\n",
+        "```csv\nquery,id\nred pen,1\nblue hat,2\n```\n",
         "q1,red pen\nq2,blue hat\n",
         "Here they are:\n\n```text\nred pen\nblue hat\n```\nAnything else?\n",
         "red pen\nblue hat\n```\n",
@@ -308,3 +312,45 @@ def test_an_output_that_a_spreadsheet_saved_in_its_own_encoding(run, vendor):
     for _ in range(2):  # The second run finds UTF-8.
         judge(run, "--encoding", "cp1252", out="own.csv")
         assert "café,0,Thé" in Path("own.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[\n"red pen",\n"blue hat",\n]', "no JSON list"),
+        ('// ours\n{"query": "red pen", "candidates": [{"id": "a", "label": 3}]}', "comments"),
+    ],
+)
+def test_broken_json_is_no_list_of_lines(run, vendor, text, cause):
+    set_up(vendor)
+    Path("list.txt").write_text(text)
+    assert cause in judge(run, "list.txt", "--candidates", "queries.jsonl", status=1)["printed"]
+
+
+def test_a_json_list_of_texts_under_its_usual_name(run, vendor):
+    set_up(vendor)
+    Path("list.json").write_text('[\n  "red pen",\n  "blue hat"\n]')
+    assert judge(run, "list.json", "--candidates", "queries.jsonl")["queries"] == 2
+
+
+def test_empty_guidelines_are_refused(run, vendor):
+    set_up(vendor)
+    Path("rules.txt").write_text("\n")
+    printed = judge(run, "queries.jsonl", *LLM, "--guidelines", "rules.txt", status=1)["printed"]
+    assert "rules.txt is empty" in printed
+
+
+@pytest.mark.parametrize("out", ["sheet.csv", "sheet.xlsx"])
+def test_resuming_from_a_sheet_pays_for_nothing_again(run, vendor, out):
+    titles = ["'=red pen", "-red pen", "red \x07 pen", "007", *(one["title"] for one in PRODUCTS)]
+    rest = {"Price": 2.0, "brand": {"name": "Acme"}, "tags": ["a", "b"], "note": "", "new": True}
+    items = [{"id": at, "title": title, **rest} for at, title in enumerate(titles)]
+    queries = ["red pen", "'=blue hat"]
+    write_lines("queries.jsonl", [{"query": one, "candidates": items} for one in queries])
+    paid = {"pipelines": {"default": scored_by("cohere")}}
+    set_up(vendor, paid, {"cohere": vendor.settings("cohere")})
+    judge(run, "queries.jsonl", *LLM, out=out)
+    calls = dict(vendor.calls)
+    for files in ([], ["queries.jsonl"]):
+        summary = judge(run, *files, *LLM, out=out)
+        assert (summary["queries"], summary["outdated"], dict(vendor.calls)) == (2, 0, calls)

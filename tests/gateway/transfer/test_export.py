@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.datasets.spreadsheets import write_csv
+from gateway.datasets.spreadsheets import keep_apostrophes, unescape, write_csv
 from gateway.storage.feedback import FeedbackEvent
 from gateway.transfer import exporter
-from gateway.transfer.layout import keep_apostrophes, unescape
 from tests.shop import opened
 
 QUERIES = ["=1+1", "'=1", "a;-b", 'say "hi", ü', "null"]
