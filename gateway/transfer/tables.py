@@ -34,6 +34,8 @@ CHUNK_ROWS = 5000
 """The type of a column of item fields is told from at least this many rows."""
 YES = {"true", "t", "yes", "y", "x", "✓", "ja", "oui", "si", "sí", "wahr", "vrai", "verdadero"}
 NO = {"false", "f", "no", "n", "nein", "nee", "non", "falsch", "faux", "falso"} | EMPTY_CELLS
+SQL_NULLS = {"NULL", r"\N", "(not set)"}
+"""How warehouses write a blank. Unlike "none" or "null", shoppers do not type these."""
 
 _ID_COLUMNS = "search_id", "id", "user_id", "session_id"
 _TIME_OF_DAY = re.compile(r"\d\d?:")
@@ -106,12 +108,14 @@ class TableReader:
         search_id, written = read_id(cells["search_id"]), _time_text(row)
         if not search_id:
             raise Unusable("it has no search_id")
-        attributes = {name: cells[one] for one, name in self._attributes.items() if cells[one]}
+        attributes = {
+            name: cells[one] for one, name in self._attributes.items() if _filled(cells[one])
+        }
         return Part(
             self._text(search_id),
             Place(self._number, row.line),
             read_past_time(written, self._order if NUMERIC_DATE.search(written) else "ymd"),
-            self._text(cells["query"]),
+            self._text(_filled(cells["query"])),
             read_person(cells.get("user_id")),
             read_person(cells.get("session_id")),
             locale=self._text(read_id(cells.get("locale"))),
@@ -129,7 +133,7 @@ class TableReader:
         item = self._text(read_item_id(cells["id"]))
         if position is None and not types:
             raise Unusable("its position is no whole number from 0")
-        if cells.get("item_fields"):
+        if _filled(cells.get("item_fields", "")):
             fields = self._object(row, "item_fields") | (fields or {})
             self._findings.add_fields(fields)
         self._source.count_position(position)
@@ -174,7 +178,7 @@ class TableReader:
 
     def _object(self, row: Row, column: str) -> dict[str, Any]:
         try:
-            return _decode_object(self._text(row.cells.get(column) or "{}"))
+            return _decode_object(self._text(_filled(row.cells.get(column, "")) or "{}"))
         except (msgspec.DecodeError, RecursionError):
             raise Unusable(f"its {column} is no JSON object") from None
 
@@ -195,6 +199,10 @@ class TableReader:
             raise self._sheet.error(
                 f'"{text}" has lost its last digits; {advice}', row.line, column
             )
+
+
+def _filled(text: str) -> str:
+    return "" if text in SQL_NULLS else text
 
 
 def _time_text(row: Row) -> str:

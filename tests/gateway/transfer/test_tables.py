@@ -240,3 +240,12 @@ def test_columns_about_a_person_are_not_stored(shop):
     report = shop.load(shop.table(*(row + cells for row in LAMP), more=more))
     assert (list(report["columns_left_out"]), report["item_fields"]) == (personal, own)
     assert b"secret" not in shop.log(captured=True)[0].capture
+
+
+@pytest.mark.parametrize("null", ["NULL", r"\N", "(not set)"])
+def test_a_warehouses_null_is_a_blank(shop, null):
+    rows = [f"1,{AT},{null},a,1,0,{null},{null},{null}", f"2,{AT},none,a,1,0,home,,"]
+    more = ",attributes.category,request_attributes,item_fields"
+    assert shop.load(shop.table(*rows, more=more))["unused"] == []
+    found = sorted((one.query, one.attributes) for one in shop.log())
+    assert found == [("", {}), ("none", {"category": "home"})]
