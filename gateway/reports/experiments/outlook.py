@@ -68,7 +68,8 @@ def next_step(report: ExperimentReport) -> NextStep:
     if report.status == "ended":
         message = "It ended with no winner. Remove it, or move its `until` to go on."
         return NextStep(code="stop", message=message)
-    if not report.last_at or report.last_at.timestamp() < time.time() - DAY_S:
+    is_quiet = not report.last_at or report.last_at.timestamp() < time.time() - DAY_S
+    if is_quiet and not report.pending:
         known = "" if report.mode == "shadow" else ", with user.id or user.session_id"
         message = f"It is getting no traffic. Send searches that are routed to {control}{known}."
         return NextStep(code="send_traffic", message=message)

@@ -39,7 +39,7 @@ def test_from_the_log_to_a_shadow(run, vendor, tmp_path):
         eventually(lambda: server.client.get("/v1/experiments/try-tuned").is_success, seconds=60)
         for query in QUERIES[:5]:
             server.rank(query, PRODUCTS)
-        server.client.get("/v1/experiments/try-tuned")
+        eventually(lambda: server.client.get("/v1/experiments/try-tuned").json()["samples"], 120)
         assert "tuned" in type_in(run, REPORTING).replace("try-tuned", "")
 
 
