@@ -78,6 +78,7 @@ PATHS = {
     "/console/api/merchandising/campaigns?days=30": None,
     "/v1/merchandising/versions": None,
     "/console/api/rating/queries": None,
+    "/console/api/rating/suggestions": None,
     "/console/api/rating/results": QUERY,
 }
 PAGES = (
@@ -99,6 +100,7 @@ PAGES = (
 )
 IS_USABLE = """() => document.querySelector("main h1")
     && !document.querySelector(".loading, [aria-busy]") && performance.now()"""
+LAST_ANSWER = "Math.max(...performance.getEntriesByType('resource').map(one => one.responseEnd))"
 
 app = App(help=__doc__)
 
@@ -179,7 +181,7 @@ def pages(
     searches: tuple[int, ...] = SIZES,
     repeats: int = 5,
 ):
-    """Each page, from its address to when nothing on it is loading, with an empty browser cache."""
+    """Each page, from its address to its last call's answer, with an empty browser cache."""
     with chromium() as browser:
         _compare(folder, database, searches, repeats, PAGES, partial(_page_ms, browser))
 
@@ -221,6 +223,8 @@ def _page_ms(browser, server, place):
         page.on("request", lambda request: called.add(httpx.URL(request.url).path))
         page.goto(f"{server.url}/console?tenant=shop#{place}")
         took = page.wait_for_function(IS_USABLE, timeout=150_000).json_value()
+        page.wait_for_load_state("networkidle", timeout=150_000)
+        took = max(took, page.evaluate(LAST_ANSWER))
         assert (failures := page.get_by_role("alert").all_inner_texts()) == [], failures
     calls = {path for path in called if path.startswith(("/v1/", "/console/api/"))}
     assert not (unlisted := calls - {httpx.URL(path).path for path in PATHS}), unlisted

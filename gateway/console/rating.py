@@ -28,6 +28,8 @@ from policies.request.search import normalised
 from prompts.grading import TOP_GRADE
 
 SUGGESTED = 12
+ROWS_READ = 5000
+"""Of the latest queries and captures, so that suggesting takes no longer as the log grows."""
 LISTED = 100
 MAX_FIELDS = 12
 MAX_TEXT_LENGTH = 1200
@@ -46,12 +48,15 @@ def rated_so_far(tenant: str, connection: Connection) -> dict[str, Any]:
 def suggested_queries(tenant: Tenant, connection: Connection) -> list[dict[str, Any]]:
     """Queries of the log that nobody has rated, and whose candidates can be found."""
     begun = {normalised(one.query) for one in rated_queries(tenant.name, connection)}
-    captured = None if tenant.policy.source else captured_queries(tenant.name, connection)
+    captured = (
+        None if tenant.policy.source else captured_queries(tenant.name, connection, ROWS_READ)
+    )
     drawn = sample_queries(
         connection,
         tenant.name,
         SUGGESTED,
         wanted=lambda query: query not in begun and (captured is None or query in captured),
+        max_rows=ROWS_READ,
     )
     return [one.model_dump() for one in drawn]
 

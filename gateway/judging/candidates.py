@@ -106,8 +106,9 @@ def _from_captures(
     return found
 
 
-def captured_queries(tenant: str, connection: Connection) -> set[str]:
-    """In their normal form."""
+def captured_queries(tenant: str, connection: Connection, limit: int | None = None) -> set[str]:
+    """Those of the latest `limit` captures, or of all, in their normal form."""
     c = requests.c
     kept = select(c.query).where(c.tenant == tenant, c.expires + 0 > time.time())
-    return set(map(normalised, connection.scalars(kept.where(c.capture.is_not(None)).distinct())))
+    latest = kept.where(c.capture.is_not(None)).order_by(c.time.desc()).limit(limit)
+    return set(map(normalised, set(connection.scalars(latest))))

@@ -28,19 +28,20 @@ def sample_queries(
     *,
     seed: int = 0,
     wanted: Callable[[str], bool] = bool,
+    max_rows: int | None = None,
 ) -> list[SampledQuery]:
     """Draw queries at random, from each segment in turn until it has no more. None is blank.
 
     Only `wanted` queries are drawn, though all of them decide where the segments part.
-    Unlike a report, it reads a row for each of the tenant's queries and days.
+    It reads a row for each of the tenant's queries and days, or the latest days' `max_rows`.
     """
     c, chance = quality_queries.c, random.Random(seed)
-    every = (
-        select(c.query, func.sum(c.searches))
-        .where(c.tenant == tenant, c.query != "", c.expires + 0 > time.time())
-        .group_by(c.query)
-        .order_by(c.query)
-    )
+    rows = select(c.query, c.searches)
+    rows = rows.where(c.tenant == tenant, c.query != "", c.expires + 0 > time.time())
+    if max_rows:
+        rows = rows.order_by(c.day.desc(), c.has_clicks.desc(), c.searches.desc()).limit(max_rows)
+    text, counts = rows.subquery().c
+    every = select(text, func.sum(counts)).group_by(text).order_by(text)
     # Reservoir sampling for each frequency, since the segments are known only at the end.
     queries: Counter[int] = Counter()
     searched: Counter[int] = Counter()
