@@ -7,7 +7,7 @@ python -m benchmarks.reports check FOLDER   # The figures, against those recompu
 
 Every search is in a split test. PostgreSQL's log and aggregates are a copy of SQLite's, to save
 time; benchmarks.failover and benchmarks.click_tenants aggregate in PostgreSQL itself.
-The folder needs about 1 GB for each million in each database.
+The folder needs about 1 GB for each million in SQLite, and 1.2 in PostgreSQL.
 """
 
 import itertools
