@@ -2,7 +2,7 @@
 
 python -m benchmarks.click_tenants [--database sqlite] [--tenants 200] [--history 2000]
 
-Both gateways get the same searches and feedback at the same time, and score through a slow mock
+Both gateways get the same searches and feedback, in turns, and score through a slow mock
 of Jina.
 """
 
@@ -34,7 +34,8 @@ QUERIES = 2000
 TITLES = made_up_texts(1000, words=10)
 SCORE = {"type": "score", "providers": ["jina"], "fields": ["title"]}
 CLICKS = {"type": "clicks"}
-WARM_UP_S = 8
+TURN_S = 7
+FEEDBACK_S = 12
 
 app = App(help=__doc__)
 
@@ -83,38 +84,36 @@ async def feedback_delays(server, tenant, seconds):
                 await asyncio.sleep(0.1)
                 assert time.monotonic() - began < 60, "the feedback had no effect"
             delays.append(time.monotonic() - began)
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.3)
     return delays
 
 
 async def load(servers, names, per_second, seconds, candidates):
-    def everywhere(seconds, seed):
-        return [shop(one, names, per_second, seconds, candidates, seed) for one in servers]
-
-    def times():
-        return [
-            (processor_s(worker_pids(one)), processor_s(aggregator_pids(one))) for one in servers
-        ]
-
-    await asyncio.gather(*everywhere(WARM_UP_S, seed=0))
-    before = times()
-    *replies, delays = await asyncio.gather(
-        *everywhere(seconds, seed=1), feedback_delays(servers[1], names[0], seconds - 3)
+    """The gateways take turns. Then the second goes on alone, while feedback's effect is timed."""
+    replies, used = [[], []], [[0.0, 0.0], [0.0, 0.0]]
+    for turn in range(round(seconds / TURN_S) + 1):
+        for server, own, times in zip(servers, replies, used, strict=True):
+            groups = worker_pids(server), aggregator_pids(server)
+            before = list(map(processor_s, groups))
+            answered = await shop(server, names, per_second, TURN_S, candidates, seed=turn)
+            if turn:  # The first is to warm up.
+                own += answered
+                for at, pids in enumerate(groups):
+                    times[at] += processor_s(pids) - before[at]
+    last, delays = await asyncio.gather(
+        shop(servers[1], names, per_second, FEEDBACK_S + 2, candidates, seed=-1),
+        feedback_delays(servers[1], names[0], FEEDBACK_S),
     )
-    after = times()
-    costs = []
-    for name, server, own, old, new in zip(
-        ("without clicks", "with clicks"), servers, replies, before, after, strict=True
-    ):
+    for name, server, own, times in zip(("without", "with"), servers, replies, used, strict=True):
+        worker, aggregator = (one / len(own) * 1000 for one in times)
+        own += last if name == "with" else []
         whole = sum(one.status == 200 and not one.body["meta"]["degraded"] for one in own)
-        worker, aggregator = ((b - a) / len(own) * 1000 for a, b in zip(old, new, strict=True))
-        costs.append(worker)
         print(
-            f"  {name}: {whole:,} of {len(own):,} whole; worker {worker:.2f} ms a search, "
+            f"  {name} clicks: {whole:,} of {len(own):,} whole; worker {worker:.2f} ms a search, "
             f"{resident_mb(worker_pids(server)):.0f} MB; aggregator {aggregator:.2f} ms, "
             f"{resident_mb(aggregator_pids(server)):.0f} MB"
         )
-    print(f"  the stage adds {costs[1] / costs[0] - 1:.0%} to the worker's processor time")
+    print(f"  the stage adds {used[1][0] / used[0][0] - 1:.0%} to the worker's processor time")
     print(f"  feedback took effect within {max(delays):.2f} s, in {len(delays)} tries")
 
 
