@@ -1,10 +1,15 @@
 """The answer to "is search healthy?" and the traffic page, with a vendor that fails in each way."""
 
 import re
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.made_up_log import MadeUpLog, with_database
+from gateway.storage.database import FILE_NAME
 from tests.browser import assert_accessible, assert_fits, open_console, settle, tab_to
 from tests.gateway.console.support import EDITOR_KEY, SEARCH, set_policy
 from tests.gateway.experiments.support import scored_by
@@ -125,6 +130,79 @@ def test_each_other_problem_leads_to_its_place(page, vendor):
             expect(section(page, place)).to_contain_text(shown)
         health(page).get_by_role("link", name="See the pins that miss").click()
         expect(page.get_by_role("link", name="gone")).to_be_visible()
+
+
+def run_sql(server, statement):
+    with closing(sqlite3.connect(server.data / FILE_NAME, timeout=20)) as connection:
+        connection.executescript(statement)
+
+
+def wait_for_problem(server, kind):
+    eventually(lambda: kind in server.client.get("/console/api/health?tenant=shop").text)
+
+
+def follow_problem(page, words):
+    health(page).get_by_role("listitem").filter(has_text=words).get_by_role("link").click()
+
+
+def test_shed_searches_and_lost_log_entries_are_counted(page):
+    slow = "attributes.n.all(a, attributes.n.all(b, a + b >= 0))"
+    rules = [{"action": "pin", "id": 1, "position": 1, "when": slow}] * 50
+    policy = {"deadline_ms": 100, "pipelines": {"default": {}}, "rules": rules}
+    heavy = SEARCH | {"attributes": {"n": list(range(90))}}
+    with Server({}, {"shop": policy}) as server, ThreadPoolExecutor(60) as clients:
+        run_sql(
+            server,
+            "CREATE TRIGGER refuse BEFORE INSERT ON requests WHEN new.query = 'lost' "
+            "BEGIN SELECT raise(ABORT, 'refused'); END",
+        )
+        for _ in range(3):
+            server.rank("lost", ["a"], attributes={"n": []})
+
+        def flood():
+            replies = clients.map(lambda _: server.post("/v1/rank", heavy), range(60))
+            return sum(reply.status_code == 503 for reply in replies)
+
+        shed = eventually(flood)
+        wait_for_problem(server, "log_dropped")
+        open_console(page, server)
+        expect(health(page)).to_contain_text("Search is not healthy")
+        for problem, row, count in [
+            ("was overloaded", "Searches refused for overload", shed),
+            ("could not be logged", "Log entries lost", 3),
+        ]:
+            follow_problem(page, problem)
+            losses = section(page, "Refused and lost")
+            expect(losses).to_be_focused()
+            cell = losses.get_by_role("row", name=row).get_by_role("cell").last
+            expect(cell).to_have_accessible_name(str(count))
+
+
+def test_reports_that_are_behind_say_so_until_they_catch_up(page):
+    with (
+        Server({}, {"shop": {"pipelines": {"default": {}}}}) as server,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        run_sql(
+            server,
+            "CREATE TRIGGER stall BEFORE UPDATE ON aggregation BEGIN SELECT raise(IGNORE); END",
+        )
+        write = MadeUpLog(["shop"], 2500, queries=50, days=1).write
+        thread.submit(with_database, server.data, None, write).result()  # Playwright runs a loop.
+        open_console(page, server)
+        follow_problem(page, "behind the log")
+        expect(section(page, "Feedback")).to_be_focused()
+        expect(page.get_by_role("main")).to_contain_text(
+            "behind the log. The next row to be counted"
+        )
+
+        run_sql(server, "DROP TRIGGER stall")
+        eventually(
+            lambda: "behind" not in server.client.get("/console/api/health?tenant=shop").text
+        )
+        page.reload()
+        settle(page)
+        expect(page.get_by_role("main")).not_to_contain_text("behind the log")
 
 
 def test_an_open_page_notices_a_new_problem(page, vendor):

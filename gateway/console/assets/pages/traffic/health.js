@@ -21,7 +21,7 @@ const REMEDIES = {
   feedback_stopped: ["", "Check the feedback", "quality", { show: "feedback" }],
   feedback_unmatched: ["", "Check the feedback", "quality", { show: "feedback" }],
   log_dropped: ["", "See how many", "traffic", { show: "losses" }],
-  aggregation_behind: ["This is usual during an import.", "See how far the reports go", "quality", { show: "feedback" }],
+  aggregation_behind: ["This is usual for a while after an upgrade.", "See how far the reports go", "quality", { show: "feedback" }],
 };
 
 export function Health({ reloadsPage }) {
