@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.server import Server
+from tests.server import Server, write_config
+from tests.shop import policy
 
 FOLDER = Path(__file__).parent
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -53,6 +54,13 @@ def restored(data):
     return data
 
 
+def an_hour_later(*arguments, stdin=None):
+    command = [sys.executable, "-c", AN_HOUR_LATER, *arguments]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """It serves the tenant `shop` alone, so it needs no cross-encoder."""
@@ -85,7 +93,12 @@ def test_its_log_gives_the_same_reports_and_replays(tmp_path, monkeypatch, case)
     """An experiment's `version` is its digest. If that changed, its figures would start afresh."""
     monkeypatch.setenv("ON_LOCAL_KEY", "key")
     options = ["--config", FOLDER / "config", "--data", restored(tmp_path), "--json"]
-    command = [sys.executable, "-c", AN_HOUR_LATER, *case["name"].split(), *options]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert_holds(json.loads(done.stdout), case["answer"])
+    assert_holds(an_hour_later(*case["name"].split(), *options), case["answer"])
+
+
+@pytest.mark.parametrize("case", ANSWERS["click_orders"], ids=lambda case: case["name"])
+def test_its_clicks_give_the_same_order(tmp_path, case):
+    config = write_config(tmp_path / "config", shop=policy({"type": "clicks"}))
+    options = ["--config", config, "--data", restored(tmp_path)]
+    answer = an_hour_later("rank", "-", *options, stdin=json.dumps(case["request"]))
+    assert_holds(answer, case["answer"])
