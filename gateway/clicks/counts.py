@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
@@ -117,5 +118,5 @@ def read_counts(stored: bytes, wanted: Sequence[ItemId], to_fields: Floats, now:
     size = (len(ids) + 1) * COLUMNS
     columns = np.bincount(np.frombuffer(cells, "H"), np.frombuffer(values), size)
     places = {item: place for place, item in enumerate(ids)}
-    rows = [places.get(key, -1) for key in item_keys(wanted)]
-    return np.asarray(columns.reshape(-1, COLUMNS) @ to_fields * decay(as_of, now))[rows]
+    rows = list(map(places.get, item_keys(wanted), repeat(-1)))
+    return columns.reshape(-1, COLUMNS).dot(to_fields * decay(as_of, now)).take(rows, axis=0)

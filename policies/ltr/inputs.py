@@ -7,7 +7,7 @@ import msgspec
 
 from policies.items.ranking import Ranking
 from policies.request.search import SearchRequest
-from policies.run.click_stats import ClickCounts, click_id
+from policies.run.click_stats import ClickCounts, click_ids
 from policies.run.context import RunContext
 
 FORMAT = 1
@@ -54,7 +54,7 @@ async def feature_inputs(
     for scores in stage_scores.values():
         ranking = [item for item in ranking if item.index in scores]
     items = ranking[:MAX_RANKED]
-    ids, deadline = list(map(click_id, items)), context.state.deadline
+    ids, deadline = click_ids(items), context.state.deadline
     if not (
         evidence := await context.services.clicks.evidence(context.search, ids, None, deadline)
     ):

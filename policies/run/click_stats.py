@@ -1,6 +1,6 @@
 """The interface through which stages read a tenant's click statistics. The gateway fills it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -38,6 +38,10 @@ def click_id(item: Item) -> ItemId:
     texts = [text for name in TEXT_FIELDS if name in fields and (text := as_text(fields[name]))]
     texts = texts or sorted(value for value in fields.values() if isinstance(value, str) and value)
     return xxh3_64_hexdigest(("\n".join(texts) or as_text(fields)).encode(errors="replace"))
+
+
+def click_ids(items: Iterable[Item]) -> list[ItemId]:
+    return [item.id if item.has_id else click_id(item) for item in items]
 
 
 class ClickCounts(NamedTuple):

@@ -9,6 +9,7 @@ chosen it.
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import sqrt
+from operator import mul
 from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple
 
@@ -18,7 +19,6 @@ from pydantic import AfterValidator, Field, PositiveInt
 from xxhash import xxh3_64_intdigest
 
 from policies.items.ranking import (
-    INDEX,
     MAX_RELEVANCE_RATIO,
     NUDGE,
     ItemId,
@@ -33,7 +33,7 @@ from policies.run.click_stats import (
     ClickScope,
     Evidence,
     Floats,
-    click_id,
+    click_ids,
     warn_of_no_clicks,
 )
 from policies.run.context import RunContext
@@ -104,19 +104,20 @@ class Clicks(Stage):
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
         head, state, statistics = ranking[: self.depth], context.state, context.services.clicks
-        ids = list(map(click_id, head))
-        priors = _priors(filled_scores(ranking)[: self.depth])
+        ids = click_ids(head)
         evidence = await statistics.evidence(context.search, ids, self.scope, state.deadline)
         if evidence is None:
             warn_of_no_clicks(state)
-        appeals = priors
-        if evidence and evidence.counts.any():
-            appeals = self._learned_appeals(head, ids, priors, evidence, context)
-        scores = (appeals / (1 + appeals)).tolist()
-        state.stage_scores[self.label] = dict(zip(map(INDEX, head), scores, strict=True))
-        order = (-appeals).argsort(kind="stable").tolist()
-        reordered = reorder_keeping_scores(head, [head[place] for place in order])
-        return reordered + ranking[self.depth :]
+        appeals = _priors(filled_scores(ranking)[: self.depth])
+        if evidence and np.count_nonzero(evidence.counts):
+            learned = self._learned_appeals(head, ids, np.array(appeals), evidence, context)
+            appeals, order = learned.tolist(), (-learned).argsort(kind="stable").tolist()
+            best_first = reorder_keeping_scores(head, [head[place] for place in order])
+            ranking = best_first + ranking[self.depth :]
+        state.stage_scores[self.label] = {
+            item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
+        }
+        return ranking
 
     def _learned_appeals(
         self,
@@ -127,22 +128,23 @@ class Clicks(Stage):
         context: RunContext,
     ) -> Floats:
         rate, relevances = evidence.click_rate, np.array([one.relevance or 0.0 for one in items])
-        doubtful = (relevances < LOW_RELEVANCE) & is_scored(context.candidates)
-        counts = _credible_counts(_Counts(*evidence.counts.T), priors, doubtful, rate)
-        expected = rate * float(counts.looks @ priors)
-        query_rate_ratio = (QUERY_PRIOR_CLICKS + counts.clicks.sum()) / (
-            QUERY_PRIOR_CLICKS + expected
-        )
+        doubtful = relevances < (LOW_RELEVANCE if is_scored(context.candidates) else 0)
+        counts = _Counts(*evidence.counts.T)
+        doubtful_clicked = np.logical_and(doubtful, counts.clicks)
+        counts = _credible_counts(counts, priors, doubtful_clicked, rate)
+        expected = rate * sum((counts.looks * priors).tolist())
+        clicks = sum(counts.clicks.tolist())
+        query_rate_ratio = (QUERY_PRIOR_CLICKS + clicks) / (QUERY_PRIOR_CLICKS + expected)
         explored_clicks = evidence.has_recent_feedback * expected * query_rate_ratio
         deviations = self._deviations(ids, explored_clicks, context)
         exposure = counts.looks * (rate * query_rate_ratio) + counts.short_clicks
         appeals = _appeals(priors, counts.clicks, exposure, deviations)
-        if doubtful.any():
-            if (held_back := doubtful & (counts.clicks > 0)).any():
-                first_page_looks = counts.looks - counts.deep_looks
-                trust = np.maximum(_trust(counts.shoppers), _trust(first_page_looks, MANY_LOOKS))
-                rise = np.maximum(appeals - _appeals(priors, 0.0, 0.0, deviations), 0)
-                appeals -= held_back * (1 - trust) * rise
+        if np.count_nonzero(doubtful_clicked):
+            first_page_looks = counts.looks - counts.deep_looks
+            trust = np.maximum(_trust(counts.shoppers), _trust(first_page_looks, MANY_LOOKS))
+            rise = np.maximum(appeals - _appeals(priors, 0.0, 0.0, deviations), 0)
+            appeals -= (doubtful_clicked & (counts.clicks > 0)) * (1 - trust) * rise
+        if np.count_nonzero(doubtful[FIRST_PAGE:]):
             _keep_unproven_off_first_page(appeals, relevances, counts.shoppers)
         return appeals
 
@@ -154,7 +156,7 @@ class Clicks(Stage):
             return width * WILSON_DEVIATIONS
         seed = _seed(context)
         draws = [xxh3_64_intdigest(str(one).encode("utf-8", "replace"), seed) & 255 for one in ids]
-        return np.asarray(width * _DEVIATIONS[draws])
+        return np.asarray(width * _DEVIATIONS.take(draws))
 
 
 class _Counts(NamedTuple):
@@ -168,22 +170,24 @@ class _Counts(NamedTuple):
     deep_clicks: Floats
 
 
-def _priors(scores: Sequence[float]) -> Floats:
+def _priors(scores: Sequence[float]) -> list[float]:
     """Each item's prior appeal. They average 1 on the first page and fall with the rank.
 
     So without any clicks, the order stays as it is.
     """
     by_rank, first_page_weights = _rank_weights(len(scores))
-    from_score = np.sqrt(scores) * ((1 - PRIOR_FLOOR) / sqrt(scores[0] or 1.0))
-    priors = (PRIOR_FLOOR + from_score) * by_rank
-    return np.asarray(priors / (priors @ first_page_weights))
+    slope = (1 - PRIOR_FLOOR) / sqrt(scores[0] or 1.0)
+    each = zip(map(sqrt, scores), by_rank, strict=True)
+    priors = [(PRIOR_FLOOR + slope * root) * weight for root, weight in each]
+    average = sum(map(mul, priors, first_page_weights))
+    return [prior / average for prior in priors]
 
 
 @lru_cache(256)
-def _rank_weights(count: int) -> tuple[Floats, Floats]:
+def _rank_weights(count: int) -> tuple[list[float], list[float]]:
     ranks = np.arange(1.0, count + 1)
-    seen = (ranks <= FIRST_PAGE) / ranks
-    return ranks**-RANK_DECAY, seen / seen.sum()
+    seen = 1 / ranks[:FIRST_PAGE]
+    return (ranks**-RANK_DECAY).tolist(), (seen / seen.sum()).tolist()
 
 
 def _trust(count: Floats, many: float = MANY_SHOPPERS) -> Floats:
@@ -195,7 +199,7 @@ def _trust(count: Floats, many: float = MANY_SHOPPERS) -> Floats:
 
 
 def _credible_counts(
-    counts: _Counts, priors: Floats, doubtful: NDArray[np.bool_], click_rate: float
+    counts: _Counts, priors: Floats, doubtful_clicked: NDArray[np.bool_], click_rate: float
 ) -> _Counts:
     """Discount the counts that a few shoppers could have faked.
 
@@ -204,16 +208,16 @@ def _credible_counts(
     sink.
     """
     looks, clicks, short, shoppers, deep_looks, deep_clicks = counts
-    if deep_looks.any() or deep_clicks.any():
+    if np.count_nonzero(deep_looks) or np.count_nonzero(deep_clicks):
         trust = _trust(np.maximum(shoppers, deep_looks * click_rate * priors))
         looks = np.maximum(looks - (1 - trust) * deep_looks, 0)
         clicks = np.maximum(clicks - (1 - trust) * deep_clicks, 0)
         deep_looks, deep_clicks = trust * deep_looks, trust * deep_clicks
-    # A doubtful item's carts and purchases count as plain clicks.
-    if (bought := doubtful & (counts.clicks > shoppers)).any():
+    if np.count_nonzero(doubtful_clicked):  # Their carts and purchases count as plain clicks.
+        bought = doubtful_clicked & (counts.clicks > shoppers)
         extra = 1 - shoppers / np.where(bought, counts.clicks, 1)
         clicks = clicks * (1 - bought * (1 - _trust(shoppers)) * extra)
-    if short.any():
+    if np.count_nonzero(short):
         short = short - (1 - _trust(short)) * np.maximum(short - looks * click_rate, 0)
     return _Counts(looks, clicks, short, shoppers, deep_looks, deep_clicks)
 
@@ -221,8 +225,6 @@ def _credible_counts(
 def _keep_unproven_off_first_page(appeals: Floats, relevances: Floats, shoppers: Floats) -> None:
     """Hold down the items that have low relevance and that few shoppers chose, if a page of others
     is far more relevant."""
-    if len(appeals) <= FIRST_PAGE:
-        return
     limits = np.maximum(MAX_RELEVANCE_RATIO * relevances, NOISE_FLOOR)  # As `passing_limit` has it.
     is_outranked = limits < np.sort(relevances)[-FIRST_PAGE]
     unproven = is_outranked & (relevances < LOW_RELEVANCE) & (shoppers < SHOPPERS_FOR_FIRST_PAGE)
