@@ -4,8 +4,10 @@ A row is read when a request first needs it, and again whenever the aggregator c
 """
 
 import asyncio
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Sequence
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -32,6 +34,13 @@ class RowKey(NamedTuple):
         return f"clicks:{self.tenant}/{self.key}"
 
 
+class _Read(NamedTuple):
+    rows: dict[RowKey, bytes]
+    version: int
+    """The aggregator's. The cached rows that had changed by then are among `rows`."""
+    starts_afresh: bool
+
+
 class CountsCache:
     """Reads take turns, so an older value never replaces a newer. A missing row is `b""`."""
 
@@ -41,17 +50,16 @@ class CountsCache:
         self._memory = BoundedMemory(max_bytes)
         self._version: int | None = None
         """The aggregator's, when changes were last looked for. None until a row is cached."""
+        self._refreshed_at = -inf
         self._waiting: dict[RowKey, asyncio.Future[bytes | None]] = {}
         self._reading = asyncio.Lock()
-        self._loader = PeriodicTask(self._load, REFRESH_S)
-        self._refresher = PeriodicTask(self.refresh, REFRESH_S)
+        self._task = PeriodicTask(self._step, REFRESH_S)
 
     async def start(self) -> None:
-        self._loader.start()
-        self._refresher.start()
+        self._task.start()
 
     async def close(self) -> None:
-        await asyncio.gather(self._loader.close(), self._refresher.close())
+        await self._task.close()
 
     def prefetch(self, keys: Sequence[RowKey]) -> None:
         """Have these rows join the next read, which spares most requests one of their own."""
@@ -66,7 +74,7 @@ class CountsCache:
             reads = {
                 key: self._queue(key) for key, row in zip(keys, rows, strict=True) if row is None
             }
-            self._loader.wake()
+            self._task.wake()
             if self._database.available:
                 await asyncio.wait(reads.values(), timeout=max(wait_s, 0))
             found = {key: read.result() for key, read in reads.items() if read.done()}
@@ -75,16 +83,7 @@ class CountsCache:
 
     async def refresh(self) -> None:
         """Read anew the cached rows that have changed."""
-        if self._version is None or self._refresher.closing:
-            return
-        async with self._reading:
-            version, changed = await self._database.read(partial(_changes, since=self._version))
-            was_restored = version < self._version
-            if was_restored or len(changed) > MAX_CHANGES:
-                self._memory = BoundedMemory(self._max_bytes)
-            elif cached := [key for key in changed if str(key) in self._memory]:
-                await self._fetch(cached)
-            self._version = version
+        await self._load(with_changes=True)
 
     def _queue(self, key: RowKey) -> "asyncio.Future[bytes | None]":
         """Requests that miss at the same time share one read."""
@@ -92,23 +91,41 @@ class CountsCache:
             self._waiting[key] = asyncio.get_running_loop().create_future()
         return self._waiting[key]
 
-    async def _load(self) -> None:
+    async def _step(self) -> None:
+        is_due = time.monotonic() - self._refreshed_at >= REFRESH_S and not self._task.closing
+        await self._load(with_changes=is_due)
+
+    async def _load(self, *, with_changes: bool) -> None:
+        """Misses and changes share a trip to the database, which costs more than their rows."""
         async with self._reading:
-            keys, rows = list(self._waiting), {}
+            missed, rows = list(self._waiting), {}
+            if not (missed or (with_changes and self._version is not None)):
+                return
+            if with_changes:
+                self._refreshed_at = time.monotonic()
             try:
-                if keys and self._version is None:
-                    self._version = await self._database.read(_read_version)
-                rows = await self._fetch(keys) if keys else {}
+                read = partial(self._read, missed=missed, with_changes=with_changes)
+                rows, self._version, starts_afresh = await self._database.read(read)
+                if starts_afresh:
+                    self._memory = BoundedMemory(self._max_bytes)
+                for key, row in rows.items():
+                    self._memory.store(str(key), row, TTL_S)
             finally:
-                for key in keys:
+                for key in missed:
                     self._waiting.pop(key).set_result(rows.get(key))
 
-    async def _fetch(self, keys: Collection[RowKey]) -> dict[RowKey, bytes]:
-        found = await self._database.read(partial(_read_rows, keys=[one.key for one in keys]))
-        rows = {one: found.get(one.key, b"") for one in keys}
-        for one, row in rows.items():
-            self._memory.store(str(one), row, TTL_S)
-        return rows
+    def _read(self, connection: Connection, missed: list[RowKey], with_changes: bool) -> _Read:
+        """Runs in a thread, and changes nothing."""
+        since = self._version
+        version = since if since is not None and not with_changes else _read_version(connection)
+        changed: list[RowKey] = []
+        if since is not None and version > since:
+            changed = read_all(connection, _CHANGED, RowKey, first=since + 1, last=version)
+        was_restored = version < (since or 0)
+        starts_afresh = was_restored or len(changed) > MAX_CHANGES
+        keys = missed + [key for key in changed if not starts_afresh and str(key) in self._memory]
+        found = _read_rows(connection, [one.key for one in keys])
+        return _Read({one: found.get(one.key, b"") for one in keys}, version, starts_afresh)
 
 
 _VERSION = select(aggregation.c.version)
@@ -117,17 +134,16 @@ _ROWS = select(click_counts.c.key, click_counts.c.value).where(
 )
 
 
+_CHANGED = (
+    select(click_counts.c.tenant, click_counts.c.key)
+    .where(click_counts.c.version.between(bindparam("first"), bindparam("last")))
+    .limit(MAX_CHANGES + 1)
+)
+
+
 def _read_version(connection: Connection) -> int:
     version: int = connection.execute(_VERSION).scalar_one()
     return version
-
-
-def _changes(connection: Connection, since: int) -> tuple[int, list[RowKey]]:
-    if (version := _read_version(connection)) == since:
-        return version, []
-    changed = select(click_counts.c.tenant, click_counts.c.key)
-    changed = changed.where(click_counts.c.version.between(since + 1, version))
-    return version, read_all(connection, changed.limit(MAX_CHANGES + 1), RowKey)
 
 
 def _read_rows(connection: Connection, keys: Sequence[int]) -> dict[int, bytes]:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +24,7 @@ from sqlalchemy import (
 )
 
 Row = TypeVar("Row")
+AnySelect = Select[*tuple[Any, ...]]
 Rows = Sequence[Mapping[str, Any]]
 """All have the same keys. Keys that are not columns of the table are ignored."""
 
@@ -75,19 +77,30 @@ def among(
     return column.in_(select(each.c.value))
 
 
-def read_all(connection: Connection, query: Select[*tuple[Any, ...]], row: type[Row]) -> list[Row]:
+def read_all(
+    connection: Connection, query: AnySelect, row: type[Row], **parameters: object
+) -> list[Row]:
     """Read many rows, in no set order, as `row`: a tuple type or an array-like struct.
 
     They come as one JSON value, so they hold only numbers and text. Fetched one by one, each would
     wait for the GIL behind a busy event loop, and take several times as long even on an idle one.
+    A query that takes `parameters` must be a constant, since its statement is kept.
     """
+    statement = (_kept_as_json if parameters else _select_as_json)(query, connection.dialect.name)
+    text = connection.execute(statement, parameters).scalar_one()
+    return msgspec.json.decode(text or "[]", type=list[row])  # type: ignore[valid-type]
+
+
+def _select_as_json(query: AnySelect, dialect: str) -> Select[str]:
     columns = query.subquery().c
-    if connection.dialect.name == "postgresql":
+    if dialect == "postgresql":
         rows = func.json_agg(func.json_build_array(*columns))
     else:
         rows = func.json_group_array(func.json_array(*columns))
-    text = connection.execute(select(cast(rows, Text))).scalar_one()
-    return msgspec.json.decode(text or "[]", type=list[row])  # type: ignore[valid-type]
+    return select(cast(rows, Text))
+
+
+_kept_as_json = cache(_select_as_json)
 
 
 def storable(text: str) -> str:
