@@ -34,7 +34,11 @@ QUERIES = 2000
 TITLES = made_up_texts(1000, words=10)
 SCORE = {"type": "score", "providers": ["jina"], "fields": ["title"]}
 CLICKS = {"type": "clicks"}
-TURN_S = 7
+WARM_UP_S = 7
+TURN_S = 2
+"""Short, since the machine's speed can drift within seconds."""
+SETTLE_S = 0.5
+"""For what a turn leaves to the background."""
 FEEDBACK_S = 12
 
 app = App(help=__doc__)
@@ -91,15 +95,16 @@ async def feedback_delays(server, tenant, seconds):
 async def load(servers, names, per_second, seconds, candidates):
     """The gateways take turns. Then the second goes on alone, while feedback's effect is timed."""
     replies, used = [[], []], [[0.0, 0.0], [0.0, 0.0]]
-    for turn in range(round(seconds / TURN_S) + 1):
+    for server in servers:
+        await shop(server, names, per_second, WARM_UP_S, candidates, seed=0)
+    for turn in range(1, round(seconds / TURN_S) + 1):
         for server, own, times in zip(servers, replies, used, strict=True):
             groups = worker_pids(server), aggregator_pids(server)
             before = list(map(processor_s, groups))
-            answered = await shop(server, names, per_second, TURN_S, candidates, seed=turn)
-            if turn:  # The first is to warm up.
-                own += answered
-                for at, pids in enumerate(groups):
-                    times[at] += processor_s(pids) - before[at]
+            own += await shop(server, names, per_second, TURN_S, candidates, seed=turn)
+            await asyncio.sleep(SETTLE_S)
+            for at, pids in enumerate(groups):
+                times[at] += processor_s(pids) - before[at]
     last, delays = await asyncio.gather(
         shop(servers[1], names, per_second, FEEDBACK_S + 2, candidates, seed=-1),
         feedback_delays(servers[1], names[0], FEEDBACK_S),

@@ -95,7 +95,7 @@ class InProcess:
 @asynccontextmanager
 async def in_process(**settings):
     with tempfile.TemporaryDirectory() as folder:
-        database = Database.at(Path(folder))
+        database = Database(Path(folder))
         async with working(database, serving=True) as worker:
             await worker.catch_up()
             yield InProcess(worker, **settings)

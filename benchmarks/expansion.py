@@ -91,7 +91,7 @@ def fill_log(folder, events):
             if rest:
                 connection.execute(insert(table), rest)
 
-    asyncio.run(Database.at(folder).run(rows, timeout_s=3600))
+    asyncio.run(Database(folder).run(rows, timeout_s=3600))
 
 
 @app.command

@@ -221,7 +221,7 @@ async def sums(requests: int = 200_000, attributes: int = 0, batch_rows: int = 4
         return timed("writing", commit, connection, batch, 1) and progress.is_behind
 
     with tempfile.TemporaryDirectory() as folder:
-        database = Database.at(Path(folder))
+        database = Database(Path(folder))
         await _fill(database, version, requests, attributes)
         freeze_start_up_objects()
         while await database.run(step, timeout_s=600):

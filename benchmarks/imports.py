@@ -119,7 +119,7 @@ class Recording(InProcess):
 
 @asynccontextmanager
 async def stage_on(folder, url):
-    database = Database.at(folder / "data", url)
+    database = Database(folder / "data", url)
     async with working(database, serving=True) as worker:
         await worker.catch_up()
         yield Recording(worker)

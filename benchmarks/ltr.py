@@ -78,7 +78,7 @@ async def write_log(folder, events):
             run = await run_pipeline(RankCall(tenant, request), "default")
             row = to_row(pack(await log_entry(run, run.response())), pseudonyms)
             pages.append((row, run.page, [labels[item.index] for item in run.page]))
-    database, searches, began = Database.at(folder / "data"), 0, time.time() - 86_400
+    database, searches, began = Database(folder / "data"), 0, time.time() - 86_400
     while events > 0:
         rows, clicks = [], []
         for row, page, labels in chance.choices(pages, k=BATCH):

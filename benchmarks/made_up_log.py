@@ -159,7 +159,7 @@ def with_database(data, url, work):
     """Run `await work(database)` from synchronous code."""
 
     async def run():
-        database = Database.at(data, url)
+        database = Database(data, url)
         try:
             return await work(database)
         finally:

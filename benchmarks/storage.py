@@ -169,7 +169,7 @@ async def main(options):
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = stack.enter_context(running(DurablePostgres)).url if options.postgresql else None
-        database = Database.at(folder, url)
+        database = Database(folder, url)
         ledger, log, store = SqlLedger(database), RequestLog(database), FeedbackStore(database)
         for part in (database, ledger, log, store):
             await part.start()

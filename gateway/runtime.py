@@ -74,7 +74,7 @@ class Gateway:
         """`shared` is the folder through which several workers reach each other."""
         self._offline = offline
         settings = config.settings
-        self.database = Database.at(data, secret(settings.database_url_env))
+        self.database = Database(data, secret(settings.database_url_env))
         self.metrics = Metrics(shared)
         self.ledger = SqlLedger(self.database, on_charge=self.metrics.count_charge)
         self.redis = RedisLink(url) if (url := secret(settings.redis_url_env)) else None

@@ -16,6 +16,7 @@ from gateway.aggregation.aggregator import Aggregator
 from gateway.environment.gc_tuning import freeze_start_up_objects
 from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.database import Database
+from gateway.storage.engines import CHECKPOINT_PAGES
 from gateway.storage.errors import StorageUnavailable
 from gateway.telemetry.logs import configure_logs, log_crashes
 
@@ -90,7 +91,9 @@ def _main() -> None:
     freeze_start_up_objects()
     print("ready", flush=True)
     with suppress(StorageUnavailable):
-        asyncio.run(_follow(Database.at(*location), leader))
+        # It checkpoints sooner than the workers, which spares them that work.
+        database = Database(*location, checkpoint_pages=CHECKPOINT_PAGES // 2)
+        asyncio.run(_follow(database, leader))
 
 
 if __name__ == "__main__":

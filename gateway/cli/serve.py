@@ -106,7 +106,7 @@ async def _check_stores(config: Config, options: ServeOptions) -> None:
             await redis.verify()
         finally:
             await redis.close()
-    database = Database.at(options.data, secret(config.settings.database_url_env))
+    database = Database(options.data, secret(config.settings.database_url_env))
     try:
         await database.verify()
     finally:

@@ -49,7 +49,7 @@ class OfflineTenant:
                 f"--data: nothing was logged or captured in {self.data}; "
                 "give the folder that `serve` was given"
             )
-        return Database.at(self.data, url)
+        return Database(self.data, url)
 
     def fields_read(self) -> set[str]:
         """The candidates' fields that its policy or its published rules name."""

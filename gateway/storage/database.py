@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import structlog
 from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, InternalError
 
 from gateway.storage.engines import (
+    CHECKPOINT_PAGES,
     SqliteFile,
     begin_writing,
     is_refusal,
@@ -41,11 +42,14 @@ class Database:
     A function may be run a second time, if its connection broke before anything was committed.
     """
 
-    def __init__(self, data_dir: Path, url: str | None) -> None:
+    def __init__(
+        self, data_dir: Path, url: str | None = None, *, checkpoint_pages: int = CHECKPOINT_PAGES
+    ) -> None:
+        """PostgreSQL at `url`, or else SQLite in `data_dir`. Nothing is connected yet."""
         self.location = data_dir.absolute(), url
-        """What `at` takes, for another process to open the same database."""
+        """For another process to open the same database."""
         self._engine = engine = (
-            postgresql_engine(url) if url else sqlite_engine(data_dir / FILE_NAME)
+            postgresql_engine(url) if url else sqlite_engine(data_dir / FILE_NAME, checkpoint_pages)
         )
         self._is_sqlite = engine.dialect.name == "sqlite"
         self._file = SqliteFile(Path(str(engine.url.database))) if self._is_sqlite else None
@@ -58,11 +62,6 @@ class Database:
         self.available = True
         """False from a failure to the next success. A database that is full, locked or read-only
         still answers reads, so after a failed write only a write counts as a success."""
-
-    @classmethod
-    def at(cls, data_dir: Path, url: str | None = None) -> Self:
-        """PostgreSQL at `url`, or else SQLite in `data_dir`. Nothing is connected yet."""
-        return cls(data_dir, url)
 
     async def start(self) -> None:
         """Migrate. If PostgreSQL cannot be reached, that is left for when it can."""

@@ -3,6 +3,7 @@
 import math
 import re
 import sqlite3
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from gateway.environment.extras import require
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 
 LOCK_WAIT_S = 5
+CHECKPOINT_PAGES = 1000
+"""A commit that finds this many pages in SQLite's write-ahead log copies them to the database."""
 
 _POSTGRESQL_DEFAULTS = {
     "connect_timeout": "2",
@@ -62,7 +65,7 @@ def is_refusal(error: DBAPIError) -> bool:
     return isinstance(error, ProgrammingError) or bool(_REFUSALS.search(str(error.orig)))
 
 
-def sqlite_engine(file: Path) -> Engine:
+def sqlite_engine(file: Path, checkpoint_pages: int = CHECKPOINT_PAGES) -> Engine:
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.touch(mode=0o600)  # SQLite gives its journal files the same permissions.
@@ -74,7 +77,7 @@ def sqlite_engine(file: Path) -> Engine:
         URL.create("sqlite", database=str(file.absolute())),
         connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None},
     )
-    event.listen(engine, "connect", _configure_sqlite)
+    event.listen(engine, "connect", partial(_configure_sqlite, checkpoint_pages))
     return engine
 
 
@@ -145,8 +148,10 @@ def _create_engine(url: URL, **options: Any) -> Engine:
     wait=wait_random(0.005, 0.05),
     reraise=True,
 )
-def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+def _configure_sqlite(
+    checkpoint_pages: int, connection: sqlite3.Connection, _record: object
+) -> None:
     connection.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_size_limit = 33554432"
+        f"PRAGMA journal_size_limit = 33554432; PRAGMA wal_autocheckpoint = {checkpoint_pages}"
     )

@@ -107,7 +107,7 @@ class Importer:
 
     async def _write(self, staging: Staging, findings: Findings) -> Counter[str]:
         tenant, counts, done = self.tenant, Counter[str](), 0
-        database = Database.at(tenant.data, secret(tenant.config.settings.database_url_env))
+        database = Database(tenant.data, secret(tenant.config.settings.database_url_env))
         aggregation = Aggregation(database)
         try:
             await database.verify()

@@ -78,7 +78,7 @@ def test_expanding_counts_against_the_rate_limit():
 
 def test_a_policy_may_name_its_model_before_it_is_trained(run, tmp_path):
     write_config(tmp_path, shop=WITH_MODEL)
-    Database.at(tmp_path / "data").read_sync(lambda _: None)
+    Database(tmp_path / "data").read_sync(lambda _: None)
     code, printed = run("train", "expansion", "--out", "model", "--config", ".")
     assert code == 1 and "nothing to learn from" in printed
 
@@ -127,7 +127,7 @@ def test_eval_prefers_the_files_frequencies(configured, tmp_path):
 
 
 def test_report_lists_the_clusters(configured, tmp_path):
-    Database.at(tmp_path / "data").read_sync(lambda _: None)
+    Database(tmp_path / "data").read_sync(lambda _: None)
     assert "78  'sneakers', 'running shoes', 'tekkies'" in configured("report")[1]
     clusters = json.loads(configured("report", "--json")[1])["query_map"]["clusters"]
     assert {"name": "bicycle", "size": 4, "frequency": 78} in clusters

@@ -104,7 +104,7 @@ def test_replay_scores_the_fields_that_a_drop_in_caller_chose(vendor):
         for sent in (documents, [{"colour": "blue"}, {"colour": "red"}]):
             body = {"query": "red", "documents": sent, "rank_fields": ["colour"]}
             served.post("/v2/rerank", body).raise_for_status()
-        database = Database.at(served.data)
+        database = Database(served.data)
         eventually(lambda: database.read_sync(lambda c: volume(c, "shop", 0)).requests == 2)
         result = run(served, "replay", "--json")
     report = json.loads(result.stdout)
@@ -151,7 +151,7 @@ def test_kill_9_during_a_stream_of_feedback_loses_no_acknowledged_event():
         server.kill()
         for finished in streams:
             finished.result()
-        stored = Database.at(server.data).read_sync(
+        stored = Database(server.data).read_sync(
             lambda c: set(c.scalars(select(feedback.c.event_id)))
         )
     assert len(acknowledged) >= 300

@@ -103,7 +103,7 @@ class Log:
 @pytest.fixture(params=["sqlite", "postgresql"])
 async def log(request, tmp_path):
     url = request.getfixturevalue("postgres").url if request.param == "postgresql" else None
-    database = Database.at(tmp_path, url)
+    database = Database(tmp_path, url)
     await database.start()
     opened = Log(database)
     await opened.feedback.start()

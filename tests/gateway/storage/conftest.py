@@ -44,7 +44,7 @@ async def started():
 
 @pytest.fixture
 async def database(tmp_path, url, started):
-    return await started(Database.at(tmp_path, url))
+    return await started(Database(tmp_path, url))
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ async def test_a_warm_start_does_not_import_alembic(database, spawn):
 async def test_a_newer_database_is_refused(database, tmp_path, url):
     from_the_future = text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     await database.run(lambda c: c.execute(from_the_future))
-    older = Database.at(tmp_path, url)
+    older = Database(tmp_path, url)
     with pytest.raises(StorageMisconfigured, match=r"newer release.*upgrade"):
         await older.start()
     await older.close()
@@ -86,7 +86,7 @@ async def test_slow_reports_do_not_hold_up_writes_or_quick_reads(database):
 
 
 async def test_abandoned_sqlite_reports_give_their_threads_back(tmp_path, started):
-    database = await started(Database.at(tmp_path))
+    database = await started(Database(tmp_path))
     endless = text(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000000) "
         "SELECT count(*) FROM n"
@@ -98,7 +98,7 @@ async def test_abandoned_sqlite_reports_give_their_threads_back(tmp_path, starte
 
 
 async def test_postgresql_drops_an_abandoned_report(tmp_path, postgres, started):
-    database = await started(Database.at(tmp_path, postgres.url))
+    database = await started(Database(tmp_path, postgres.url))
     sleepers = text("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
 
     async def none_asleep():
@@ -111,7 +111,7 @@ async def test_postgresql_drops_an_abandoned_report(tmp_path, postgres, started)
 
 async def test_sqlite_files_are_private(tmp_path, started):
     folder = tmp_path / "100% new?"
-    await (await started(Database.at(folder, None))).run(add_key)
+    await (await started(Database(folder, None))).run(add_key)
     modes = {path.name: path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()]}
     assert "gateway.sqlite3-wal" in modes
     assert not any(modes.values())
@@ -121,9 +121,9 @@ async def test_an_unusable_data_folder_or_file_is_named(tmp_path):
     file = tmp_path / "gateway.sqlite3"
     file.write_text("Not a database at all. " * 20)
     with pytest.raises(StorageMisconfigured, match="--data"):
-        Database.at(file, None)
+        Database(file, None)
     with pytest.raises(StorageUnavailable, match=r"gateway\.sqlite3: file is not a database"):
-        await Database.at(tmp_path, None).start()
+        await Database(tmp_path, None).start()
 
 
 @pytest.mark.parametrize(
@@ -132,28 +132,26 @@ async def test_an_unusable_data_folder_or_file_is_named(tmp_path):
 )
 def test_a_bad_url_is_explained_and_not_repeated(tmp_path, written):
     with pytest.raises(StorageMisconfigured, match="postgresql://USER") as refusal:
-        Database.at(tmp_path, written)
+        Database(tmp_path, written)
     assert "hunter2" not in str(refusal.value)
 
 
 async def test_a_wrong_password_is_reported_and_not_logged(tmp_path, postgres, started):
     with capture_logs() as logs:
-        await started(Database.at(tmp_path, postgres.url.replace(postgres.password, "hunter2")))
+        await started(Database(tmp_path, postgres.url.replace(postgres.password, "hunter2")))
     assert "password authentication failed" in str(logs)
     assert "hunter2" not in str(logs)
 
 
 async def test_a_restart_between_two_writes_goes_unnoticed(tmp_path, postgres, started):
-    database = await started(
-        Database.at(tmp_path, postgres.url.replace("postgresql:", "postgres:"))
-    )
+    database = await started(Database(tmp_path, postgres.url.replace("postgresql:", "postgres:")))
     postgres.restart()
     await database.run(add_key)
     assert await rows_in(database, hash_keys) == 1
 
 
 async def test_a_silent_server_does_not_keep_threads(tmp_path, postgres, started):
-    database = await started(Database.at(tmp_path, postgres.url))
+    database = await started(Database(tmp_path, postgres.url))
     freed = threading.Event()
 
     def query(connection):

@@ -76,7 +76,7 @@ async def test_a_sessions_feedback_and_shadows_go_with_it(database, started):
 
 
 async def test_no_step_reads_the_whole_log(tmp_path, started):
-    database, plans = await started(Database.at(tmp_path)), []
+    database, plans = await started(Database(tmp_path)), []
     searches(log := RequestLog(database))
     await log.flush()
 
@@ -101,7 +101,7 @@ async def test_a_database_of_revision_1_opens_whole_and_its_sessions_can_go(tmp_
         connection.executescript(REVISION_1.read_text())
     before = contents()
     assert all(before.values())
-    database = await started(Database.at(tmp_path))
+    database = await started(Database(tmp_path))
     assert contents() == before | {
         "erasures": [(*row, "user") for row in before["erasures"]],
         "requests": [(*row, None, False) for row in before["requests"]],

@@ -27,7 +27,7 @@ async def closed_after(store):
 @pytest.mark.parametrize("lost", ["folder", "file", "journal", "replaced"])
 async def test_feedback_is_refused_once_its_file_is_gone(tmp_path, started, lost):
     file = tmp_path / "data" / FILE_NAME
-    database = await started(Database.at(file.parent))
+    database = await started(Database(file.parent))
     store = await started(FeedbackStore(database))
     await store.add("acme", [click("1")], 30)
     if lost == "folder":
@@ -54,7 +54,7 @@ async def test_feedback_is_refused_once_its_file_is_gone(tmp_path, started, lost
     ],
 )
 async def test_a_postgresql_url_that_can_never_work_is_refused(tmp_path, postgres, written, cause):
-    async with closed_after(Database.at(tmp_path, written.format(url=postgres.url))) as database:
+    async with closed_after(Database(tmp_path, written.format(url=postgres.url))) as database:
         with pytest.raises(StorageMisconfigured, match=cause) as refusal:
             await database.verify()
     assert "hunter2" not in str(refusal.value)
@@ -75,7 +75,7 @@ def test_serve_stops_on_such_a_url(postgres):
 
 async def test_the_first_of_several_hosts_that_answers_is_used(tmp_path, postgres):
     url = postgres.url.replace("@", f"@127.0.0.1:{free_port()},")
-    async with closed_after(Database.at(tmp_path, url)) as database:
+    async with closed_after(Database(tmp_path, url)) as database:
         await database.verify()
         assert database.available
 

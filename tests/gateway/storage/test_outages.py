@@ -62,18 +62,18 @@ def ride_out(started, monkeypatch):
 
 @pytest.mark.parametrize("fault", ["stop", "pause"])
 async def test_postgresql_goes_away_and_comes_back(tmp_path, postgres, started, ride_out, fault):
-    database = await started(Database.at(tmp_path, postgres.url))
+    database = await started(Database(tmp_path, postgres.url))
     assert 0 < await ride_out(database, getattr(postgres, fault), postgres.start) <= 11
 
 
 async def test_postgresql_is_down_at_start_up(tmp_path, postgres, started, ride_out):
     postgres.stop()
-    database = await started(Database.at(tmp_path, postgres.url))
+    database = await started(Database(tmp_path, postgres.url))
     assert await ride_out(database, lambda: None, postgres.start) == 0
 
 
 async def test_sqlite_is_locked_by_another_program(tmp_path, started, ride_out):
-    database = await started(Database.at(tmp_path, None))
+    database = await started(Database(tmp_path, None))
     with closing(sqlite3.connect(tmp_path / "gateway.sqlite3", timeout=20)) as other:
         assert (
             0

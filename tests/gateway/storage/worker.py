@@ -39,7 +39,7 @@ async def report_imports(_database):
 
 
 async def main(job, data_dir, url):
-    database = Database.at(Path(data_dir), url)
+    database = Database(Path(data_dir), url)
     await database.start()
     await globals()[job](database)
     await database.close()

@@ -52,7 +52,7 @@ class Shop:
 
     def with_database(self, work):
         async def run():
-            database = Database.at(self.folder / "data", self.url)
+            database = Database(self.folder / "data", self.url)
             try:
                 return await work(database)
             finally:
