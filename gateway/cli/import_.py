@@ -65,6 +65,6 @@ def _show(report: ImportReport, tenant: str) -> None:
     if report.item_fields:
         print(f"Item fields, for training: {printable(', '.join(report.item_fields))}.")
     for name, reason in report.columns_left_out.items():
-        print(f"Left out the column {quoted(name)}: {reason}.")
+        print(f"Left out the column or field {quoted(name)}: {reason}.")
     if report.imported >= MIN_SEARCHES_TO_JUDGE and report.answered == report.imported:
         print("Every search has a click. Import the others too, or click rates are too high.")

@@ -1,6 +1,7 @@
 """The table that `import` reads and `export` writes: a row for each item that a search showed."""
 
 import re
+from functools import lru_cache
 
 from gateway.datasets.sheet_dates import heading_words
 from gateway.datasets.sheet_fields import ITEM_COLUMNS
@@ -33,19 +34,19 @@ ATTRIBUTE_PREFIX = "attributes."
 SERVING_COLUMNS = ("pipeline", "policy_version", "experiment", "arm")
 """Exported for a warehouse, and not read back."""
 
-PERSONAL_WORDS = {
-    *("user", "customer", "visitor", "client", "session", "shopper"),
-    *("email", "mail", "ip", "cookie", "address", "postcode", "surname", "birthday"),
-}
+PERSON_WORDS = {"user", "customer", "visitor", "client", "session", "shopper"}
+DETAIL_WORDS = {"email", "mail", "ip", "cookie", "address", "postcode", "surname", "birthday"}
 _PERSONAL = re.compile(
     r"(user|customer|visitor|client|session|shopper|buyer|member|account|anonymous|anon|distinct"
     r"|device|person|profile|guest|loyalty|cookie|cust|browser|visit)(u?u?id|guid|key|number|token)"
     r"|(user|customer|sur|first|last|full|given)name|useragent|email|ipaddr|(zip|postal)code"
-    r"|(phone|mobile)n(umber|o$)|birthdate|dateofbirth|^((tele)?phone|zip|dob|uid|gclid)$"
+    r"|(phone|mobile)n(umber|o$)|birthdate|dateofbirth|^((tele)?phone|zip|dob|uid|ua|gclid)$"
 )
 """Searched for in a heading's joined words, as a warehouse may write CUSTOMEREMAIL."""
 OPINION_WORDS = {"rating", "ratings", "review", "reviews"}
 PLACE_WORDS = {"position", "pos", "rank", "page", "slot", "offset"}
+
+PERSONAL = "it may identify a person"
 
 _HASH_LENGTH, _CHECK_LENGTH = 32, 8
 
@@ -56,12 +57,21 @@ def why_no_field(heading: str) -> str | None:
     joined = "".join(words)
     if (OUTCOME_WORDS | LABEL_WORDS | {"label"}).intersection(words) or joined in PLACE_WORDS:
         return "it is named like an outcome of the search"
-    is_personal = PERSONAL_WORDS.intersection(words) and not OPINION_WORDS.intersection(words)
-    if is_personal or _PERSONAL.search(joined):
-        return "it may identify a person"
+    is_personal = PERSON_WORDS.intersection(words) and not OPINION_WORDS.intersection(words)
+    if is_personal or identifies_a_person(heading):
+        return PERSONAL
     if heading.isascii() and joined.removesuffix("id") in ROW_NUMBERS | {"indexlevel"}:
         return "it numbers rows or searches"
     return None
+
+
+@lru_cache(2**12)
+def identifies_a_person(name: str) -> bool:
+    """True of `customer`, `customerId` and `client_ip`, but not of `customer_group`."""
+    words = heading_words(name)
+    joined = "".join(words)
+    is_detail = DETAIL_WORDS.intersection(words) and not OPINION_WORDS.intersection(words)
+    return bool(joined in PERSON_WORDS or is_detail or _PERSONAL.search(joined))
 
 
 def exported_hash(pseudonyms: Pseudonyms, tenant: str, stored: str | None) -> str | None:

@@ -10,7 +10,7 @@ import msgspec
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.spreadsheets import heading_key
-from gateway.transfer.layout import why_no_field
+from gateway.transfer.layout import PERSONAL, identifies_a_person, why_no_field
 from gateway.transfer.parts import (
     Event,
     Findings,
@@ -38,6 +38,7 @@ ACTIONS = {
 SEARCH_ACTIONS = {"search", "onsearch"}
 QUERY_FIELDS = ("query", "search_query", "q")
 MAX_APPLICATIONS = 1000
+MAX_ATTRIBUTE_DEPTH = 32
 OTHER_ACTION = "it is no impression, click, cart or purchase of a result"
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -103,7 +104,7 @@ class RecordReader:
             read_person(record.get("client_id")),
         )
         if not action:
-            part.attributes = _object(record.get("query_attributes"))
+            part.attributes = self._impersonal(_object(record.get("query_attributes")))
             part.locale = _text(part.attributes.pop("locale", ""))
             hits = record.get("query_response_hit_ids", record.get("query_response_object_ids"))
             if isinstance(hits, list):
@@ -141,11 +142,24 @@ class RecordReader:
             part.events = [Event(read_item_id(record.get("item")), action, at, place)]
         elif isinstance(items := record.get("items"), list):
             part.query = next((_text(fields.pop(one)) for one in QUERY_FIELDS if one in fields), "")
-            part.locale, part.attributes = _text(fields.pop("locale", "")), fields
+            part.locale, part.attributes = _text(fields.pop("locale", "")), self._impersonal(fields)
             part.hits = [self._ranked(_object(one), place) for one in items]
         else:
             raise Unusable("its items are no list")
         return part
+
+    def _impersonal(self, attributes: Record, path: str = "") -> Record:
+        """Other tools log a shopper's details among these, and attributes are stored unhashed."""
+        kept = {}
+        for key, value in attributes.items():
+            name = path + key
+            if isinstance(value, dict) and name.count(".") < MAX_ATTRIBUTE_DEPTH:
+                kept[key] = self._impersonal(value, f"{name}.")
+            elif identifies_a_person(name) or identifies_a_person(key):
+                self._findings.columns_left_out[name] = PERSONAL
+            else:
+                kept[key] = value
+        return kept
 
     def _ranked(self, item: Record, place: Place) -> Shown:
         fields = _fields(item)

@@ -88,3 +88,20 @@ def test_a_broken_last_line_changes_nothing(shop):
 
 def test_other_json_is_refused(shop):
     assert "neither UBI's nor Metarank's" in shop.run("import", shop.records({"a": 1}))
+
+
+def test_a_shoppers_details_are_not_stored_as_attributes(shop):
+    kept = {"category": "lamps", "customer_group": "trade", "device": "phone"}
+    details = {"ip": "secret", "ua": "secret", "userId": "secret", "customer": "secret"}
+    nested = {"user": {"id": "secret", "email": "secret", "tier": "gold"}}
+    ranking = {
+        "event": "ranking",
+        "id": "2",
+        "timestamp": AT,
+        "fields": [{"name": name, "value": value} for name, value in (kept | details).items()],
+        "items": [{"id": "a"}],
+    }
+    ubi = query("1", "lamp", ["a"], at=-1000) | {"query_attributes": kept | details | nested}
+    report = shop.load(shop.records(ubi, ranking))
+    assert list(report["columns_left_out"]) == [*details, "user.id", "user.email"]
+    assert [one.attributes for one in shop.log()] == [kept | {"user": {"tier": "gold"}}, kept]
