@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,7 @@ class ModelSpec(NamedTuple):
     onnx_file: str | None = None
 
 
+@lru_cache(1024)
 def public_name(source: str) -> str:
     """A model's name for callers. A folder's location is left out: it is private, and may move."""
     return Path(source).name if Path(source).is_absolute() else source
