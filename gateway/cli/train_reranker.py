@@ -1,6 +1,7 @@
 """`rerank-gateway train reranker`."""
 
 import json
+import os
 import random
 from functools import partial
 from pathlib import Path
@@ -73,6 +74,8 @@ def command(
     if not (file or from_clicks or teacher):
         raise UsageError("Name a judgments file, or add --from-clicks or --teacher PROVIDER.")
     require("sentence_transformers", extra="finetune", purpose="Training a reranker")
+    # PyTorch's threads would spin while they wait, which makes a busy machine many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     tenant = options.load()
     tenant.check_pipelines(pipeline)
     check_replaceable(out)
