@@ -90,13 +90,16 @@ class Export:
 
 
 def _outcome(events: list[LoggedEvent]) -> Row:
-    """Whether each type of event happened, the purchases' value or else the carts', and dwell."""
+    """Whether each type of event happened, the purchase's value or else the cart's, and dwell.
+
+    An event that was sent again counts once, as in experiments.
+    """
     types = {event.type for event in events}
     valued = "purchase" if "purchase" in types else "cart"
     values = [one.value for one in events if one.type == valued and one.value is not None]
     dwells = [one.dwell_ms for one in events if one.type == "click" and one.dwell_ms is not None]
     happened = (int(name in types) for name in EVENT_TYPES)
-    return *happened, sum(values) if values else None, max(dwells, default=None)
+    return *happened, max(values, default=None), max(dwells, default=None)
 
 
 _NOTHING = _outcome([])

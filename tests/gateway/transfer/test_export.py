@@ -59,6 +59,21 @@ def test_an_export_imports_again_unchanged(served, name):
     assert (served.pages(), contents()) == (pages, before)
 
 
+def test_a_purchase_that_was_sent_twice_is_worth_what_experiments_count(shop):
+    async def serve():
+        async with opened(shop.folder, POLICY) as live:
+            answer = await live.rank("lamp", [{"id": "a", "title": "lamp"}])
+            event = FeedbackEvent(
+                request_id=answer["request_id"], id="a", type="purchase", value=40
+            )
+            await live.gateway.feedback.add("shop", [event, event], 30)
+
+    asyncio.run(serve())
+    shop.run("export", "--out", "out.csv")
+    [row] = csv.DictReader(StringIO((shop.folder / "out.csv").read_text(encoding="utf-8-sig")))
+    assert (row["purchase"], row["value"]) == ("1", "40.0")
+
+
 def test_csv_holds_no_formula_and_no_user_id(served):
     served.run("export", "--out", "out.csv")
     text = (served.folder / "out.csv").read_text(encoding="utf-8-sig")
