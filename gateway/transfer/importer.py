@@ -17,6 +17,7 @@ from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.tenants.config.settings import secret
+from gateway.transfer.attributes import AttributeReader
 from gateway.transfer.parts import Findings
 from gateway.transfer.records import RecordReader, holds_json
 from gateway.transfer.searches import Assembler
@@ -96,10 +97,11 @@ class Importer:
         )
 
     def _stage(self, file: DataFile, staging: Staging, findings: Findings) -> None:
+        attributes = AttributeReader(self.tenant.policy, findings)
         reader = (
-            RecordReader(file, findings, self.tenant.name)
+            RecordReader(file, findings, attributes, self.tenant.name)
             if holds_json(file)
-            else TableReader(file, findings, self.date_order, self.tenant.fields_read())
+            else TableReader(file, findings, attributes, self.date_order, self.tenant.fields_read())
         )
         staging.add(
             reader.parts(), lambda: self.on_progress(f"Reading {file.path}", file.share_read)

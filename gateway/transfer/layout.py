@@ -41,6 +41,7 @@ _PERSONAL = re.compile(
     r"|device|person|profile|guest|loyalty|cookie|cust|browser|visit)(u?u?id|guid|key|number|token)"
     r"|(user|customer|sur|first|last|full|given)name|useragent|email|ipaddr|(zip|postal)code"
     r"|(phone|mobile)n(umber|o$)|birthdate|dateofbirth|^((tele)?phone|zip|dob|uid|ua|gclid)$"
+    r"|^(order|transaction)(id|number|no)$"
 )
 """Searched for in a heading's joined words, as a warehouse may write CUSTOMEREMAIL."""
 OPINION_WORDS = {"rating", "ratings", "review", "reviews"}

@@ -133,11 +133,14 @@ class Findings:
 
 
 def read_id(value: object) -> str:
-    """An id as text, or "". A column of whole numbers that has blanks is often saved as 12.0."""
+    """An id as text, or ""."""
     text = str(value).strip() if type(value) in (str, int, float) else ""
-    if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
-        return text[:-2]
-    return "" if text.casefold() in EMPTY_CELLS else text
+    return "" if text.casefold() in EMPTY_CELLS else without_point_zero(text)
+
+
+def without_point_zero(text: str) -> str:
+    """A column of whole numbers that has blanks is often saved as 12.0."""
+    return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text) else text
 
 
 def read_item_id(value: object) -> str:

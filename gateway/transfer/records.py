@@ -10,7 +10,8 @@ import msgspec
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.spreadsheets import heading_key
-from gateway.transfer.layout import PERSONAL, identifies_a_person, why_no_field
+from gateway.transfer.attributes import AttributeReader
+from gateway.transfer.layout import why_no_field
 from gateway.transfer.parts import (
     Event,
     Findings,
@@ -38,7 +39,6 @@ ACTIONS = {
 SEARCH_ACTIONS = {"search", "onsearch"}
 QUERY_FIELDS = ("query", "search_query", "q")
 MAX_APPLICATIONS = 1000
-MAX_ATTRIBUTE_DEPTH = 32
 OTHER_ACTION = "it is no impression, click, cart or purchase of a result"
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -52,8 +52,11 @@ def holds_json(file: DataFile) -> bool:
 
 
 class RecordReader:
-    def __init__(self, file: DataFile, findings: Findings, tenant: str) -> None:
+    def __init__(
+        self, file: DataFile, findings: Findings, attributes: AttributeReader, tenant: str
+    ) -> None:
         self._file, self._findings, self._tenant = file, findings, tenant
+        self._impersonal = attributes.impersonal
         self._sources: dict[str | None, int] = {}
 
     def parts(self) -> Iterator[Part | ItemUpdate]:
@@ -147,19 +150,6 @@ class RecordReader:
         else:
             raise Unusable("its items are no list")
         return part
-
-    def _impersonal(self, attributes: Record, path: str = "") -> Record:
-        """Other tools log a shopper's details among these, and attributes are stored unhashed."""
-        kept = {}
-        for key, value in attributes.items():
-            name = path + key
-            if isinstance(value, dict) and name.count(".") < MAX_ATTRIBUTE_DEPTH:
-                kept[key] = self._impersonal(value, f"{name}.")
-            elif identifies_a_person(name) or identifies_a_person(key):
-                self._findings.columns_left_out[name] = PERSONAL
-            else:
-                kept[key] = value
-        return kept
 
     def _ranked(self, item: Record, place: Place) -> Shown:
         fields = _fields(item)

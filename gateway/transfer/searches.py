@@ -70,9 +70,11 @@ class Assembler:
         others: list[Part] = []
         for part in parts:
             source = self._sources[part.place.source]
-            if source.has_only_clicks:
-                part.shown = []
-            if not part.shown and part.hits is None:
+            if source.has_only_clicks and (part.shown or part.hits is not None):
+                # Here a row with no item is a search without a click, whatever it found.
+                part.shown, part.hits = [], None
+                others.append(part)
+            elif not part.shown and part.hits is None:
                 # A table's part that holds nothing had only unusable rows, which are counted.
                 is_empty = not part.time or (source.has_one_time and not part.events)
                 others += [] if is_empty else [part]

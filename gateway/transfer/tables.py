@@ -14,6 +14,7 @@ from gateway.datasets.spreadsheets import Row, heading_key, is_number, open_shee
 from gateway.datasets.times import column_order
 from gateway.training.expansion.events import EMPTY_CELLS, ROUNDED
 from gateway.transfer import layout
+from gateway.transfer.attributes import AttributeReader
 from gateway.transfer.parts import (
     Event,
     Findings,
@@ -45,7 +46,12 @@ _read_position = lru_cache(1024)(read_position)
 
 class TableReader:
     def __init__(
-        self, file: DataFile, findings: Findings, order: DateOrder | None, named: Collection[str]
+        self,
+        file: DataFile,
+        findings: Findings,
+        attributes: AttributeReader,
+        order: DateOrder | None,
+        named: Collection[str],
     ) -> None:
         """`named` are the fields that the policy reads, whose spelling the headings take."""
         self._file, self._findings, self._given_order = file, findings, order
@@ -54,12 +60,14 @@ class TableReader:
         self._number = findings.add_source(self._source)
         self._types = [name for name in layout.EVENT_TYPES if name in self._sheet.headings]
         self._text = str if file.is_parquet else unescape
-        self._attributes: dict[str, str] = {}
+        self._attributes = attributes
+        self._attribute_names: dict[str, str] = {}
         self._amounts: dict[str, dict[str, float]] = {}
         fields = []
         for heading in self._sheet.others:
             if heading.casefold().startswith(layout.ATTRIBUTE_PREFIX):
-                self._attributes[heading] = heading[len(layout.ATTRIBUTE_PREFIX) :]
+                name = heading[len(layout.ATTRIBUTE_PREFIX) :]
+                self._attribute_names[heading] = attributes.name(name)
             elif reason := layout.why_no_field(heading):
                 findings.columns_left_out[heading] = reason
             elif heading not in layout.SERVING_COLUMNS:
@@ -108,8 +116,10 @@ class TableReader:
         search_id, written = read_id(cells["search_id"]), _time_text(row)
         if not search_id:
             raise Unusable("it has no search_id")
-        attributes = {
-            name: cells[one] for one, name in self._attributes.items() if _filled(cells[one])
+        attributes = self._object(row, "request_attributes") | {
+            name: self._attributes.value(name, cells[one])
+            for one, name in self._attribute_names.items()
+            if _filled(cells[one])
         }
         return Part(
             self._text(search_id),
@@ -119,7 +129,7 @@ class TableReader:
             read_person(cells.get("user_id")),
             read_person(cells.get("session_id")),
             locale=self._text(read_id(cells.get("locale"))),
-            attributes=self._object(row, "request_attributes") | attributes,
+            attributes=self._attributes.impersonal(attributes),
         )
 
     def _add(self, part: Part, row: Row, fields: dict[str, Any] | None) -> None:

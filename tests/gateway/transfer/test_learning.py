@@ -44,3 +44,25 @@ def test_the_quality_report_and_the_trainers(shop):
     assert about["verdict"] == "better" and "stars" in next(iter(about["importance"]))
     assert list(about["fields_left_out"]) == ["seconds"]
     assert not any("seconds" in name for name in about["importance"])
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "sent"),
+    [
+        ("attributes.category", "Lamps", "lamps"),
+        ("ATTRIBUTES.CATEGORY", "lamps", "lamps"),
+        ("attributes.category", "12.0", 12),
+        ("attributes.category", '"[""home"",""lamps""]"', ["home", "lamps"]),
+    ],
+)
+def test_a_category_page_finds_its_imported_clicks(shop, heading, cell, sent):
+    rows = [
+        f"{n},{time.time() - 1000 + n},,{id},{position},{int(id == 'c' and n % 2)},{cell}"
+        for n in range(200)
+        for position, id in enumerate("abc", 1)
+    ]
+    shop.load(shop.table(*rows, more=f",{heading}"))
+    items = [{"id": id, "title": id} for id in "abc"]
+    request = {"query": "", "attributes": {"category": sent}, "candidates": items}
+    (shop.folder / "request.json").write_text(json.dumps(request))
+    assert shop.json("rank", "request.json")["results"][0]["id"] == "c"

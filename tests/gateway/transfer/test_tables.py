@@ -165,6 +165,9 @@ def test_positions(shop, positions, offset, ids):
         "04.03.2025 10:00",
         "4 Mar 2025 10:00 AM",
         "45720.4166667",
+        "Tue Mar 04 2025 11:00:00 GMT+0100 (Central European Standard Time)",
+        "Tue Mar 04 2025 11:00:00 GMT+0100",
+        "2025-03-04 05:00 UTC-5",
     ],
 )
 def test_times(shop, written):
@@ -191,6 +194,15 @@ def test_clicks_alone_are_refused(shop):
     report = shop.load(shop.table(*(f"{n},{AT},lamp,a,3,1" for n in range(5))))
     assert (report["imported"], report["skipped"], shop.status) == (0, 5, 1)
     assert causes(report) == {writer.NO_PAGE: (5, 2)}
+
+
+def test_among_clicks_alone_a_search_without_one_is_not_taken_to_have_found_nothing(shop):
+    joined = shop.table(f"1,{AT},lamp,a,1,1", f"2,{AT},lamp,,,", f"3,{AT},desk,,,", name="j.csv")
+    report = shop.load(joined)
+    assert (report["imported"], report["skipped"], shop.status) == (0, 3, 1)
+    assert causes(report) == {writer.NO_PAGE: (3, 2)}
+    shop.load(joined, shop.table(*LAMP, f"2,{AT},lamp,a,1,0"))
+    assert [(ids, len(events)) for *_, ids, events in shop.pages()] == [(["a", "b"], 2), (["a"], 0)]
 
 
 def test_id_names_the_item_unless_it_numbers_the_rows(shop):
@@ -232,14 +244,25 @@ def test_columns_about_a_person_are_not_stored(shop):
     personal = [
         *("anonymous_id", "distinct_id", "device_id", "shopper_id", "account_id", "uid", "phone"),
         *("first_name", "Last Name", "phone_number", "zip_code", "IPADDRESS", "CUSTOMEREMAIL"),
-        *("useragent", "review_user_id"),
+        *("useragent", "review_user_id", "order_id", "Transaction ID", "order_number"),
     ]
     own = ["title", "customer_rating", "phone_model", "device_type", "zip_length", "brand_id"]
+    own += ["border_id"]
     cells = ",secret" * len(personal) + ",fine" * len(own)
     more = "".join(f",{one}" for one in (*personal, *own))
     report = shop.load(shop.table(*(row + cells for row in LAMP), more=more))
     assert (list(report["columns_left_out"]), report["item_fields"]) == (personal, own)
     assert b"secret" not in shop.log(captured=True)[0].capture
+
+
+def test_attributes_about_a_person_are_not_stored_unless_clicks_are_counted_by_them(shop):
+    stage = {"type": "clicks", "scope": ["attributes.customer"]}
+    shop.configure({"pipelines": {"default": {"stages": [stage]}}})
+    as_json = '"{""ip"": ""secret"", ""buyers"": [{""email"": ""secret"", ""tier"": 1}]}"'
+    more = ",attributes.user_id,attributes.customer,request_attributes"
+    report = shop.load(shop.table(*(f"{row},secret,acme,{as_json}" for row in LAMP), more=more))
+    assert sorted(report["columns_left_out"]) == ["buyers.email", "ip", "user_id"]
+    assert shop.log()[0].attributes == {"buyers": [{"tier": 1}], "customer": "acme"}
 
 
 @pytest.mark.parametrize("null", ["NULL", r"\N", "(not set)"])
