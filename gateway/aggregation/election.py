@@ -14,7 +14,7 @@ from sqlalchemy import update
 
 from gateway.aggregation.aggregator import Aggregator
 from gateway.aggregation.subprocess import INTERVAL_S, AggregatorProcess
-from gateway.storage.aggregates.cursor import Progress, read_progress
+from gateway.storage.aggregates.cursor import Cursor, Progress, read_progress
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageUnavailable
 from gateway.storage.periodic import PeriodicTask
@@ -67,7 +67,8 @@ class Aggregation:
         while time.monotonic() < deadline:
             async with self._stepping:
                 progress = await self._database.read(read_progress)
-                end = end or progress.end
+                # The log's end moves back when its latest rows are erased or expire.
+                end = Cursor(*map(min, end or progress.end, progress.end))
                 is_done = not (progress.cursor.rows_until(end) or progress.has_other_work)
                 if is_done or not go_on(progress):
                     return

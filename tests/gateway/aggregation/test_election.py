@@ -10,6 +10,7 @@ import pytest
 from gateway.aggregation import election
 from gateway.aggregation.election import Aggregation
 from gateway.storage.aggregates.cursor import read_progress
+from gateway.storage.erasure import erase
 from gateway.storage.request_log import RequestLog
 from tests.gateway.storage.support import entry, eventually
 
@@ -93,3 +94,19 @@ async def test_a_busy_log_goes_to_a_subprocess_and_back_if_that_dies(
     await worker.close()
     await asyncio.sleep(0)
     assert aggregator_pids() == []
+
+
+async def test_a_command_does_not_wait_for_rows_that_were_erased_meanwhile(database, monkeypatch):
+    log, aggregation, steps = RequestLog(database), Aggregation(database), []
+    search = entry("r1", user_id="u1")
+    log.add(search)
+    await log.flush()
+    step = aggregation._aggregator.step
+
+    async def erase_first(progress, leader):
+        steps.append(await erase(database, search.tenant, "u1"))
+        return await step(progress, leader)
+
+    monkeypatch.setattr(aggregation._aggregator, "step", erase_first)
+    await aggregation.fill(lambda _: len(steps) < 5)
+    assert steps == [1]
