@@ -25,7 +25,6 @@ _DATE_IN_DIGITS = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")
 _NUMBER = re.compile(r"\d{5,19}(?:[.,]\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"(?<![\d+-])(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
-_NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?", re.IGNORECASE)
 _parse_cached = lru_cache(2**16)(parse_datetime)
 
 
@@ -98,8 +97,7 @@ def _from_number(number: float) -> float | None:
 
 def _from_text(text: str, order: DateOrder) -> float | None:
     """Parse each hour once and add the minutes, as dateutil needs a minute for a million times."""
-    # JavaScript and Java write GMT+1 for an hour east of Greenwich. dateutil would read it as west.
-    text = _NAME_BEFORE_OFFSET.sub(r"\1", text[:MAX_TIME_LENGTH])
+    text = text[:MAX_TIME_LENGTH]
     if not (clock := _CLOCK.search(text)):
         return _parse_cached(text, order)
     hour = _parse_cached(f"{text[: clock.end(1)]}:00{text[clock.end() :]}", order)

@@ -41,6 +41,35 @@ NUMERIC_DATE = re.compile(r"(?<![\d/.-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d+)")
 # Fourteen digits from 19 or 20 are a date and a time. As milliseconds they would be centuries off.
 _UNIX_TIME = re.compile(r"(?!(?:19|20)\d{12}$)-?\d{9,}(\.\d+)?")
 _YEAR_ONE = datetime(1, 1, 1, tzinfo=UTC)
+# JavaScript and Java write GMT+1 for an hour east of Greenwich. dateutil would read it as west.
+_NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?", re.IGNORECASE)
+# Hours east of Greenwich. CST and IST each stand for several zones, so they are not here.
+_ZONES = {
+    "PST": -8,
+    "PDT": -7,
+    "MST": -7,
+    "MDT": -6,
+    "CDT": -5,
+    "EST": -5,
+    "EDT": -4,
+    "BRT": -3,
+    "WEST": 1,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "SAST": 2,
+    "SGT": 8,
+    "HKT": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
+}
 
 
 def to_number(value: object) -> float | None:
@@ -118,17 +147,17 @@ def infer_date_order(date: re.Match[str], expected: DateOrder | None = None) -> 
 
 
 def parse_datetime(text: str, order: DateOrder) -> float | None:
-    """Parse a text that has a year, with dateutil. It is in UTC unless it has an offset."""
+    """Parse a text that has a year, with dateutil. It is in UTC unless it names a zone."""
     from dateutil.parser import parse
 
     try:
         moment = parse(
-            text,
+            _NAME_BEFORE_OFFSET.sub(r"\1", text),
             default=_YEAR_ONE,
             # With the day first, dateutil would take 2027-03-05 for the third of May.
             dayfirst=order == "dmy" and bool(NUMERIC_DATE.search(text)),
             yearfirst=order == "ymd",
-            tzinfos=lambda _, offset: offset or 0,
+            tzinfos=lambda name, offset: offset or _ZONES.get(name, 0) * 3600,
         )
         return moment.timestamp() if moment.year > _YEAR_ONE.year else None
     except (ValueError, ArithmeticError):

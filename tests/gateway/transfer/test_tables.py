@@ -167,6 +167,8 @@ def test_positions(shop, positions, offset, ids):
         "45720.4166667",
         "Tue Mar 04 2025 11:00:00 GMT+0100 (Central European Standard Time)",
         "Tue Mar 04 2025 11:00:00 GMT+0100",
+        "Tue Mar 04 11:00:00 CET 2025",
+        "2025-03-04 02:00:00 PST",
         "2025-03-04 05:00 UTC-5",
     ],
 )
