@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import msgspec
 from gateway.datasets.files import DataFile
 from gateway.datasets.judgment_exports import read_export
 from gateway.datasets.judgment_sheets import QUERY_HEADINGS, read_catalogue, read_sheet
+from gateway.datasets.labels import TRUST, label_source
 from gateway.datasets.spreadsheets import MissingColumns, heading_key, open_sheet
 from gateway.datasets.trec import (
     Records,
@@ -22,11 +24,13 @@ from gateway.datasets.trec import (
 )
 from policies.errors import BadRequest
 from policies.request.json_body import read_object
+from policies.request.search import normalised, normalised_locale
 
 ID_KEYS = ("id", "_id", "doc_id", "docid", "docId", "docno", "product_id", "item_id")
 TOPIC_ID_KEYS = ("query_id", "qid", "id", "_id", "topic")
 TOPIC_KEYS = ("query", *QUERY_HEADINGS, "text", "title")
 LABEL_KEYS = ("label", "source", "judged", "label_stamp")
+LOCALE_KEYS = ("locale", "productlocale")
 
 
 class Companions(NamedTuple):
@@ -156,25 +160,26 @@ def _candidates(record: dict[str, Any]) -> list[dict[str, Any]]:
 def _with_results(judged: Records, results: Records, file: DataFile) -> Records:
     """Make each query's results its candidates. What else was judged goes to the ideal ranking."""
     by_id = {str(one["id"]): one for _, one in results if one.get("id") is not None}
-    by_text = {heading_key(str(one["query"])): one for _, one in results if "query" in one}
-    by_text |= {str(one["query"]): one for _, one in results if "query" in one}
+    by_text: dict[str, list[dict[str, Any]]] = {}
+    for _, one in reversed(results):
+        if "query" in one:
+            by_text.setdefault(normalised(str(one["query"])), []).append(one)
     joined: Records = []
     for line, record in judged:
         # By text where both have it, as two tools may number the same queries differently.
         if by_text and "query" in record:
-            text = str(record["query"])
-            same = by_id.get(str(record.get("id")), {})
-            found = same if same.get("query") == text else by_text.get(text)
-            found = found or by_text.get(heading_key(text))
+            same = by_text.get(normalised(str(record["query"])), [])
+            found = max(same, key=partial(_likeness, record), default=None)
         else:
             found = by_id.get(str(record.get("id")))
         if found:
-            known = {str(one.get("id")): one for one in _candidates(record)}
-            ideal = [one["label"] for one in known.values() if one.get("label") is not None]
+            known = _by_item(record)
+            ideal = [one["label"] for one, *_ in known.values() if one.get("label") is not None]
+            # An item that was judged twice stays twice, to be merged or refused as in any file.
             candidates = [
-                _merged(known.get(str(one.get("id")), {}), _without(one, LABEL_KEYS))
-                | {"score": one.get("score")}
+                _merged(opinion, _without(one, LABEL_KEYS)) | {"score": one.get("score")}
                 for one in _candidates(found)
+                for opinion in known.get(str(one.get("id")), [{}])
             ]
             given = {key: value for key, value in record.items() if value is not None}
             joined.append(
@@ -184,21 +189,54 @@ def _with_results(judged: Records, results: Records, file: DataFile) -> Records:
     return joined
 
 
+def _likeness(record: dict[str, Any], other: dict[str, Any]) -> tuple[int, bool, bool]:
+    same_id = str(record.get("id")) == str(other.get("id"))
+    return _locale_fit(record, other), record["query"] == other["query"], same_id
+
+
+def _locale_fit(record: dict[str, Any], other: dict[str, Any]) -> int:
+    """2 if a query and another, or an item's fields, have one locale, and 1 for one language."""
+    named = (value for key, value in other.items() if heading_key(key) in LOCALE_KEYS)
+    own, theirs = (
+        normalised_locale(str(one or "")) for one in (record.get("locale"), next(named, None))
+    )
+    return (own == theirs) + (own.partition("-")[0] == theirs.partition("-")[0])
+
+
+def _by_item(record: dict[str, Any]) -> dict[object, list[dict[str, Any]]]:
+    """Each item's judgments, starting with the one that counts."""
+
+    def trust(one: dict[str, Any]) -> tuple[bool, int]:
+        return one.get("label") not in (None, ""), TRUST[label_source(one.get("source"))]
+
+    found: dict[object, list[dict[str, Any]]] = {}
+    for at, one in enumerate(sorted(_candidates(record), key=trust, reverse=True)):
+        found.setdefault(at if one.get("id") is None else str(one["id"]), []).append(one)
+    return found
+
+
 def _with_candidates(
     records: Records, companions: Companions, fields: Collection[str], dates: Collection[str]
 ) -> Records:
     file = companions.candidates
     assert file
     wanted = {str(one.get("id")) for _, record in records for one in _candidates(record)}
+    # A catalogue may have an item once for each locale. Each comes after what names its locale.
+    items: dict[str, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
     if results := _results_in(file, fields, dates):
         if not companions.run:
             return _with_results(records, results, file)
-        items = {str(one.get("id")): one for _, record in results for one in _candidates(record)}
+        for _, record in results:
+            for one in _candidates(record):
+                items.setdefault(str(one.get("id")), []).append((record, one))
     else:
-        items = _read_items(file, wanted, fields, dates)
+        for key, its_fields in _read_items(file, wanted, fields, dates):
+            items.setdefault(key, []).append((its_fields, {"fields": its_fields}))
     for _, record in records:
         for one in _candidates(record):
-            item = items.get(str(one.get("id")), {})
+            *others, (_, item) = versions = items.get(str(one.get("id")), [({}, {})])
+            if others:
+                _, item = max(versions[::-1], key=lambda pair: _locale_fit(record, pair[0]))
             one.update(_merged(_without(item, (*LABEL_KEYS, "score")), one))
     _check_matches(file, len(wanted & items.keys()), len(wanted), "items", "have no fields")
     return records
@@ -228,17 +266,17 @@ def _results_in(file: DataFile, fields: Collection[str], dates: Collection[str])
 
 def _read_items(
     file: DataFile, wanted: Collection[str], fields: Collection[str], dates: Collection[str]
-) -> dict[str, dict[str, Any]]:
+) -> list[tuple[str, dict[str, Any]]]:
+    """The wanted items' ids and fields."""
     if is_json(file):
         objects = ((_first(one, ID_KEYS), one) for _, one in json_objects(file))
-        return {key: {"fields": _fields_of(one)} for key, one in objects if key and key in wanted}
+        return [(key, _fields_of(one)) for key, one in objects if key and key in wanted]
     try:
-        return read_catalogue(file, wanted, fields, dates)
+        return list(read_catalogue(file, wanted, fields, dates))
     except MissingColumns:
         if file.is_workbook:
             raise
-        texts = _ids_and_texts(file, "\t")
-        return {key: {"fields": {"text": text}} for key, text in texts if key in wanted}
+        return [(key, {"text": text}) for key, text in _ids_and_texts(file, "\t") if key in wanted]
 
 
 def _fields_of(item: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, cast
 
 from gateway.datasets.files import DataFile
 from gateway.datasets.labels import LABEL_WORDS, label_source
@@ -22,6 +22,7 @@ from gateway.datasets.spreadsheets import (
     open_sheet,
     unescape,
 )
+from policies.items.identifiers import IDENTIFIER_FIELDS
 
 QUERY_HEADINGS = ("query_text", "search_query", "search_term", "search", "keywords")
 LABEL_HEADINGS = ("esci_label", "judgment", "judgement", "relevance", "rel", "grade")
@@ -62,8 +63,9 @@ def read_sheet(
                 cells["id"] = stamped[1]  # A spreadsheet may have made a number of its cell.
     groups = _by_query(sheet, rows, key)
     others = [heading for heading in sheet.others if heading_key(heading) not in NO_FIELDS]
+    id_heading = sheet.headings.get("id", "")
     if not from_judge and (product := _product_column(sheet, groups)):
-        others.remove(product)
+        others.remove(id_heading := product)
         for _, cells in rows:
             cells["id"] = cells[product]
     source = _source_column(sheet, rows)
@@ -71,6 +73,7 @@ def read_sheet(
     others = [heading for heading in others if heading not in (source, *of_request)]
     names = field_names(others, fields) | {heading: heading for heading in of_request}
 
+    id_name = _id_as_field(id_heading, fields)
     labels = _read_labels(sheet, rows)
     positions = read_numbers(sheet, rows, "position", {})
     frequencies = read_numbers(sheet, rows, "frequency", {})
@@ -80,6 +83,8 @@ def read_sheet(
         one["source"] = label_source(row.cells[source]) if source else None
         one["judged"] = heading_key(row.cells.get("judged", "")) not in ("false", "no", "0")
         one["label_stamp"] = row.cells.get("label_stamp")
+        if id_name and one["id"]:
+            one["fields"] = {id_name: one["id"]} | cast(dict[str, Any], one["fields"])
         candidates[row.line] = one
     for group in groups:
         line, first = group[0]
@@ -100,15 +105,24 @@ def read_sheet(
 
 def read_catalogue(
     file: DataFile, wanted: Collection[str], fields: Collection[str], dates: Collection[str]
-) -> dict[str, dict[str, Any]]:
-    """Read the rows of the wanted items as candidates, by id."""
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the id and the fields of each row of a wanted item."""
     sheet = open_sheet(file, {"id": ITEM_COLUMNS["id"]}, {})
     columns = ["id", *_id_columns(sheet)]
     rows = [row for row in sheet if any(row.cells[column] in wanted for column in columns)]
     key = max(columns, key=lambda column: sum(cells[column] in wanted for _, cells in rows))
     names = field_names([heading for heading in sheet.others if heading != key], fields)
     items = read_candidates(sheet, rows, names, dates=dates)
-    return {row.cells[key]: {"fields": one["fields"]} for row, one in zip(rows, items, strict=True)}
+    id_name = _id_as_field(sheet.headings.get(key, key), fields)
+    for (_, cells), one in zip(rows, items, strict=True):
+        own = {id_name: cells[key]} if id_name else {}
+        yield cells[key], own | cast(dict[str, Any], one["fields"])
+
+
+def _id_as_field(heading: str, fields: Collection[str]) -> str | None:
+    """The field that the column of ids is too, where serving reads one such as `sku`."""
+    read = {heading_key(name): name for name in (*IDENTIFIER_FIELDS, *fields) if name != "id"}
+    return read.get(heading_key(heading))
 
 
 def _open(file: DataFile, labelled: bool) -> Sheet:

@@ -106,7 +106,7 @@ def read_judgments(
             raise file.error(str(error), line) from None
         by_id[query.id] = query
     queries = list(by_id.values())
-    # Words, TREC's format and labels with a source each have a known scale, which starts at 0.
+    # Words, TREC's format and labels with a source or a stamp have a scale that starts at 0.
     if lowest_label is None and not (words or is_qrels(file)) and _starts_at_one(queries):
         # Blanks beside such labels may well be how the file says "irrelevant".
         lowest_label = float(all(all(query.judged) for query in queries if query.ideal_labels))
@@ -150,7 +150,8 @@ def _written_labels(record: dict[str, Any]) -> list[object]:
 
 def _starts_at_one(queries: Sequence[JudgedQuery]) -> bool:
     labels = {label for query in queries for label in query.ideal_labels}
-    return len(labels) > 1 and min(labels) == 1 and not any(any(one.sources) for one in queries)
+    is_known = any(any(one.sources) or any(one.stamps) for one in queries)
+    return len(labels) > 1 and min(labels) == 1 and not is_known
 
 
 def _lowered(query: JudgedQuery, lowest: float) -> JudgedQuery:

@@ -155,7 +155,7 @@ def test_a_quepid_book_gives_the_mean_of_its_judges():
     [
         ("id,product_uid\n2,101\n9,102\n16,101\n17,103", ["101", "102"], []),
         ("id,product_id\n1,101\n2,102\n1,103\n2,101", ["101", "102"], []),
-        ("id,sku\n1,A\n2,B\n3,A\n4,C", ["A", "B"], []),
+        ("id,sku\n1,A\n2,B\n3,A\n4,C", ["A", "B"], ["sku"]),
         ("id,sku\n51,A\n72,B\n13,C\n94,D", ["51", "72"], ["sku"]),
         ("id,product_id\n51,7\n72,7\n13,8\n94,9", ["51", "72"], ["product_id"]),
         ("id,product_id\n51,7\n72,8\n51,7\n94,9", ["51", "72"], ["product_id"]),
@@ -249,3 +249,43 @@ def test_a_column_of_dates_is_read_as_a_whole(heading, written, read_as):
 def test_mistakes_name_their_cause(content, companions, message):
     with pytest.raises(ConfigError, match=message):
         read(content, **companions)
+
+
+def test_results_are_matched_whatever_their_case_but_not_without_their_punctuation():
+    judged = "query,id,label\n1/2 Inch  pipe,a,1\nc++,a,1\n"
+    results = "query,id,title\n1/2 inch pipe,a,Half\n12 inch pipe,b,Twelve\nc#,a,Sharp\n"
+    assert list(map(rows, read(judged, candidates=results))) == [[("a", {"title": "Half"}, 1)]]
+
+
+@pytest.mark.parametrize(
+    "candidates",
+    [
+        "query,locale,id,title\ngift,en_GB,a,Present\ngift,de,a,Poison\n",
+        "product_id,product_locale,title\na,en,Present\na,de,Poison\n",
+        [
+            {"id": "a", "locale": "en-gb", "title": "Present"},
+            {"id": "a", "locale": "de-DE", "title": "Poison"},
+        ],
+    ],
+)
+def test_each_locale_gets_its_own_results_and_texts(candidates):
+    judged = "query,locale,id,label\ngift,en-GB,a,1\ngift,de,a,0\n"
+    titles = [rows(query)[0][1]["title"] for query in read(judged, candidates=candidates)]
+    assert titles == ["Present", "Poison"]
+
+
+def test_an_id_that_comes_twice_counts_once_beside_results_too():
+    judged = "query,id,label,source\nred bag,a,2,person\nred bag,a,1,model\nred bag,a,,\n"
+    [query] = read(judged + "red bag,b,0,model\n", candidates=SNAPSHOT)
+    assert (rows(query), sorted(query.ideal_labels)) == (BAG, [0, 2])
+    with pytest.raises(ConfigError, match="labelled both 2 and 0"):
+        read(judged + "red bag,a,0,person\n", candidates=SNAPSHOT)
+
+
+def test_an_id_column_is_a_field_too_where_serving_reads_it():
+    [query] = read("query,SKU,title,label\nab-12,0012,Bag,1\n")
+    assert rows(query) == [("0012", {"title": "Bag", "sku": "0012"}, 1)]
+    [query] = read("query,id,label\nab-12,0012,1\n", candidates="sku,title\n0012,Bag\n")
+    assert rows(query) == [("0012", {"title": "Bag", "sku": "0012"}, 1)]
+    [query] = read_judgments(file("query,Product ID,label\nbag,p1,1\n"), ["productId"])
+    assert rows(query) == [("p1", {"productId": "p1"}, 1)]

@@ -49,9 +49,12 @@ def line(*candidates, **rest):
     ],
 )
 def test_a_spreadsheet_gives_typed_fields_and_text_ids(tmp_path, text):
+    queries = read(tmp_path, text)
+    for item in (item for one in queries for item in one.request.candidates if "SKU" in text):
+        assert item.fields.pop("sku") == item.id
     assert [
         (one.request.query, [(it.id, it.fields) for it in one.request.candidates], one.labels)
-        for one in read(tmp_path, text)
+        for one in queries
     ] == EXPECTED
 
 
