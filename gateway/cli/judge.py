@@ -153,16 +153,24 @@ def _read_inputs(
     dates = {name for stage in tenant.policy.all_stages() for name in stage.date_fields()}
 
     def read(file: DataFile, companions: Companions) -> list[JudgedQuery]:
-        lowest = options.lowest_label if file.path in paths else 0
-        return read_judgments(
+        lowest = options.lowest_label if file.path in (*paths, out) else 0
+        judged = read_judgments(
             file,
             fields,
             ordered=False,
             companions=companions,
-            lowest_label=lowest,
+            lowest_label=0 if lowest and file.path == out else lowest,
             dates=dates,
             needs_labels=False,
         )
+        labelled = [one for one in judged if one.ideal_labels]
+        is_foreign = file.path == out and labelled and not any(any(one.stamps) for one in judged)
+        if is_foreign and (lowest := lowest or labelled[0].lowest_label):
+            raise file.error(
+                f"its labels start at {lowest:g}, and new ones would start at 0; "
+                "give it as a file of queries, and name another --out"
+            )
+        return judged
 
     inputs = Inputs(read, tenant.policy.id_field, encoding=options.encoding)
     files = [DataFile.read(path, options.encoding) for path in paths]

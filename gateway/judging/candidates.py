@@ -10,7 +10,7 @@ from gateway.datasets.query_lists import ListedQuery
 from gateway.environment.errors import UsageError
 from gateway.environment.terminal import printable, quoted, with_progress
 from gateway.judging.inputs import warn
-from gateway.judging.topics import Topic, by_query
+from gateway.judging.topics import Topic, by_query, identify_apart
 from gateway.sources.search import SourceError, search_source
 from gateway.storage.captures import read_capture
 from gateway.storage.database import Database
@@ -18,7 +18,6 @@ from gateway.storage.log_reader import read_requests
 from gateway.storage.tables import requests
 from policies.items.fields import as_labels
 from policies.policy import Policy
-from policies.request.candidates import identify
 from policies.request.rank_request import RankRequest
 from policies.request.search import normalised, normalised_locale
 
@@ -46,8 +45,8 @@ async def find_requests(
         if rest := [one for one in wanted if one not in found]:
             found |= await database.report(partial(_from_captures, tenant, rest), timeout_s=3600)
     found = {one: request for one, request in found.items() if request.candidates}
-    for request in found.values() if policy.id_field else ():
-        identify(request.candidates, str(policy.id_field))
+    for request in found.values():
+        identify_apart(request.candidates, policy.id_field)
     if missing := [one.query for one in wanted if one not in found]:
         advice = "" if offered or policy.source else f"; {NO_ORIGIN}"
         count = f"{len(missing):,} of {len(wanted):,} queries"

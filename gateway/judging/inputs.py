@@ -1,6 +1,7 @@
 """Reads the files that `judge` is given, and its own earlier output, into one set of topics."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,28 +43,36 @@ class Inputs:
     stamped_top: float | None = None
     encoding: str = "utf-8"
     """Of the output, if a spreadsheet has saved it as something other than UTF-8."""
+    _scales: list[tuple[DataFile, Counter[float]]] = field(default_factory=list)
+    """Each file's foreign labels."""
+    _stamped: Counter[float] = field(default_factory=Counter)
+    """Those that an earlier run has taken in."""
 
     def load(self, files: Sequence[DataFile], companions: Companions, out: Path) -> None:
         """A named file's candidates replace the output's. Labels go by the file saved last."""
-        found: list[tuple[float, dict[object, Topic]]] = []
+        found: list[tuple[float, dict[int, Topic]]] = []
+        merged: dict[int, Topic] = {}
+
+        def add(file_topics: list[Topic], saved_at: float) -> None:
+            found.append((saved_at, by_key := keyed(file_topics, merged)))
+            for key, topic in by_key.items():
+                merged.setdefault(key, replace(topic, opinions={}))
+
         for file in files:
             if topics := self._judgments(file, companions):
-                found.append((_saved_at(file), keyed(topics)))
+                add(topics, _saved_at(file))
+                self._scales.append((file, Counter(_foreign_labels(topics))))
             else:
                 self.listed += read_query_list(file)
-        self.given = len({key for _, topics in found for key in topics})
+        self.given = len(merged)
         if companions.candidates and not found:
             self.offered = self._judgments(companions.candidates, NO_COMPANIONS)
             if not self.offered:
                 advice = "give each query's results, with a row for each query and item"
                 raise companions.candidates.error(f"the file has no query's candidates; {advice}")
         if earlier := self.read_output(out):
-            found.append((out.stat().st_mtime, earlier))
+            add(earlier, out.stat().st_mtime)
 
-        merged: dict[object, Topic] = {}
-        for _, by_key in found:
-            for key, topic in by_key.items():
-                merged.setdefault(key, replace(topic, opinions={}))
         self.topics, conflicts = list(merged.values()), []
         for _, by_key in sorted(found, key=lambda one: -one[0]):
             for key, topic in by_key.items():
@@ -80,13 +89,13 @@ class Inputs:
                 f"{quoted(item)} for {quoted(topic.request.query)}; the file saved last counts"
             )
 
-    def read_output(self, out: Path) -> dict[object, Topic]:
+    def read_output(self, out: Path) -> list[Topic]:
         """Raises for a file that holds anything else, which must not be overwritten."""
         if not (out.exists() and (content := out.read_bytes()).strip()):
-            return {}
+            return []
         is_utf8 = content.decode(errors="replace").encode() == content
         file = DataFile(content, out, "utf-8" if is_utf8 else self.encoding)
-        topics = keyed(self._topics(self.read(file, NO_COMPANIONS)))
+        topics = self._topics(self.read(file, NO_COMPANIONS))
         if lost := _lost_by_rewriting(file):
             advice = "give it as a file of queries, and name another --out"
             raise file.error(f"writing the labels here would lose {lost}; {advice}")
@@ -95,6 +104,13 @@ class Inputs:
     def top_label(self, named: float | None) -> float:
         """The best label on the files' scale. New labels are put on that scale."""
         top = named or self.stamped_top or self._likely_top()
+        for file, labels in () if named else self._scales:
+            is_new = (labels - self._stamped).total() >= MIN_LABELS_FOR_SCALE
+            if is_new and 0 < (best := max(labels)) < top:
+                raise file.error(
+                    f"its labels go from 0 to {best:g}, and the others to {top:g}; put them on "
+                    f"one scale or, if they are, add --highest-label {top:g}"
+                )
         for pair in pairs_of(self.topics):
             if (label := pair.opinions.written) and label.value > top:
                 raise UsageError(
@@ -105,20 +121,13 @@ class Inputs:
         return top
 
     def _likely_top(self) -> float:
-        """Only labels with no source tell it: those in a sheet from `judge` have one."""
-        labels = list(self._foreign_labels())
+        labels = list(_foreign_labels(self.topics))
         best = max(labels, default=0)
         if best in (0, TOP_GRADE) or (best < TOP_GRADE and len(labels) < MIN_LABELS_FOR_SCALE):
             return TOP_GRADE
         advice = "if that is wrong, add --highest-label"
         warn(f"the labels go from 0 to {best:g}, so new ones will too; {advice}")
         return best
-
-    def _foreign_labels(self) -> Iterator[float]:
-        for topic in self.topics:
-            yield from topic.unretrieved
-            written = filter(None, (one.written for one in topic.opinions.values()))
-            yield from (label.value for label in written if label.source is None)
 
     def _judgments(self, file: DataFile, companions: Companions) -> list[Topic]:
         """Empty if the file is only a list of queries."""
@@ -134,9 +143,20 @@ class Inputs:
         return [] if is_list and not (has_text or is_json(file)) else self._topics(judged)
 
     def _topics(self, judged: list[JudgedQuery]) -> list[Topic]:
-        stamps = (stamp for query in judged for stamp in query.stamps if stamp)
-        self.stamped_top = top_in(next(stamps, "")) or self.stamped_top
-        return [Topic.of(one, self.id_field) for one in judged]
+        topics = [Topic.of(one, self.id_field) for one in judged]
+        stamps = (stamp for query in judged for stamp in query.stamps)
+        if top := next(filter(None, map(top_in, stamps)), None):
+            self.stamped_top = top
+            self._stamped |= Counter(_foreign_labels(topics))
+        return topics
+
+
+def _foreign_labels(topics: Sequence[Topic]) -> Iterator[float]:
+    """Those that tell a file's scale. A person's may be from `judge`'s sheet or the console."""
+    for topic in topics:
+        yield from topic.unretrieved
+        written = filter(None, (one.written for one in topic.opinions.values()))
+        yield from (label.value for label in written if label.source != "person")
 
 
 def _lost_by_rewriting(file: DataFile) -> str | None:

@@ -49,12 +49,12 @@ class Opinions:
         self.prompt = ""
 
     def stamp(self, top: float) -> str:
-        """Its grades, to be written beside the label, so that the file alone is enough to go on."""
+        """Its grades and the scale, for beside the label, so that the file is enough to go on."""
         # Beside a file's label from the same source, a grade would make it read as a correction.
         own = self.written and self.written.source
         parts = [f"{by}={grade}" for by, grade in sorted(self.grades.items()) if GRADERS[by] != own]
         parts += [f"prompt={self.prompt}"] * bool(self.prompt and own != "model")
-        return " ".join([*parts, f"top={top:g}"]) if parts else ""
+        return " ".join([*parts, f"top={top:g}"]) if parts or self.written else ""
 
     @classmethod
     def read(cls, label: Label | None, stamp: str) -> Self:

@@ -1,9 +1,9 @@
 """The queries that are being judged, with their candidates and all that is known of each."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, count, product
 from typing import NamedTuple, Self
 
 import msgspec
@@ -24,6 +24,17 @@ def item_key(item: Item) -> str:
     return str(click_id(item))
 
 
+def identify_apart(items: list[Item], id_field: str | None) -> None:
+    """Give each item a key of its own, as variants that have no id may share their text."""
+    if id_field:
+        identify(items, id_field)
+    seen: Counter[str] = Counter()
+    for item in (one for one in items if not one.has_id):
+        seen[key := item_key(item)] += 1
+        if seen[key] > 1:
+            item.id, item.has_id = f"{key}-{seen[key]}", True
+
+
 @dataclass
 class Topic:
     """A query and its candidates, in the search engine's order."""
@@ -42,8 +53,7 @@ class Topic:
 
     @classmethod
     def of(cls, judged: JudgedQuery, id_field: str | None) -> Self:
-        if id_field:
-            identify(judged.request.candidates, id_field)
+        identify_apart(judged.request.candidates, id_field)
         others = Counter(judged.ideal_labels) - Counter(compress(judged.labels, judged.judged))
         topic = cls(judged.request, judged.id, judged.frequency, {}, list(others.elements()))
         for at, item in enumerate(judged.request.candidates):
@@ -108,14 +118,45 @@ def by_query(topics: Iterable[Topic]) -> dict[str, list[Topic]]:
     return found
 
 
-def keyed(topics: Iterable[Topic]) -> dict[object, Topic]:
-    """By what tells one search from another. A file may hold the same one for several users."""
-    seen: Counter[object] = Counter()
-    found: dict[object, Topic] = {}
-    for topic in topics:
-        seen[key := (topic.query, topic.locale, topic.category)] += 1
-        found[key, seen[key]] = topic
+def keyed(topics: Sequence[Topic], known: Mapping[int, Topic]) -> dict[int, Topic]:
+    """Give each topic the key of the same search among the known ones, or else a new key.
+
+    A file may hold one query several times, as for several users, and another file may have only
+    some of those, or have them in another order. So the most alike are paired first.
+    """
+    own, theirs = _by_search(dict(enumerate(topics))), _by_search(known)
+    keys: dict[int, int] = {}
+    for search, ours in own.items():
+        free = theirs.get(search, {})
+        ids, their_ids = ({one.id for one in side.values()} for side in (ours, free))
+        by_id = ids <= their_ids or their_ids <= ids  # Or they are numbered differently.
+        likeness = {
+            (at, key): _likeness(ours[at], free[key], by_id) for at, key in product(ours, free)
+        }
+        for at, key in sorted(likeness, key=likeness.__getitem__, reverse=True):
+            if at not in keys and key in free:
+                keys[at] = key
+                del free[key]
+    new = count(max(known, default=-1) + 1)
+    return {keys[at] if at in keys else next(new): topic for at, topic in enumerate(topics)}
+
+
+def _by_search(topics: Mapping[int, Topic]) -> dict[object, dict[int, Topic]]:
+    found: dict[object, dict[int, Topic]] = {}
+    for key, topic in topics.items():
+        found.setdefault((topic.query, topic.locale, topic.category), {})[key] = topic
     return found
+
+
+def _likeness(one: Topic, other: Topic, by_id: bool) -> tuple[float, ...]:
+    ours, theirs = one.request, other.request
+    return (
+        ours.private == theirs.private,
+        ours.query.strip() == theirs.query.strip(),
+        (ours.attributes, ours.user.attributes) == (theirs.attributes, theirs.user.attributes),
+        by_id and one.id == other.id,
+        len(set(map(item_key, ours.candidates)).intersection(map(item_key, theirs.candidates))),
+    )
 
 
 def merge_labels(into: Topic, older: Topic) -> list[str]:

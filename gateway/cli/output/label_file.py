@@ -24,8 +24,8 @@ class LabelFile:
 
     def _take_edits(self) -> None:
         """Keep the labels that someone has filled in since the run began."""
-        own = keyed(self._inputs.topics)
-        for key, edited in self._inputs.read_output(self._path).items():
+        own = dict(enumerate(self._inputs.topics))
+        for key, edited in keyed(self._inputs.read_output(self._path), own).items():
             for item, opinions in edited.opinions.items():
                 if opinions.written and key in own:
                     own[key].opinions.setdefault(item, opinions).written = opinions.written
