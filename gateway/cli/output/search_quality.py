@@ -48,7 +48,8 @@ def _show_figures(report: SearchQuality) -> None:
 def _row(week: Week) -> list[str]:
     ndcg = "-" if week.ndcg is None else f"{week.ndcg:.3f}"
     monday = f"{week.monday}{'' if week.finished else ' (so far)'}"
-    return [monday, f"{week.searches:,}", f"{week.clicked / week.searches:.1%}", ndcg]
+    clicked = "-" if week.click_rate is None else f"{week.click_rate:.1%}"
+    return [monday, f"{week.searches:,}", clicked, ndcg]
 
 
 def _decline(one: QueryDecline) -> list[str]:

@@ -11,6 +11,7 @@ from gateway.reports.lag import aggregation_lag
 from gateway.reports.search_quality.findings import can_compare, declines, gaps
 from gateway.reports.search_quality.hours import (
     Hour,
+    days_of_outage,
     days_with_feedback,
     read_hours,
     weeks_of,
@@ -68,7 +69,12 @@ def search_quality(
         [hour for hour in hours if hour.day >= listed_from],
         groups,
     )
-    each = zip(groups.labels, _weeks_by_group(stored, days, groups), strict=True) if groups else ()
+    outages = days_of_outage(hours)
+    each = (
+        zip(groups.labels, _weeks_by_group(stored, days, outages, groups), strict=True)
+        if groups
+        else ()
+    )
     found = [
         QualityGroup(value=value, weeks=weeks, worse=lists.worse[at], gaps=lists.gaps[at])
         for at, (value, weeks) in enumerate(each, 1)
@@ -77,7 +83,9 @@ def search_quality(
     found.sort(key=lambda group: -sum(week.searches for week in group.weeks))
     report = SearchQuality(
         tenant=tenant,
-        weeks=weeks_of(((one.day, one.searches, one.clicked, one.ndcg) for one in hours), now),
+        weeks=weeks_of(
+            ((one.day, one.searches, one.clicked, one.ndcg) for one in hours), outages, now
+        ),
         by=by,
         groups=found[:MAX_GROUPS],
         worse=lists.worse[0],
@@ -95,11 +103,13 @@ def search_quality(
     return report
 
 
-def _weeks_by_group(stored: StoredSums, days: Sequence[int], groups: Groups) -> list[list[Week]]:
+def _weeks_by_group(
+    stored: StoredSums, days: Sequence[int], outages: set[int], groups: Groups
+) -> list[list[Week]]:
     keys = [query_key(stored.tenant, EVERY_SEARCH)]
     sums = {day: stored.read(day, keys, groups)[0][1:, [SEARCHES, CLICKED, NDCG]] for day in days}
     return [
-        weeks_of(([day, *sums[day][at].tolist()] for day in days), stored.now)
+        weeks_of(([day, *sums[day][at].tolist()] for day in days), outages, stored.now)
         for at in range(len(groups.labels))
     ]
 

@@ -1,7 +1,7 @@
 """A tenant's searches by the hour, and what they say of outages in its feedback."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
@@ -45,23 +45,42 @@ def read_hours(connection: Connection, tenant: str, first_day: int) -> list[Hour
     return sorted(read_all(connection, hours, Hour))
 
 
-def weeks_of(days: Iterable[Sequence[int]], now: float) -> list[Week]:
+def weeks_of(days: Iterable[Sequence[int]], outages: Container[int], now: float) -> list[Week]:
     """Sum rows of a day, its searches, those that were clicked, and their nDCG."""
-    weeks: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
+    weeks: defaultdict[int, list[int]] = defaultdict(lambda: [0] * 5)
     for day, *figures in days:
         sums = weeks[monday_of(day)]
-        sums[:] = map(int.__add__, sums, figures)
+        sums[:] = map(int.__add__, sums, [*figures, *((0, 0) if day in outages else figures[:2])])
     return [
         Week(
             monday=date_of(monday),
             searches=searches,
             clicked=clicked,
             ndcg=round(ndcg / NDCG_UNIT / clicked, 4) if clicked else None,
+            measured=measured,
+            click_rate=click_rate(measured_clicked, measured),
             finished=(monday + 7) * DAY_S <= now,
         )
-        for monday, (searches, clicked, ndcg) in sorted(weeks.items())
+        for monday, (searches, clicked, ndcg, measured, measured_clicked) in sorted(weeks.items())
         if searches > 0
     ]
+
+
+def click_rate(clicked: int, searches: int) -> float | None:
+    return round(clicked / searches, 4) if searches else None
+
+
+def days_of_outage(hours: Sequence[Hour]) -> set[int]:
+    """The days that an outage touches, or all if feedback never came. A quiet day is none."""
+    answered, searches = sum(one.answered for one in hours), sum(one.searches for one in hours)
+    usual = [Hour(0, searches, answered, 0, 0)]  # Summed once, since there may be many runs.
+    runs = (list(run) for silent, run in groupby(hours, lambda hour: not hour.answered) if silent)
+    return {
+        hour.day
+        for run in runs
+        if not answered or is_outage(sum(one.searches for one in run), usual)
+        for hour in run
+    }
 
 
 def days_with_feedback(hours: Sequence[Hour]) -> set[int]:

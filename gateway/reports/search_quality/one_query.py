@@ -11,9 +11,14 @@ from sqlalchemy import Connection
 from gateway.clicks.reactions import worth_by_item
 from gateway.reports.breakdowns import dimension_named, values_of
 from gateway.reports.models import Figures
-from gateway.reports.search_quality.hours import days_with_feedback, read_hours
+from gateway.reports.search_quality.hours import (
+    click_rate,
+    days_of_outage,
+    days_with_feedback,
+    read_hours,
+)
 from gateway.reports.search_quality.stored import StoredSums, no_sums
-from gateway.reports.search_quality.sums import NDCG_UNIT, Matrix, query_key
+from gateway.reports.search_quality.sums import CLICKED, NDCG_UNIT, SEARCHES, Matrix, query_key
 from gateway.storage.aggregates.changes import read_searches
 from gateway.storage.aggregates.cursor import read_progress
 from gateway.storage.clock import DAY_S, date_of
@@ -37,13 +42,20 @@ class QueryFigures(Figures):
     """The mean over the clicked searches."""
 
 
+class QueryTotals(QueryFigures):
+    measured: int
+    """Searches on days with no outage in feedback."""
+    click_rate: float | None
+    """The share of those that were clicked."""
+
+
 class QueryDay(QueryFigures):
     day: date
     has_feedback: bool
     """False if the tenant's feedback was missing for all or a part of the day."""
 
 
-class QueryGroup(QueryFigures):
+class QueryGroup(QueryTotals):
     value: str | None
 
 
@@ -58,7 +70,7 @@ class ShownItem(Figures):
     purchases: int
 
 
-class QueryReport(QueryFigures):
+class QueryReport(QueryTotals):
     tenant: str
     query: str
     """In its normal form."""
@@ -95,6 +107,9 @@ def query_report(
     groups = stored.groups(dimension_named(by), first_day, first=value) if by else None
     sums = {day: stored.read(day, [key], groups)[0] for day in days}
     totals = sum(sums.values(), no_sums(1, groups)[0])
+    measured = sum(
+        (sums[day] for day in sums.keys() - days_of_outage(hours)), no_sums(1, groups)[0]
+    )
     column = 1 if chosen else 0
 
     seqs = stored.latest(days, key)[:MAX_SEARCHES_READ]
@@ -102,8 +117,8 @@ def query_report(
         connection, among(connection, requests.c.seq, seqs), read_progress(connection).end
     )
     latest = [one for one in latest if not chosen or chosen in values_of(one)]
-    each = zip(groups.labels, totals[1:], strict=True) if groups else ()
-    found = [QueryGroup(value=label, **_figures(figures)) for label, figures in each]
+    each = zip(groups.labels, totals[1:], measured[1:], strict=True) if groups else ()
+    found = [QueryGroup(value=label, **_totals(whole, part)) for label, whole, part in each]
     return QueryReport(
         tenant=tenant,
         query=query,
@@ -116,7 +131,7 @@ def query_report(
         groups=sorted((one for one in found if one.searches), key=lambda one: -one.searches),
         items=_items(latest),
         items_from=len(latest),
-        **_figures(totals[column]),
+        **_totals(totals[column], measured[column]),
     )
 
 
@@ -124,6 +139,11 @@ def _figures(sums: Matrix) -> dict[str, Any]:
     searches, empty, clicked, ndcg, _ = sums.tolist()
     mean = round(ndcg / NDCG_UNIT / clicked, 4) if clicked else None
     return {"searches": searches, "empty": empty, "clicked": clicked, "ndcg": mean}
+
+
+def _totals(sums: Matrix, measured: Matrix) -> dict[str, Any]:
+    searches, clicked = measured[[SEARCHES, CLICKED]].tolist()
+    return _figures(sums) | {"measured": searches, "click_rate": click_rate(clicked, searches)}
 
 
 def _items(searches: Sequence[LoggedRequest]) -> list[ShownItem]:

@@ -13,6 +13,10 @@ class Week(Figures):
     """Searches with a click that was not short, a cart or a purchase."""
     ndcg: float | None
     """The mean over the clicked searches."""
+    measured: int
+    """Searches on days with no outage in feedback."""
+    click_rate: float | None
+    """The share of those that were clicked."""
     finished: bool
 
 

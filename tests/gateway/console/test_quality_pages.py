@@ -144,6 +144,20 @@ def test_stopped_feedback_is_said_and_old_figures_are_dated(page, server):
     assert_accessible(page)
 
 
+def test_days_without_feedback_do_not_lower_the_share_with_a_click(page, server):
+    """Every search for "mug" was clicked until feedback stopped."""
+    open_console(page, server, "query?tenant=stopped&query=mug&by=pipeline", ADMIN_KEY)
+    expect(page.locator(".tiles b").nth(1)).to_have_text("100%")
+    by_value = page.locator("table", has_text="Value").locator("tbody td")
+    expect(by_value.nth(1)).to_have_text("With a click100%")
+
+    open_console(page, server, "quality?tenant=stopped&by=pipeline")
+    weeks = page.locator(".chart").nth(1).locator("tbody td")
+    expect(weeks).to_contain_text(["100%", "100%", "–"])
+    expect(page.locator(".tiles b").nth(1)).to_have_text("–")
+    expect(by_value.nth(1)).to_have_text("With a click100%")
+
+
 def test_one_search_in_an_unfinished_week_proves_nothing(page, server):
     open_console(page, server, "quality?tenant=single&by=colour", ADMIN_KEY)
     expect(region(page, "Queries that got worse")).to_contain_text("Too little data to tell")

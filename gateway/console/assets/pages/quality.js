@@ -8,7 +8,7 @@ import { useConsole, useLoad } from "../core/loading.js";
 import {
   Card, ChartCard, clickExample, commandExample, Empty, Example, Heading, Loaded, Notice, RefreshButton, Section, Table, Tiles,
 } from "../components/index.js";
-import { Breakdown, QuerySearch, valueName } from "./quality/controls.js";
+import { Breakdown, clickTile, QuerySearch, valueName } from "./quality/controls.js";
 import { Declines, Gaps } from "./quality/lists.js";
 import { QueryMap } from "./quality/query_map.js";
 
@@ -88,7 +88,7 @@ function latest(weeks) {
   const change = week.ndcg != null && before?.ndcg != null && `${signed(week.ndcg - before.ndcg)} on the week of ${day(before.monday)}`;
   return html`<${Tiles} figures=${[
     ["Searches", count(week.searches), `in the week of ${day(week.monday)}${week.finished ? "" : ", so far"}`],
-    ["With a click", percent(week.clicked / week.searches), plural(week.clicked, "search", "searches")],
+    clickTile(week),
     ["Click nDCG", decimal(week.ndcg), change || "1 means the chosen items came first"],
   ]} />`;
 }
@@ -112,7 +112,7 @@ function weekly({ weeks, groups }, versions) {
   return html`
     <div class="pair">
       ${panel("Click nDCG by week", "1 means that what shoppers chose was at the very top.", decimal, (week) => week.ndcg)}
-      ${panel("Searches with a click", "A cart or a purchase counts, and a short click does not.", percent, (week) => week.clicked / week.searches)}
+      ${panel("Searches with a click", "A cart or a purchase counts, and a short click does not. Outages in feedback are left out.", percent, (week) => week.click_rate)}
     </div>`;
 }
 
@@ -120,8 +120,9 @@ function byValue({ by, groups }) {
   const rows = groups.map(({ value, weeks, worse, gaps }) => {
     const sum = (read) => weeks.reduce((total, week) => total + read(week), 0);
     const [searches, clicked] = [sum((week) => week.searches), sum((week) => week.clicked)];
+    const clickRate = sum((week) => week.click_rate * week.measured) / sum((week) => week.measured);
     return [
-      valueName(value), count(searches), percent(clicked / searches), decimal(sum((week) => week.ndcg * week.clicked) / clicked),
+      valueName(value), count(searches), percent(clickRate), decimal(sum((week) => week.ndcg * week.clicked) / clicked),
       count(worse.length), count(gaps.length),
     ];
   });

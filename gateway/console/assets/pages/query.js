@@ -6,7 +6,7 @@ import { compact, count, day, DAY_MS, decimal, percent, plural } from "../core/f
 import { html } from "../core/html.js";
 import { useConsole, useLoad } from "../core/loading.js";
 import { Card, ChartCard, Chip, Empty, Heading, Loaded, Notice, QueryLink, RefreshButton, Table, Tiles } from "../components/index.js";
-import { Breakdown, QuerySearch, valueName } from "./quality/controls.js";
+import { Breakdown, clickTile, QuerySearch, valueName } from "./quality/controls.js";
 
 export default { name: "query", title: "Query", View: Query, unlisted: true };
 
@@ -66,14 +66,15 @@ function Figures({ report, curations, learned, sharing_a_word, versions, state }
     </div>`;
 }
 
-function totals({ searches, empty, clicked, ndcg, days }) {
+function totals(report) {
+  const { searches, empty, ndcg, days } = report;
   const own = days.filter((one) => one.searches);
   const unanswered = own.filter((one) => !one.has_feedback).reduce((sum, one) => sum + one.searches, 0);
   return html`
     ${unanswered > 0 && html`<${Notice}>${`Feedback is missing for all or part of the days of ${plural(unanswered, "search", "searches")}. The chart of clicks leaves those days out.`}<//>`}
     <${Tiles} figures=${[
       ["Searches", count(searches), `${day(own[0].day)} to ${day(own.at(-1).day)}`],
-      ["With a click", percent(clicked / searches), plural(clicked, "search", "searches")],
+      clickTile(report),
       ["Click nDCG", decimal(ndcg), "1 means the chosen items came first"],
       ["No results", percent(empty / searches), plural(empty, "search", "searches")],
     ]} />`;
@@ -101,7 +102,7 @@ function trend({ days }, versions) {
 function byValue({ query, by, groups }) {
   const rows = groups.map((one) => [
     one.value == null ? valueName(one.value) : html`<a href=${href("query", { query, by, value: one.value })}>${one.value}</a>`,
-    count(one.searches), percent(one.clicked / one.searches), decimal(one.ndcg), percent(one.empty / one.searches),
+    count(one.searches), percent(one.click_rate), decimal(one.ndcg), percent(one.empty / one.searches),
   ]);
   return rows.length > 0 && html`
     <${Card} title="By ${by}"><${Table} header=${["Value", "Searches", "With a click", "Click nDCG", "No results"]} rows=${rows} /><//>`;

@@ -1,5 +1,6 @@
 // The controls that the report pages share.
 
+import { percent, plural } from "../../core/format.js";
 import { html } from "../../core/html.js";
 import { Button, Form, Select, TextField, useDraft } from "../../components/index.js";
 
@@ -17,4 +18,10 @@ export function QuerySearch({ query, onSubmit }) {
       <${TextField} label="Look up a query" hideLabel placeholder="Look up a query" required value=${typed.query} onChange=${(value) => type({ query: value })} />
       <${Button} type="submit">Open<//>
     <//>`;
+}
+
+/** The share with a click, which leaves out days with an outage in feedback. */
+export function clickTile({ searches, clicked, measured, click_rate }) {
+  const basis = measured ? `of ${plural(measured, "search", "searches")} on days with feedback` : "Feedback is missing";
+  return ["With a click", percent(click_rate), measured < searches ? basis : plural(clicked, "search", "searches")];
 }
