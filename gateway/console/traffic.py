@@ -95,6 +95,7 @@ async def traffic_figures(
         ],
         "shed": total(counts["shed"]["searches"]),
         "rate_limited": total(counts["rate_limit"]["searches"]),
+        "errors": total(counts["error"]["searches"]),
         "log_dropped": total(counts["log"][""]),
         "versions": versions,
     }

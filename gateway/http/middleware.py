@@ -17,7 +17,7 @@ from gateway.http.compat.routes import RERANK_PATHS, RerankError
 from gateway.http.responses import Error, json_response
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.outcomes import Kind, OutcomeCounter
-from gateway.telemetry.request_telemetry import RequestTelemetry, current_request
+from gateway.telemetry.request_telemetry import CLIENT_LEFT, RequestTelemetry, current_request
 from gateway.tenants.directory import TenantDirectory
 from policies.policy import DEFAULT
 from providers.scheduling.yielding import current_share
@@ -29,6 +29,8 @@ HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/health"})
 SEARCH_PATHS = frozenset({"/v1/rank", "/v1/prepare", "/v1/expand", *RERANK_PATHS})
 OTHER_DEADLINE_S = 3.0
 """How long requests that are not searches may wait to start."""
+NOT_THE_TENANTS_ERRORS = frozenset({401, 403, CLIENT_LEFT})
+"""The caller was someone else, or did not wait for an answer."""
 
 _OVERLOADED = (
     "The gateway is overloaded and did not read this request. "
@@ -78,6 +80,8 @@ class GatewayMiddleware:
                     share.queue.record(
                         scheduler.now(), telemetry.deadline - telemetry.arrived, service_s
                     )
+                elif telemetry.status >= 400:
+                    self._count_error(telemetry.tenant, telemetry.status, path)
             else:
                 self.metrics.shed.labels(telemetry.tenant).inc()
                 self._count_refusal(telemetry.tenant, "shed", path)
@@ -111,6 +115,11 @@ class GatewayMiddleware:
         if tenant and (path in SEARCH_PATHS or path == "/v1/feedback"):
             subject = "searches" if path in SEARCH_PATHS else "feedback"
             self.outcomes.count(tenant, kind, subject, "refused")
+
+    def _count_error(self, tenant: str, status: int, path: str) -> None:
+        """The error's message is not kept, since it may quote a private request."""
+        if tenant and path in SEARCH_PATHS and status not in NOT_THE_TENANTS_ERRORS:
+            self.outcomes.count(tenant, "error", "searches", "failed", f"HTTP {status} from {path}")
 
     def _report(self, telemetry: RequestTelemetry, scope: Scope) -> None:
         seconds = time.monotonic() - telemetry.arrived

@@ -18,7 +18,7 @@ from gateway.storage.sql import storable, upsert
 from gateway.storage.tables import outcomes
 from policies.run.state import RunState
 
-Kind = Literal["provider", "budget", "shed", "rate_limit", "pin", "edit", "start", "log"]
+Kind = Literal["provider", "budget", "shed", "rate_limit", "error", "pin", "edit", "start", "log"]
 EVERY_TENANT = ""
 """Stands for the tenant in what concerns them all."""
 

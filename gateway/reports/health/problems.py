@@ -34,12 +34,10 @@ async def search_health(
 ) -> list[Problem]:
     """A tenant's problems, with the errors first. Search is healthy if there are none."""
     spends = await ledger.spend(budgets_of(tenant, policy, providers))
-    find = partial(_problems, tenant=tenant, used=policy.providers_used(), spends=spends)
-    problems = await ledger.database.report(find)
-    if not any(one.kind in ("provider_failing", "budget_spent") for one in problems):
-        since = moment(time.time() - RECENT_S)
-        problems += _of_degraded(await usage_report(ledger, tenant=tenant, start=since))
-    return problems
+    usage = await usage_report(ledger, tenant=tenant, start=moment(time.time() - RECENT_S))
+    return await ledger.database.report(
+        partial(_problems, tenant=tenant, used=policy.providers_used(), spends=spends, usage=usage)
+    )
 
 
 def budgets_of(
@@ -56,13 +54,19 @@ def budgets_of(
 
 
 def _problems(
-    connection: Connection, tenant: str, used: Collection[str], spends: Sequence[BudgetSpend]
+    connection: Connection,
+    tenant: str,
+    used: Collection[str],
+    spends: Sequence[BudgetSpend],
+    usage: UsageReport,
 ) -> list[Problem]:
     now = time.time()
     counts = read_counts(connection, tenant, now - DAY_S, SHORT_PERIOD_S)
+    causes = [*_of_providers(counts, used, now), *_of_budgets(counts["budget"], spends, now)]
     problems = [
-        *_of_providers(counts, used, now),
-        *_of_budgets(counts["budget"], spends, now),
+        *causes,
+        *_of_errors(counts["error"]["searches"], usage, now),
+        *_of_degraded(usage, causes),
         *_of_refusals(counts, now),
         *_of_edits(counts["edit"][""], tenant, now),
         *_of_pins_and_log(counts, now),
@@ -128,8 +132,24 @@ def _of_budgets(
         )
 
 
-def _of_degraded(usage: UsageReport) -> Iterator[Problem]:
+def _of_errors(counts: Sequence[Count], usage: UsageReport, now: float) -> Iterator[Problem]:
+    """A search that gets an error is in no other figure."""
+    errors = [one for one in counts if one.starts >= usage.start.timestamp()]
+    failed, sent = total(errors), total(errors) + usage.requests
+    if failed >= max(MIN_FAILED_SHARE * sent, MIN_FAILED):
+        yield Problem(
+            kind="searches_failing",
+            severity="error" if errors[-1].last > now - SHORT_PERIOD_S else "warning",
+            message=f"{failed:,} of the {sent:,} searches since {usage.start:%H:%M} UTC got an "
+            f"error and no results. The latest: {errors[-1].cause}.",
+            last_seen=moment(errors[-1].last),
+        )
+
+
+def _of_degraded(usage: UsageReport, causes: Sequence[Problem]) -> Iterator[Problem]:
     """Searches can be degraded with no provider at fault, as when one is disabled."""
+    if any(one.last_seen and one.last_seen >= usage.start for one in causes):
+        return
     if usage.degraded >= max(MIN_FAILED_SHARE * usage.requests, MIN_FAILED):
         yield Problem(
             kind="searches_degraded",

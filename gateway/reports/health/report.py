@@ -9,6 +9,7 @@ ProblemKind = Literal[
     "provider_failing",
     "budget_spent",
     "searches_degraded",
+    "searches_failing",
     "load_shed",
     "rate_limited",
     "edit_refused",

@@ -178,6 +178,33 @@ def test_shed_searches_and_lost_log_entries_are_counted(page):
             expect(cell).to_have_accessible_name(str(count))
 
 
+def test_searches_that_get_an_error_are_not_healthy(page):
+    with Server({}, {"shop": {"pipelines": {"default": {}}}}) as server:
+        server.rank(**SEARCH)
+        misnamed = SEARCH | {"pipeline": "private-words"}
+        assert server.post("/v1/rank", misnamed).status_code == 400
+        assert server.post("/v1/feedback", {"events": 1}).status_code == 400
+        other_site = {"Origin": "https://other.example"}
+        for _ in range(3):
+            assert (
+                server.client.post("/v1/rank", json=SEARCH, headers=other_site).status_code == 403
+            )
+        open_console(page, server, "traffic")
+        expect(health(page)).to_contain_text("Search is healthy")
+
+        assert server.post("/v2/rerank", {"query": "bag"}).status_code == 400
+        assert server.post("/v1/rank", misnamed).status_code == 400
+        page.reload()
+        expect(health(page)).to_contain_text("Search is not healthy")
+        expect(health(page)).to_contain_text(re.compile("3 of the 4 .*HTTP 400 from /v1/rank"))
+        assert "private-words" not in page.content()
+        follow_problem(page, "got an error")
+        losses = section(page, "Refused and lost")
+        expect(losses).to_be_focused()
+        cell = losses.get_by_role("row", name="answered with an error").get_by_role("cell").last
+        expect(cell).to_have_accessible_name("3")
+
+
 def test_reports_that_are_behind_say_so_until_they_catch_up(page):
     with (
         Server({}, {"shop": {"pipelines": {"default": {}}}}) as server,

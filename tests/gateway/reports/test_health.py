@@ -160,6 +160,18 @@ async def test_searches_that_are_degraded_with_no_provider_at_fault(open_shop, v
     assert (problem.kind, problem.message[:10]) == ("searches_degraded", "3 of the 3")
 
 
+async def test_an_old_failure_does_not_hide_todays_degraded_searches(
+    open_shop, vendor, monkeypatch
+):
+    shop = await open_shop(PAID, {"cohere": vendor.settings("cohere", enabled=False)})
+    with monkeypatch.context() as patch:
+        patch.setattr(counting, "time", SimpleNamespace(time=lambda: time.time() - 10 * HOUR_S))
+        shop.gateway.outcomes.count("shop", "provider", "cohere", "timeout")
+    for _ in range(3):
+        await shop.rank(**SEARCH)
+    assert [one.kind for one in await problems(shop)] == ["provider_failing", "searches_degraded"]
+
+
 async def test_workers_counts_add_up_and_a_repeated_write_doubles_nothing(database, monkeypatch):
     workers, run = [OutcomeCounter(database), OutcomeCounter(database)], database.run
 

@@ -107,10 +107,11 @@ function pipelineTable(pipelines, notes) {
     ${[...explained].map(([note, names]) => html`<${Notice}><b>${names.join(", ")}:</b> ${note}<//>`)}`;
 }
 
-function lossTable({ shed, rate_limited, log_dropped }) {
+function lossTable({ shed, rate_limited, errors, log_dropped }) {
   const rows = [
     ["Searches refused for overload", shed, "Add workers or replicas, or send fewer candidates."],
     ["Searches over the rate limit", rate_limited, "Raise `rate_limit` in the policy, or find what sends so many."],
+    ["Searches answered with an error", errors, "The answer's `message` tells your backend the cause. For a 500, see the gateway's log."],
     ["Log entries lost, of all tenants", log_dropped, "Reports miss them. Check that the database is reachable and has room."],
   ];
   return html`<${Table} header=${["What", "Count"]}

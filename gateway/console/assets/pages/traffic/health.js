@@ -14,6 +14,7 @@ const REMEDIES = {
   provider_failing: ["", "See its failures and what to do", "traffic", { show: "providers" }],
   budget_spent: ["Raise its `budget_usd`, or wait.", "See the budgets", "traffic", { show: "budgets" }],
   searches_degraded: ["", "See what the providers did", "traffic", { show: "providers" }],
+  searches_failing: ["", "See how many, and what to do", "traffic", { show: "losses" }],
   load_shed: ["Add workers or replicas.", "See what was refused", "traffic", { show: "losses" }],
   rate_limited: ["Raise `rate_limit` if the traffic is real.", "See what was refused", "traffic", { show: "losses" }],
   edit_refused: ["", "See which version is live", "traffic", { show: "versions" }],
