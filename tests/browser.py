@@ -18,6 +18,16 @@ OFFLINE = [
 ]
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
 MAX_TABS = 150
+NOTE_LISTENERS = """
+const listen = Element.prototype.addEventListener;
+Element.prototype.addEventListener = function (type, ...rest) {
+  this.toggleAttribute(`data-on-${type}`, true);
+  return listen.call(this, type, ...rest);
+};"""
+# A widget that reads keys itself, such as a list of ratings, is one stop for the Tab key.
+ONLY_FOR_THE_MOUSE = """() => [...document.querySelectorAll("[data-on-click]")]
+    .filter(one => one.tabIndex < 0 && one.checkVisibility() && !one.closest("[data-on-keydown]"))
+    .map(one => one.outerHTML.slice(0, 200))"""
 
 expect.set_options(timeout=30_000)
 
@@ -42,6 +52,7 @@ def watched_page(browser, secrets=(), **options):
     """Fails on a script's error, a breach of the Content-Security-Policy, users' markup that
     became elements, a secret in a URL, or a request that leaves loopback."""
     page, problems, urls = browser.new_page(**options), [], []
+    page.add_init_script(NOTE_LISTENERS)
     page.on("pageerror", lambda error: problems.append(error.message))
     page.on("console", lambda message: problems.append(message.text))
     page.on("request", lambda request: urls.append(request.url))
@@ -80,7 +91,8 @@ def each_page(page):
 
 
 def assert_accessible(page):
-    """axe finds no serious or critical violation in what is on the page."""
+    """Whatever takes a click takes the focus, and axe finds no serious or critical violation."""
+    assert page.evaluate(ONLY_FOR_THE_MOUSE) == []
     # Preloading copies the style sheets inline, which the page's policy forbids.
     options = {"resultTypes": ["violations"], "preload": False}
     violations = Axe().run(page, options=options).response["violations"]

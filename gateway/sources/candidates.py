@@ -35,6 +35,7 @@ class Found(NamedTuple):
     captured_at: float | None = None
     source_failure: str | None = None
     """Why a capture stands in for the source."""
+    captured_locale: str | None = None
 
 
 async def find_candidates(
@@ -112,4 +113,4 @@ def _latest_capture(
         attributes=past.attributes,
         candidates=past.candidates,
     )
-    return Found(request, "capture", best.time)
+    return Found(request, "capture", best.time, captured_locale=past.locale)

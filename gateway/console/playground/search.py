@@ -66,7 +66,7 @@ async def prepare_search(tenant: Tenant, database: Database, search: Search) -> 
     found = await _find(tenant, database, search, locale, category)
     asked = {
         "query": search.query,
-        "locale": locale,
+        "locale": locale or found.captured_locale,
         "attributes": found.request.attributes | attributes,
         "user": {"context": search.context, "attributes": shopper},
     }

@@ -31,6 +31,11 @@ from tests.server import Server, write_config
 NO_ANSWER = "The gateway does not answer"
 
 
+@pytest.fixture(params=["page", "phone"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(scope="module")
 def busy(locked):
     """The locked server, once its shop has had 21 searches and 20 clicks."""
@@ -136,44 +141,47 @@ def test_an_editor_opens_every_page_of_its_own_tenant_alone(page, busy):
     expect(page.get_by_role("alert")).to_contain_text('opens only tenant "shop"')
 
 
-def test_an_open_page_notices_a_changed_and_a_refused_policy(page, editable):
-    page.clock.install()
-    open_console(page, editable, "experiments")
+def test_an_open_page_notices_a_changed_and_a_refused_policy(either, editable):
+    set_policy(editable, {"pipelines": {"default": {}}, "deadline_ms": 1234})
+    either.clock.install()
+    open_console(either, editable, "experiments")
     pipelines = {"default": scored_by("lexical"), "other": {}}
     experiment = {"name": "new-one", "mode": "shadow", "variant": "other"}
     set_policy(editable, {"pipelines": pipelines, "experiments": [experiment]})
-    page.clock.fast_forward(5000)
-    expect(page.get_by_text("The policy has changed")).to_be_visible()
-    expect(page.get_by_role("heading", name="new-one")).to_be_visible()
+    either.clock.fast_forward(5000)
+    expect(either.get_by_text("The policy has changed")).to_be_visible()
+    expect(either.get_by_role("heading", name="new-one")).to_be_visible()
 
     write_config(editable.config, shop={"rules": [{"name": MARKUP, "action": MARKUP}]})
-    for _ in each_page(page):
-        expect(page.get_by_role("alert")).to_contain_text(re.compile("shop.yaml.*<img src=x"))
+    for _ in each_page(either):
+        expect(either.get_by_role("alert")).to_contain_text(re.compile("shop.yaml.*<img src=x"))
+        assert_fits(either)
 
 
-def test_an_outage_gets_a_message_and_a_retry(page):
+def test_an_outage_gets_a_message_and_a_retry(either):
     gateway, shop = {"admin_key_env": "ADMIN"}, {"pipelines": {"default": scored_by("lexical")}}
     with Server(gateway, {"shop": shop}, env={"ADMIN": ADMIN_KEY}) as server:
-        page.goto(f"{server.url}/console#traffic")
-        expect(page.get_by_label("Admin key")).to_be_focused()
+        either.goto(f"{server.url}/console#traffic")
+        expect(either.get_by_label("Admin key")).to_be_focused()
         server.kill()
-        sign_in(page, ADMIN_KEY)
-        expect(page.get_by_role("alert")).to_contain_text(NO_ANSWER)
+        sign_in(either, ADMIN_KEY)
+        expect(either.get_by_role("alert")).to_contain_text(NO_ANSWER)
         server.start()
-        page.keyboard.press("Enter")
-        settle(page)
+        either.keyboard.press("Enter")
+        settle(either)
 
         os.killpg(server.process.pid, signal.SIGSTOP)
         try:
-            page.get_by_label("Period").select_option("7")
-            expect(page.get_by_role("alert")).to_contain_text(NO_ANSWER)
+            either.get_by_label("Period").select_option("7")
+            expect(either.get_by_role("alert")).to_contain_text(NO_ANSWER)
         finally:
             server.kill()
-        for _ in each_page(page):
-            expect(page.get_by_role("alert")).to_have_count(1)
-            expect(page.get_by_role("button", name="Try again")).to_be_visible()
+        for _ in each_page(either):
+            expect(either.get_by_role("alert")).to_have_count(1)
+            expect(either.get_by_role("button", name="Try again")).to_be_visible()
+            assert_fits(either)
         server.start()
-        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(either.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_failed_load_is_tried_again_by_keyboard(page, keyless):

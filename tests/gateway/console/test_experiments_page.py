@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.browser import assert_accessible, assert_fits, open_console, settle, tab_to
 from tests.gateway.console.support import SEARCH, set_policy
 from tests.gateway.experiments.support import scored_by
-from tests.server import Server
+from tests.server import Server, eventually
 
 SPLIT = {"name": "a/b test", "mode": "split", "variant": "words", "metric": "revenue"}
 
@@ -40,9 +40,12 @@ def test_an_experiment_from_its_start_to_its_removal(page, phone):
         expect(left).to_contain_text("more requests")
         expect(verdict).to_contain_text("Next step: Leave it running")
 
+        set_policy(server, policy(SPLIT) | {"log": {"retention_days": 29}})
+        eventually(lambda: len(server.client.get("/console/api/versions?tenant=shop").json()) == 2)
         send_shoppers(server, range(100, 400), {"control": 10, "variant": 60})
         refresh.click()
         expect(verdict).to_contain_text("“words” wins on revenue")
+        expect(page.locator(".chart line.version")).to_have_count(1)
         expect(sure).to_contain_text(re.compile(r"^(Over 99.9|9[5-9])"))
         expect(verdict).to_contain_text(re.compile('Next step:.*route to "words"'))
         tab_to(page.get_by_label("Break down by")).press("ArrowDown")

@@ -157,6 +157,17 @@ def test_real_candidates_come_from_a_capture_or_the_source(page, editable):
     expect(page.locator(".origin")).to_contain_text("captured on")
 
 
+def test_a_captured_search_is_ranked_in_its_own_locale(page, editable):
+    rule = {"action": "hide", "where": 'item.title == "Beer jug"', "when": 'locale == "sv"'}
+    set_policy(editable, {"pipelines": LEXICAL, "log": {"capture": 1}, "rules": [rule]})
+    sent = [{"id": "a", "title": "Beer jug"}, {"id": "b", "title": "Milk jug"}]
+    editable.rank("jug", sent, locale="sv")
+    open_console(page, editable)
+    button(page, "jug").click()
+    expect(page.locator(".origin")).to_contain_text("UTC, ranked in the locale sv.")
+    expect(titles(page)).to_have_text(["Milk jug"])
+
+
 def test_a_pipeline_that_has_become_paid_does_not_run_unasked(page, editable, paid_vendor):
     set_policy(editable, {"pipelines": LEXICAL, "deadline_ms": 30_000})
     page.clock.install()

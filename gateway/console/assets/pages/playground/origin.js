@@ -21,9 +21,9 @@ export function Origin({ search, wanted }) {
     </div>`;
 }
 
-function account({ origin: { kind, total, matching, captured_at, pinned }, request: { candidates, query }, filename }) {
+function account({ origin: { kind, total, matching, captured_at, pinned }, request: { candidates, query, locale }, filename }) {
   if (kind === "source") return `The shop's own search found ${plural(total, "product")}.`;
-  if (kind === "capture") return `The ${plural(total, "candidate")} of the search captured on ${moment(1000 * captured_at)} UTC.`;
+  if (kind === "capture") return `The ${plural(total, "candidate")} of the search captured on ${moment(1000 * captured_at)} UTC${locale ? `, ranked in the locale ${locale}` : ""}.`;
   const whole = `${plural(total, "product")} in ${filename ? `“${filename}”` : "the demo catalogue"}`;
   if (matching === undefined) return `The ${whole}, in their own order.`;
   const found = query.trim() ? `A keyword search matched ${count(matching)} of the ${whole}.` : `There are ${whole}.`;
