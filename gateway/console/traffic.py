@@ -38,12 +38,14 @@ async def health_figures(gateway: Gateway, tenant: Tenant, editor: bool = False)
 
 
 async def health_answer(gateway: Gateway, tenant: Tenant, editor: bool) -> dict[str, Any]:
-    """With no `requests` in the last day, a lack of problems says little."""
-    problems, usage = await asyncio.gather(
+    """With no `recent` requests, a lack of problems says little."""
+    since = partial(usage_report, gateway.ledger, tenant=tenant.name)
+    problems, day, recent = await asyncio.gather(
         health_figures(gateway, tenant, editor),
-        usage_report(gateway.ledger, tenant=tenant.name, start=_hour() - timedelta(hours=23)),
+        since(start=_hour() - timedelta(hours=23)),
+        since(start=_hour() - timedelta(hours=1)),
     )
-    return {"problems": problems, "requests": usage.requests}
+    return {"problems": problems, "requests": day.requests, "recent": recent.requests}
 
 
 async def policy_versions(gateway: Gateway, tenant: Tenant) -> list[PolicyVersion]:

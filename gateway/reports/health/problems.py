@@ -110,7 +110,8 @@ def _of_budgets(
         )
         own = refusals.get(spend.scope, [])
         refused = [one for one in own if one.last >= began and cap in (one.cause or "")]
-        if _recent(refused, now) or spend.spent_usd >= SPENT_SHARE * spend.cap_usd:
+        # A cap of 0 is how a policy forbids spending, so only a refusal makes it a problem.
+        if _recent(refused, now) or spend.spent_usd >= SPENT_SHARE * spend.cap_usd > 0:
             kind, name = parse_scope(spend.scope)
             owner = "The tenant" if kind == "tenant" else f"The {kind} {name.rpartition('/')[2]}"
             effect = "nobody is enrolled" if kind == "experiment" else "paid calls are refused"

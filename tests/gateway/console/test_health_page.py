@@ -205,6 +205,18 @@ def test_searches_that_get_an_error_are_not_healthy(page):
         expect(cell).to_have_accessible_name("3")
 
 
+def test_search_is_not_called_healthy_once_searches_have_stopped(page):
+    with Server({}, {"shop": {"pipelines": {"default": {}}}}) as server:
+        server.rank(**SEARCH)
+        server.stop()
+        run_sql(server, "UPDATE usage SET hour = hour - 3 * 3600")
+        open_console(page, server.start())
+        expect(health(page)).to_contain_text("No searches in the last hour")
+        server.rank(**SEARCH)
+        page.reload()
+        expect(health(page)).to_contain_text("Search is healthy 2 searches")
+
+
 def test_reports_that_are_behind_say_so_until_they_catch_up(page):
     with (
         Server({}, {"shop": {"pipelines": {"default": {}}}}) as server,

@@ -83,6 +83,17 @@ async def test_a_budget_is_spent_once_it_refuses_a_call(open_shop, vendor):
     assert "this day ($0.005)" in problem.message
 
 
+@pytest.mark.parametrize(("policy", "kinds"), [(FREE, []), (PAID, ["budget_spent"])])
+async def test_a_budget_of_nothing_is_a_problem_only_if_it_refuses(
+    open_shop, vendor, policy, kinds
+):
+    shop = await open_shop(
+        policy | {"budget_usd": {"day": 0}}, {"cohere": vendor.settings("cohere")}
+    )
+    await shop.rank(**SEARCH)
+    assert [one.kind for one in await problems(shop)] == kinds
+
+
 async def test_a_pin_that_misses_counts_even_in_a_private_request(open_shop):
     shop = await open_shop(
         FREE | {"rules": [{"name": "deal", "action": "pin", "ids": ["gone"], "position": 1}]}

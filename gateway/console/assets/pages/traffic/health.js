@@ -44,16 +44,17 @@ export function Health({ reloadsPage }) {
   return html`<section class="health" aria-label="Is search healthy?"><${Loaded} of=${health}>${answer}<//></section>`;
 }
 
-function headline(problems, requests) {
+function headline(problems, requests, recent) {
   const errors = problems.filter(({ severity }) => severity === "error").length;
   if (errors) return ["bad", "Search is not healthy", `${plural(errors, "problem affects", "problems affect")} shoppers.`];
   if (problems.length) return ["warn", "Search needs attention", `There ${problems.length > 1 ? "are" : "is"} ${plural(problems.length, "warning")}.`];
   if (!requests) return ["", "No searches in the last 24 hours", "No problem is known."];
+  if (!recent) return ["", "No searches in the last hour", "If shoppers are searching, check that your backend reaches the gateway, with the right key."];
   return ["good", "Search is healthy", `${plural(requests, "search", "searches")} in the last 24 hours, and no problem now.`];
 }
 
-function answer({ problems, requests }) {
-  const [tone, verdict, detail] = headline(problems, requests);
+function answer({ problems, requests, recent }) {
+  const [tone, verdict, detail] = headline(problems, requests, recent);
   return html`
     <div class="answer ${tone}">
       <p role="status"><strong>${verdict}</strong> ${detail}</p>
