@@ -129,6 +129,9 @@ def test_a_campaign_goes_from_a_sheet_to_shoppers_and_is_rolled_back(editor, ser
     bob.check()
     bob.page.get_by_role("link", name="gone-1").click()
     expect(bob.page.get_by_role("row", name="gone-1")).to_contain_text("Does not arrive")
+    bob.page.get_by_role("link", name="Figures for").click()
+    expect(bob.page.get_by_role("heading", level=1)).to_contain_text("boots")
+    bob.page.go_back()
 
     bob.press("History")
     live = bob.page.get_by_role("row", name=f"Version {start + 1} Live")

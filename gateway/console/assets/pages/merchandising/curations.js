@@ -66,7 +66,8 @@ function cells({ curation, file, row, flags }, zone, onEdit, onRemove) {
   const at = isRunning({ from: curation.from }, Date.now(), zone) ? null : localTime(curation.from, zone);
   const about = `${id} for ${searchInWords(curation)}`;
   return [
-    html`<a dir="auto" href=${href("merchandising", { query: query || null, category, locale, at })}>${searchInWords(curation)}</a> <small>row ${row}</small>`,
+    html`<a dir="auto" href=${href("merchandising", { query: query || null, category, locale, at })}>${searchInWords(curation)}</a> <small>row ${row}</small>
+      ${query && html` <a href=${href("query", { query })} aria-label="Figures for ${query}"><small>figures</small></a>`}`,
     id,
     html`<${Chip} tone=${TONES[action]}>${actionInWords(curation)}<//>`,
     limitsInWords(curation, zone) || "Always",
