@@ -8,13 +8,21 @@ from pathlib import Path
 
 from benchmarks.harness import VendorProcess
 from benchmarks.overhead import CLIENT_CORE, gateway, rank, wrk
+from benchmarks.processes import aggregator_pids, resident_mb
 
 
 def memory(server):
     """The kernel drops and rereads pages of libraries as it likes, so they are shown apart."""
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in server.pids)
-    own_kb = sum(int(text.split("RssAnon:")[1].split()[0]) for text in statuses)
-    return f"{server.resident_mb():.0f} MB, of which {own_kb * 1024 / 1e6:.0f} are not files"
+    groups = {"server": server.pids, "aggregator": aggregator_pids(server)}
+    return "; ".join(
+        f"{name} {resident_mb(pids):.0f} MB, of which {own_mb(pids):.0f} are not files"
+        for name, pids in groups.items()
+    )
+
+
+def own_mb(pids):
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(int(text.split("RssAnon:")[1].split()[0]) for text in statuses) * 1024 / 1e6
 
 
 def main():
