@@ -98,7 +98,8 @@ class CountsCache:
     async def _load(self, *, with_changes: bool) -> None:
         """Misses and changes share a trip to the database, which costs more than their rows."""
         async with self._reading:
-            missed, rows = list(self._waiting), {}
+            missed = list(self._waiting)
+            rows: dict[RowKey, bytes] = {}
             if not (missed or (with_changes and self._version is not None)):
                 return
             if with_changes:

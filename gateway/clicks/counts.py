@@ -119,4 +119,5 @@ def read_counts(stored: bytes, wanted: Sequence[ItemId], to_fields: Floats, now:
     columns = np.bincount(np.frombuffer(cells, "H"), np.frombuffer(values), size)
     places = {item: place for place, item in enumerate(ids)}
     rows = list(map(places.get, item_keys(wanted), repeat(-1)))
-    return columns.reshape(-1, COLUMNS).dot(to_fields * decay(as_of, now)).take(rows, axis=0)
+    counts: Floats = columns.reshape(-1, COLUMNS).dot(to_fields * decay(as_of, now))
+    return counts.take(rows, axis=0)

@@ -1,12 +1,10 @@
 """Runs SQL away from the event loop, and turns every kind of outage into one error."""
 
 import asyncio
-import socket
-import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,8 +22,10 @@ from gateway.storage.engines import (
     sqlite_engine,
 )
 from gateway.storage.errors import StorageMisconfigured, StorageRefused, StorageUnavailable
+from gateway.storage.interrupter import Interrupter
 from gateway.storage.migrations.upgrade import upgrade
 from gateway.storage.pseudonyms import Pseudonyms
+from gateway.storage.sql import FAN_OUT
 
 T = TypeVar("T")
 SqlTask = Callable[[Connection], T]
@@ -56,6 +56,7 @@ class Database:
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else 6, "database-write")
         self._readers = ThreadPoolExecutor(2, "database-read")
         self._reporters = ThreadPoolExecutor(2, "database-report")
+        self._fan_out = ThreadPoolExecutor(4, "database-fan-out")
         self._migrating = threading.Lock()
         self._migrated = False
         self._writes_fail = False
@@ -83,35 +84,54 @@ class Database:
 
     async def close(self) -> None:
         """Close the connections. Call this after closing whatever writes here."""
-        for threads in (self._writers, self._readers, self._reporters):
+        for threads in (self._writers, self._readers, self._reporters, self._fan_out):
             threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.to_thread(self._engine.dispose)
 
     async def run(self, work: SqlTask[T], *, timeout_s: float = 5) -> T:
         """Run in a transaction, which is durable when this returns. Keep it short."""
-        return await self._submit(self._writers, work, timeout_s, write=True)
+        return await self._submit(self._writers, work, timeout_s, Interrupter(), write=True)
 
     async def read(self, work: SqlTask[T], *, timeout_s: float = 5) -> T:
         """Run a quick read. Each statement sees what was committed before it."""
-        return await self._submit(self._readers, work, timeout_s, write=False)
+        return await self._submit(self._readers, work, timeout_s, Interrupter(), write=False)
 
     async def report(self, work: SqlTask[T], *, timeout_s: float = 120) -> T:
         """Run a read that may be slow."""
-
-        def limited(connection: Connection) -> T:
-            limit_statements(connection, timeout_s)
-            return work(connection)
-
-        return await self._submit(self._reporters, limited, timeout_s, write=False)
+        interrupter = Interrupter()
+        slow = partial(self._slow_read, work, interrupter, timeout_s)
+        return await self._submit(self._reporters, slow, timeout_s, interrupter, write=False)
 
     def read_sync(self, work: SqlTask[T]) -> T:
         """Run a read in this thread. It holds no lock, so a running server is not disturbed."""
-        return self._execute(work, _Interrupter(), write=False)
+        return self._read_here(work, Interrupter(), None)
+
+    def _read_here(self, work: SqlTask[T], interrupter: Interrupter, timeout_s: float | None) -> T:
+        slow = partial(self._slow_read, work, interrupter, timeout_s)
+        return self._execute(slow, interrupter, write=False)
+
+    def _slow_read(
+        self,
+        work: SqlTask[T],
+        interrupter: Interrupter,
+        timeout_s: float | None,
+        connection: Connection,
+    ) -> T:
+        """Its calls of `read_each` run on further connections, which are interrupted with it."""
+        if timeout_s:
+            limit_statements(connection, timeout_s)
+        read = partial(self._read_here, interrupter=interrupter, timeout_s=timeout_s)
+        return work(connection.execution_options(**{FAN_OUT: partial(self._fan_out.map, read)}))
 
     async def _submit(
-        self, threads: ThreadPoolExecutor, work: SqlTask[T], timeout_s: float, *, write: bool
+        self,
+        threads: ThreadPoolExecutor,
+        work: SqlTask[T],
+        timeout_s: float,
+        interrupter: Interrupter,
+        *,
+        write: bool,
     ) -> T:
-        interrupter = _Interrupter()
         try:
             try:
                 async with asyncio.timeout(timeout_s):
@@ -135,7 +155,7 @@ class Database:
         return result
 
     def _execute(
-        self, work: SqlTask[T], interrupter: "_Interrupter", *, write: bool, retry: bool = True
+        self, work: SqlTask[T], interrupter: Interrupter, *, write: bool, retry: bool = True
     ) -> T:
         committing = False
         try:
@@ -172,48 +192,9 @@ class Database:
             failure = StorageRefused if is_refusal(error) else StorageUnavailable
             raise failure(f"cannot use {where}: {reason}") from None
 
-    def _migrate(self, interrupter: "_Interrupter") -> None:
+    def _migrate(self, interrupter: Interrupter) -> None:
         with self._migrating:
             interrupter.check()
             if not self._migrated:
                 upgrade(self._engine)
                 self._migrated = True
-
-
-class _Interrupter:
-    """Lets the event loop interrupt a thread that waits for PostgreSQL or a long SQLite read."""
-
-    def __init__(self) -> None:
-        self.interrupted = False
-        self._socket: socket.socket | None = None
-        self._reading: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
-
-    def check(self) -> None:
-        if self.interrupted:
-            raise StorageUnavailable("the caller has stopped waiting")
-
-    @contextmanager
-    def watching(self, connection: Connection, *, write: bool) -> Iterator[None]:
-        with self._lock:
-            self.check()
-            if connection.dialect.name == "postgresql":
-                descriptor = connection.connection.fileno()
-                self._socket = socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM)
-            elif not write:
-                self._reading = connection.connection.driver_connection
-        try:
-            yield
-        finally:
-            with self._lock:
-                if self._socket:
-                    self._socket.close()
-                self._socket = self._reading = None
-
-    def interrupt(self) -> None:
-        with self._lock, suppress(OSError):
-            self.interrupted = True
-            if self._socket:
-                self._socket.shutdown(socket.SHUT_RDWR)
-            if self._reading:
-                self._reading.interrupt()

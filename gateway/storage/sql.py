@@ -1,7 +1,7 @@
 """The few statements that SQLite and PostgreSQL spell differently."""
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,6 +27,9 @@ Row = TypeVar("Row")
 AnySelect = Select[*tuple[Any, ...]]
 Rows = Sequence[Mapping[str, Any]]
 """All have the same keys. Keys that are not columns of the table are ignored."""
+
+FAN_OUT = "fan_out"
+"""The execution option by which a connection offers to run reads on others."""
 
 _SQLITE_ROWS = 256
 
@@ -101,6 +104,20 @@ def _select_as_json(query: AnySelect, dialect: str) -> Select[str]:
 
 
 _kept_as_json = cache(_select_as_json)
+
+
+def read_each(
+    connection: Connection, reads: Iterable[Callable[[Connection], Row]]
+) -> Iterator[Row]:
+    """Run reads that each touch many pages, and give their results in order.
+
+    In a report they run at once, since a disk answers several scattered reads as soon as one.
+    They must not call this themselves.
+    """
+    if fan_out := connection.get_execution_options().get(FAN_OUT):
+        yield from fan_out(reads)
+    else:
+        yield from (read(connection) for read in reads)
 
 
 def storable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -122,10 +123,11 @@ def _lists(
     judged_days = days_with_feedback(hours).intersection(days)
     last = max(judged_days, default=0)
     earlier, recent, silent = (no_sums(len(keys), groups) for _ in range(3))
-    for day in days:
+    daily = stored.each_day(days, partial(StoredSums.read, keys=keys, groups=groups))
+    for day, sums in zip(days, daily, strict=True):
         period = recent if day > last - RECENT_DAYS else earlier
         period = period if day in judged_days else silent
-        period += stored.read(day, keys, groups)
+        period += sums
     judged = earlier + recent
     whole, total = judged + silent, judged[-1, 0]
     click_rate = total[CLICKED] / max(total[SEARCHES] - total[EMPTY], 1)

@@ -1,8 +1,10 @@
 """Reads the sums of queries and breakdowns. What is read does not grow with the log."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, case, func, select
@@ -19,8 +21,10 @@ from gateway.reports.search_quality.sums import (
     figures_in,
     query_key,
 )
-from gateway.storage.sql import among, read_all
+from gateway.storage.sql import among, read_all, read_each
 from gateway.storage.tables import breakdown_values, quality_queries
+
+T = TypeVar("T")
 
 MAX_GROUPS = 20
 MAX_PER_DAY = 500
@@ -49,6 +53,12 @@ class StoredSums:
     connection: Connection
     tenant: str
     now: float
+
+    def each_day(self, days: Sequence[int], read: Callable[["StoredSums", int], T]) -> Iterator[T]:
+        def on(day: int, connection: Connection) -> T:
+            return read(replace(self, connection=connection), day)
+
+        return read_each(self.connection, [partial(on, day) for day in days])
 
     def unexpired(self, days: Collection[int]) -> list[int]:
         """Those of the days whose queries are still stored, in order."""
@@ -86,9 +96,9 @@ class StoredSums:
         """The keys of the commonest queries, and of the commonest others that went unclicked."""
         searches: Counter[int] = Counter()
         unclicked: Counter[int] = Counter()
-        for day in days:
-            searches.update(self._commonest(day, has_clicks=True))
-            found = self._commonest(day, has_clicks=False)
+        for found in self.each_day(days, partial(StoredSums._commonest, has_clicks=True)):
+            searches.update(found)
+        for found in self.each_day(days, partial(StoredSums._commonest, has_clicks=False)):
             searches.update(found)
             unclicked.update(found)
         commonest = _most_common(searches, MAX_COMMONEST)

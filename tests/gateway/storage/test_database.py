@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,6 +14,7 @@ from gateway.storage import migrations
 from gateway.storage.database import Database
 from gateway.storage.errors import StorageMisconfigured, StorageUnavailable
 from gateway.storage.migrations.upgrade import VERSION_TABLE, revisions
+from gateway.storage.sql import read_each
 from gateway.storage.tables import hash_keys, metadata
 from tests.gateway.storage.support import eventually, rows_in
 
@@ -95,6 +97,29 @@ async def test_abandoned_sqlite_reports_give_their_threads_back(tmp_path, starte
         with pytest.raises(StorageUnavailable, match="did not answer"):
             await database.report(lambda c: c.execute(endless).scalar(), timeout_s=0.3)
     assert await database.report(lambda c: c.execute(text("SELECT 1")).scalar(), timeout_s=10) == 1
+
+
+async def test_a_reports_parts_run_at_once_and_come_in_order(database):
+    together = threading.Barrier(3, timeout=30)
+
+    def part(number, connection):
+        together.wait()
+        return connection.scalar(text(f"SELECT {number}"))
+
+    parts = [partial(part, number) for number in range(3)]
+    assert await database.report(lambda c: list(read_each(c, parts))) == [0, 1, 2]
+
+
+async def test_an_abandoned_reports_parts_give_their_threads_back(database):
+    endless = text(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
+    )
+    with pytest.raises(StorageUnavailable):
+        await database.report(
+            lambda c: list(read_each(c, [lambda own: own.scalar(endless)] * 8)), timeout_s=0.5
+        )
+    quick = [lambda own: own.scalar(text("SELECT 1"))]
+    assert await database.report(lambda c: list(read_each(c, quick)), timeout_s=30) == [1]
 
 
 async def test_postgresql_drops_an_abandoned_report(tmp_path, postgres, started):
