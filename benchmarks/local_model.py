@@ -53,7 +53,8 @@ SETTLE_S = 0.2
 """The peers' threads spin for a while after their work."""
 WARM_UP_TEXTS = made_up_texts(40, 30)
 LONG_PASSAGES = ("long passages", made_up_texts(20, 600))
-AWKWARD_TEXTS = ["Größe 42 — 红色背包 🎒 рюкзак", "<b>A &amp; B</b>", *LONG_PASSAGES[1][:2]]
+AWKWARD_TEXTS = ["Größe 42 — 红色背包 🎒 рюкзак", "<b>A &amp; B</b>", *made_up_texts(2, 400)]
+"""None is longer than the window, where the peer cuts it and the gateway takes its best part."""
 
 
 class Peer:

@@ -1,4 +1,5 @@
 import re
+import time
 
 from playwright.sync_api import expect
 
@@ -40,6 +41,7 @@ def test_an_experiment_from_its_start_to_its_removal(page, phone):
         expect(left).to_contain_text("more requests")
         expect(verdict).to_contain_text("Next step: Leave it running")
 
+        time.sleep(1)  # Versions are timed to the second, and this one must follow a search.
         set_policy(server, policy(SPLIT) | {"log": {"retention_days": 29}})
         eventually(lambda: len(server.client.get("/console/api/versions?tenant=shop").json()) == 2)
         send_shoppers(server, range(100, 400), {"control": 10, "variant": 60})
