@@ -1,14 +1,15 @@
 """Stores what only a serving worker knows: its policies' versions, and what it could not apply."""
 
 import time
+from collections import defaultdict
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from gateway.storage.database import Database
 from gateway.storage.periodic import PeriodicTask
 from gateway.storage.request_log import RequestLog
-from gateway.storage.sql import insert_new, lock
+from gateway.storage.sql import among, insert_new, lock, read_all
 from gateway.storage.tables import policy_versions
 from gateway.telemetry.outcomes import EVERY_TENANT, Kind, OutcomeCounter
 from gateway.tenants.registry import TenantRegistry
@@ -74,13 +75,32 @@ class ConditionRecorder:
 
 
 def _store_versions(connection: Connection, versions: list[tuple[str, str, float]]) -> None:
-    """Pass over a version that another worker has already put live."""
+    """Pass over a version that another worker has already put live.
+
+    An edit of a shared file brings one for every tenant, so all are read and written at once.
+    """
     lock(connection, policy_versions.name)
-    c = policy_versions.c
+    stored = _read_since(connection, {one[0] for one in versions}, min(one[2] for one in versions))
+    rows = []
     for tenant, version, at in versions:
-        own = select(c.version).where(c.tenant == tenant)
-        earlier = connection.scalar(own.where(c.time <= at).order_by(c.time.desc()).limit(1))
-        if version not in (earlier, *connection.scalars(own.where(c.time > at))):
-            insert_new(
-                connection, policy_versions, [{"tenant": tenant, "time": at, "version": version}]
-            )
+        own = stored[tenant]
+        _, earlier = max((one for one in own if one[0] <= at), default=(0.0, None))
+        if version not in (earlier, *(later for since, later in own if since > at)):
+            own.append((at, version))
+            rows.append({"tenant": tenant, "time": at, "version": version})
+    insert_new(connection, policy_versions, rows)
+
+
+def _read_since(
+    connection: Connection, tenants: set[str], start: float
+) -> defaultdict[str, list[tuple[float, str]]]:
+    """Each tenant's times and versions, from the one that was live at `start`."""
+    c, other = policy_versions.c, policy_versions.alias().c
+    live = select(func.max(other.time)).where(other.tenant == c.tenant, other.time <= start)
+    since = select(c.tenant, c.time, c.version).where(
+        among(connection, c.tenant, tenants), c.time >= func.coalesce(live.scalar_subquery(), 0)
+    )
+    found = defaultdict(list)
+    for tenant, at, version in read_all(connection, since, tuple[str, float, str]):
+        found[tenant].append((at, version))
+    return found
