@@ -1,4 +1,6 @@
-from datetime import UTC, datetime
+import itertools
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,7 +89,11 @@ async def shop_with_a_better_variant(shop):
     return shop
 
 
-async def test_each_metric_has_its_own_verdict_and_the_chosen_one_decides(open_shop):
+async def test_each_metric_has_its_own_verdict_and_the_chosen_one_decides(open_shop, monkeypatch):
+    # The history's points follow the searches' times, so those must not depend on the machine.
+    began = datetime.now(UTC) - timedelta(seconds=10)
+    times = (began + timedelta(milliseconds=tick) for tick in itertools.count())
+    monkeypatch.setattr("policies.run.context.datetime", SimpleNamespace(now=lambda _: next(times)))
     report = await report_of(await shop_with_a_better_variant(await open_shop(trying("split"))))
     assert {name: effect.verdict for name, effect in report.metrics.items()} == {
         "clicks": "variant",
