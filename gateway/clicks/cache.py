@@ -133,8 +133,6 @@ _VERSION = select(aggregation.c.version)
 _ROWS = select(click_counts.c.key, click_counts.c.value).where(
     click_counts.c.key.in_(bindparam("keys"))
 )
-
-
 _CHANGED = (
     select(click_counts.c.tenant, click_counts.c.key)
     .where(click_counts.c.version.between(bindparam("first"), bindparam("last")))

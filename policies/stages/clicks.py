@@ -4,6 +4,8 @@ An item's appeal is its clicks over expected clicks (COEC), the expected being t
 tenant's average item in the same positions. It has a gamma prior, which clicks and looks update.
 Clicks cannot lift an item of low relevance above that prior until many shoppers have seen or
 chosen it.
+
+On arrays this small, `np.count_nonzero` and Python's `sum` cost less than `.any()` and `.sum()`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -213,7 +215,8 @@ def _credible_counts(
         looks = np.maximum(looks - (1 - trust) * deep_looks, 0)
         clicks = np.maximum(clicks - (1 - trust) * deep_clicks, 0)
         deep_looks, deep_clicks = trust * deep_looks, trust * deep_clicks
-    if np.count_nonzero(doubtful_clicked):  # Their carts and purchases count as plain clicks.
+    # A doubtful item's carts and purchases count as plain clicks.
+    if np.count_nonzero(doubtful_clicked):
         bought = doubtful_clicked & (counts.clicks > shoppers)
         extra = 1 - shoppers / np.where(bought, counts.clicks, 1)
         clicks = clicks * (1 - bought * (1 - _trust(shoppers)) * extra)
@@ -224,7 +227,7 @@ def _credible_counts(
 
 def _keep_unproven_off_first_page(appeals: Floats, relevances: Floats, shoppers: Floats) -> None:
     """Hold down the items that have low relevance and that few shoppers chose, if a page of others
-    is far more relevant."""
+    is far more relevant. The list must be longer than a page."""
     limits = np.maximum(MAX_RELEVANCE_RATIO * relevances, NOISE_FLOOR)  # As `passing_limit` has it.
     is_outranked = limits < np.sort(relevances)[-FIRST_PAGE]
     unproven = is_outranked & (relevances < LOW_RELEVANCE) & (shoppers < SHOPPERS_FOR_FIRST_PAGE)
