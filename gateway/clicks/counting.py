@@ -84,18 +84,25 @@ def count_clicks(batch: Batch) -> None:
             changed[after.tenant].append(after)
         elif before:
             erased[before.tenant].append(before)
-    answered = {tenant for tenant, searches in changed.items() if any(s.events for s in searches)}
-    scopes = read_scopes(batch.connection, answered | erased.keys())
+    tenants = {tenant for tenant, searches in changed.items() if any(s.events for s in searches)}
+    scopes = read_scopes(batch.connection, tenants | erased.keys())
     earlier = _read_unread(batch, [scope for scope in scopes if scope.unread])
     stored = batch.read_state([scope.key for scope in scopes])
 
     states, updates = {}, []
+    counted: list[tuple[CountedScope, int]] = []
+    known: dict[int, LoggedRequest] = {}
     for scope in scopes:
         state = states[scope] = _decode_state(stored.get(scope.key), now)
         updates += [_Update(search, scope, erased=True) for search in erased[scope.tenant]]
         if scope.wanted_until > now:
             searches = [*changed[scope.tenant], *earlier.get(scope.key, ())]
-            updates += _new_evidence(batch, scope, state, searches, now)
+            known |= {search.seq: search for search in searches}
+            answered = _reactions(scope, state, searches, now)
+            updates += answered.values()
+            seqs = newly_counted(batch.connection, scope.tenant, answered, state.counted)
+            counted += [(scope, seq) for seq in seqs]
+    updates += _impressions(batch, counted, known, now)
     if updates:
         _Tally(batch, updates, states, now).write()
         _write_scopes(batch, {update.scope: states[update.scope] for update in updates})
@@ -132,33 +139,37 @@ def _read(batch: Batch, seqs: Sequence[int]) -> list[LoggedRequest]:
     return read_searches(batch.connection, chosen, batch.cursor) if seqs else []
 
 
-def _new_evidence(
-    batch: Batch,
-    scope: CountedScope,
-    state: ScopeState,
-    searches: Iterable[LoggedRequest],
-    now: float,
-) -> Iterable[_Update]:
-    """The searches' reactions, and the impressions that those make count."""
-    known = {search.seq: search for search in searches if search.expires > now}
+def _reactions(
+    scope: CountedScope, state: ScopeState, searches: Iterable[LoggedRequest], now: float
+) -> dict[int, _Update]:
+    """By the numbers of the searches that have any."""
     updates = {
         search.seq: _Update(search, scope, reactions=reactions)
-        for search in known.values()
-        if search.events and (reactions := reactions_of(search, now))
+        for search in searches
+        if search.events and search.expires > now and (reactions := reactions_of(search, now))
     }
     for one in updates.values():
         state.clicks += len(one.reactions)
         state.last_answered = max(state.last_answered, one.search.seq)
         at = min(one.search.time, now)
         state.summary.last_feedback_at = max(state.summary.last_feedback_at, at)
+    return updates
 
-    seqs = newly_counted(batch.connection, scope.tenant, updates, state.counted)
-    counted = [known[seq] for seq in seqs if seq in known]
-    for search in (*counted, *_read(batch, [seq for seq in seqs if seq not in known])):
-        if search.expires > now:
-            one = updates[search.seq] = updates.get(search.seq) or _Update(search, scope)
-            one.impressions = impressions_of(search, now)
-    return updates.values()
+
+def _impressions(
+    batch: Batch,
+    counted: Sequence[tuple[CountedScope, int]],
+    known: dict[int, LoggedRequest],
+    now: float,
+) -> list[_Update]:
+    """Searches that are not `known` are read at once for all tenants, as statements are dear."""
+    unknown = list({seq for _, seq in counted} - known.keys())
+    searches = known | {search.seq: search for search in _read(batch, unknown)}
+    return [
+        _Update(search, scope, impressions=impressions_of(search, now))
+        for scope, seq in counted
+        if (search := searches.get(seq)) and search.expires > now
+    ]
 
 
 class _Tally:
