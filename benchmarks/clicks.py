@@ -21,7 +21,6 @@ from cyclopts import App
 
 from benchmarks.datasets import mean_ndcg, order_by, read_queries, texts_of
 from benchmarks.shoppers import MODELS, Shoppers, chances_for
-from gateway.clicks.cache import RowKey
 from gateway.clicks.counts import ScopeSummary
 from gateway.clicks.keys import scope_key
 from gateway.clicks.position_bias import PositionBias
@@ -30,7 +29,7 @@ from policies.items.ranking import Item
 from policies.request.search import SearchRequest, User
 from policies.run.context import RunContext, Services
 from policies.stages.clicks import Clicks
-from tests.gateway.clicks.support import working
+from tests.gateway.clicks.support import cached_rows, working
 from tests.gateway.storage.support import click, entry
 from tests.server import Server
 from tests.shop import opened, policy
@@ -88,7 +87,7 @@ class InProcess:
         await self.worker.catch_up()
 
     async def position_bias(self):
-        (row,) = await self.worker.learning.cache.get([RowKey("acme", scope_key("acme", None))], 30)
+        (row,) = await cached_rows(self.worker.learning.cache, "acme", [scope_key("acme", None)])
         return PositionBias(np.array(msgspec.msgpack.decode(row, type=ScopeSummary).bias))
 
 

@@ -103,7 +103,8 @@ async def check(database, config, acknowledged):
     statistics, counted = learning.statistics_for("shop", policy), 0
     for (query, item), clicks in expected.items():
         asked = SearchRequest(query=query, locale="en-GB")
-        (found,) = (await statistics.evidence(asked, [item], None, time.monotonic() + 60)).by_item
+        evidence = await statistics.look_up(asked, None)(time.monotonic() + 60)
+        (found,) = evidence.by_item([item])
         assert round(found.clicks) == clicks, (query, item)  # They have decayed a little.
         counted += round(found.clicks)
     await learning.close()

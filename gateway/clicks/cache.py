@@ -21,17 +21,14 @@ from providers.resilience.store import BoundedMemory
 
 REFRESH_S = 0.25
 TTL_S = 6 * HOUR_S
-KEYS_A_STATEMENT = 1000
 MAX_CHANGES = 20_000
 """If more rows have changed than this, the cache starts afresh."""
 
 
-class RowKey(NamedTuple):
-    tenant: str
-    key: int
-
-    def __str__(self) -> str:
-        return f"clicks:{self.tenant}/{self.key}"
+RowKey = tuple[str, int]
+"""The tenant, and the row's key."""
+RowLookup = bytes | asyncio.Future[bytes | None]
+"""A cached row, or its read, which gives None if it fails."""
 
 
 class _Read(NamedTuple):
@@ -61,35 +58,26 @@ class CountsCache:
     async def close(self) -> None:
         await self._task.close()
 
-    def prefetch(self, keys: Sequence[RowKey]) -> None:
-        """Have these rows join the next read, which spares most requests one of their own."""
-        for key in keys:
-            if str(key) not in self._memory:
-                self._queue(key)
+    def look_up(self, tenant: str, key: int) -> RowLookup:
+        """A row that is not cached joins the next read, which all who miss it share."""
+        if (row := self._memory.load(_name(tenant, key))) is not None:
+            return row
+        if (read := self._waiting.get((tenant, key))) is None:
+            read = self._waiting[tenant, key] = asyncio.Future()
+        return read
 
-    async def get(self, keys: Sequence[RowKey], wait_s: float) -> list[bytes] | None:
-        """The rows, or None if one is not cached and cannot be read in time."""
-        rows = [self._memory.load(str(key)) for key in keys]
-        if None in rows:
-            reads = {
-                key: self._queue(key) for key, row in zip(keys, rows, strict=True) if row is None
-            }
+    async def wait(self, lookups: Sequence[RowLookup], wait_s: float) -> list[bytes] | None:
+        """The rows, or None if one cannot be read in time."""
+        if reads := [one for one in lookups if not isinstance(one, bytes) and not one.done()]:
             self._task.wake()
             if self._database.available:
-                await asyncio.wait(reads.values(), timeout=max(wait_s, 0))
-            found = {key: read.result() for key, read in reads.items() if read.done()}
-            rows = [found.get(key, row) for key, row in zip(keys, rows, strict=True)]
+                await asyncio.wait(reads, timeout=max(wait_s, 0))
+        rows = list(map(_row, lookups))
         return None if None in rows else rows  # type: ignore[return-value]
 
     async def refresh(self) -> None:
         """Read anew the cached rows that have changed."""
         await self._load(with_changes=True)
-
-    def _queue(self, key: RowKey) -> "asyncio.Future[bytes | None]":
-        """Requests that miss at the same time share one read."""
-        if key not in self._waiting:
-            self._waiting[key] = asyncio.get_running_loop().create_future()
-        return self._waiting[key]
 
     async def _step(self) -> None:
         is_due = time.monotonic() - self._refreshed_at >= REFRESH_S and not self._task.closing
@@ -110,7 +98,7 @@ class CountsCache:
                 if starts_afresh:
                     self._memory = BoundedMemory(self._max_bytes)
                 for key, row in rows.items():
-                    self._memory.store(str(key), row, TTL_S)
+                    self._memory.store(_name(*key), row, TTL_S)
             finally:
                 for key in missed:
                     self._waiting.pop(key).set_result(rows.get(key))
@@ -121,18 +109,26 @@ class CountsCache:
         version = since if since is not None and not with_changes else _read_version(connection)
         changed: list[RowKey] = []
         if since is not None and version > since:
-            changed = read_all(connection, _CHANGED, RowKey, first=since + 1, last=version)
+            changed = read_all(connection, _CHANGED, tuple[str, int], first=since + 1, last=version)
         was_restored = version < (since or 0)
         starts_afresh = was_restored or len(changed) > MAX_CHANGES
-        keys = missed + [key for key in changed if not starts_afresh and str(key) in self._memory]
-        found = _read_rows(connection, [one.key for one in keys])
-        return _Read({one: found.get(one.key, b"") for one in keys}, version, starts_afresh)
+        stale = [] if starts_afresh else [one for one in changed if _name(*one) in self._memory]
+        found = _read_rows(connection, [key for _, key in missed + stale])
+        rows = {(tenant, key): found.get(key, b"") for tenant, key in missed + stale}
+        return _Read(rows, version, starts_afresh)
+
+
+def _row(lookup: RowLookup) -> bytes | None:
+    if isinstance(lookup, bytes):
+        return lookup
+    return lookup.result() if lookup.done() else None
+
+
+def _name(tenant: str, key: int) -> str:
+    return f"clicks:{tenant}/{key}"
 
 
 _VERSION = select(aggregation.c.version)
-_ROWS = select(click_counts.c.key, click_counts.c.value).where(
-    click_counts.c.key.in_(bindparam("keys"))
-)
 _CHANGED = (
     select(click_counts.c.tenant, click_counts.c.key)
     .where(click_counts.c.version.between(bindparam("first"), bindparam("last")))
@@ -146,8 +142,9 @@ def _read_version(connection: Connection) -> int:
 
 
 def _read_rows(connection: Connection, keys: Sequence[int]) -> dict[int, bytes]:
-    found: dict[int, bytes] = {}
-    for first in range(0, len(keys), KEYS_A_STATEMENT):
-        chosen = {"keys": keys[first : first + KEYS_A_STATEMENT]}
-        found.update(connection.execute(_ROWS, chosen).all())
-    return found
+    if not keys:
+        return {}
+    # Plain SQL: building this statement with SQLAlchemy costs more than running it.
+    listed = ", ".join(map(str, keys))
+    statement = f"SELECT key, value FROM click_counts WHERE key IN ({listed})"
+    return dict(connection.exec_driver_sql(statement).all())

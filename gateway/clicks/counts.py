@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,8 +13,7 @@ import numpy as np
 from gateway.clicks.keys import item_keys
 from gateway.clicks.position_bias import BANDS, PositionBias, rank_band
 from gateway.storage.clock import DAY_S
-from policies.items.ranking import ItemId
-from policies.run.click_stats import FIRST_PAGE, Floats, no_counts
+from policies.run.click_stats import FIRST_PAGE, Floats
 
 HALF_LIFE_S = 14 * DAY_S
 MAX_ITEMS = 1000
@@ -99,7 +99,8 @@ class QueryCounts:
                 self.add(ids[cell // COLUMNS], cell % COLUMNS, value)
 
 
-def projection(bias: Sequence[float]) -> Floats:
+@lru_cache(2**12)
+def _projection(bias: tuple[float, ...]) -> Floats:
     """The matrix that turns an item's columns into the fields of its `ClickCounts`."""
     looks, clicks, short_clicks, shoppers, deep_looks, deep_clicks = fields = np.zeros((6, COLUMNS))
     looks[:BANDS] = deep_looks[:BANDS] = bias
@@ -109,15 +110,14 @@ def projection(bias: Sequence[float]) -> Floats:
     return fields.T
 
 
-def read_counts(stored: bytes, wanted: Sequence[ItemId], to_fields: Floats, now: float) -> Floats:
-    """The counts of the wanted items, in order. `to_fields` is a `projection`."""
-    if not stored:
-        return no_counts(len(wanted))
+def read_counts(stored: bytes, bias: Sequence[float], now: float, wanted: Sequence[str]) -> Floats:
+    """The counts of the wanted items, in order."""
     as_of, ids, cells, values = _decode(stored)
     # It has one row more, of zeros, for the items that it does not know.
     size = (len(ids) + 1) * COLUMNS
     columns = np.bincount(np.frombuffer(cells, "H"), np.frombuffer(values), size)
     places = {item: place for place, item in enumerate(ids)}
-    rows = list(map(places.get, item_keys(wanted), repeat(-1)))
-    counts: Floats = columns.reshape(-1, COLUMNS).dot(to_fields * decay(as_of, now))
+    rows = np.fromiter(map(places.get, item_keys(wanted), repeat(-1)), np.intp, len(wanted))
+    to_fields = _projection(tuple(bias)) * decay(as_of, now)
+    counts: Floats = columns.reshape(-1, COLUMNS).dot(to_fields)
     return counts.take(rows, axis=0)

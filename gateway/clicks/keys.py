@@ -11,7 +11,6 @@ from gateway.storage.aggregates.batch import state_key
 from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.sql import storable
 from policies.items.fields import as_labels, lookup
-from policies.items.ranking import ItemId
 from policies.request.search import normalised, normalised_locale
 from policies.run.click_stats import ClickScope, scope_names
 
@@ -39,9 +38,9 @@ def logged_query_key(search: LoggedRequest, scope: ClickScope) -> int:
     return query_key(search.tenant, scope, search.locale, search.query, attributes)
 
 
-def item_keys(click_ids: Iterable[ItemId]) -> list[str]:
-    """Each item's id as text, or its digest if that is long."""
+def item_keys(click_ids: Iterable[str]) -> list[str]:
+    """Each item's id, or its digest if that is long."""
     return [
         text if len(text) <= MAX_ID_LENGTH else xxh3_64_hexdigest(text.encode(errors="replace"))
-        for text in map(str, click_ids)
+        for text in click_ids
     ]

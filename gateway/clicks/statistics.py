@@ -3,22 +3,21 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from weakref import WeakSet
 
 import msgspec
 
-from gateway.clicks.cache import CountsCache, RowKey
-from gateway.clicks.counts import ScopeSummary, projection, read_counts
+from gateway.clicks.cache import CountsCache, RowLookup
+from gateway.clicks.counts import ScopeSummary, read_counts
 from gateway.clicks.keys import query_key, scope_key
 from gateway.clicks.scopes import want_scopes
 from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.database import Database
 from gateway.storage.periodic import PeriodicTask
-from policies.items.ranking import ItemId
 from policies.policy import Policy
 from policies.request.search import SearchRequest
-from policies.run.click_stats import ClickScope, ClickStatistics, Evidence, NoClicks
+from policies.run.click_stats import ClickScope, ClickStatistics, Evidence, EvidenceLookup, NoClicks
 
 # Long enough for a shop that uploads its feedback every night.
 SILENT_AFTER_S = 1.5 * DAY_S
@@ -27,7 +26,6 @@ MAX_WAIT_S = 0.25
 RENEW_S = HOUR_S
 
 _decode_summary = msgspec.msgpack.Decoder(ScopeSummary).decode
-_projection = lru_cache(2**12)(projection)
 _NO_SUMMARY = ScopeSummary()
 
 
@@ -40,26 +38,24 @@ class TenantClicks:
     serving: bool
     """False in a command, whose rankings no shopper answers."""
 
-    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
-        self.cache.prefetch(self._keys(search, scope))
+    def look_up(self, search: SearchRequest, scope: ClickScope) -> EvidenceLookup:
+        tenant, cache = self.tenant, self.cache
+        query = query_key(tenant, scope, search.locale, search.query, search.attributes)
+        rows = [cache.look_up(tenant, scope_key(tenant, scope)), cache.look_up(tenant, query)]
+        return partial(self._evidence, rows)
 
-    async def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
-    ) -> Evidence | None:
-        keys, wait_s = self._keys(search, scope), deadline - time.monotonic()
-        rows = await self.cache.get(keys, min(wait_s, MAX_WAIT_S) if self.serving else wait_s)
+    async def _evidence(self, lookups: Sequence[RowLookup], deadline: float) -> Evidence | None:
+        wait_s = deadline - time.monotonic()
+        rows = await self.cache.wait(lookups, min(wait_s, MAX_WAIT_S) if self.serving else wait_s)
         if rows is None:
             return None
-        summary, now = _decode_summary(rows[0]) if rows[0] else _NO_SUMMARY, time.time()
+        (of_scope, of_query), now = rows, time.time()
+        summary = _decode_summary(of_scope) if of_scope else _NO_SUMMARY
         return Evidence(
-            read_counts(rows[1], ids, _projection(tuple(summary.bias)), now),
+            partial(read_counts, of_query, summary.bias, now) if of_query else None,
             summary.click_rate,
             self.serving and now - summary.last_feedback_at < SILENT_AFTER_S,
         )
-
-    def _keys(self, search: SearchRequest, scope: ClickScope) -> list[RowKey]:
-        query = query_key(self.tenant, scope, search.locale, search.query, search.attributes)
-        return [RowKey(self.tenant, scope_key(self.tenant, scope)), RowKey(self.tenant, query)]
 
 
 class ClickLearning:

@@ -13,7 +13,7 @@ from policies.rules.base import ActiveRule
 from policies.rules.collapse import collapse
 from policies.rules.filters import HiddenBy, apply_filters
 from policies.rules.pin import Pinned, move_to_places, pins_by_id
-from policies.run.click_stats import click_id
+from policies.run.click_stats import click_ids
 from policies.run.context import RunContext
 from policies.run.explanation import RuleMatch
 from policies.run.state import RunState
@@ -153,7 +153,7 @@ def _item_keys(candidates: Sequence[Item]) -> list[str]:
 
     Those that repeat are numbered in the order sent, so that each finds its own slot again.
     """
-    keys = [str(click_id(item)) for item in candidates]
+    keys = click_ids(candidates)
     if len(set(keys)) < len(keys):
         seen: Counter[str] = Counter()
         for index, key in enumerate(keys):

@@ -30,7 +30,7 @@ async def log_entry(run: Run, response: RankResponse, exposure: Exposure | None 
         query=request.query,
         ids=_with_digests(run, response) if learns else ids,
         locale=request.locale,
-        attributes=_scope_first(run) if learns else request.attributes,
+        attributes=_scope_first(run) if learns and request.attributes else request.attributes,
         user_id=request.user.id,
         session_id=request.user.session_id,
         offset=request.offset,

@@ -54,16 +54,13 @@ async def feature_inputs(
     for scores in stage_scores.values():
         ranking = [item for item in ranking if item.index in scores]
     items = ranking[:MAX_RANKED]
-    ids, deadline = click_ids(items), context.state.deadline
-    if not (
-        evidence := await context.services.clicks.evidence(context.search, ids, None, deadline)
-    ):
+    if not (evidence := await context.click_lookup(None)(context.state.deadline)):
         return None
     order = [item.index for item in items]
     observed = LoggedSignals(
         order,
         {stage: [scores[index] for index in order] for stage, scores in stage_scores.items()},
-        evidence.by_item,
+        evidence.by_item(click_ids(items)),
         evidence.click_rate,
         context.options.now.timestamp(),
         {

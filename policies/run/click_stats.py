@@ -1,6 +1,6 @@
 """The interface through which stages read a tenant's click statistics. The gateway fills it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -40,8 +40,9 @@ def click_id(item: Item) -> ItemId:
     return xxh3_64_hexdigest(("\n".join(texts) or as_text(fields)).encode(errors="replace"))
 
 
-def click_ids(items: Iterable[Item]) -> list[ItemId]:
-    return [item.id if item.has_id else click_id(item) for item in items]
+def click_ids(items: Iterable[Item]) -> list[str]:
+    """Each item's `click_id`, as text."""
+    return [f"{item.id if item.has_id else click_id(item)}" for item in items]
 
 
 class ClickCounts(NamedTuple):
@@ -64,20 +65,23 @@ class ClickCounts(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    counts: Floats
-    """A row of `ClickCounts`' fields for each item that was asked for. Without feedback, all 0."""
+    """The feedback on one query, locale and scope."""
+
+    counts_of: Callable[[Sequence[str]], Floats] | None = None
+    """Gives a row of `ClickCounts`' fields for each `click_id`. None if nothing was counted."""
     click_rate: float = 0.0
     """`clicks` divided by `looks`, over all of the tenant's queries."""
     has_recent_feedback: bool = False
     """Whether feedback has come lately. If not, nothing would be learned by exploring."""
 
-    @property
-    def by_item(self) -> list[ClickCounts]:
-        return list(map(ClickCounts._make, self.counts.tolist()))
+    def by_item(self, ids: Sequence[str]) -> list[ClickCounts]:
+        if self.counts_of is None:
+            return [ClickCounts()] * len(ids)
+        return list(map(ClickCounts._make, self.counts_of(ids).tolist()))
 
 
-def no_counts(items: int) -> Floats:
-    return np.zeros((items, len(ClickCounts._fields)))
+EvidenceLookup = Callable[[float], Awaitable[Evidence | None]]
+"""Takes a deadline, and gives None if the evidence cannot be read by then."""
 
 
 class ClickStatistics(Protocol):
@@ -87,13 +91,8 @@ class ClickStatistics(Protocol):
     def scopes(self) -> Collection[ClickScope]:
         """The scopes under which clicks are counted. Empty if the tenant counts none."""
 
-    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
-        """Say that `evidence` will be asked for, so that it can be read while other stages run."""
-
-    async def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
-    ) -> Evidence | None:
-        """The evidence on these `click_id`s, or None if it cannot be read by the deadline."""
+    def look_up(self, search: SearchRequest, scope: ClickScope) -> EvidenceLookup:
+        """Start reading a search's evidence, so that it can arrive while other stages run."""
 
 
 class NoClicks:
@@ -101,13 +100,11 @@ class NoClicks:
 
     scopes = ()
 
-    def prefetch(self, search: SearchRequest, scope: ClickScope) -> None:
-        return
+    def look_up(self, search: SearchRequest, scope: ClickScope) -> EvidenceLookup:
+        return self._nothing
 
-    async def evidence(
-        self, search: SearchRequest, ids: Sequence[ItemId], scope: ClickScope, deadline: float
-    ) -> Evidence:
-        return Evidence(no_counts(len(ids)))
+    async def _nothing(self, deadline: float) -> Evidence:
+        return Evidence()
 
 
 def warn_of_no_clicks(state: RunState) -> None:

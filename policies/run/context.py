@@ -10,7 +10,7 @@ import msgspec
 from policies.expansion.model import ExpansionModel
 from policies.items.ranking import Item
 from policies.request.search import SearchRequest
-from policies.run.click_stats import ClickStatistics, NoClicks
+from policies.run.click_stats import ClickScope, ClickStatistics, EvidenceLookup, NoClicks
 from policies.run.state import RunState
 from providers.billing.limits import Budget
 from providers.resilience.fallback import FallbackChain
@@ -69,3 +69,10 @@ class RunContext(msgspec.Struct, frozen=True, eq=False):
         default_factory=lambda: Yielder().maybe_yield
     )
     """Await it often in long work, so that other requests get the event loop."""
+    _click_lookups: dict[ClickScope, EvidenceLookup] = msgspec.field(default_factory=dict)
+
+    def click_lookup(self, scope: ClickScope) -> EvidenceLookup:
+        """The first call starts the read. All stages of a run see the same evidence."""
+        if scope not in self._click_lookups:
+            self._click_lookups[scope] = self.services.clicks.look_up(self.search, scope)
+        return self._click_lookups[scope]

@@ -1,19 +1,32 @@
 """What one run of a pipeline accumulates. Stages and rules write it, and the response reads it."""
 
 import math
-from collections.abc import Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from policies.curations.curation import Curation
-from policies.items.ranking import Item, Ranking
+from policies.items.ranking import INDEX, Item, Ranking
 from policies.run.explanation import Explanation
 from providers.base import RankWarning
 from providers.billing.pricing import total_cost
 from providers.resilience.calls import Attempt
 
-StageScores = dict[str, dict[int, float]]
+StageScores = dict[str, MutableMapping[int, float]]
 """By a stage's name, the score that it gave to each item's `index`."""
+
+
+class LazyScores(UserDict[int, float]):
+    """A stage's scores, worked out only if a later stage reads them."""
+
+    def __init__(self, items: Ranking, scores: Callable[[], Iterable[float]]) -> None:
+        self._items, self._scores = items, scores
+
+    @cached_property
+    def data(self) -> dict[int, float]:  # type: ignore[override]
+        return dict(zip(map(INDEX, self._items), self._scores(), strict=True))
 
 
 class StageTiming(NamedTuple):

@@ -3,35 +3,29 @@
 An item's appeal is its clicks over expected clicks (COEC), the expected being those of the
 tenant's average item in the same positions. It has a gamma prior, which clicks and looks update.
 Clicks cannot lift an item of low relevance above that prior until many shoppers have seen or
-chosen it.
-
-On arrays this small, `np.count_nonzero` and Python's `sum` cost less than `.any()` and `.sum()`.
+chosen it; see `few_shoppers`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import repeat
 from math import sqrt
-from operator import mul
 from statistics import NormalDist
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, PositiveInt
 from xxhash import xxh3_64_intdigest
 
 from policies.items.ranking import (
-    MAX_RELEVANCE_RATIO,
-    NUDGE,
-    ItemId,
     Ranking,
     filled_scores,
-    is_scored,
     reorder_keeping_scores,
 )
 from policies.request.search import normalised
 from policies.run.click_stats import (
     FIRST_PAGE,
+    ClickCounts,
     ClickScope,
     Evidence,
     Floats,
@@ -39,8 +33,9 @@ from policies.run.click_stats import (
     warn_of_no_clicks,
 )
 from policies.run.context import RunContext
+from policies.run.state import LazyScores
 from policies.stages.base import Stage
-from providers.base import NOISE_FLOOR
+from policies.stages.few_shoppers import Counts, Doubts
 from providers.schema import Several
 
 # The prior weighs as much as this many clicks. Counted in clicks, it suits any click rate.
@@ -51,15 +46,6 @@ QUERY_PRIOR_CLICKS = 15
 PRIOR_FLOOR = 0.4
 # Scores may tie or say little, so the prior also falls as rank ** -RANK_DECAY.
 RANK_DECAY = 0.2
-
-# Evidence that a few shoppers could have made up counts for nothing up to the first of these
-# numbers of shoppers, and in full from the second.
-FEW_SHOPPERS = 5
-MANY_SHOPPERS = 20
-# A shopper gives at most one look, and most a fraction, so this many looks need many shoppers.
-MANY_LOOKS = 10
-LOW_RELEVANCE = 0.01
-SHOPPERS_FOR_FIRST_PAGE = 10
 
 # Exploration pays off only on later searches, so it grows with a query's clicks: half at this many.
 HALF_EXPLORING_CLICKS = 500
@@ -102,138 +88,81 @@ class Clicks(Stage):
         return [self.scope]
 
     def prefetch(self, context: RunContext) -> None:
-        context.services.clicks.prefetch(context.search, self.scope)
+        context.click_lookup(self.scope)
 
     async def run(self, ranking: Ranking, context: RunContext) -> Ranking:
-        head, state, statistics = ranking[: self.depth], context.state, context.services.clicks
-        ids = click_ids(head)
-        evidence = await statistics.evidence(context.search, ids, self.scope, state.deadline)
+        head, state = ranking[: self.depth], context.state
+        evidence = await context.click_lookup(self.scope)(state.deadline)
         if evidence is None:
             warn_of_no_clicks(state)
-        appeals = _priors(filled_scores(ranking)[: self.depth])
-        if evidence and np.count_nonzero(evidence.counts):
-            learned = self._learned_appeals(head, ids, np.array(appeals), evidence, context)
-            appeals, order = learned.tolist(), (-learned).argsort(kind="stable").tolist()
-            best_first = reorder_keeping_scores(head, [head[place] for place in order])
-            ranking = best_first + ranking[self.depth :]
-        state.stage_scores[self.label] = {
-            item.index: appeal / (1 + appeal) for item, appeal in zip(head, appeals, strict=True)
-        }
-        return ranking
+        scores = filled_scores(ranking)[: self.depth]
+        appeals = self._learned_appeals(head, scores, evidence, context) if evidence else None
+        state.stage_scores[self.label] = LazyScores(
+            head, lambda: _on_0_to_1(_priors(scores) if appeals is None else appeals)
+        )
+        if appeals is None:
+            return ranking
+        best_first = list(map(head.__getitem__, (-appeals).argsort(kind="stable").tolist()))
+        return reorder_keeping_scores(head, best_first) + ranking[self.depth :]
 
     def _learned_appeals(
-        self,
-        items: Ranking,
-        ids: list[ItemId],
-        priors: Floats,
-        evidence: Evidence,
-        context: RunContext,
-    ) -> Floats:
-        rate, relevances = evidence.click_rate, np.array([one.relevance or 0.0 for one in items])
-        doubtful = relevances < (LOW_RELEVANCE if is_scored(context.candidates) else 0)
-        counts = _Counts(*evidence.counts.T)
-        doubtful_clicked = np.logical_and(doubtful, counts.clicks)
-        counts = _credible_counts(counts, priors, doubtful_clicked, rate)
-        expected = rate * sum((counts.looks * priors).tolist())
-        clicks = sum(counts.clicks.tolist())
+        self, items: Ranking, scores: list[float], evidence: Evidence, context: RunContext
+    ) -> Floats | None:
+        """None if no item has any evidence."""
+        if evidence.counts_of is None:
+            return None
+        ids = click_ids(items)
+        by_item = evidence.counts_of(ids)
+        total = ClickCounts._make(np.add.reduce(by_item).tolist())
+        if not any(total):
+            return None
+        counts, rate, priors = Counts._make(by_item.T), evidence.click_rate, _priors(scores)
+        doubts = Doubts.of(items, counts, total, context.candidates)
+        clicks = total.clicks
+        if doubts:
+            counts = doubts.credible_counts(priors, rate)
+            clicks = float(counts.clicks.sum())
+        expected = rate * float(counts.looks.dot(priors))
         query_rate_ratio = (QUERY_PRIOR_CLICKS + clicks) / (QUERY_PRIOR_CLICKS + expected)
         explored_clicks = evidence.has_recent_feedback * expected * query_rate_ratio
         deviations = self._deviations(ids, explored_clicks, context)
         exposure = counts.looks * (rate * query_rate_ratio) + counts.short_clicks
         appeals = _appeals(priors, counts.clicks, exposure, deviations)
-        if np.count_nonzero(doubtful_clicked):
-            first_page_looks = counts.looks - counts.deep_looks
-            trust = np.maximum(_trust(counts.shoppers), _trust(first_page_looks, MANY_LOOKS))
-            rise = np.maximum(appeals - _appeals(priors, 0.0, 0.0, deviations), 0)
-            appeals -= (doubtful_clicked & (counts.clicks > 0)) * (1 - trust) * rise
-        if np.count_nonzero(doubtful[FIRST_PAGE:]):
-            _keep_unproven_off_first_page(appeals, relevances, counts.shoppers)
+        if doubts:
+            doubts.hold_down(appeals, counts, lambda: _appeals(priors, 0.0, 0.0, deviations))
         return appeals
 
-    def _deviations(self, ids: list[ItemId], clicks: float, context: RunContext) -> Floats | float:
+    def _deviations(self, ids: list[str], clicks: float, context: RunContext) -> Floats | float:
         """How far from its best estimate each item is ranked, in standard deviations."""
         can_learn = not (context.options.background or context.search.private)
         width = can_learn * self.exploration * clicks / (clicks + HALF_EXPLORING_CLICKS)
         if self.method == "wilson" or not width:
             return width * WILSON_DEVIATIONS
-        seed = _seed(context)
-        draws = [xxh3_64_intdigest(str(one).encode("utf-8", "replace"), seed) & 255 for one in ids]
-        return np.asarray(width * _DEVIATIONS.take(draws))
+        texts = map(str.encode, ids)
+        hashes = np.fromiter(map(xxh3_64_intdigest, texts, repeat(_seed(context))), np.uint64)
+        return np.asarray(width * _DEVIATIONS[hashes.astype(np.uint8)])
 
 
-class _Counts(NamedTuple):
-    """The fields of `ClickCounts`, each for all items."""
-
-    looks: Floats
-    clicks: Floats
-    short_clicks: Floats
-    shoppers: Floats
-    deep_looks: Floats
-    deep_clicks: Floats
-
-
-def _priors(scores: Sequence[float]) -> list[float]:
+def _priors(scores: list[float]) -> Floats:
     """Each item's prior appeal. They average 1 on the first page and fall with the rank.
 
     So without any clicks, the order stays as it is.
     """
     by_rank, first_page_weights = _rank_weights(len(scores))
     slope = (1 - PRIOR_FLOOR) / sqrt(scores[0] or 1.0)
-    each = zip(map(sqrt, scores), by_rank, strict=True)
-    priors = [(PRIOR_FLOOR + slope * root) * weight for root, weight in each]
-    average = sum(map(mul, priors, first_page_weights))
-    return [prior / average for prior in priors]
+    priors: Floats = (PRIOR_FLOOR + slope * np.sqrt(np.fromiter(scores, float))) * by_rank
+    return priors / float(priors.dot(first_page_weights))
 
 
 @lru_cache(256)
-def _rank_weights(count: int) -> tuple[list[float], list[float]]:
+def _rank_weights(count: int) -> tuple[Floats, Floats]:
     ranks = np.arange(1.0, count + 1)
-    seen = 1 / ranks[:FIRST_PAGE]
-    return (ranks**-RANK_DECAY).tolist(), (seen / seen.sum()).tolist()
+    seen = (ranks <= FIRST_PAGE) / ranks
+    return ranks**-RANK_DECAY, seen / seen.sum()
 
 
-def _trust(count: Floats, many: float = MANY_SHOPPERS) -> Floats:
-    """The weight, from 0 to 1, of evidence from this many shoppers.
-
-    It rises slowly at first, so that one shopper past `FEW_SHOPPERS` changes little.
-    """
-    return np.square(np.interp(count, (FEW_SHOPPERS, many), (0.0, 1.0)))
-
-
-def _credible_counts(
-    counts: _Counts, priors: Floats, doubtful_clicked: NDArray[np.bool_], click_rate: float
-) -> _Counts:
-    """Discount the counts that a few shoppers could have faked.
-
-    So few people look below the first page that one click there would outweigh the prior. Such
-    clicks count only once many have come or were expected. So do the looks, or good items would
-    sink.
-    """
-    looks, clicks, short, shoppers, deep_looks, deep_clicks = counts
-    if np.count_nonzero(deep_looks) or np.count_nonzero(deep_clicks):
-        trust = _trust(np.maximum(shoppers, deep_looks * click_rate * priors))
-        looks = np.maximum(looks - (1 - trust) * deep_looks, 0)
-        clicks = np.maximum(clicks - (1 - trust) * deep_clicks, 0)
-        deep_looks, deep_clicks = trust * deep_looks, trust * deep_clicks
-    # A doubtful item's carts and purchases count as plain clicks.
-    if np.count_nonzero(doubtful_clicked):
-        bought = doubtful_clicked & (counts.clicks > shoppers)
-        extra = 1 - shoppers / np.where(bought, counts.clicks, 1)
-        clicks = clicks * (1 - bought * (1 - _trust(shoppers)) * extra)
-    if np.count_nonzero(short):
-        short = short - (1 - _trust(short)) * np.maximum(short - looks * click_rate, 0)
-    return _Counts(looks, clicks, short, shoppers, deep_looks, deep_clicks)
-
-
-def _keep_unproven_off_first_page(appeals: Floats, relevances: Floats, shoppers: Floats) -> None:
-    """Hold down the items that have low relevance and that few shoppers chose, if a page of others
-    is far more relevant. The list must be longer than a page."""
-    limits = np.maximum(MAX_RELEVANCE_RATIO * relevances, NOISE_FLOOR)  # As `passing_limit` has it.
-    is_outranked = limits < np.sort(relevances)[-FIRST_PAGE]
-    unproven = is_outranked & (relevances < LOW_RELEVANCE) & (shoppers < SHOPPERS_FOR_FIRST_PAGE)
-    unproven[:FIRST_PAGE] = False
-    ceiling = np.sort(appeals[~unproven])[-FIRST_PAGE] * (1 - NUDGE)
-    np.minimum(appeals, ceiling, out=appeals, where=unproven)
+def _on_0_to_1(appeals: Floats) -> list[float]:
+    return list((appeals / (1 + appeals)).tolist())
 
 
 def _appeals(

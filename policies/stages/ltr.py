@@ -57,7 +57,7 @@ class Ltr(Reordering):
         return self.model.fields if self.model else ()
 
     def prefetch(self, context: RunContext) -> None:
-        context.services.clicks.prefetch(context.search, None)
+        context.click_lookup(None)
 
     def click_scopes(self) -> Iterable[ClickScope]:
         return [None]

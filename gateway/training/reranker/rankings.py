@@ -92,7 +92,7 @@ async def rank(
     if not is_usual and (fault := describe_fault(state)):
         return fault
     orders = [[item.index for item in ranking] for ranking, _ in state.history[1:]]
-    return Ranked(orders, state.stage_scores)
+    return Ranked(orders, {stage: dict(own) for stage, own in state.stage_scores.items()})
 
 
 class Journal:

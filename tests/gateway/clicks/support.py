@@ -48,14 +48,21 @@ class Worker:
         await self.aggregation.fill()
         await self.learning.cache.refresh()
 
-    async def evidence(self, ids=IDS, query="red backpack", statistics=None, scope=None, **rest):
+    async def evidence(self, query="red backpack", statistics=None, scope=None, **rest):
         await self.catch_up()
         search = SearchRequest(query=query, **rest)
-        return await (statistics or self.statistics).evidence(search, ids, scope, math.inf)
+        return await (statistics or self.statistics).look_up(search, scope)(math.inf)
+
+    async def by_item(self, ids=IDS, **how):
+        return (await self.evidence(**how)).by_item(list(map(str, ids)))
 
     async def counts(self, item="a", **how):
         """Looks, clicks and short clicks."""
-        return (await self.evidence([item], **how)).by_item[0][:3]
+        return (await self.by_item([item], **how))[0][:3]
+
+
+async def cached_rows(cache, tenant, keys):
+    return await cache.wait([cache.look_up(tenant, key) for key in keys], 30)
 
 
 @asynccontextmanager

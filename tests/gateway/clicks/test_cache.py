@@ -7,8 +7,9 @@ import time
 import pytest
 
 from gateway.clicks import cache
-from gateway.clicks.cache import CountsCache, RowKey
+from gateway.clicks.cache import CountsCache
 from gateway.storage.tables import aggregation, click_counts
+from tests.gateway.clicks.support import cached_rows
 from tests.shop import ids, policy, warning_codes
 
 
@@ -32,22 +33,22 @@ def reads(monkeypatch):
 
 
 async def test_misses_share_one_read_and_a_missing_row_is_remembered(database, started, reads):
-    counts, keys = await started(CountsCache(database, 2**20)), [RowKey("acme", 1)]
+    counts = await started(CountsCache(database, 2**20))
     for _ in range(2):
-        assert await asyncio.gather(*(counts.get(keys, 30) for _ in range(5))) == [[b""]] * 5
+        at_once = [cached_rows(counts, "acme", [1]) for _ in range(5)]
+        assert await asyncio.gather(*at_once) == [[b""]] * 5
     assert reads == [[1]]
 
 
 async def test_a_flood_of_queries_stays_in_bounds_and_evicts_no_other_tenant(
     database, started, reads
 ):
-    counts, quiet = await started(CountsCache(database, 30_000)), [RowKey("quiet", 0)]
-    await counts.get(quiet, 30)
-    flood = [RowKey("noisy", key) for key in range(1, 1000)]
-    assert await counts.get(flood, 30) == [b""] * 999
-    await counts.get(quiet, 30)
+    counts = await started(CountsCache(database, 30_000))
+    await cached_rows(counts, "quiet", [0])
+    assert await cached_rows(counts, "noisy", range(1, 5000)) == [b""] * 4999
+    await cached_rows(counts, "quiet", [0])
     assert len(reads) == 2
-    await counts.get(flood[:1], 30)
+    await cached_rows(counts, "noisy", [1])
     assert len(reads) == 3
 
 
@@ -66,11 +67,11 @@ async def test_after_a_restore_from_a_backup_nothing_stale_is_served(database, s
         connection.execute(click_counts.insert().values(row))
 
     await database.run(lambda c: c.execute(aggregation.update().values(version=9)))
-    counts, keys = await started(CountsCache(database, 2**20)), [RowKey("acme", 1)]
-    assert await counts.get(keys, 30) == [b""]
+    counts = await started(CountsCache(database, 2**20))
+    assert await cached_rows(counts, "acme", [1]) == [b""]
     await database.run(restore)
     await counts.refresh()
-    assert await counts.get(keys, 30) == [b"restored"]
+    assert await cached_rows(counts, "acme", [1]) == [b"restored"]
 
 
 async def test_a_frozen_database_costs_the_clicks_and_not_the_deadline(open_shop, reads):
@@ -88,8 +89,6 @@ async def test_a_frozen_database_costs_the_clicks_and_not_the_deadline(open_shop
 
 async def test_rows_are_read_together_while_earlier_stages_run(database, started, reads):
     counts = await started(CountsCache(database, 2**20))
-    counts.prefetch([RowKey("acme", 1)])
-    counts.prefetch([RowKey("other", 2)])
-    for key in (RowKey("acme", 1), RowKey("other", 2)):
-        assert await counts.get([key], 30) == [b""]
+    for lookup in [counts.look_up("acme", 1), counts.look_up("other", 2)]:
+        assert await counts.wait([lookup], 30) == [b""]
     assert reads == [[1, 2]]

@@ -57,7 +57,7 @@ async def test_shoppers_and_what_came_below_the_first_page_are_counted(worker):
     await worker.click(await worker.search(user_id="y", offset=10), type="cart")
     await worker.click(await worker.search(user_id="z"), dwell_ms=10)
     for shoppers, deep_looks, deep_clicks in ((2, 15**-0.7, 2), (1, 0, 0)):
-        (found,) = (await worker.evidence(["a"])).by_item
+        (found,) = await worker.by_item(["a"])
         assert found[3:] == about(shoppers, deep_looks, deep_clicks)
         await erase(worker.database, "acme", "y")
 
@@ -155,13 +155,13 @@ async def test_following_the_log_and_reading_it_afterwards_give_the_same_counts(
         kind = chance.choice(["click", "cart"])
         await worker.click(chance.choice(requests[-3:]), id=chance.choice(IDS), type=kind)
         await aggregate(worker.database, rows=chance.choice([7, 500]), steps=2)
-    followed = await worker.evidence()
+    followed = await worker.by_item()
     later = worker.learning.statistics_for("acme", SCOPED)
     await worker.learning.ask_for_counts()
     await aggregate(worker.database, rows=90)
-    reread = await worker.evidence(statistics=later, scope=BY_STORE)
-    assert sum(one.clicks for one in followed.by_item) > 10
-    for live, again in zip(followed.by_item, reread.by_item, strict=True):
+    reread = await worker.by_item(statistics=later, scope=BY_STORE)
+    assert sum(one.clicks for one in followed) > 10
+    for live, again in zip(followed, reread, strict=True):
         assert again == about(*live)
 
 
@@ -184,7 +184,7 @@ async def test_a_flood_of_items_does_not_displace_a_clicked_one(worker, monkeypa
         request = await worker.search(ids=flood[first : first + 10])
     await worker.click(request, id=flood[-1])
     assert await worker.counts() == about(1, 1, 0)
-    assert 20 < sum(one.looks > 0 for one in (await worker.evidence(flood)).by_item) <= 30
+    assert 20 < sum(one.looks > 0 for one in await worker.by_item(flood)) <= 30
 
 
 async def test_an_erased_user_leaves_no_evidence(worker):

@@ -26,9 +26,14 @@ class Given:
     click_rate: float = 0.1
     has_recent_feedback: bool = True
 
-    async def evidence(self, search, ids, scope, deadline):
-        counts = [self.known.get(item, ClickCounts()) for item in ids]
-        return Evidence(np.array(counts, float), self.click_rate, self.has_recent_feedback)
+    def look_up(self, search, scope):
+        return self._evidence
+
+    async def _evidence(self, deadline):
+        return Evidence(self._counts_of, self.click_rate, self.has_recent_feedback)
+
+    def _counts_of(self, ids):
+        return np.array([self.known.get(int(item), ClickCounts()) for item in ids], float)
 
 
 async def order(statistics, scores=(None,) * 20, session="s", background=False, **settings):
