@@ -24,6 +24,7 @@ from gateway.clicks.shoppers import (
     ShopperEvents,
     amounts,
     impressions_of,
+    outweighs,
     reactions_of,
 )
 from gateway.storage.aggregates.batch import Batch, state_key
@@ -212,7 +213,7 @@ class _Tally:
             while one.erased and kept:
                 add(*kept.popitem(), -1)
             for item, event in events.items():
-                if (earlier := kept.get(item)) is None or event > earlier:
+                if (earlier := kept.get(item)) is None or outweighs(event, earlier):
                     if earlier:
                         add(item, earlier, -1)
                     add(item, event, 1)

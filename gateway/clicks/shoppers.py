@@ -1,13 +1,14 @@
 """Counts each shopper once for a query and an item, by remembering what each has added."""
 
 from collections.abc import Iterator
+from math import log2
 from typing import NamedTuple
 
 import msgspec
 
-from gateway.clicks.counts import CLICKED, DEEP_CLICKED, MAX_ITEMS, SHOPPERS, SHORT
+from gateway.clicks.counts import CLICKED, DEEP_CLICKED, HALF_LIFE_S, MAX_ITEMS, SHOPPERS, SHORT
 from gateway.clicks.keys import item_keys
-from gateway.clicks.position_bias import MAX_PAGE_ITEMS, rank_band
+from gateway.clicks.position_bias import MAX_PAGE_ITEMS, PositionBias, rank_band
 from gateway.clicks.reactions import WORTH, Reaction, strongest_reactions
 from gateway.storage.clock import HOUR_S
 from gateway.storage.log_entries import GAP
@@ -15,12 +16,14 @@ from gateway.storage.log_reader import LoggedRequest
 from policies.run.click_stats import FIRST_PAGE
 
 Event = tuple[int, int, int, int]
-"""An impression or a reaction: its grade, time, column, and the hour in which it expires.
-
-Of one shopper's events on an item, the greatest counts: the best rank or the strongest reaction,
-and then the latest. So it does not matter in what order, or how often, they are added."""
+"""An impression or a reaction: its grade, time, column, and the hour in which it expires."""
 Events = dict[str, Event]
 """By item."""
+
+# By grade, what events weigh against each other. An impression has its band's usual position bias,
+# and a reaction its worth. A dwell time tells more than a bare click, so it weighs a little more.
+_WEIGHTS = {-band: bias for band, bias in enumerate(PositionBias.starting().by_band.tolist())}
+_WEIGHTS.update((WORTH | {Reaction.SHORT_CLICK: 1.2, Reaction.LONG_CLICK: 1.5}).items())
 
 
 class ShopperEvents(NamedTuple):
@@ -66,6 +69,19 @@ def reactions_of(search: LoggedRequest, now: float) -> Events:
             column = SHORT if reaction is Reaction.SHORT_CLICK else column
             events[item_keys([click_id])[0]] = int(reaction), at, column, expires
     return events
+
+
+def outweighs(event: Event, other: Event) -> bool:
+    """Of one shopper's events on an item, only the one that weighs most after decay counts.
+
+    All decay alike, so it does not matter when, in what order or how often they are compared.
+    """
+    return _log_weight(event) > _log_weight(other)
+
+
+def _log_weight(event: Event) -> tuple[float, Event]:
+    grade, at, *_ = event
+    return log2(_WEIGHTS[grade]) + at / HALF_LIFE_S, event
 
 
 def amounts(event: Event) -> Iterator[tuple[int, float]]:

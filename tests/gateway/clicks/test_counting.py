@@ -112,6 +112,19 @@ async def test_the_most_telling_reaction_stands(worker):
         assert await worker.counts() == about(1, *expected)
 
 
+@pytest.mark.parametrize("old_first", [True, False])
+@pytest.mark.parametrize(("days", "clicks"), [(14, 2), (100, 1), (300, 1)])
+async def test_a_shoppers_faded_purchase_gives_way_to_their_fresh_click(
+    worker, old_first, days, clicks
+):
+    old = {"time": time.time() - days * DAY_S, "retention_days": 400}, "purchase"
+    fresh = {"ids": [7, "a"]}, "click"
+    for search, kind in (old, fresh) if old_first else (fresh, old):
+        await worker.click(await worker.search(user_id="x", **search), type=kind)
+        await worker.catch_up()
+    assert await worker.counts() == about(2**-0.7, clicks, 0)
+
+
 async def test_old_evidence_fades(worker):
     await worker.click(await worker.search(time=time.time() - 14 * DAY_S))
     assert await worker.counts() == about(0.5, 0.5, 0)
