@@ -2,15 +2,17 @@
 
 python -m benchmarks.click_tenants [--database sqlite] [--tenants 200] [--history 2000]
 
-Both gateways get the same searches and feedback, in turns, and score through a slow mock
-of Jina.
+Both gateways start from the same log, get the same searches and feedback in turns, and score
+through a slow mock of Jina.
 """
 
 import asyncio
 import random
 import time
 from contextlib import ExitStack
+from functools import partial
 
+import numpy as np
 from cyclopts import App
 
 from benchmarks.harness import Client, Server, VendorProcess, made_up_texts
@@ -44,15 +46,15 @@ FEEDBACK_S = 12
 app = App(help=__doc__)
 
 
-def search(query, candidates, **rest):
+def search(query, candidates, texts=TITLES, **rest):
     items = [
-        {"id": one, "title": TITLES[(query + place) % len(TITLES)]}
+        {"id": one, "title": texts[(query + place) % len(texts)]}
         for place, one in enumerate(product_ids(query, candidates))
     ]
     return {"query": f"query {query}", "locale": "en-GB", "candidates": items, "top_n": PAGE} | rest
 
 
-async def shop(server, names, per_second, seconds, candidates, seed):
+async def shop(server, names, per_second, seconds, search, seed):
     """Search at a steady rate, and click on some pages. Returns the replies."""
     chance, began = random.Random(seed), time.monotonic()
 
@@ -68,18 +70,18 @@ async def shop(server, names, per_second, seconds, candidates, seed):
         for number in range(int(per_second * seconds)):
             await asyncio.sleep(began + number / per_second - time.monotonic())
             user = {"session_id": f"{seed}-{chance.randrange(10**5)}"}
-            body = search(zipf(chance, QUERIES), candidates, user=user)
+            body = search(zipf(chance, QUERIES), user=user)
             place = zipf(chance, PAGE) if chance.random() < CLICKED_SHARE else 0
             visits.append(asyncio.create_task(visit(client, chance.choice(names), body, place)))
         return await asyncio.gather(*visits)
 
 
-async def feedback_delays(server, tenant, seconds):
+async def feedback_delays(server, tenant, seconds, search):
     """For new queries, the time from a purchase's acknowledgement to its first effect."""
     delays, ends = [], time.monotonic() + seconds
     async with Client(server.url) as client:
         while time.monotonic() < ends:
-            body = search(QUERIES + 1 + len(delays), PAGE)
+            body = search(QUERIES + 1 + len(delays), candidates=PAGE)
             first = (await client.post(body, tenant)).body
             event = {"request_id": first["request_id"], "id": ids(first)[1], "type": "purchase"}
             await client.post({"events": [event]}, tenant, "/v1/feedback")
@@ -92,25 +94,24 @@ async def feedback_delays(server, tenant, seconds):
     return delays
 
 
-async def load(servers, names, per_second, seconds, candidates):
+async def load(servers, names, per_second, seconds, search):
     """The gateways take turns. Then the second goes on alone, while feedback's effect is timed."""
-    replies, used = [[], []], [[0.0, 0.0], [0.0, 0.0]]
+    replies, used = [[], []], [[], []]
     for server in servers:
-        await shop(server, names, per_second, WARM_UP_S, candidates, seed=0)
+        await shop(server, names, per_second, WARM_UP_S, search, seed=0)
     for turn in range(1, round(seconds / TURN_S) + 1):
         for server, own, times in zip(servers, replies, used, strict=True):
             groups = worker_pids(server), aggregator_pids(server)
-            before = list(map(processor_s, groups))
-            own += await shop(server, names, per_second, TURN_S, candidates, seed=turn)
+            before = np.array(list(map(processor_s, groups)))
+            own += await shop(server, names, per_second, TURN_S, search, seed=turn)
             await asyncio.sleep(SETTLE_S)
-            for at, pids in enumerate(groups):
-                times[at] += processor_s(pids) - before[at]
+            times.append(list(map(processor_s, groups)) - before)
     last, delays = await asyncio.gather(
-        shop(servers[1], names, per_second, FEEDBACK_S + 2, candidates, seed=-1),
-        feedback_delays(servers[1], names[0], FEEDBACK_S),
+        shop(servers[1], names, per_second, FEEDBACK_S + 2, search, seed=-1),
+        feedback_delays(servers[1], names[0], FEEDBACK_S, search),
     )
     for name, server, own, times in zip(("without", "with"), servers, replies, used, strict=True):
-        worker, aggregator = (one / len(own) * 1000 for one in times)
+        worker, aggregator = np.sum(times, axis=0) / len(own) * 1000
         own += last if name == "with" else []
         whole = sum(one.status == 200 and not one.body["meta"]["degraded"] for one in own)
         print(
@@ -118,13 +119,16 @@ async def load(servers, names, per_second, seconds, candidates):
             f"{resident_mb(worker_pids(server)):.0f} MB; aggregator {aggregator:.2f} ms, "
             f"{resident_mb(aggregator_pids(server)):.0f} MB"
         )
-    print(f"  the stage adds {used[1][0] / used[0][0] - 1:.0%} to the worker's processor time")
+    plain, learning = np.array(used)[:, :, 0]
+    added = (learning - plain) / plain.mean()
+    error = 2 * added.std(ddof=1) / len(added) ** 0.5
+    print(f"  the stage adds {added.mean():.1%} ± {error:.1%} to the worker's processor time")
     print(f"  feedback took effect within {max(delays):.2f} s, in {len(delays)} tries")
 
 
-def restart(server, names, candidates):
+def restart(server, names, search):
     def orders():
-        bodies = [search(query, candidates, private=True) for query in (1, 2)]
+        bodies = [search(query, private=True) for query in (1, 2)]
         return [
             ids(server.post("/v1/rank", body, name).json()) for name in names for body in bodies
         ]
@@ -148,15 +152,17 @@ def main(
     tenants: int = 200,
     history: int = 2000,
     per_second: float = 200,
-    seconds: float = 30,
+    seconds: float = 60,
     candidates: int = 100,
+    words: int = 10,
     vendor_ms: float = 80,
 ):
-    """`history` is the number of earlier searches of each tenant."""
+    """`history` is the number of earlier searches of each tenant, and `words` each item's text."""
     names = [f"shop{number}" for number in range(tenants)]
+    searches = partial(search, candidates=candidates, texts=made_up_texts(1000, words))
 
-    async def fill(opened):
-        scopes = {(name, None): 30 * DAY_S for name in names}
+    async def fill(opened, learners):
+        scopes = {(name, None): 30 * DAY_S for name in learners}
         await opened.run(lambda connection: want_scopes(connection, scopes))
         await MadeUpLog(names, tenants * history, QUERIES).write(opened)
         took = await aggregate_all(opened)
@@ -176,13 +182,13 @@ def main(
                 server = Server(
                     settings, policies, env=env | {f"KEY_{one.upper()}": one for one in names}
                 )
-                if CLICKS in stages:
-                    with_database(server.data, url, fill)
+                learners = names if CLICKS in stages else []
+                with_database(server.data, url, partial(fill, learners=learners))
                 servers.append(server)
             for server in servers:
                 stack.enter_context(server)
-            asyncio.run(load(servers, names, per_second, seconds, candidates))
-            restart(servers[1], names, candidates)
+            asyncio.run(load(servers, names, per_second, seconds, searches))
+            restart(servers[1], names, searches)
 
 
 if __name__ == "__main__":
