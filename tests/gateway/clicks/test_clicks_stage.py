@@ -48,6 +48,33 @@ def test_clicks_follow_the_text_on_the_compatible_routes():
         eventually(lambda: first_of("abfcde")[1] == "f")
 
 
+def test_any_id_can_be_explored():
+    """JavaScript leaves half of a surrogate pair when it cuts an emoji."""
+    body = rb'{"query": "q", "candidates": [{"id": 7}, {"id": "\u00e9"}, {"id": "cut \ud83d"}]}'
+
+    def search():
+        answer = server.client.post("/v1/rank", content=body).json()
+        assert not answer["meta"]["degraded"]
+        return answer
+
+    with Server(None, {"shop": policy({"type": "clicks"})}) as server:
+        last = ids(search())[-1]
+        events = [
+            {"request_id": search()["request_id"], "id": last, "type": "click"} for _ in range(20)
+        ]
+        assert server.post("/v1/feedback", {"events": events}).status_code == 202
+        eventually(lambda: ids(search())[0] == last)
+
+
+async def test_a_later_stage_reads_its_scores_with_or_without_evidence(open_shop):
+    reverse = {"type": "blend", "weights": {"clicks": -1}}
+    shop = await open_shop(policy({"type": "clicks", "exploration": 0}, reverse))
+    sent = [{"id": one} for one in "abc"]
+    assert ids(await shop.rank("q", sent)) == list("cba")
+    await click_many(shop, "c", "q", sent)
+    assert ids(await shop.rank("q", sent))[-1] == "c"
+
+
 MANY_OTHERS = {f"flag{number}": number for number in range(200)}
 
 
