@@ -11,7 +11,7 @@ from gateway.reports.health.providers import MIN_FAILED, MIN_FAILED_SHARE, provi
 from gateway.reports.health.report import Problem
 from gateway.reports.health.stored import Count, Counts, moment, read_counts, total
 from gateway.reports.lag import aggregation_lag
-from gateway.reports.search_quality.hours import read_hours
+from gateway.reports.search_quality.hours import read_hours, served_hours
 from gateway.reports.search_quality.silence import feedback_silence
 from gateway.reports.unmatched import count_unmatched, describe_unmatched
 from gateway.reports.usage import UsageReport, usage_report
@@ -218,7 +218,8 @@ def _of_feedback(connection: Connection, tenant: str, now: float) -> Iterator[Pr
     silence = feedback_silence(connection, tenant, hours, now)
     if silence and silence.kind == "feedback_stopped":
         yield Problem(kind="feedback_stopped", severity="warning", message=silence.message)
-    answered = sum(one.answered for one in hours if one.hour * HOUR_S > now - 7 * DAY_S)
+    week = [one for one in hours if one.hour * HOUR_S > now - 7 * DAY_S]
+    answered = sum(one.answered for one in served_hours(week))
     if (unmatched := count_unmatched(connection, tenant, now)) > MIN_UNMATCHED_SHARE * answered:
         message = describe_unmatched(unmatched)
         yield Problem(kind="feedback_unmatched", severity="warning", message=message)

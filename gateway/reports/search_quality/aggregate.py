@@ -13,6 +13,7 @@ from gateway.reports.search_quality.sums import (
     WHOLE,
     breakdown_key,
     click_ndcg,
+    imports_of,
     is_reported,
 )
 from gateway.storage.aggregates.batch import Batch
@@ -35,12 +36,14 @@ def aggregate_quality(batch: Batch) -> None:
         if not is_reported(search):
             continue
         tenant, day, expires = search.tenant, day_of(search), day_expiry(search)
-        hour = hours[tenant, int(search.time // HOUR_S)]
+        hour = int(search.time // HOUR_S)
         sides = []
         for sign, side in zip((-1, 1), change, strict=True):
             if side:
                 ndcg = click_ndcg(side)
-                _count(hour, sign, side, ndcg)
+                _count(hours[tenant, hour], sign, side, ndcg)
+                if search.imported:
+                    _count(hours[imports_of(tenant), hour], sign, side, ndcg)
                 sides.append((sign, Outcome(ndcg, search.shown > 0, -search.seq, keys_of(pairs))))
         if expires <= now or (len(sides) == 2 and sides[0][1] == sides[1][1]):
             continue

@@ -1,15 +1,16 @@
 """A tenant's searches by the hour, and what they say of outages in its feedback."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import sub
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from gateway.reports.search_quality.report import Week
-from gateway.reports.search_quality.sums import NDCG_UNIT
+from gateway.reports.search_quality.sums import NDCG_UNIT, imports_of
 from gateway.storage.clock import DAY_S, HOUR_S, date_of, monday_of
 from gateway.storage.sql import read_all
 from gateway.storage.tables import quality_hours
@@ -27,6 +28,8 @@ class Hour(NamedTuple):
     """Searches with any feedback."""
     clicked: int
     ndcg: int
+    imported: tuple[int, ...] = (0, 0, 0, 0)
+    """How much of those four figures comes from imported searches."""
 
     @property
     def day(self) -> int:
@@ -40,9 +43,25 @@ class Hour(NamedTuple):
 def read_hours(connection: Connection, tenant: str, first_day: int) -> list[Hour]:
     """The hours that had searches, in order."""
     c = quality_hours.c
-    hours = select(*(c[name] for name in Hour._fields))
-    hours = hours.where(c.tenant == tenant, c.hour >= first_day * DAY_HOURS, c.searches > 0)
-    return sorted(read_all(connection, hours, Hour))
+    sums = select(c.hour, c.searches, c.answered, c.clicked, c.ndcg)
+    sums = sums.where(c.hour >= first_day * DAY_HOURS, c.searches > 0)
+    imported, hours = (
+        read_all(connection, sums.where(c.tenant == owner), Hour)
+        for owner in (imports_of(tenant), tenant)
+    )
+    parts = {one.hour: one[1:5] for one in imported}
+    return sorted(
+        one._replace(imported=parts[one.hour]) if one.hour in parts else one for one in hours
+    )
+
+
+def served_hours(hours: Iterable[Hour]) -> list[Hour]:
+    """Without imported searches, whose clicks do not show that the shop's feedback arrives."""
+    return [
+        Hour(one.hour, *map(sub, one[1:5], one.imported))
+        for one in hours
+        if one.searches > one.imported[0]
+    ]
 
 
 def weeks_of(days: Iterable[Sequence[int]], outages: Container[int], now: float) -> list[Week]:
@@ -74,10 +93,9 @@ def days_of_outage(hours: Sequence[Hour]) -> set[int]:
     """The days that an outage touches, or all if feedback never came. A quiet day is none."""
     answered, searches = sum(one.answered for one in hours), sum(one.searches for one in hours)
     usual = [Hour(0, searches, answered, 0, 0)]  # Summed once, since there may be many runs.
-    runs = (list(run) for silent, run in groupby(hours, lambda hour: not hour.answered) if silent)
     return {
         hour.day
-        for run in runs
+        for run in _silent_runs(hours)
         if not answered or is_outage(sum(one.searches for one in run), usual)
         for hour in run
     }
@@ -88,11 +106,18 @@ def days_with_feedback(hours: Sequence[Hour]) -> set[int]:
     found = set()
     for day, group in groupby(hours, lambda hour: hour.day):
         own = list(group)
-        runs = groupby(own, lambda hour: hour.answered > 0)
-        silent = [sum(hour.searches for hour in run) for answered, run in runs if not answered]
+        silent = [sum(hour.searches for hour in run) for run in _silent_runs(own)]
         if any(hour.answered for hour in own) and not is_outage(max(silent, default=0), hours):
             found.add(day)
     return found
+
+
+def _silent_runs(hours: Sequence[Hour]) -> Iterator[list[Hour]]:
+    """Runs of hours without feedback, also those that an import of the same hours would hide."""
+    has_imports = any(one.imported[0] for one in hours)
+    for some in (hours, served_hours(hours)) if has_imports else (hours,):
+        runs = groupby(some, lambda hour: hour.answered > 0)
+        yield from (list(run) for answered, run in runs if not answered)
 
 
 def is_outage(silent_searches: int, hours: Sequence[Hour]) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, func, select
 
-from gateway.reports.search_quality.hours import Hour, is_outage
+from gateway.reports.search_quality.hours import Hour, is_outage, served_hours
 from gateway.reports.search_quality.report import Note
 from gateway.storage.clock import DAY_S, HOUR_S
 from gateway.storage.tables import feedback, requests
@@ -15,19 +15,22 @@ MIN_SILENT_HOURS = 2
 SAMPLED_HOURS = 48
 SAMPLED_SEARCHES = 200
 MAX_DELAY_S = 2 * DAY_S
-"""Feedback that took longer is taken to be an import, and not the shop's schedule."""
+"""Feedback that took longer is taken to be a backfill, and not the shop's schedule."""
 
 
 def feedback_silence(
     connection: Connection, tenant: str, hours: Sequence[Hour], now: float
 ) -> Note | None:
-    """Say so if the latest searches have had no feedback, and whether it is overdue."""
-    answered = [hour for hour in hours if hour.answered]
-    if not answered:
+    """Say so if the latest served searches have had no feedback, and whether it is overdue."""
+    if not (served := served_hours(hours)):
         return None
-    last = answered[-1]
-    earlier = [hour for hour in hours if hour.hour <= last.hour]
-    silent = hours[len(earlier) :]
+    answered = [hour for hour in served if hour.answered]
+    # Until the first feedback comes, the shop's imported past tells how much is usual.
+    usual = served if answered else [hour for hour in hours if hour.hour < served[0].hour]
+    if not (last := next((hour for hour in reversed(usual) if hour.answered), None)):
+        return None
+    earlier = [hour for hour in usual if hour.hour <= last.hour]
+    silent = [hour for hour in served if hour.hour > last.hour]
 
     def is_long(run: Sequence[Hour]) -> bool:
         has_lasted = bool(run) and run[-1].hour - last.hour >= MIN_SILENT_HOURS
@@ -58,7 +61,7 @@ def _usual_delay(connection: Connection, tenant: str, hours: Sequence[Hour]) -> 
 
 def _first_delay(connection: Connection, tenant: str, start: float) -> float | None:
     c = requests.c
-    own = select(c.request_id, c.time).where(c.tenant == tenant, c.time >= start)
+    own = select(c.request_id, c.time).where(c.tenant == tenant, ~c.imported, c.time >= start)
     first = own.where(c.time < start + HOUR_S).order_by(c.time).limit(SAMPLED_SEARCHES).subquery()
     received = (
         select(func.min(feedback.c.received))
