@@ -7,6 +7,7 @@ from gateway.datasets.sheet_dates import heading_words
 from gateway.datasets.sheet_fields import ITEM_COLUMNS
 from gateway.storage.pseudonyms import Pseudonyms
 from gateway.training.ltr.leakage import LABEL_WORDS, OUTCOME_WORDS, ROW_NUMBERS
+from gateway.transfer.paging import PAGE_NAMES
 
 REQUIRED = {
     "search_id": ("query_id", "request_id", "ranking_id", "srch_id", "qid"),
@@ -45,7 +46,7 @@ _PERSONAL = re.compile(
 )
 """Searched for in a heading's joined words, as a warehouse may write CUSTOMEREMAIL."""
 OPINION_WORDS = {"rating", "ratings", "review", "reviews"}
-PLACE_WORDS = {"position", "pos", "rank", "page", "slot", "offset"}
+PLACE_WORDS = {"position", "pos", "rank", "slot", "offset", *PAGE_NAMES}
 
 PERSONAL = "it may identify a person"
 

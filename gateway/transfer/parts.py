@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -71,6 +72,9 @@ class Part(msgspec.Struct, array_like=True):
     """The whole page in order, without positions. Empty if nothing was found."""
     shown: list[Shown] = []
     events: list[Event] = []
+    page_number: int | None = None
+    offset: int | None = None
+    """Both are as a record's request attributes give them."""
 
 
 class ItemUpdate(NamedTuple):
@@ -90,17 +94,38 @@ class Source:
     """Whether a search's page has one time, unlike UBI's impressions."""
     at_zero: int = 0
     at_one: int = 0
+    last_position: int = 0
+    page_numbers: Counter[int] = field(default_factory=Counter)
+    """Only 0 and 1."""
+    page_sizes: Counter[int] = field(default_factory=Counter)
     rows: int = 0
     rows_with_events: int = 0
 
     def count_position(self, position: int | None) -> None:
         self.at_zero += position == 0
         self.at_one += position == 1
+        self.last_position = max(self.last_position, position or 0)
+
+    def count_page(self, part: Part) -> None:
+        if part.page_number is not None and part.page_number <= 1:
+            self.page_numbers[part.page_number] += 1
+        if part.hits:
+            self.page_sizes[len(part.hits)] += 1
 
     @property
     def first_position(self) -> int:
         """A few stray zeros do not make a file count from 0."""
         return 0 if 2 * self.at_zero > self.at_one else 1
+
+    @property
+    def first_page(self) -> int:
+        return 0 if 2 * self.page_numbers[0] > self.page_numbers[1] else 1
+
+    @property
+    def page_size(self) -> int:
+        """The commonest number of hits, or else as far as the positions go."""
+        usual = self.page_sizes.most_common(1)
+        return usual[0][0] if usual else self.last_position + 1 - self.first_position
 
     @property
     def has_only_clicks(self) -> bool:

@@ -12,6 +12,7 @@ from gateway.datasets.files import DataFile
 from gateway.datasets.spreadsheets import heading_key
 from gateway.transfer.attributes import AttributeReader
 from gateway.transfer.layout import why_no_field
+from gateway.transfer.paging import read_paging
 from gateway.transfer.parts import (
     Event,
     Findings,
@@ -112,14 +113,16 @@ class RecordReader:
             hits = record.get("query_response_hit_ids", record.get("query_response_object_ids"))
             if isinstance(hits, list):
                 part.hits = [Shown(read_item_id(one), None, place) for one in hits]
+            self._add_paging(part)
         elif action in SEARCH_ACTIONS:
             part.typed = _text(record.get("message")) or part.query
         else:
             item = read_item_id(_object(details.get("object")).get("object_id"))
             ordinal = _object(details.get("position")).get("ordinal")
             position = read_position(_object(ordinal).get("index", ordinal))
-            if action == "impression":
+            if ACTIONS.get(action) in (None, "click"):  # A cart's may be no place in the results.
                 self._findings.sources[place.source].count_position(position)
+            if action == "impression":
                 part.shown = [Shown(item, position, place)]
             else:
                 part.events = [Event(item, ACTIONS[action], part.time, place, position)]
@@ -147,9 +150,14 @@ class RecordReader:
             part.query = next((_text(fields.pop(one)) for one in QUERY_FIELDS if one in fields), "")
             part.locale, part.attributes = _text(fields.pop("locale", "")), self._impersonal(fields)
             part.hits = [self._ranked(_object(one), place) for one in items]
+            self._add_paging(part)
         else:
             raise Unusable("its items are no list")
         return part
+
+    def _add_paging(self, part: Part) -> None:
+        part.page_number, part.offset = read_paging(part.attributes)
+        self._findings.sources[part.place.source].count_page(part)
 
     def _ranked(self, item: Record, place: Place) -> Shown:
         fields = _fields(item)

@@ -78,9 +78,7 @@ class Assembler:
                 # A table's part that holds nothing had only unusable rows, which are counted.
                 is_empty = not part.time or (source.has_one_time and not part.events)
                 others += [] if is_empty else [part]
-            elif draft := next(
-                (d for d in drafts[: -MAX_OPEN - 1 : -1] if self._fits(d, part)), None
-            ):
+            elif draft := self._draft_for(part, drafts[: -MAX_OPEN - 1 : -1]):
                 _merge(draft, part)
             else:
                 drafts.append(part)
@@ -95,6 +93,13 @@ class Assembler:
         yield from map(self._finish, drafts)
         eventful = [draft for draft in pageless.values() if draft.events]
         yield from map(self._finish, eventful or list(pageless.values())[:1])
+
+    def _draft_for(self, part: Part, latest: Sequence[Part]) -> Part | None:
+        """The latest that it fits. An impression goes to the page that has its item, if any has."""
+        if len(latest) > 1 and part.shown:
+            item = part.shown[0].id
+            latest = sorted(latest, key=lambda one: all(hit.id != item for hit in one.hits or ()))
+        return next((draft for draft in latest if self._fits(draft, part)), None)
 
     def _fits(self, draft: Part, part: Part) -> bool:
         if not (_same_shopper(draft, part) and agree(draft.session, part.session)):
@@ -138,7 +143,17 @@ class Assembler:
         search.page = [ranks.get(rank) for rank in range(search.offset, end)]
         beyond = [one.place for rank, one in ranks.items() if rank >= end]
         self._findings.pass_over(f"its item is past a page's first {MAX_IDS}", beyond)
+        search.offset = search.offset or self._stated_offset(draft, len(search.page))
         return search
+
+    def _stated_offset(self, draft: Part, length: int) -> int:
+        """The offset by the request's attributes, for positions that start again on each page."""
+        if draft.offset is not None:
+            return draft.offset if draft.offset > 1 else 0  # `start` may count from 1.
+        if not draft.page_number:
+            return 0
+        source = self._sources[draft.place.source]
+        return (draft.page_number - source.first_page) * max(source.page_size, length, 1)
 
     def _ranks(self, draft: Part) -> dict[int, Shown]:
         """Place the items, from 0: the hits, then impressions, then whatever else was chosen."""
@@ -150,7 +165,7 @@ class Assembler:
         first = min([source.first_position, *(position for position, _ in placed)])
         hits = draft.hits or []
         indexes = {hit.id: at for at, hit in enumerate(hits)}
-        # Only events tell that the hits are those of a later page.
+        # Positions in the whole list tell that the hits are those of a later page.
         starts = Counter(at - first - indexes[one.id] for at, one in placed if one.id in indexes)
         start = starts.most_common(1)[0][0] if starts else 0
         ranks = dict(enumerate(hits, start if start >= len(hits) else 0))
@@ -198,6 +213,8 @@ def _owner(drafts: Sequence[Part], part: Part) -> Part | None:
 def _merge(draft: Part, part: Part) -> None:
     for name in ("query", "user", "session", "client", "locale", "attributes"):
         setattr(draft, name, getattr(draft, name) or getattr(part, name))
+    if draft.page_number is None and draft.offset is None:
+        draft.page_number, draft.offset = part.page_number, part.offset
     if part.typed and (part.time <= draft.time or not draft.typed):
         draft.typed = part.typed
     if part.hits is not None and len(part.hits) >= len(draft.hits or ()):

@@ -15,6 +15,7 @@ from gateway.datasets.times import column_order
 from gateway.training.expansion.events import EMPTY_CELLS, ROUNDED
 from gateway.transfer import layout
 from gateway.transfer.attributes import AttributeReader
+from gateway.transfer.paging import PAGE_NAMES
 from gateway.transfer.parts import (
     Event,
     Findings,
@@ -63,6 +64,9 @@ class TableReader:
         self._attributes = attributes
         self._attribute_names: dict[str, str] = {}
         self._amounts: dict[str, dict[str, float]] = {}
+        self._paging = [
+            one for one in self._sheet.others if heading_key(one) in {*PAGE_NAMES, "offset"}
+        ]
         fields = []
         for heading in self._sheet.others:
             if heading.casefold().startswith(layout.ATTRIBUTE_PREFIX):
@@ -146,6 +150,8 @@ class TableReader:
         if _filled(cells.get("item_fields", "")):
             fields = self._object(row, "item_fields") | (fields or {})
             self._findings.add_fields(fields)
+        if position in (0, 1):
+            self._check_first_page(row)
         self._source.count_position(position)
         self._source.rows += 1
         if position is not None:
@@ -201,6 +207,14 @@ class TableReader:
         if other and is_counter and len({row.cells["search_id"] for row in rows}) > 2:
             message = f'it seems to number the rows; remove it, so that "{other}" names the item'
             raise self._sheet.error(message, column="id")
+
+    def _check_first_page(self, row: Row) -> None:
+        """Refuse the file: the top of every page would be taken for the top of the results."""
+        for column in self._paging:
+            if (_read_position(row.cells[column]) or 0) > 1:
+                advice = "count them through the whole list, or remove this column if they do"
+                message = f"positions start again on a later page; {advice}"
+                raise self._sheet.error(message, row.line, column)
 
     def _check_digits(self, row: Row, column: str) -> None:
         """Refuse the file: its other rows would be imported as searches that lack these."""

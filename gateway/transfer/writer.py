@@ -94,7 +94,9 @@ class LogWriter:
             "expires": time.time() + self.retention_days * DAY_S,
             "imported": True,
         }
-        content = search.search_id, search.time, query, search.user, search.session, ids
+        # In UBI, events that come in a later file may be the first to name the user or the session.
+        who = (search.user, search.session) if search.has_one_time else ("", "")
+        content = search.search_id, search.time, query, *who, ids
         own_id = storable(search.search_id[:MAX_OWN_ID_LENGTH])
         return Prepared(search, row, own_id, self._digest(*content))
 
@@ -204,6 +206,9 @@ def _is_same(one: Prepared, logged: Row) -> bool:
     if not agree(row["session_hash"], logged["session_hash"]):
         return False
     own, other = (dict(enumerate(read_ids(r["ids"]), r["page_offset"])) for r in (row, logged))
+    is_other_page = row["page_offset"] != logged["page_offset"] and not search.has_one_time
+    if is_other_page and set(own.values()).isdisjoint(other.values()):
+        return False  # UBI may log each page of a search under the same id.
     return same_page(own, other, apart_s, search.has_one_time)
 
 

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from gateway.storage.captures import read_capture
 
 AT = 1_741_082_400_000
@@ -105,3 +107,44 @@ def test_a_shoppers_details_are_not_stored_as_attributes(shop):
     report = shop.load(shop.records(ubi, ranking))
     assert list(report["columns_left_out"]) == [*details, "user.id", "user.email"]
     assert [one.attributes for one in shop.log()] == [kept | {"user": {"tier": "gold"}}, kept]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "offset"),
+    [
+        ({"page": 1}, {"page": 3}, 6),
+        ({"page": "0"}, {"page": "1"}, 3),
+        ({}, {"pagination": {"pageNumber": 2}}, 3),
+        ({"from": 0}, {"from": 20, "size": 20}, 20),
+        ({"page": "search"}, {"from": 20, "to": 50}, 0),
+    ],
+)
+@pytest.mark.parametrize("kind", ["hits", "impressions", "metarank"])
+def test_a_later_page_whose_ordinals_start_again(shop, kind, first, later, offset):
+    records = []
+    for id, items, attributes in (("1", "abc", first), ("2", "de", later)):
+        at = 1000 * int(id)
+        if kind == "metarank":
+            fields = [{"name": name, "value": value} for name, value in attributes.items()]
+            ranking = {"event": "ranking", "id": id, "timestamp": AT + at, "fields": fields}
+            records.append(ranking | {"items": [{"id": one} for one in items]})
+            continue
+        hits = list(items) if kind == "hits" else None
+        records.append(query(id, "lamp", hits, at) | {"query_attributes": attributes})
+        records += [event(id, "impression", one, n, at + 9) for n, one in enumerate(items, 1)]
+    shop.load(shop.records(*records))
+    assert [page[1:3] for page in shop.pages()] == [(0, ["a", "b", "c"]), (offset, ["d", "e"])]
+
+
+def test_clicks_tell_that_ordinals_count_from_0(shop):
+    records = query("1", "lamp", ["a", "b"]), query("2", "lamp", ["c", "d"], at=100)
+    shop.load(shop.records(*records, event("1", "click", "a", 0), event("2", "click", "c", 2)))
+    assert [offset for _, offset, *_ in shop.pages()] == [0, 2]
+
+
+def test_pages_that_share_a_query_id(shop):
+    pages = query("1", "lamp", ["a", "b"]), query("1", "lamp", ["c", "d"], at=100)
+    events = event("1", "impression", "a", 1), event("1", "click", "d", 4, session_id="s")
+    shop.load(shop.records(*pages, *events))
+    assert shop.pages() == [("lamp", 0, ["a", "b"], []), ("lamp", 2, ["c", "d"], [("d", "click")])]
+    assert shop.load(shop.records(*pages))["imported"] == 0

@@ -274,3 +274,11 @@ def test_a_warehouses_null_is_a_blank(shop, null):
     assert shop.load(shop.table(*rows, more=more))["unused"] == []
     found = sorted((one.query, one.attributes) for one in shop.log())
     assert found == [("", {}), ("none", {"category": "home"})]
+
+
+def test_positions_that_start_again_on_each_page_are_refused(shop):
+    rows = [f"{row},1" for row in LAMP]
+    restarted = shop.table(*rows, f"2,{AT},lamp,c,1,0,2", more=",Page Number")
+    assert "log.csv:4" in shop.run("import", restarted) and not (shop.folder / "data").exists()
+    report = shop.load(shop.table(*rows, f"2,{AT},lamp,c,3,0,2", more=",Page Number"))
+    assert (report["item_fields"], [one.page_offset for one in shop.log()]) == ([], [0, 2])
