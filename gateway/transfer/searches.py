@@ -25,6 +25,7 @@ class Search(msgspec.Struct, array_like=True):
     time: float
     query: str
     user: str
+    client: str
     session: str
     locale: str
     attributes: dict[str, Any]
@@ -125,8 +126,10 @@ class Assembler:
         source = self._sources[draft.place.source]
         search = Search(
             *(draft.search_id, draft.place, draft.time, draft.query or draft.typed),
-            *(draft.user or draft.client, draft.session, draft.locale, draft.attributes),
-            *(source.has_one_time, draft.events),
+            *(draft.user, draft.client, draft.session, draft.locale),
+            attributes=draft.attributes,
+            has_one_time=source.has_one_time,
+            events=draft.events,
         )
         if draft.hits is None and not draft.shown:
             return search

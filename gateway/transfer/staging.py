@@ -23,6 +23,7 @@ _SCHEMA = """
     CREATE TABLE searches (time REAL, search BLOB);
     CREATE TABLE updates (id TEXT, time REAL, fields BLOB);
     CREATE TABLE items (id TEXT, time REAL, fields BLOB, PRIMARY KEY (id, time));
+    CREATE TABLE sign_ins (client TEXT, user TEXT, PRIMARY KEY (client, user)) WITHOUT ROWID;
 """
 _encode = msgspec.json.Encoder().encode
 _decode_part = msgspec.json.Decoder(Part).decode
@@ -49,6 +50,9 @@ class Staging:
                 row = one.search_id, one.time, _encode(one)
                 self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
                 self._parts += 1
+                if one.client and one.user:
+                    sign_in = one.client, one.user
+                    self._db.execute("INSERT OR IGNORE INTO sign_ins VALUES (?, ?)", sign_in)
             else:
                 row = one.id, one.time, _encode(one.fields)
                 self._db.execute("INSERT INTO updates VALUES (?, ?, ?)", row)
@@ -77,9 +81,20 @@ class Staging:
         """In order of time, with the fields that their items had then."""
         for (stored,) in self._db.execute("SELECT search FROM searches ORDER BY time, rowid"):
             search = _decode_search(stored)
+            if search.client and not search.user:
+                search.user = self._user_of(search)
             for item in filter(None, search.page or ()) if self._updates else ():
                 item.fields = self._fields_at(item.id, search.time) | (item.fields or {})
             yield search
+
+    def _user_of(self, search: Search) -> str:
+        """Who made a search that names only its client, so that erasing them finds it."""
+        signed_in = "SELECT user FROM sign_ins WHERE client = ? LIMIT 2"
+        users: list[str] = [user for (user,) in self._db.execute(signed_in, (search.client,))]
+        if len(users) == 1:
+            return users[0]
+        # On a shared device it is anonymous, and is erased with the user of its session.
+        return "" if users and search.session else search.client
 
     def _accumulate_updates(self) -> None:
         """An update may name only the fields that changed."""

@@ -95,7 +95,7 @@ class LogWriter:
             "imported": True,
         }
         # In UBI, events that come in a later file may be the first to name the user or the session.
-        who = (search.user, search.session) if search.has_one_time else ("", "")
+        who = (search.user, search.session) if search.has_one_time else (search.client, "")
         content = search.search_id, search.time, query, *who, ids
         own_id = storable(search.search_id[:MAX_OWN_ID_LENGTH])
         return Prepared(search, row, own_id, self._digest(*content))

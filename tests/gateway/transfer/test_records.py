@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gateway.storage.captures import read_capture
+from gateway.storage.erasure import erase
 
 AT = 1_741_082_400_000
 
@@ -148,3 +149,22 @@ def test_pages_that_share_a_query_id(shop):
     shop.load(shop.records(*pages, *events))
     assert shop.pages() == [("lamp", 0, ["a", "b"], []), ("lamp", 2, ["c", "d"], [("d", "click")])]
     assert shop.load(shop.records(*pages))["imported"] == 0
+
+
+@pytest.mark.parametrize(
+    ("users", "session", "left"),
+    [(["u"], "earlier", ["other"]), (["u", "v"], "s", ["other", "v"])],
+)
+def test_erasing_a_user_takes_their_searches_from_before_they_signed_in(shop, users, session, left):
+    records = [
+        query("1", "anonymous", ["a"]) | {"session_id": session},
+        query("2", "other", ["a"], at=1) | {"client_id": "another"},
+    ]
+    for user in users:
+        click = event(user, "click", "a", 1, user_id=user, session_id="s")
+        records += [query(user, user, ["a"], at=2), click]
+    shop.load(shop.records(*records))
+    assert shop.with_database(lambda database: erase(database, "shop", "u")) == 2
+    assert shop.load("log.ndjson")["imported"] == 0
+    assert [one.query for one in shop.log()] == left
+    assert shop.with_database(lambda database: erase(database, "shop", "another")) == 1
