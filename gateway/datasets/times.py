@@ -21,10 +21,12 @@ from policies.items.values import (
 MIN_UNIX_TIME = 10**8
 MAX_TIME_LENGTH = 100
 
-_DATE_IN_DIGITS = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")
+_DATE_IN_DIGITS = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _NUMBER = re.compile(r"\d{5,19}(?:[.,]\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"(?<![\d+-])(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_DOTTED_YEAR_FIRST = re.compile(r"^(\d{4})\. ?(\d\d?)\. ?(\d\d?)\.?(?= |$)")
+_DOTTED_CLOCK = re.compile(r"(?<=\d[ T])\d\d?\.[0-5]\d(?:\.[0-5]\d)?$")
 _parse_cached = lru_cache(2**16)(parse_datetime)
 
 
@@ -52,7 +54,7 @@ def read_time(text: str, order: DateOrder) -> float | None:
     """Read one time, for a column that is too long to hold. Without an offset it is in UTC."""
     if _NUMBER.fullmatch(text) and not _DATE_IN_DIGITS.fullmatch(text):
         return _from_number(float(text.replace(",", ".")))
-    if _ISO.match(text):
+    if _ISO.match(text := _without_dots(text)):
         with suppress(ValueError):
             return timestamp(datetime.fromisoformat(text))
     if is_number(text) and not _DATE_IN_DIGITS.fullmatch(text):
@@ -68,7 +70,7 @@ def column_order(
     """Tell day from month by all of a column's texts, each given with its line."""
     order, ambiguous, ambiguous_line = given, "", 0
     for text, line in lines:
-        date = NUMERIC_DATE.search(text)
+        date = NUMERIC_DATE.search(_without_dots(text))
         if not date or (order == "ymd" and len(date[4]) <= 2):
             continue
         own = infer_date_order(date, "dmy" if order == "ymd" else order)
@@ -85,6 +87,14 @@ def column_order(
     return order or "dmy"
 
 
+def _without_dots(text: str) -> str:
+    """Rewrite Hungary's date, 2027. 03. 04., and Finland's time, 14.30, which parsers misread."""
+    if "." not in text:
+        return text
+    text = _DOTTED_YEAR_FIRST.sub(r"\1-\2-\3", text)
+    return _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
+
+
 def _from_number(number: float) -> float | None:
     if int(number) in SERIAL_DAYS_OF_EVENTS:
         return timestamp(from_serial(number))
@@ -97,7 +107,7 @@ def _from_number(number: float) -> float | None:
 
 def _from_text(text: str, order: DateOrder) -> float | None:
     """Parse each hour once and add the minutes, as dateutil needs a minute for a million times."""
-    text = text[:MAX_TIME_LENGTH]
+    text = _without_dots(text[:MAX_TIME_LENGTH])
     if not (clock := _CLOCK.search(text)):
         return _parse_cached(text, order)
     hour = _parse_cached(f"{text[: clock.end(1)]}:00{text[clock.end() :]}", order)

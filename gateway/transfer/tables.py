@@ -125,10 +125,11 @@ class TableReader:
             for one, name in self._attribute_names.items()
             if _filled(cells[one])
         }
+        order = self._order if NUMERIC_DATE.search(written) else self._given_order or "dmy"
         return Part(
             self._text(search_id),
             Place(self._number, row.line),
-            read_past_time(written, self._order if NUMERIC_DATE.search(written) else "ymd"),
+            read_past_time(written, order),
             self._text(_filled(cells["query"])),
             read_person(cells.get("user_id")),
             read_person(cells.get("session_id")),

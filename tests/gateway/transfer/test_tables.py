@@ -170,11 +170,22 @@ def test_positions(shop, positions, offset, ids):
         "Tue Mar 04 11:00:00 CET 2025",
         "2025-03-04 02:00:00 PST",
         "2025-03-04 05:00 UTC-5",
+        "2025. 03. 04. 10:00",
+        "2025.03.04 10:00:00",
+        "4.3.2025 10.00",
+        "04-MAR-25 10:00",
+        "4 Mar 25 10:00",
+        "202503041000",
     ],
 )
 def test_times(shop, written):
     shop.load(shop.table(f"1,{written},q,a,1,0"))
     assert shop.log()[0].time == SECONDS
+
+
+def test_a_dot_between_hours_and_minutes(shop):
+    shop.load(shop.table("1,2025-03-04 10.30,q,a,1,0"))
+    assert shop.log()[0].time == SECONDS + 1800
 
 
 def test_a_later_row_tells_the_day_from_the_month(shop):
