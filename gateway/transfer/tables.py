@@ -34,9 +34,12 @@ from policies.items.values import NUMERIC_DATE, DateOrder, to_number
 
 CHUNK_ROWS = 5000
 """The type of a column of item fields is told from at least this many rows."""
-YES = {"true", "t", "yes", "y", "x", "✓", "ja", "oui", "si", "sí", "wahr", "vrai", "verdadero"}
+YES = {
+    *("true", "t", "yes", "y", "x", "✓", "ja", "oui", "si", "sí", "sì"),
+    *("wahr", "vrai", "verdadero", "verdadeiro", "vero"),
+}
 NO = {"false", "f", "no", "n", "nein", "nee", "non", "falsch", "faux", "falso"} | EMPTY_CELLS
-SQL_NULLS = {"NULL", r"\N", "(not set)"}
+SQL_NULLS = {"NULL", r"\N", r"\\N", "(not set)", "<NA>"}
 """How warehouses write a blank. Unlike "none" or "null", shoppers do not type these."""
 
 _ID_COLUMNS = "search_id", "id", "user_id", "session_id"
@@ -178,7 +181,9 @@ class TableReader:
     def _typed_fields(self, rows: list[Row]) -> list[Any]:
         if not self._fields:
             return [None] * len(rows)
-        only = [Row(line, {name: cells[name] for name in self._fields}) for line, cells in rows]
+        only = [
+            Row(line, {name: _filled(cells[name]) for name in self._fields}) for line, cells in rows
+        ]
         return [one["fields"] for one in read_candidates(self._sheet, only, self._fields)]
 
     def _numbers(self, rows: list[Row], column: str) -> dict[str, float]:

@@ -21,7 +21,7 @@ REQUIRED = {
     "product": ("product_id", "clicked_product", "item_id", "item", "sku", "asin"),
 }
 OPTIONAL = {"locale": ("language", "lang"), "session": ("session_id",), "date": ("day",)}
-EMPTY_CELLS = BLANKS | {"(not set)", r"\n"}
+EMPTY_CELLS = BLANKS | {"(not set)", r"\n", r"\\n", "<na>"}
 ANONYMOUS_USERS = EMPTY_CELLS | {"anonymous", "guest", "0", "-1"}
 
 _COLUMNS = "user", "session", "time", "date", "locale", "query", "product"

@@ -278,7 +278,7 @@ def test_attributes_about_a_person_are_not_stored_unless_clicks_are_counted_by_t
     assert shop.log()[0].attributes == {"buyers": [{"tier": 1}], "customer": "acme"}
 
 
-@pytest.mark.parametrize("null", ["NULL", r"\N", "(not set)"])
+@pytest.mark.parametrize("null", ["NULL", r"\N", r"\\N", "(not set)", "<NA>"])
 def test_a_warehouses_null_is_a_blank(shop, null):
     rows = [f"1,{AT},{null},a,1,0,{null},{null},{null}", f"2,{AT},none,a,1,0,home,,"]
     more = ",attributes.category,request_attributes,item_fields"
@@ -293,3 +293,19 @@ def test_positions_that_start_again_on_each_page_are_refused(shop):
     assert "log.csv:4" in shop.run("import", restarted) and not (shop.folder / "data").exists()
     report = shop.load(shop.table(*rows, f"2,{AT},lamp,c,3,0,2", more=",Page Number"))
     assert (report["item_fields"], [one.page_offset for one in shop.log()]) == ([], [0, 2])
+
+
+@pytest.mark.parametrize("null", ["NULL", r"\N", r"\\N", "(not set)", "<NA>"])
+def test_a_warehouses_null_is_no_field_and_no_user(shop, null):
+    rows = f"{LAMP[0]},{null},{null},{null},{null}", f"{LAMP[1]},{null},Lamp,12.5,true"
+    shop.load(shop.table(*rows, more=",user_id,title,price,in_stock"))
+    [search] = shop.log(captured=True)
+    fields = [one.fields for one in read_capture(search.capture)[0].candidates]
+    assert fields == [{}, {"title": "Lamp", "price": 12.5, "in_stock": True}]
+    assert search.user_hash is None
+
+
+@pytest.mark.parametrize("yes", ["VERDADERO", "VERDADEIRO", "VERO"])
+def test_each_language_whose_no_is_known_has_its_yes(shop, yes):
+    shop.load(shop.table(f"1,{AT},lamp,a,1,FALSO", f"1,{AT},lamp,b,2,{yes}"))
+    assert shop.pages() == [LAMP_PAGE]
