@@ -12,7 +12,7 @@ from gateway.datasets.files import DataFile
 from gateway.datasets.sheet_fields import field_names, read_candidates
 from gateway.datasets.spreadsheets import Row, heading_key, is_number, open_sheet, unescape
 from gateway.datasets.times import column_order
-from gateway.training.expansion.events import EMPTY_CELLS, ROUNDED
+from gateway.training.expansion.events import EMPTY_CELLS
 from gateway.transfer import layout
 from gateway.transfer.attributes import AttributeReader
 from gateway.transfer.paging import PAGE_NAMES
@@ -44,6 +44,7 @@ SQL_NULLS = {"NULL", r"\N", r"\\N", "(not set)", "<NA>"}
 
 _ID_COLUMNS = "search_id", "id", "user_id", "session_id"
 _TIME_OF_DAY = re.compile(r"\d\d?:")
+_WITH_EXPONENT = re.compile(r"\d([.,]\d+)?E\+\d\d|\d\.\d+E([7-9]|[12]\d)", re.IGNORECASE)
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _read_position = lru_cache(1024)(read_position)
 
@@ -224,11 +225,10 @@ class TableReader:
 
     def _check_digits(self, row: Row, column: str) -> None:
         """Refuse the file: its other rows would be imported as searches that lack these."""
-        if "+" in (text := row.cells.get(column, "")) and ROUNDED.fullmatch(text):
+        if _WITH_EXPONENT.fullmatch(text := row.cells.get(column, "")):
             advice = "export it again, and keep the column as text"
-            raise self._sheet.error(
-                f'"{text}" has lost its last digits; {advice}', row.line, column
-            )
+            message = f'"{text}" was saved as a float, and may have lost its last digits; {advice}'
+            raise self._sheet.error(message, row.line, column)
 
 
 def _filled(text: str) -> str:

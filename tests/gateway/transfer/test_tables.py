@@ -100,7 +100,9 @@ def test_an_interrupted_import_resumes(shop, monkeypatch):
     ("last", "error"),
     [
         ('2,2025-03-04,"lamp,a,1,0', "bad.csv:4"),
-        (f"2,{AT},lamp,4.03387E+12,1,0", "has lost its last digits"),
+        (f"2,{AT},lamp,4.03387E+12,1,0", "lost its last digits"),
+        (f"2,{AT},lamp,1.2345678901234568e+17,1,0", "lost its last digits"),
+        (f"2,{AT},lamp,1.2345678E7,1,0", "saved as a float"),
         ("2,01/02/2025,lamp,a,1,0", "--date-order"),
     ],
 )
