@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, cast
 
+from gateway.datasets.exact_cells import stamped_cells
 from gateway.datasets.files import DataFile
 from gateway.datasets.labels import LABEL_WORDS, label_source
 from gateway.datasets.sheet_fields import (
@@ -59,8 +60,7 @@ def read_sheet(
     if from_judge := "label_stamp" in sheet.headings:
         for _, cells in rows:
             cells.update({name: unescape(text) for name, text in cells.items()})
-            if stamped := re.search(r"\bid=(\S+)", cells["label_stamp"]):
-                cells["id"] = stamped[1]  # A spreadsheet may have made a number of its cell.
+            cells.update(stamped_cells(cells["label_stamp"]))
     groups = _by_query(sheet, rows, key)
     others = [heading for heading in sheet.others if heading_key(heading) not in NO_FIELDS]
     id_heading = sheet.headings.get("id", "")

@@ -1,6 +1,5 @@
 """Writes topics as `eval` reads them: as JSON Lines, or as a sheet that people can fill in."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from io import BytesIO, StringIO
 from itertools import count
@@ -9,6 +8,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from gateway.datasets.exact_cells import stamp_cells
 from gateway.datasets.judgment_sheets import NO_FIELDS
 from gateway.datasets.spreadsheets import heading_key, keep_apostrophes, write_csv
 from gateway.judging.topics import Pair, Topic, item_key, pairs_of
@@ -32,8 +32,6 @@ _LAST = (
     "label_stamp",
 )
 _RESERVED = {*map(heading_key, (*_FIRST, *_LAST, "judged")), *NO_FIELDS}
-_FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+([.,/:eE+-]+\d+)+")
-"""What a spreadsheet would save as another number, or as a date."""
 
 Cell = str | float | None
 
@@ -117,21 +115,22 @@ def _table(
 
     def row(pair: Pair) -> list[Cell]:
         (topic, item), label = pair, pair.opinions.label(top)
-        exact_id = f"id={item.id}" if _FRAGILE_ID.fullmatch(str(item.id)) else ""
+        item_id = str(item.id) if item.has_id else None
+        exact = stamp_cells(requests[id(topic)] | {"id": item_id, "query": topic.request.query})
         return [
             f"0 to {top:g}" if needs_label(pair) else None,
             topic.request.query,
             label and _plain(label.value),
             *(_cell(lookup(item.fields, name), name) for name in fields),
             *map(requests[id(topic)].get, of_request),
-            str(item.id) if item.has_id else None,
+            item_id,
             item.index + 1,
             item.first_score,
             topic.id,
             topic.request.locale,
             _plain(topic.frequency),
             label.source if label else "person",
-            f"{pair.opinions.stamp(top)} {exact_id}".strip() or None,
+            " ".join([pair.opinions.stamp(top), *exact]).strip() or None,
         ]
 
     return [*_FIRST, *fields, *of_request, *_LAST], list(

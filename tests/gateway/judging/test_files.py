@@ -354,3 +354,31 @@ def test_resuming_from_a_sheet_pays_for_nothing_again(run, vendor, out):
     for files in ([], ["queries.jsonl"]):
         summary = judge(run, *files, *LLM, out=out)
         assert (summary["queries"], summary["outdated"], dict(vendor.calls)) == (2, 0, calls)
+
+
+@pytest.mark.parametrize(
+    ("column", "written", "saved"),
+    [
+        ("query", "3/4", "04-Mar"),
+        ("query", "0012345", "12345"),
+        ("query", "4006381333931", "4.00638E+12"),
+        ("query", "May 5", "05-May"),
+        ("query", "1 1/2", "1.5"),
+        ("query", "$50", "$50.00"),
+        ("id", "MAR-10", "Mar-10"),
+        ("id", "10%", "0.1"),
+        ("attributes.category", "3-4", "04. Mrz"),
+    ],
+)
+def test_what_a_spreadsheet_saves_as_a_date_or_a_number_keeps_its_label(
+    run, vendor, column, written, saved
+):
+    set_up(vendor)
+    own = {"query": "pen", "id": "a", "attributes.category": "pens", column: written}
+    items = [{"id": own["id"], "title": "Pen"}]
+    search = {"query": own["query"], "attributes": {"category": own["attributes.category"]}}
+    write_lines("queries.jsonl", [search | {"candidates": items}])
+    judge(run, "queries.jsonl", out="sheet.csv")
+    edit_sheet("sheet.csv", lambda row: row.update({column: saved, "label": 2}))
+    assert judge(run, "queries.jsonl", "sheet.csv")["queries"] == 1
+    assert labels_in() == {(own["query"], own["id"]): (2, "person")}
