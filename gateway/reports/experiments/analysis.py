@@ -18,7 +18,7 @@ from gateway.reports.experiments.figures import (
     shadow_group,
     to_effect,
 )
-from gateway.reports.experiments.outlook import next_step, outlook
+from gateway.reports.experiments.outlook import Pace, next_step, outlook
 from gateway.reports.experiments.report import (
     ExperimentList,
     ExperimentReport,
@@ -91,11 +91,12 @@ def experiment_report(
     segments = reader.segments()
     report.dimensions = sorted({dimension for dimension, _ in segments.values()})
     values = {number: value for number, (of, value) in segments.items() if of == report.by}
+    pace = Pace.of(report.first_at.timestamp(), reader.traffic()) if report.first_at else Pace()
     if report.mode == "shadow":
         _add_shadow(report, entry, reader, totals)
         report.groups = [shadow_group(value, counts[number]) for number, value in values.items()]
     else:
-        _add_live(report, entry.version, reader)
+        _add_live(report, entry.version, reader, pace)
         # Bonferroni's correction, over every group that could be asked for.
         alpha = ALPHA / max(len(segments), 1)
         report.groups = [_group(report, reader, *one, alpha) for one in values.items()]
@@ -103,7 +104,7 @@ def experiment_report(
 
     stand_ins, backlog = int(totals["stand_ins"]), read_progress(connection).backlog
     report.warnings = list(report_warnings(report, entry.version, stand_ins, backlog))
-    report.notes, report.next_step = list(notes(report)), next_step(report)
+    report.notes, report.next_step = list(notes(report)), next_step(report, pace)
     report.summary = summary(report)
     return report
 
@@ -142,7 +143,9 @@ def _add_shadow(
     report.agreement = agreement(totals, reader)
 
 
-def _add_live(report: ExperimentReport, version: ExperimentVersion, reader: PeriodReader) -> None:
+def _add_live(
+    report: ExperimentReport, version: ExperimentVersion, reader: PeriodReader, pace: Pace
+) -> None:
     sums, interleaved = reader.users(), version.mode == "interleave"
     cap = sums.cap()
     estimates = {one: sums.estimate(one, cap, interleaved=interleaved) for one in METRICS}
@@ -169,7 +172,7 @@ def _add_live(report: ExperimentReport, version: ExperimentVersion, reader: Peri
     ]
     if (p_value := estimates[version.metric].p_value()) is not None:
         report.confidence = round(1 - p_value, 6)
-    report.outlook = outlook(report, estimates[version.metric])
+    report.outlook = outlook(report, estimates[version.metric], pace)
 
 
 def _group(

@@ -2,28 +2,56 @@
 
 import time
 from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil
+from typing import NamedTuple, Self
 
 from gateway.reports.experiments.report import ExperimentReport, NextStep, Outlook
 from gateway.reports.experiments.statistics import Estimate
+from gateway.reports.experiments.sums.periods import STEP_SHARE
 from gateway.storage.clock import DAY_S
 
 # The multiples of the traffic so far that are tried: steps of 2%, up to about 10,000.
 GROWTHS = [1.02**step for step in range(466)]
 WEEK_S = 7 * DAY_S
+PAUSE_S = DAY_S
+"""With no request for this long, an experiment is taken to have been off."""
 PATIENCE_DAYS = 60
 ENOUGH_SHADOW_RUNS = 200
 _BLOCKING = ("no_log", "sample_ratio_mismatch", "no_feedback")
 
 
-def outlook(report: ExperimentReport, estimate: Estimate) -> Outlook | None:
+class Pace(NamedTuple):
+    """How long a period has had traffic, and how much. Pauses are left out of both."""
+
+    running_s: float = 0
+    samples_per_day: float | None = None
+    """Over about its last week of running, since `sample` may have been raised."""
+
+    @classmethod
+    def of(cls, began: float, steps: Sequence[tuple[float, int]]) -> Self:
+        """`steps` has the end and the samples of each step of the history, oldest first."""
+        running_s, recent_s, recent, just_resumed = 0.0, 0.0, 0, False
+        for (start, _), (end, samples) in reversed(list(pairwise([(began, 0), *steps]))):
+            if end - start > PAUSE_S + STEP_SHARE * (end - began):
+                just_resumed |= not running_s
+                continue
+            if running_s < WEEK_S:
+                recent_s, recent = recent_s + end - start, recent + samples
+            running_s += end - start
+        is_known = recent_s > 0 and not just_resumed
+        return cls(running_s, recent * DAY_S / recent_s if is_known else None)
+
+
+def outlook(report: ExperimentReport, estimate: Estimate, pace: Pace) -> Outlook | None:
     """Suppose that the difference, the variance and the recent traffic stay as they are."""
     if report.status != "running" or report.verdict != "undecided" or not estimate.variance:
         return None
     lead = abs(estimate.difference or 0)
     step = bisect_left(GROWTHS, True, key=lambda growth: (estimate.radius(growth) or 0) < lead)
     left = max(ceil(report.samples * (GROWTHS[step] - 1)), 1) if step < len(GROWTHS) else None
-    rate = _samples_per_day(report)
+    rate = pace.samples_per_day
     return Outlook(
         samples_left=left,
         days_left=round(left / rate, 3) if left and rate else None,
@@ -32,19 +60,7 @@ def outlook(report: ExperimentReport, estimate: Estimate) -> Outlook | None:
     )
 
 
-def _samples_per_day(report: ExperimentReport) -> float | None:
-    """Over about the last week of its traffic, since `sample` may have been raised."""
-    if not (report.first_at and report.last_at and report.last_at > report.first_at):
-        return None
-    last = report.last_at.timestamp()
-    since, earlier = report.first_at.timestamp(), 1
-    for point in report.history:
-        if point.time.timestamp() <= last - WEEK_S:
-            since, earlier = point.time.timestamp(), point.samples
-    return (report.samples - earlier) * DAY_S / (last - since)
-
-
-def next_step(report: ExperimentReport) -> NextStep:
+def next_step(report: ExperimentReport, pace: Pace) -> NextStep:
     control, variant = (f'"{side.pipeline}"' for side in (report.control, report.variant))
     if report.ended_by in ("edit", "removal"):
         return NextStep(code="none", message="Nothing: this period is over.")
@@ -68,18 +84,18 @@ def next_step(report: ExperimentReport) -> NextStep:
     if report.status == "ended":
         message = "It ended with no winner. Remove it, or move its `until` to go on."
         return NextStep(code="stop", message=message)
-    is_quiet = not report.last_at or report.last_at.timestamp() < time.time() - DAY_S
+    is_quiet = not report.last_at or report.last_at.timestamp() < time.time() - PAUSE_S
     if is_quiet and not report.pending:
         known = "" if report.mode == "shadow" else ", with user.id or user.session_id"
         message = f"It is getting no traffic. Send searches that are routed to {control}{known}."
         return NextStep(code="send_traffic", message=message)
-    return _while_undecided(report)
+    return _while_undecided(report, pace)
 
 
-def _while_undecided(report: ExperimentReport) -> NextStep:
-    ahead, first, last = report.outlook, report.first_at, report.last_at
-    has_run_a_week = first and last and (last - first).total_seconds() >= WEEK_S
-    if ahead and has_run_a_week and (ahead.days_left is None or ahead.days_left > PATIENCE_DAYS):
+def _while_undecided(report: ExperimentReport, pace: Pace) -> NextStep:
+    ahead = report.outlook
+    is_far_off = ahead and (ahead.samples_left is None or (ahead.days_left or 0) > PATIENCE_DAYS)
+    if is_far_off and pace.running_s >= WEEK_S:
         sooner = "raise `sample`" + (", or interleave" if report.mode == "split" else "")
         message = (
             "Any difference is too small to show soon. Choose by latency and cost; "

@@ -288,3 +288,27 @@ async def test_experiments_that_the_first_release_ran_and_removed_are_listed(log
         "mix": ("interleave", 1, 1, "removal"),
         "dark": ("shadow", 1, 1, "removal"),
     }
+
+
+@pytest.mark.parametrize(
+    ("spans", "per_day"),
+    [
+        pytest.param([(3, 1200)], 400, id="no pause"),
+        pytest.param([(25, 400), (2, 800)], 400, id="removed and added again"),
+        pytest.param([(21, 1), (3, 1200)], 400, id="tried once before its launch"),
+        pytest.param([(25, 1200), (0.01, 1)], None, id="only just resumed"),
+    ],
+)
+async def test_a_pause_does_not_put_off_the_verdict(log, spans, per_day):
+    """Each span is the days ago that it began, and its searches, at 400 a day."""
+    entries = []
+    for days_ago, searches in spans:
+        log.clock = time.time() - days_ago * DAY_S
+        for n in range(len(entries), len(entries) + searches):
+            arm = ("control", "variant")[n % 2]
+            entries.append(log.search(arm=arm, user_id=f"u{n}", after_s=DAY_S / 400))
+    clicked = [one for n, one in enumerate(entries) if n // 2 * 7 % 50 < (15, 17)[n % 2]]
+    await log.act(*((entry, "a", "click", None) for entry in clicked))
+    report = await log.report()
+    assert report.outlook.samples_per_day == pytest.approx(per_day, rel=0.01)
+    assert report.next_step.code == "wait"

@@ -16,6 +16,8 @@ LOST_AFTER_S = 120
 # The history's steps lengthen with the period's age, so that a year has under 1,200.
 STEPS_PER_DOUBLING = 32
 FIRST_STEP_S = 0.001
+STEP_SHARE = 1 - 2 ** (-1 / STEPS_PER_DOUBLING)
+"""The length of a step, as a share of the period's age at its end."""
 
 
 class PeriodState(msgspec.Struct, omit_defaults=True):

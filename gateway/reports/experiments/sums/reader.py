@@ -79,6 +79,15 @@ class PeriodReader:
         for last in last_rows[chosen]:
             yield times[int(numbers[last])], Sums.of(rows[: last + 1])
 
+    def traffic(self) -> list[tuple[float, int]]:
+        """For each step of the history, its last request's time and its samples, oldest first."""
+        columns, steps = experiment_users.c, experiment_steps.c
+        rows = select(steps.time, func.sum(columns.samples)).where(
+            steps.period == self._period, columns.period == self._period, columns.step == steps.step
+        )
+        rows = rows.group_by(steps.step, steps.time).order_by(steps.step)
+        return [(end, int(samples)) for end, samples in self._connection.execute(rows)]
+
     def most_different(self, count: int) -> list[QueryState]:
         columns = experiment_queries.c
         order = columns.distance, columns.samples, columns.first_seq
