@@ -34,11 +34,7 @@ def digests(
             by_behaviour[name] = None
         elif name in contents:
             by_behaviour[name] = kind, options | {"model": contents[name]}
-    rules = [
-        rule.model_dump(mode="json", exclude={"name", "campaign"}, exclude_defaults=True)
-        for rule in (*policy.rules, *published)
-        if any(_may_tell_apart(rule, pair) for pair in experiment.pairs.items())
-    ]
+    rules = _rules([*policy.rules, *published], experiment)
     return (
         _digest([*_pipelines(policy, experiment, by_behaviour), *rules]),
         _digest(list(_pipelines(policy, experiment, by_name))),
@@ -60,14 +56,21 @@ def _pipelines(
                 yield policy.expansion_model.digest
 
 
-def _may_tell_apart(rule: BaseRule, pair: Collection[str]) -> bool:
-    """Whether a rule may treat two pipelines differently: by their names, or by their scores."""
-    conditions: list[Condition] = [one for one in (rule.when, rule.where) if one]
-    return any(
-        one.reads_scores
-        or ("pipeline" in one.source and _names_apart(parse(one.source, about_items=True)[0], pair))
-        for one in conditions
-    )
+def _rules(rules: Sequence[BaseRule], experiment: Experiment) -> Iterator[object]:
+    """Those that may treat the arms differently: by their pipelines' names, or by their scores."""
+    pairs = sorted(experiment.pairs.items())
+    for rule in rules:
+        conditions: list[Condition] = [one for one in (rule.when, rule.where) if one]
+        by_name = any(
+            _names_apart(parse(one.source, about_items=True)[0], pair)
+            for one in conditions
+            if "pipeline" in one.source
+            for pair in pairs
+        )
+        if by_name or any(one.reads_scores for one in conditions):
+            yield rule.model_dump(mode="json", exclude={"name", "campaign"}, exclude_defaults=True)
+        if by_name:
+            yield pairs  # The names decide which arm it acts on.
 
 
 def _names_apart(node: syntax.Node, pair: Collection[str]) -> bool:

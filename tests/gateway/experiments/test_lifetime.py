@@ -86,6 +86,14 @@ def test_a_rule_changes_the_version_if_it_may_tell_the_arms_apart(tmp_path, cond
     assert digest(tmp_path, routed() | {"rules": moved}) == with_rule
 
 
+def test_swapping_arms_that_differ_only_by_a_rule_changes_the_version(tmp_path):
+    forward = routed(variant="plain")
+    held_back = routed(control="plain", variant="default")
+    assert digest(tmp_path, forward) == digest(tmp_path, held_back)
+    rules = {"rules": [ONLY_NEW | {"when": "pipeline == 'plain'"}]}
+    assert digest(tmp_path, forward | rules) != digest(tmp_path, held_back | rules)
+
+
 def test_disabling_an_arms_provider_changes_the_version(tmp_path):
     policy = trying("split", scored_by("own", "lexical"))
     versions = {
