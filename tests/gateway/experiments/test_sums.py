@@ -208,7 +208,8 @@ async def test_sums_outlive_the_log_and_nothing_personal_does(log):
 async def test_erasure_leaves_nothing_even_of_searches_that_have_expired(log):
     personal = {"user_id": "gone", "query": "secret"}
     for days in (0, 3):
-        log.search(after_s=days * DAY_S, attributes={"email": f"{days}@example.com"}, **personal)
+        attributes = {"email": "gone@example.com", "basket": f"b{days}"}
+        log.search(after_s=days * DAY_S, attributes=attributes, **personal)
     log.add_result(log.search("shadow", **personal), ShadowResult(None, None, ["e"]))
     assert (await log.report()).samples == 2
     await log.purge(log.clock + 28 * DAY_S)

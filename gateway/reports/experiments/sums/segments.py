@@ -5,19 +5,21 @@ deleted with the last search that had it.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from xxhash import xxh32_intdigest
 
 from gateway.experiments.exposure import ExposureDetail
 from gateway.reports.breakdowns import BUILT_IN, OTHER, values_of
 from gateway.reports.experiments.sums.periods import Period
+from gateway.reports.experiments.sums.users import ALL_TIME
 from gateway.storage.aggregates.batch import Batch
 from gateway.storage.log_reader import LoggedRequest
 from gateway.storage.sql import among
-from gateway.storage.tables import experiment_segments
+from gateway.storage.tables import experiment_segments, experiment_users
 
 MAX_VALUES = 50
 MAX_ATTRIBUTES = 10
@@ -45,6 +47,7 @@ class Segments:
         rows = batch.connection.execute(select(experiment_segments).where(chosen)).all()
         self._known = {(row.period, row.dimension, row.value): _Segment(*row) for row in rows}
         self._changed: set[_Segment] = set()
+        self._erased_from: defaultdict[int, set[int]] = defaultdict(set)
 
     def of(
         self, period: Period, search: LoggedRequest, detail: ExposureDetail, sign: int
@@ -64,6 +67,8 @@ class Segments:
                     found.searches += sign
                     found.expires = max(found.expires, search.expires)
                     self._changed.add(found)
+        if sign < 0 and not period.shadow:
+            self._erased_from[period.id].update(numbers)
         return numbers
 
     def _admit(self, period: Period, dimension: str, value: str) -> _Segment | None:
@@ -89,6 +94,16 @@ class Segments:
         return self._known[period.id, dimension, value]
 
     def write(self) -> None:
+        """Call this after the users' sums are written."""
         rows = [asdict(one) for one in self._changed]
         self._batch.upsert(experiment_segments, [row for row in rows if row["searches"] > 0])
         self._batch.delete(experiment_segments, [row for row in rows if row["searches"] <= 0])
+        # `searches` still counts an erased user's expired searches. The users' sums do not.
+        columns, sums = experiment_segments.c, experiment_users.c
+        for period, numbers in self._erased_from.items():
+            held = select(sums.segment).where(
+                sums.period == period, sums.step == ALL_TIME, sums.users > 0
+            )
+            chosen = columns.period == period, columns.segment.in_(numbers)
+            unheld = delete(experiment_segments).where(*chosen, columns.segment.not_in(held))
+            self._batch.execute(unheld)
