@@ -100,7 +100,8 @@ def experiment_report(
         # Bonferroni's correction, over every group that could be asked for.
         alpha = ALPHA / max(len(segments), 1)
         report.groups = [_group(report, reader, *one, alpha) for one in values.items()]
-    report.groups.sort(key=lambda group: (-group.samples, group.value))
+    counted = (group for group in report.groups if group.samples)
+    report.groups = sorted(counted, key=lambda group: (-group.samples, group.value))
 
     stand_ins, backlog = int(totals["stand_ins"]), read_progress(connection).backlog
     report.warnings = list(report_warnings(report, entry.version, stand_ins, backlog))

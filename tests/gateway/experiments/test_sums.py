@@ -313,3 +313,10 @@ async def test_a_pause_does_not_put_off_the_verdict(log, spans, per_day):
     report = await log.report()
     assert report.outlook.samples_per_day == pytest.approx(per_day, rel=0.01)
     assert report.next_step.code == "wait"
+
+
+async def test_a_value_with_no_counted_request_has_no_group(log):
+    log.add_result(log.search("shadow", locale="de"), ShadowResult("overloaded"))
+    log.add_result(log.search("shadow", locale="fr"), ShadowResult(None, None, PAGE))
+    report = await log.report("shadow", by="locale")
+    assert [(group.value, group.overlap) for group in report.groups] == [("fr", 1)]
