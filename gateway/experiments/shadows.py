@@ -62,7 +62,9 @@ class Shadows:
             )
             if over_budget or _was_throttled(arm.state):
                 return store(ShadowResult("budget" if over_budget else "overloaded", cost))
-            return store(ShadowResult(None, cost, top_ids(variant) if variant else []))
+            if not variant:
+                return store(ShadowResult("variant_refused", cost))
+            return store(ShadowResult(None, cost, top_ids(variant)))
 
         size = len(
             _json((request.query, request.attributes, vars(request.user), request.candidates))

@@ -174,12 +174,13 @@ async def test_the_tenants_own_cap_degrades_a_variant_as_it_would_if_shipped(ope
     assert codes(await report_of(shop)) == ["degraded"]
 
 
-@pytest.mark.parametrize("mode", ["split", "interleave"])
+@pytest.mark.parametrize("mode", ["split", "interleave", "shadow"])
 async def test_a_variant_that_cannot_read_a_request_does_not_fail_it(open_shop, mode):
     variant = {"stages": [{"type": "score", "providers": ["lexical"], "fields": ["titel"]}]}
     shop = await open_shop(trying(mode, variant))
     assert all([ids(await search(shop, f"u{number}")) == AS_SENT for number in range(10)])
-    assert "variant_refused" in codes(await report_of(shop))
+    report = await report_of(shop)
+    assert "variant_refused" in codes(report) and not report.agreement
 
 
 async def test_requests_that_only_the_control_can_read_count_in_both_arms(open_shop):
