@@ -19,6 +19,8 @@ PAUSE_S = DAY_S
 """With no request for this long, an experiment is taken to have been off."""
 PATIENCE_DAYS = 60
 ENOUGH_SHADOW_RUNS = 200
+MAX_FAILURE_RATE = 0.5
+"""Above this, a side's figures are those of its fallback."""
 _BLOCKING = ("no_log", "sample_ratio_mismatch", "no_feedback")
 
 
@@ -66,9 +68,8 @@ def next_step(report: ExperimentReport, pace: Pace) -> NextStep:
         return NextStep(code="none", message="Nothing: this period is over.")
     if report.status == "scheduled":
         return NextStep(code="wait", message="Wait for the time in its `from`.")
-    for warning in report.warnings:
-        if warning.code in _BLOCKING:
-            return NextStep(code="fix", message=f"Fix this first: {warning.message}.")
+    if fault := _fault(report):
+        return NextStep(code="fix", message=f"Fix this first: {fault}.")
     if report.verdict == "variant":
         message = (
             f"If its latency and cost are acceptable, route to {variant} in place of {control}, "
@@ -90,6 +91,18 @@ def next_step(report: ExperimentReport, pace: Pace) -> NextStep:
         message = f"It is getting no traffic. Send searches that are routed to {control}{known}."
         return NextStep(code="send_traffic", message=message)
     return _while_undecided(report, pace)
+
+
+def _fault(report: ExperimentReport) -> str | None:
+    """What keeps the figures from saying anything about the two pipelines."""
+    is_mostly_refused = report.left_out.get("variant_refused", 0) > report.samples
+    for warning in report.warnings:
+        if warning.code in _BLOCKING or (warning.code == "variant_refused" and is_mostly_refused):
+            return warning.message
+    for arm, side in (("control", report.control), ("variant", report.variant)):
+        if (rate := side.failure_rate or 0) > MAX_FAILURE_RATE:
+            return f'the {arm}, "{side.pipeline}", was degraded in {rate:.0%} of requests'
+    return None
 
 
 def _while_undecided(report: ExperimentReport, pace: Pace) -> NextStep:

@@ -181,6 +181,17 @@ async def test_a_variant_that_cannot_read_a_request_does_not_fail_it(open_shop, 
     assert all([ids(await search(shop, f"u{number}")) == AS_SENT for number in range(10)])
     report = await report_of(shop)
     assert "variant_refused" in codes(report) and not report.agreement
+    assert report.next_step.code == "fix"
+
+
+@pytest.mark.parametrize("mode", ["split", "interleave", "shadow"])
+async def test_a_variant_whose_provider_is_down_is_to_be_fixed_first(open_shop, vendor, mode):
+    vendor.behave("status", status=401)
+    shop = await open_shop(trying(mode, scored_by("jina")), {"jina": vendor.settings("jina")})
+    for number in range(10):
+        await search(shop, f"u{number}")
+    step = (await report_of(shop)).next_step
+    assert step.code == "fix" and '"new", was degraded in 100%' in step.message
 
 
 async def test_requests_that_only_the_control_can_read_count_in_both_arms(open_shop):
