@@ -17,6 +17,8 @@ from providers.billing.pricing import in_dollars
 
 NOTABLE_FAILURE_RATE = 0.05
 SAMPLES_WITHOUT_FEEDBACK = 200
+SAMPLES_WITHOUT_METRIC = 2000
+"""While other events arrive. A few hundred searches may well have no purchase."""
 NOTABLE_BACKLOG = 20_000
 
 _REASONS: dict[Reason, str] = {
@@ -158,14 +160,25 @@ def _data_warnings(
     for reason, count in report.left_out.items():
         if reason in _REASONS:
             yield reason, f"{count:,} left out: requests that {_REASONS[reason]}"
-    effect = report.metrics.get(version.metric)
-    is_blank = effect and not (effect.control or effect.variant)
-    if is_blank and report.samples >= SAMPLES_WITHOUT_FEEDBACK:
-        yield (
-            "no_feedback",
-            f"no {version.metric} can be credited to either side; check that /v1/feedback is sent "
-            "each answer's request_id, and that the pipelines differ",
+    if advice := _missing_feedback(report, version.metric):
+        yield "no_feedback", f"no {version.metric} can be credited to either side; {advice}"
+
+
+def _missing_feedback(report: ExperimentReport, metric: Metric) -> str | None:
+    """What to check, if the deciding metric should have had an event by now."""
+    seen = {name for name, effect in report.metrics.items() if effect.control or effect.variant}
+    if not report.metrics or metric in seen or report.samples < SAMPLES_WITHOUT_FEEDBACK:
+        return None
+    if not seen:
+        return (
+            "check that /v1/feedback is sent each answer's request_id, and that the pipelines "
+            "differ"
         )
+    if metric == "revenue" and "purchases" in seen:
+        return "send each purchase's `value`"
+    if report.samples >= SAMPLES_WITHOUT_METRIC:
+        return "other events arrive, so check that these are sent too, with the search's request_id"
+    return None
 
 
 def _arm_warnings(

@@ -12,6 +12,7 @@ import pytest
 
 from gateway.experiments.coverage import missed_traffic
 from gateway.experiments.version import ExperimentVersion
+from gateway.reports.experiments import summary
 from gateway.tenants.config.loading import load_config
 from policies.errors import BadRequest
 from policies.run.context import RunOptions
@@ -226,6 +227,26 @@ async def test_a_breakdown_finds_the_one_locale_that_gains(open_shop):
     report = await report_of(shop, by="locale")
     assert {one.value: one.verdict for one in report.groups} == {"de": "variant", "fr": "undecided"}
     assert codes(await report_of(shop, by="provider")) == ["no_groups"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "event", "patience", "advice"),
+    [
+        ("purchases", None, 2000, "each answer's request_id"),
+        ("purchases", "click", 2000, "Leave it running"),
+        ("purchases", "click", 200, "other events arrive"),
+        ("revenue", "purchase", 2000, "each purchase's `value`"),
+    ],
+)
+async def test_missing_feedback_is_told_from_rare_events(
+    open_shop, monkeypatch, metric, event, patience, advice
+):
+    monkeypatch.setattr(summary, "SAMPLES_WITHOUT_METRIC", patience)
+    shop = await open_shop(trying("split", experiment={"metric": metric}))
+    answers = [await search(shop, f"u{number}") for number in range(200)]
+    if event:
+        await act(shop, *((answer, "i1", {"type": event}) for answer in answers[::5]))
+    assert advice in (await report_of(shop)).next_step.message
 
 
 async def test_one_huge_order_is_capped_and_said(open_shop):
