@@ -44,8 +44,9 @@ def summary(report: ExperimentReport) -> str:
 
 def _relevance_sentence(report: ExperimentReport) -> str:
     if report.agreement:
+        changed = 1 - report.agreement.identical_rate
         return (
-            f"The variant changes {1 - report.agreement.identical_rate:.0%} of pages; "
+            f"The variant changes the first ten results of {changed:.1%} of pages; "
             "whether for the better, a shadow cannot tell."
         )
     if report.verdict == "undecided":

@@ -70,6 +70,7 @@ async def test_a_shadow_compares_pages_and_claims_no_winner(open_shop, vendor):
         0,
         0,
     )
+    assert "changes the first ten results of 75.0% of pages" in report.summary
     worst, other = report.agreement.differences
     assert (worst.query, worst.samples, worst.control, worst.variant) == (
         QUERY,
