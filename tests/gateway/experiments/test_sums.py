@@ -311,7 +311,7 @@ async def test_a_pause_does_not_put_off_the_verdict(log, spans, per_day):
     clicked = [one for n, one in enumerate(entries) if n // 2 * 7 % 50 < (15, 17)[n % 2]]
     await log.act(*((entry, "a", "click", None) for entry in clicked))
     report = await log.report()
-    assert report.outlook.samples_per_day == pytest.approx(per_day, rel=0.01)
+    assert report.outlook.samples_per_day == (per_day and pytest.approx(per_day, rel=0.01))
     assert report.next_step.code == "wait"
 
 
