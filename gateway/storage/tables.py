@@ -301,6 +301,9 @@ quality_hours = Table(
     *_counters("searches", "answered", "clicked", "ndcg"),  # nDCG is a sum, in millionths.
 )
 
+# How much of those sums comes from imported searches.
+imported_hours = quality_hours.to_metadata(metadata, name="imported_hours")
+
 # A row for each query and day. The day comes first, so that a batch's writes lie close together.
 quality_queries = Table(
     "quality_queries",

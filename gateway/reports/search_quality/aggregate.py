@@ -13,13 +13,12 @@ from gateway.reports.search_quality.sums import (
     WHOLE,
     breakdown_key,
     click_ndcg,
-    imports_of,
     is_reported,
 )
 from gateway.storage.aggregates.batch import Batch
 from gateway.storage.clock import HOUR_S
 from gateway.storage.log_reader import LoggedRequest
-from gateway.storage.tables import quality_hours
+from gateway.storage.tables import imported_hours, quality_hours
 from policies.request.search import normalised
 
 _HOUR_COLUMNS = [column.name for column in quality_hours.c]
@@ -27,6 +26,7 @@ _HOUR_COLUMNS = [column.name for column in quality_hours.c]
 
 def aggregate_quality(batch: Batch) -> None:
     hours: defaultdict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    imported = hours.copy()
     rows, repeats, now = QueryRows(), Repeats(), time.time()
     normal_form, key_of = cache(normalised), cache(breakdown_key)
     keys_of = cache(lambda pairs: (WHOLE, *map(key_of, pairs)))
@@ -36,14 +36,14 @@ def aggregate_quality(batch: Batch) -> None:
         if not is_reported(search):
             continue
         tenant, day, expires = search.tenant, day_of(search), day_expiry(search)
-        hour = int(search.time // HOUR_S)
+        hour = tenant, int(search.time // HOUR_S)
         sides = []
         for sign, side in zip((-1, 1), change, strict=True):
             if side:
                 ndcg = click_ndcg(side)
-                _count(hours[tenant, hour], sign, side, ndcg)
+                _count(hours[hour], sign, side, ndcg)
                 if search.imported:
-                    _count(hours[imports_of(tenant), hour], sign, side, ndcg)
+                    _count(imported[hour], sign, side, ndcg)
                 sides.append((sign, Outcome(ndcg, search.shown > 0, -search.seq, keys_of(pairs))))
         if expires <= now or (len(sides) == 2 and sides[0][1] == sides[1][1]):
             continue
@@ -66,8 +66,9 @@ def aggregate_quality(batch: Batch) -> None:
     for row, sign, outcome in repeats.settle(batch):
         rows.add(row, sign, outcome)
     rows.save(batch)
-    changed = (key + tuple(sums) for key, sums in hours.items() if any(sums))
-    batch.add(quality_hours, [dict(zip(_HOUR_COLUMNS, row, strict=True)) for row in changed])
+    for table, counted in ((quality_hours, hours), (imported_hours, imported)):
+        changed = (key + tuple(sums) for key, sums in counted.items() if any(sums))
+        batch.add(table, [dict(zip(_HOUR_COLUMNS, row, strict=True)) for row in changed])
 
 
 def _count(hour: list[int], sign: int, search: LoggedRequest, ndcg: int) -> None:

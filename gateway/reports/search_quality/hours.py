@@ -7,13 +7,13 @@ from itertools import groupby
 from operator import sub
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Table, select
 
 from gateway.reports.search_quality.report import Week
-from gateway.reports.search_quality.sums import NDCG_UNIT, imports_of
+from gateway.reports.search_quality.sums import NDCG_UNIT
 from gateway.storage.clock import DAY_S, HOUR_S, date_of, monday_of
 from gateway.storage.sql import read_all
-from gateway.storage.tables import quality_hours
+from gateway.storage.tables import imported_hours, quality_hours
 
 DAY_HOURS = 24
 
@@ -42,16 +42,17 @@ class Hour(NamedTuple):
 
 def read_hours(connection: Connection, tenant: str, first_day: int) -> list[Hour]:
     """The hours that had searches, in order."""
-    c = quality_hours.c
-    sums = select(c.hour, c.searches, c.answered, c.clicked, c.ndcg)
-    sums = sums.where(c.hour >= first_day * DAY_HOURS, c.searches > 0)
-    imported, hours = (
-        read_all(connection, sums.where(c.tenant == owner), Hour)
-        for owner in (imports_of(tenant), tenant)
-    )
-    parts = {one.hour: one[1:5] for one in imported}
+
+    def read(table: Table) -> list[Hour]:
+        c = table.c
+        sums = select(c.hour, c.searches, c.answered, c.clicked, c.ndcg)
+        sums = sums.where(c.tenant == tenant, c.hour >= first_day * DAY_HOURS, c.searches > 0)
+        return read_all(connection, sums, Hour)
+
+    parts = {one.hour: one[1:5] for one in read(imported_hours)}
     return sorted(
-        one._replace(imported=parts[one.hour]) if one.hour in parts else one for one in hours
+        one._replace(imported=parts[one.hour]) if one.hour in parts else one
+        for one in read(quality_hours)
     )
 
 

@@ -50,11 +50,6 @@ def query_key(tenant: str, query: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-def imports_of(tenant: str) -> str:
-    """Stands for the tenant in the rows of `quality_hours` that sum only its imported searches."""
-    return f"{tenant}/imported"  # A tenant is named after its file, so none has a slash.
-
-
 def breakdown_key(pair: Breakdown) -> int:
     return zlib.crc32("\0".join(pair).encode(errors="replace")) or 1
 
