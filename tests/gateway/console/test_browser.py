@@ -56,6 +56,7 @@ def test_reports_show_one_tenant_at_a_time(page, busy):
     expect(page.locator(".verdict")).to_contain_text("No winner so far")
     expect(page.locator(".experiment .notice")).to_contain_text(["1 left out"])
     page.get_by_role("link", name="Search quality").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Search quality")
     page.get_by_label("Break down by").select_option("ad")
     expect(page.locator("figcaption .key").first).to_have_text(MARKUP)
 
