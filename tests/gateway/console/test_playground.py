@@ -67,6 +67,27 @@ def test_it_works_by_keyboard(page, keyless):
     expect(first.get_by_role("img")).to_have_accessible_name("up 1 from A")
 
 
+def test_a_dialog_opens_again_before_the_next_frame(page, keyless):
+    open_console(page, keyless)
+    button(page, "Upload or paste").click()
+    page.get_by_role("dialog").evaluate("""async dialog => {
+        const closed = new Promise(resolve => dialog.addEventListener("close", resolve));
+        dialog.requestClose();
+        await Promise.resolve();
+        document.activeElement.click();
+        await closed;
+    }""")
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+
+def test_leaving_the_file_picker_keeps_the_dialog(page, keyless):
+    open_console(page, keyless)
+    button(page, "Upload or paste").click()
+    page.get_by_label("paste rows").fill("White cup")
+    page.locator("input[type=file]").dispatch_event("cancel", {"bubbles": True})
+    expect(page.get_by_label("paste rows")).to_have_value("White cup")
+
+
 def test_an_excel_file_is_previewed_and_kept_on_a_phone(phone, keyless):
     long = "Großer Rucksack für die Schule, mit gepolstertem Fach für den Laptop"
     saved = f"Nr;Kurztext;Bezeichnung;Preis\nA-1;Ein Becher;Tasse;8,50\nA-2;Ein Sack;{long};39,90"

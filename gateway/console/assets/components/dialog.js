@@ -10,8 +10,10 @@ export function Dialog({ title, onClose, actions, children }) {
     element.showModal();
     return () => (element.close(), opener?.focus());
   }, []);
+  // `cancel` comes at once, whereas `close` comes late and would undo a quick reopening. A file picker's `cancel` bubbles up here too.
+  const cancelled = ({ target }) => target === dialog.current && onClose();
   return html`
-    <dialog ref=${dialog} aria-labelledby=${id} onClose=${() => dialog.current && onClose()}>
+    <dialog ref=${dialog} aria-labelledby=${id} onCancel=${cancelled}>
       <h2 id=${id}>${title}</h2>
       <div class="stack">${children}</div>
       <div class="actions"><${Button} onClick=${onClose}>Cancel<//>${actions}</div>
