@@ -82,13 +82,17 @@ class Server:
         self.ready_after_s = time.monotonic() - began
         return self
 
-    def _is_ready(self):
+    def readiness(self):
+        """The status that /readyz gives, or None until it listens: a worker logs before that."""
         assert self.process.poll() is None, self.log
         with suppress(httpx.TransportError):
-            status = self.client.get("/readyz").json()["status"]
-            assert status != "failing", self.log
-            return status == "ready"
-        return False
+            return self.client.get("/readyz").json()["status"]
+        return None
+
+    def _is_ready(self):
+        status = self.readiness()
+        assert status != "failing", self.log
+        return status == "ready"
 
     def stop(self):
         self.process.terminate()

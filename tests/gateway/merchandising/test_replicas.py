@@ -91,7 +91,7 @@ def test_a_damaged_snapshot_is_not_taken_for_an_empty_one(replica, postgres, tmp
     snapshot.write_bytes(snapshot.read_bytes()[:-5])
     server = replica(tmp_path, shop=SHOP).launch()
     try:
-        eventually(lambda: "cannot be loaded" in server.log, seconds=60)
+        eventually(lambda: server.readiness() and "cannot be loaded" in server.log, seconds=60)
         assert search(server).status_code == server.client.get("/readyz").status_code == 503
         postgres.start()
         eventually(lambda: server.client.get("/readyz").is_success)
